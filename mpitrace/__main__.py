@@ -1,0 +1,3 @@
+from mpitrace.cli.main import main
+
+main()

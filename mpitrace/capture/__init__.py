@@ -1,0 +1,1 @@
+"""Backends that watch ranks and hand over immutable snapshots."""

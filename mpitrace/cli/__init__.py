@@ -1,0 +1,1 @@
+"""One module per verb: each parses, wires and prints."""

@@ -1,0 +1,43 @@
+"""The entry point. A verb is the `command` of a module in this package."""
+
+import pkgutil
+from importlib import import_module
+from typing import Any
+
+import click
+
+from mpitrace import cli
+from mpitrace.errors import MpitraceError
+
+
+class _Verbs(click.Group):
+    """Imports a verb only when it is used, which keeps start-up short."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        modules = (module.name for module in pkgutil.iter_modules(cli.__path__))
+        return [name.replace("_", "-") for name in modules if name[0] != "_" and name != "main"]
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in self.list_commands(ctx):
+            return None
+        verb: click.Command = import_module(f"mpitrace.cli.{cmd_name.replace('-', '_')}").command
+        return verb
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except MpitraceError as error:
+            click.echo(f"Error: {error}", err=True)
+            ctx.exit(error.exit_status)
+
+
+@click.group(cls=_Verbs, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="mpitrace", prog_name="mpitrace")
+def main() -> None:
+    """Find out which rank of an MPI job is slow or stuck, and why.
+
+    \b
+    Examples:
+      sudo mpitrace demo
+      sudo mpitrace attach --pid $(pgrep -n mpirun)
+    """

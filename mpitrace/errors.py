@@ -1,0 +1,27 @@
+"""The errors that a user can act on."""
+
+
+class MpitraceError(Exception):
+    """A failure that is shown as its cause and its remedy, with no traceback."""
+
+    exit_status = 1
+
+    def __init__(self, cause: str, remedy: str) -> None:
+        super().__init__(cause, remedy)
+        self.cause = cause
+        self.remedy = remedy
+
+    def __str__(self) -> str:
+        return f"{self.cause}\n{self.remedy}"
+
+
+class TargetError(MpitraceError):
+    """A process cannot be found or read, or is not part of an MPI job."""
+
+
+class BackendUnavailableError(MpitraceError):
+    """One way of capturing does not work here, though another may."""
+
+
+class ProfileError(MpitraceError):
+    """A profile cannot be read, merged or written."""

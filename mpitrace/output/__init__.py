@@ -1,0 +1,1 @@
+"""Profiles as text, JSON, CSV and metrics."""

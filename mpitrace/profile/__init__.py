@@ -1,0 +1,1 @@
+"""The data model, merging and the file format."""

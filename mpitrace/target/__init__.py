@@ -1,0 +1,1 @@
+"""Finding ranks, their jobs and their MPI libraries."""

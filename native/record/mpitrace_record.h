@@ -1,0 +1,58 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/*
+ * The records that the BPF programs and the native hooks both fill.
+ *
+ * Python reads its layouts from this file, so keep to integer #defines and to structures of
+ * fixed-width integers, such structures and arrays of them, one member a line, with no padding.
+ *
+ * Durations are nanoseconds. Timestamps are in the writer's own clock, which the backend converts:
+ * CLOCK_MONOTONIC nanoseconds for BPF.
+ */
+#ifndef MPITRACE_RECORD_H
+#define MPITRACE_RECORD_H
+
+#ifndef __BPF__
+#include <stdint.h>
+#endif
+
+#define MPITRACE_RECORD_VERSION 1
+
+/* Bucket b holds durations from 2^b up to 2^(b+1) ns; the first and the last are open-ended. */
+#define MPITRACE_BUCKETS 40
+
+/* Calls that one thread can have in flight: callbacks and the library's own calls nest. */
+#define MPITRACE_MAX_DEPTH 4
+
+/* Set on a site that was first reached while another call was in flight on the same thread. */
+#define MPITRACE_SITE_NESTED 1
+
+/* Totals of the calls to one function from one place. A reader adds up sites that are alike. */
+struct mpitrace_site {
+    uint64_t return_address; /* 0 for calls whose place did not fit in the table */
+    uint32_t function;       /* index into the backend's list of names */
+    uint32_t flags;
+    uint64_t calls;     /* counted at entry */
+    uint64_t last_seen; /* timestamp of the latest entry or return */
+    uint64_t total_ns;  /* from here on: only calls whose return was seen */
+    uint64_t min_ns;
+    uint64_t max_ns;
+    uint64_t histogram[MPITRACE_BUCKETS];
+};
+
+/* A timed call in flight. */
+struct mpitrace_frame {
+    uint64_t stack_pointer; /* at entry */
+    uint64_t return_address;
+    uint64_t entered_at;
+    uint32_t function;
+    uint32_t flags; /* the writer's own */
+};
+
+struct mpitrace_thread {
+    uint32_t tid;
+    uint32_t depth;  /* frames in use, outermost first */
+    uint64_t mpi_ns; /* in outermost calls that have returned */
+    struct mpitrace_frame frames[MPITRACE_MAX_DEPTH];
+};
+
+#endif
