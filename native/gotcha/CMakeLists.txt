@@ -1,0 +1,5 @@
+# Linked into each library that needs it, with hidden symbols, so that the copies stay apart.
+add_library(mpitrace_interpose OBJECT stub.c)
+set_target_properties(mpitrace_interpose PROPERTIES POSITION_INDEPENDENT_CODE ON)
+target_include_directories(mpitrace_interpose PUBLIC .)
+target_link_libraries(mpitrace_interpose PUBLIC ${CMAKE_DL_LIBS})
