@@ -1,0 +1,1 @@
+"""Stack samples and snapshots, unwound by helper processes."""

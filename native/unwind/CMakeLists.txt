@@ -1,0 +1,17 @@
+find_path(LIBDW_INCLUDE_DIR elfutils/libdw.h)
+find_library(LIBDW_LIBRARY dw)
+find_library(LIBELF_LIBRARY elf)
+if(NOT LIBDW_INCLUDE_DIR OR NOT LIBDW_LIBRARY OR NOT LIBELF_LIBRARY)
+  message(FATAL_ERROR "mpitrace needs the development files of elfutils' libdw. Install libdw-dev "
+                      "(Debian, Ubuntu), elfutils-devel (RHEL, Fedora) or libdw-devel (SUSE).")
+endif()
+
+add_library(unwind_common STATIC channel.c confine.c elf_file.c)
+target_include_directories(unwind_common SYSTEM PUBLIC "${LIBDW_INCLUDE_DIR}")
+target_link_libraries(unwind_common PUBLIC "${LIBDW_LIBRARY}" "${LIBELF_LIBRARY}")
+
+add_executable(mpitrace-symbols symbols_main.c source.c)
+# The C++ runtime is there for its demangler alone, so no C++ compiler is needed.
+target_link_libraries(mpitrace-symbols PRIVATE unwind_common -l:libstdc++.so.6)
+
+install(TARGETS mpitrace-symbols DESTINATION libexec)
