@@ -1,0 +1,1 @@
+"""What every test builds on: MPIs, programs, jobs, and the product as a user runs it."""
