@@ -1,11 +1,19 @@
 """The one data model that every backend fills and every output reads.
 
 Durations are seconds and timestamps are Unix time. `None` means unknown, never zero.
+These fields are also the file format: a new one needs a default, and none may be renamed.
 """
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+# The bounds are checked when a file is read. A difference of two clocks can be just below zero.
+Seconds = Annotated[float, Meta(ge=-0.1, le=1e15)]
+Count = Annotated[int, Meta(ge=0, le=2**63 - 1)]
+Exponent = Annotated[int, Meta(ge=0, le=63)]
 
 Backend = Literal["bpf", "native", "sample"]
 RankState = Literal["running", "finalized", "died"]
@@ -28,10 +36,10 @@ class CallSite:
     """The calls to one MPI function from one place. Exact where the function's figures are."""
 
     location: Location
-    calls: int | None
-    seconds: float | None
-    min_seconds: float | None = None
-    max_seconds: float | None = None
+    calls: Count | None
+    seconds: Seconds | None
+    min_seconds: Seconds | None = None
+    max_seconds: Seconds | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,17 +50,18 @@ class FunctionStats:
     The minimum, the maximum, `timed_seconds` and the histogram cover completed, timed calls.
     """
 
-    calls: int | None
-    seconds: float | None
+    calls: Count | None
+    seconds: Seconds | None
     calls_exact: bool = True
     seconds_exact: bool = True
     state: FunctionState = "timed"
-    min_seconds: float | None = None
-    max_seconds: float | None = None
-    timed_seconds: float = 0.0
+    min_seconds: Seconds | None = None
+    max_seconds: Seconds | None = None
+    timed_seconds: Seconds = 0.0
     # Pairs (b, n), ascending: n calls took from 2**b up to 2**(b + 1) nanoseconds.
-    histogram: tuple[tuple[int, int], ...] = ()
+    histogram: tuple[tuple[Exponent, Count], ...] = ()
     sites: tuple[CallSite, ...] = ()
+    bytes_sent: Count | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,7 +70,7 @@ class Call:
 
     function: str
     location: Location
-    seconds: float | None = None
+    seconds: Seconds | None = None
     seconds_exact: bool = True
 
 
@@ -70,17 +79,17 @@ class HotFunction:
     """Time in one of the application's own functions, outside MPI, estimated from samples."""
 
     location: Location
-    seconds: float
+    seconds: Seconds
 
 
 @dataclass(frozen=True, slots=True)
 class Checkpoint:
     """A rank's running totals at one moment."""
 
-    at: float
-    observed_seconds: float
-    mpi_seconds: float | None
-    unobserved_seconds: float = 0.0
+    at: Seconds
+    observed_seconds: Seconds
+    mpi_seconds: Seconds | None
+    unobserved_seconds: Seconds = 0.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -91,29 +100,29 @@ class Rank:
     time. Init and Finalize still appear in `functions`. A function that is absent was not called.
     """
 
-    rank: int | None
+    rank: Count | None
     host: str
     pid: int
     backend: Backend
     state: RankState
-    observed_seconds: float
-    mpi_seconds: float | None
-    unobserved_seconds: float
+    observed_seconds: Seconds
+    mpi_seconds: Seconds | None
+    unobserved_seconds: Seconds
     functions: Mapping[str, FunctionStats] = field(default_factory=dict)
     mpi_seconds_exact: bool = True
     user: str | None = None
     command: str | None = None
     mpi: str | None = None
     # The first and last moments that the figures cover.
-    started_at: float | None = None
-    ended_at: float | None = None
+    started_at: Seconds | None = None
+    ended_at: Seconds | None = None
     # In flight at `ended_at`; for a rank that died, the call that it died in.
     current_call: Call | None = None
     last_call: Call | None = None
-    last_progress_at: float | None = None
+    last_progress_at: Seconds | None = None
     # An estimate of the time that tracing took from the rank.
-    overhead_seconds: float | None = None
-    dropped_records: int = 0
+    overhead_seconds: Seconds | None = None
+    dropped_records: Count = 0
     # Sentences on how the figures were taken, shown in reports.
     notes: tuple[str, ...] = ()
     hot_functions: tuple[HotFunction, ...] = ()
@@ -131,13 +140,17 @@ class Job:
 
     job_id: str
     launch: str
-    size: int | None
+    size: Count | None
     ranks: tuple[Rank, ...]
 
 
 @dataclass(frozen=True, slots=True)
 class Profile:
     jobs: tuple[Job, ...]
+    # Sentences on what the profile lacks, such as a file that could not be read.
+    warnings: tuple[str, ...] = ()
+    # Ranks that were found but could not be traced.
+    attach_failures: Count = 0
 
     def each_rank(self) -> Iterator[tuple[Job, Rank]]:
         return ((job, rank) for job in self.jobs for rank in job.ranks)

@@ -1,0 +1,128 @@
+"""The options and wiring of the verbs that show or serve a profile."""
+
+import io
+import os
+import re
+import shutil
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, nullcontext
+from typing import NamedTuple, TextIO
+
+import click
+
+from mpitrace.errors import MpitraceError
+from mpitrace.output.wording import printable
+from mpitrace.profile.model import Profile
+
+_WIDTH_OF_A_PIPE = 120
+
+
+class Address(NamedTuple):
+    host: str
+    port: int
+
+
+DEFAULT_ADDRESS = Address("127.0.0.1", 10971)
+
+
+def parse_address(text: str) -> Address:
+    """`HOST:PORT` or `[IPV6]:PORT`. A port alone is on loopback; `:PORT` is on every address."""
+    match = re.fullmatch(r"(?:(?:\[(.+)\]|([^:\[\]]*)):)?([0-9]{1,5})", text.strip())
+    if not match or int(match[3]) > 65535:
+        raise ValueError(f"{text!r} is not HOST:PORT, such as 127.0.0.1:10971 or [::1]:10971.")
+    default_host = "0.0.0.0" if match[2] == "" else DEFAULT_ADDRESS.host
+    return Address(match[1] or match[2] or default_host, int(match[3]))
+
+
+format_option = click.option(
+    "--format",
+    type=click.Choice(["text", "json", "csv"], case_sensitive=False),
+    default="text",
+    show_default=True,
+    help="The form of the report.",
+)
+
+listen_option = click.option(
+    "--listen",
+    type=parse_address,
+    metavar="HOST:PORT",
+    help="Where to serve Prometheus metrics; port 0 picks a free one.  "
+    f"[default: {DEFAULT_ADDRESS.host}:{DEFAULT_ADDRESS.port}]",
+)
+
+
+def show_profile(profile: Profile, format: str = "text", stream: TextIO | None = None) -> None:
+    """Writes the report to `stream` (stdout by default), and the profile's warnings to stderr."""
+    show_warnings(profile)
+    # Each output is imported when it is chosen, which keeps start-up short.
+    with results(stream) as out:
+        if format == "json":
+            from mpitrace.profile.encoding import encode
+
+            out.writelines(encode(profile))
+        elif format == "csv":
+            from mpitrace.output.spreadsheet import write_csv
+
+            write_csv(profile, out)
+        else:
+            from mpitrace.output.text import report
+
+            show_lines(report(profile, width_of(out)), out)
+
+
+def show_warnings(profile: Profile) -> None:
+    for warning in profile.warnings:
+        click.echo(f"Warning: {printable(warning)}", err=True)
+
+
+def show_lines(lines: Iterable[str], stream: TextIO) -> None:
+    """Keeps the lines' styles only on a terminal that wants them."""
+    plain = os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb"
+    click.echo("\n".join(lines), stream, color=False if plain else None)
+
+
+def width_of(stream: TextIO) -> int:
+    if stream.isatty() and "COLUMNS" not in os.environ:
+        return os.get_terminal_size(stream.fileno()).columns or _WIDTH_OF_A_PIPE
+    return shutil.get_terminal_size((_WIDTH_OF_A_PIPE, 0)).columns
+
+
+@contextmanager
+def results(stream: TextIO | None = None) -> Iterator[TextIO]:
+    """The stream for a result. A reader that leaves early, such as `head`, is not an error."""
+    out = stream or sys.stdout
+    if isinstance(out, io.TextIOWrapper):
+        out.reconfigure(errors="backslashreplace")
+    try:
+        yield out
+        out.flush()
+    except OSError as error:
+        # Python would try to write the rest again at exit.
+        with open(os.devnull, "w") as nowhere:
+            os.dup2(nowhere.fileno(), out.fileno())
+        if not isinstance(error, BrokenPipeError):
+            raise MpitraceError(
+                f"cannot write the report: {error.strerror}.", "Send it somewhere that has room."
+            ) from None
+
+
+@contextmanager
+def metrics_server(listen: Address | None, snapshot: Callable[[], Profile]) -> Iterator[None]:
+    """Serves the latest profile. `snapshot` is called on another thread, once for each scrape."""
+    from mpitrace.output.prometheus import ProfileCollector
+    from mpitrace.output.server import MetricsServer
+
+    host, port = listen or DEFAULT_ADDRESS
+    server = None
+    try:
+        server = MetricsServer(host, port, ProfileCollector(snapshot))
+        click.echo(f"Serving metrics at {server.url}", err=True)
+    except (OSError, UnicodeError) as error:
+        cause = f"cannot serve metrics on {host}:{port}: {getattr(error, 'strerror', error)}."
+        remedy = "Choose another address with --listen HOST:PORT; port 0 picks a free one."
+        if listen:
+            raise MpitraceError(cause, remedy) from None
+        click.echo(f"Warning: {cause} Going on without them.\n{remedy}", err=True)
+    with server.serving() if server else nullcontext():
+        yield

@@ -1,0 +1,98 @@
+"""Counters that only rise, fed by snapshots whose totals may fall, vanish or come back.
+
+Each process's highest totals are remembered, and only what exceeds them is added to a series.
+"""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+from mpitrace.profile.model import FunctionStats, Job
+from mpitrace.profile.summary import known_sum
+
+# Bucket bounds, as powers of two of nanoseconds: from 1.024 us to 1.07 s, a factor of 4 apart.
+BOUND_EXPONENTS = range(10, 31, 2)
+_BUCKETS = len(BOUND_EXPONENTS) + 1
+_BUCKET_OF_EXPONENT = [sum(bound <= power for bound in BOUND_EXPONENTS) for power in range(64)]
+
+_RANK_FIGURES = (
+    "mpi_seconds",
+    "observed_seconds",
+    "unobserved_seconds",
+    "overhead_seconds",
+    "dropped_records",
+)
+
+
+@dataclass(slots=True)
+class Tally:
+    """Totals of one function. A figure that was never known is None."""
+
+    calls: float | None = None
+    seconds: float | None = None
+    timed_seconds: float = 0.0
+    buckets: list[int] = field(default_factory=lambda: [0] * _BUCKETS)
+
+    def raise_to(self, stats: FunctionStats, total: "Tally") -> None:
+        """Takes each of `stats`' figures that is higher, and adds the rise to `total`."""
+        if stats.calls is not None and (self.calls is None or stats.calls > self.calls):
+            total.calls = (total.calls or 0) + (stats.calls - (self.calls or 0))
+            self.calls = stats.calls
+        if stats.seconds is not None and (self.seconds is None or stats.seconds > self.seconds):
+            total.seconds = (total.seconds or 0.0) + (stats.seconds - (self.seconds or 0.0))
+            self.seconds = stats.seconds
+        if stats.timed_seconds > self.timed_seconds:
+            total.timed_seconds += stats.timed_seconds - self.timed_seconds
+            self.timed_seconds = stats.timed_seconds
+        counts = [0] * _BUCKETS
+        for exponent, number in stats.histogram:
+            counts[_BUCKET_OF_EXPONENT[exponent]] += number
+        if counts != self.buckets:
+            for index, highest in enumerate(self.buckets):
+                if counts[index] > highest:
+                    total.buckets[index] += counts[index] - highest
+                    self.buckets[index] = counts[index]
+
+
+@dataclass(slots=True)
+class _Process:
+    figures: dict[str, float] = field(default_factory=dict)
+    functions: defaultdict[str, Tally] = field(default_factory=lambda: defaultdict(Tally))
+
+
+class LaunchCounters:
+    """The counters of one launch. A rank that has left keeps its last values."""
+
+    def __init__(self) -> None:
+        self.functions: defaultdict[str, Tally] = defaultdict(Tally)
+        # By rank label, then by process: a rank that is restarted goes on in the same series.
+        self.ranks: defaultdict[str, defaultdict[tuple[str, int], _Process]] = defaultdict(
+            lambda: defaultdict(_Process)
+        )
+
+    def update(self, job: Job) -> None:
+        for rank in job.ranks:
+            process = self.ranks[rank.label][rank.host, rank.pid]
+            for figure in _RANK_FIGURES:
+                if (value := getattr(rank, figure)) is not None:
+                    process.figures[figure] = max(value, process.figures.get(figure, 0))
+            for name, stats in rank.functions.items():
+                process.functions[name].raise_to(stats, self.functions[name])
+
+    def rank_figure(self, label: str, figure: str) -> float | None:
+        return known_sum(process.figures.get(figure) for process in self.ranks[label].values())
+
+    def rank_functions(self, label: str, figure: str) -> dict[str, float]:
+        totals: dict[str, float] = {}
+        for process in self.ranks[label].values():
+            for name, value in figures(process.functions, figure).items():
+                totals[name] = totals.get(name, 0) + value
+        return totals
+
+
+def figures(tallies: dict[str, Tally], figure: str) -> dict[str, float]:
+    """One figure by function, where it is known."""
+    return {
+        name: value
+        for name, tally in tallies.items()
+        if (value := getattr(tally, figure)) is not None
+    }

@@ -1,0 +1,57 @@
+"""The names and meanings of the metrics. docs/metrics.md describes each."""
+
+from prometheus_client.metrics_core import Metric
+
+from mpitrace.output.wording import printable
+
+_PREFIX = "mpitrace_"
+
+_COUNTERS = {
+    "calls": "MPI calls made by the node's ranks.",
+    "call_seconds": "Time that the node's ranks spent in the function, with calls in flight.",
+    "rank_calls": "MPI calls made by one rank.",
+    "rank_call_seconds": "Time that one rank spent in the function, with calls in flight.",
+    "rank_mpi_seconds": "Observed time that the rank spent in MPI.",
+    "rank_observed_seconds": "Time for which the rank was watched, without Init and Finalize.",
+    "rank_unobserved_seconds": "Observed time in which the rank's whereabouts are unknown.",
+    "rank_overhead_seconds": "Estimated time that tracing took from the rank.",
+    "dropped_records": "Records that the tracer had no room for.",
+    "attach_failures": "Ranks that were found but could not be traced.",
+}
+_GAUGES = {
+    "function_state": "How the function is measured now: timed, counted or sampled.",
+    "function_accuracy_info": "Whether the calls and the seconds are exact, estimated or unknown.",
+    "rank_info": "The process behind a rank.",
+    "rank_estimated": "1 if the rank's MPI time is an estimate, 0 if it is exact.",
+    "rank_last_progress_timestamp_seconds": "When the rank last made a call that is not a poll.",
+    "rank_current_call_seconds": "For how long, at least, the rank has been in its current call.",
+    "rank_ended": "The rank has finalized or died.",
+    "job_size": "Ranks in the whole launch, on all nodes.",
+    "folded_series": 'Series that the cap left out. Their counts are in function="other".',
+}
+_HISTOGRAMS = {"call_duration_seconds": "Durations of completed, timed calls."}
+
+
+class Exposition:
+    """The samples of one scrape. An unknown value is left out, and no series appears twice."""
+
+    def __init__(self) -> None:
+        kinds = (("counter", _COUNTERS), ("gauge", _GAUGES), ("histogram", _HISTOGRAMS))
+        self._families = {
+            name: Metric(_PREFIX + name, meaning, kind)
+            for kind, meanings in kinds
+            for name, meaning in meanings.items()
+        }
+        self._series: set[tuple[str, ...]] = set()
+
+    def add(self, name: str, labels: dict[str, str], value: float | None, suffix: str = "") -> None:
+        if value is None:
+            return
+        sample = _PREFIX + name + ("_total" if name in _COUNTERS else suffix)
+        texts = tuple(map(printable, labels.values()))
+        if (sample, *texts) not in self._series:
+            self._series.add((sample, *texts))
+            self._families[name].add_sample(sample, dict(zip(labels, texts, strict=True)), value)
+
+    def families(self) -> list[Metric]:
+        return [family for family in self._families.values() if family.samples]

@@ -1,0 +1,124 @@
+"""The sentences that open and close a report, in text and in HTML."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from mpitrace.output.wording import (
+    call_at,
+    duration,
+    percent,
+    plural,
+    printable,
+    rank_list,
+    run_list,
+)
+from mpitrace.profile.model import Job, Rank
+from mpitrace.profile.summary import missing_ranks, mpi_share, spread
+
+_LISTED_NAMES = 3
+_LISTED_GROUPS = 6
+
+
+def job_title(job: Job) -> str:
+    """`4812.0 solver, Open MPI 4.1.4, 64 of 64 ranks on 2 nodes`."""
+    name = job.launch if job.launch.startswith(job.job_id) else f"{job.job_id} ({job.launch})"
+    commands = _names(rank.command for rank in job.ranks)
+    seen = len(job.ranks)
+    ranks = plural(seen, "rank") if job.size is None else f"{seen:,} of {plural(job.size, 'rank')}"
+    hosts = {rank.host for rank in job.ranks}
+    nodes = next(iter(hosts)) if len(hosts) == 1 else plural(len(hosts), "node")
+    parts = (f"{name} {commands}".strip(), _names(rank.mpi for rank in job.ranks))
+    return printable(", ".join(filter(None, (*parts, f"{ranks} on {nodes}"))))
+
+
+def facts(job: Job) -> list[tuple[str, str]]:
+    """What to know first, as pairs of a heading and a sentence."""
+    found = [("Job", job_title(job))]
+    if missing := missing_ranks(job):
+        number = plural(sum(map(len, missing)), "rank")
+        found.append(("Missing", f"{number}, left out of every figure: {run_list(missing)}"))
+    if job.ranks:
+        found += [("Observed", _observed(job)), ("In MPI", _share(job)), ("Overhead", _cost(job))]
+    return found + _deaths(job)
+
+
+def notes(job: Job) -> list[str]:
+    """How the figures were taken, each note once, with the ranks that it applies to."""
+    ranks: defaultdict[str, list[Rank]] = defaultdict(list)
+    for rank in job.ranks:
+        for note in rank.notes:
+            ranks[note].append(rank)
+    found = [
+        printable(note if len(some) == len(job.ranks) else f"On {rank_list(some)}: {note}")
+        for note, some in list(ranks.items())[:_LISTED_GROUPS]
+    ]
+    if len(ranks) > _LISTED_GROUPS:
+        found.append(f"--format json has {plural(len(ranks) - _LISTED_GROUPS, 'more note')}.")
+    if dropped := sum(rank.dropped_records for rank in job.ranks):
+        found.append(f"The tracer dropped {plural(dropped, 'record')}, so some detail is missing.")
+    return found
+
+
+def _names(names: Iterable[str | None]) -> str:
+    distinct = [name for name in dict.fromkeys(names) if name]
+    return " + ".join(distinct[:_LISTED_NAMES] + ["..."] * (len(distinct) > _LISTED_NAMES))
+
+
+def _observed(job: Job) -> str:
+    seconds = [rank.observed_seconds for rank in job.ranks]
+    span = " to ".join(dict.fromkeys((duration(min(seconds)), duration(max(seconds)))))
+    text = f"{span} a rank, by the {_names(rank.backend for rank in job.ranks)} backend"
+    unobserved = sum(rank.unobserved_seconds for rank in job.ranks)
+    if unobserved > 0 and sum(seconds) > 0:
+        text += f"; {percent(unobserved / sum(seconds))} of it could not be seen"
+    return text
+
+
+def _share(job: Job) -> str:
+    shares = [mpi_share(rank) for rank in job.ranks]
+    over_ranks = spread([printable(rank.label) for rank in job.ranks], shares)
+    if over_ranks is None:
+        return "unknown"
+    exact = all(rank.mpi_seconds_exact for rank in job.ranks)
+    text = f"{percent(over_ranks.mean, exact)} of the time"
+    if len(job.ranks) > 1:
+        text += (
+            f"; min {percent(over_ranks.min, exact)} (rank {over_ranks.min_rank}),"
+            f" max {percent(over_ranks.max, exact)} (rank {over_ranks.max_rank})"
+        )
+    if unknown := shares.count(None):
+        text += f"; unknown on {plural(unknown, 'rank')}"
+    return text
+
+
+def _cost(job: Job) -> str:
+    shares = [
+        rank.overhead_seconds / rank.observed_seconds
+        for rank in job.ranks
+        if rank.overhead_seconds is not None and rank.observed_seconds > 0
+    ]
+    if not shares:
+        return "unknown"
+    if max(shares) < 0.001:
+        return "tracing took an estimated 0.1% or less of any rank's time"
+    mean, most = percent(sum(shares) / len(shares), False), percent(max(shares), False)
+    return f"tracing took {mean} of a rank's time, {most} at most"
+
+
+def _deaths(job: Job) -> list[tuple[str, str]]:
+    groups: defaultdict[str, list[Rank]] = defaultdict(list)
+    for rank in job.ranks:
+        if rank.state == "died":
+            groups[_last_words(rank)].append(rank)
+    # The odd one out is the likeliest to have brought down the others.
+    ordered = sorted(groups.items(), key=lambda group: len(group[1]))
+    found = [("Died", f"{rank_list(ranks)} {words}") for words, ranks in ordered[:_LISTED_GROUPS]]
+    if rest := [rank for _, ranks in ordered[_LISTED_GROUPS:] for rank in ranks]:
+        found.append(("Died", f"{rank_list(rest)} elsewhere"))
+    return found
+
+
+def _last_words(rank: Rank) -> str:
+    if rank.current_call:
+        return f"during {call_at(rank.current_call)}"
+    return f"after {call_at(rank.last_call)}" if rank.last_call else "with no known last call"

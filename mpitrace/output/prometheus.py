@@ -1,0 +1,224 @@
+"""Turns snapshots into Prometheus metrics."""
+
+import math
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Callable, Hashable
+from typing import get_args
+
+from prometheus_client.metrics_core import Metric
+from prometheus_client.registry import Collector
+
+from mpitrace.output.cap import OTHER, Allotment, Folder, Request
+from mpitrace.output.counters import BOUND_EXPONENTS, LaunchCounters, figures
+from mpitrace.output.families import Exposition
+from mpitrace.output.wording import UNKNOWN, place
+from mpitrace.profile.classes import LIFECYCLE_FUNCTIONS
+from mpitrace.profile.model import FunctionState, FunctionStats, Job, Profile, Rank
+from mpitrace.profile.summary import known_sum
+
+AGENT_MAX_SERIES = 2000
+
+_BOUNDS = [repr(2**exponent / 1e9) for exponent in BOUND_EXPONENTS] + ["+Inf"]
+_LONGEST_LABEL = 200
+
+# The most series that each thing can take.
+_SERIES_OF_THE_NODE = 1
+_SERIES_OF_A_LAUNCH = 6  # Its own three, and three for `other`.
+_SERIES_OF_A_RANK = 8
+_SERIES_OF_A_FUNCTION = 4
+_SERIES_OF_A_HISTOGRAM = len(_BOUNDS) + 2
+
+_PER_FUNCTION = (("calls", "calls"), ("call_seconds", "seconds"))
+
+
+class ProfileCollector(Collector):
+    """Exports what `snapshot` returns at each scrape. A launch's series end when it leaves.
+
+    `per_rank_functions` adds the series of each rank and function. With `max_series`, the totals of
+    ranks come first and are never cut; then come functions, histograms and those series.
+    """
+
+    def __init__(
+        self,
+        snapshot: Callable[[], Profile],
+        *,
+        per_rank_functions: bool = True,
+        max_series: int | None = None,
+        clock: Callable[[], float] = time.monotonic,
+    ) -> None:
+        self._snapshot = snapshot
+        self._per_rank_functions = per_rank_functions
+        self._max_series = math.inf if max_series is None else max_series
+        self._clock = clock
+        self._launches: dict[Hashable, _Launch] = {}
+        self._allotments = (Allotment(), Allotment(), Allotment())
+        self._attach_failures = 0
+        self._lock = threading.Lock()
+
+    def collect(self) -> list[Metric]:
+        with self._lock:
+            profile = self._snapshot()
+            self._update(profile)
+            out = Exposition()
+            out.add("attach_failures", {}, self._attach_failures)
+            self._export_launches(out)
+            return out.families()
+
+    def _update(self, profile: Profile) -> None:
+        self._attach_failures = max(self._attach_failures, profile.attach_failures)
+        launches: dict[Hashable, _Launch] = {}
+        for job in profile.jobs:
+            key = (job.job_id, job.launch)
+            launches[key] = self._launches.get(key) or _Launch(job)
+            launches[key].update(job)
+        self._launches = launches
+
+    def _export_launches(self, out: Exposition) -> None:
+        room = self._max_series - _SERIES_OF_THE_NODE
+        for launch in self._launches.values():
+            room -= _SERIES_OF_A_LAUNCH + _SERIES_OF_A_RANK * len(launch.counters.ranks)
+        wishes = {
+            key: each.requests(self._per_rank_functions) for key, each in self._launches.items()
+        }
+        grants = []
+        for detail, allotment in enumerate(self._allotments):
+            requests = {key: wish[detail] for key, wish in wishes.items()}
+            granted, room = allotment.choose(requests, room, self._clock())
+            grants.append(granted)
+        for key, launch in self._launches.items():
+            functions, histograms, rank_functions = named = [granted[key] for granted in grants]
+            launch.export_totals(out)
+            launch.export_functions(out, functions)
+            launch.export_histograms(out, histograms)
+            if self._per_rank_functions:
+                launch.export_rank_functions(out, rank_functions)
+            folded = sum(
+                (len(request.weights) - len(names)) * request.series_per_function
+                for request, names in zip(wishes[key], named, strict=True)
+            )
+            out.add("folded_series", launch.labels, folded)
+
+
+class _Launch:
+    def __init__(self, job: Job) -> None:
+        self.labels = {"job_id": job.job_id, "launch": job.launch}
+        self.counters = LaunchCounters()
+        self._job = job
+        self._folder = Folder()
+
+    def update(self, job: Job) -> None:
+        self._job = job
+        self.counters.update(job)
+
+    def requests(self, per_rank_functions: bool) -> tuple[Request, Request, Request]:
+        """For functions, their histograms, and their series for each rank."""
+        tallies = self.counters.functions
+        working = [tally for name, tally in tallies.items() if name not in LIFECYCLE_FUNCTIONS]
+        seconds = sum(tally.seconds or 0.0 for tally in working) or 1.0
+        calls = sum(tally.calls or 0 for tally in working) or 1
+        # Shares, so that a young job competes with an old one. Calls decide where time is unknown.
+        weights = {
+            name: (tally.seconds or 0.0) / seconds + 0.1 * (tally.calls or 0) / calls
+            if name not in LIFECYCLE_FUNCTIONS
+            else 0.0
+            for name, tally in tallies.items()
+        }
+        timed = {name: weight for name, weight in weights.items() if any(tallies[name].buckets)}
+        for_all_ranks = len(_PER_FUNCTION) * len(self.counters.ranks)
+        return (
+            Request(weights, _SERIES_OF_A_FUNCTION, 0),
+            Request(timed, _SERIES_OF_A_HISTOGRAM, _SERIES_OF_A_HISTOGRAM),
+            Request(weights if per_rank_functions else {}, for_all_ranks, for_all_ranks),
+        )
+
+    def export_totals(self, out: Exposition) -> None:
+        counters = self.counters
+        out.add("job_size", self.labels, self._job.size)
+        dropped = (counters.rank_figure(label, "dropped_records") for label in counters.ranks)
+        out.add("dropped_records", self.labels, known_sum(dropped))
+        for label in counters.ranks:
+            labels = {**self.labels, "rank": label}
+            for kind in ("mpi", "observed", "unobserved", "overhead"):
+                seconds = counters.rank_figure(label, f"{kind}_seconds")
+                out.add(f"rank_{kind}_seconds", labels, seconds)
+        # A label has one set of gauges, even if two processes claim its number.
+        by_age = sorted(self._job.ranks, key=lambda rank: rank.state == "running")
+        for label, rank in {rank.label: rank for rank in by_age}.items():
+            _export_rank_gauges(out, {**self.labels, "rank": label}, rank)
+
+    def export_functions(self, out: Exposition, named: set[str]) -> None:
+        for metric, figure in _PER_FUNCTION:
+            totals = figures(self.counters.functions, figure)
+            for name, value in self._folder.split(metric, totals, named).items():
+                out.add(metric, {**self.labels, "function": name}, value)
+        current: defaultdict[str, list[FunctionStats]] = defaultdict(list)
+        for rank in self._job.ranks:
+            for name, stats in rank.functions.items():
+                current[name if name in named else OTHER].append(stats)
+        for name, every in current.items():
+            labels = {**self.labels, "function": name}
+            accuracy = {
+                "calls": _accuracy(
+                    {each.calls_exact if each.calls is not None else None for each in every}
+                ),
+                "seconds": _accuracy(
+                    {each.seconds_exact if each.seconds is not None else None for each in every}
+                ),
+            }
+            out.add("function_accuracy_info", labels | accuracy, 1)
+            if name != OTHER:
+                coarsest = max({each.state for each in every}, key=get_args(FunctionState).index)
+                out.add("function_state", {**labels, "state": coarsest}, 1)
+
+    def export_histograms(self, out: Exposition, named: set[str]) -> None:
+        timed = {name: each for name, each in self.counters.functions.items() if any(each.buckets)}
+        sums = self._folder.split("sum", figures(timed, "timed_seconds"), named)
+        buckets = [
+            self._folder.split(bound, {name: timed[name].buckets[at] for name in timed}, named)
+            for at, bound in enumerate(_BOUNDS)
+        ]
+        for name in sums if named else ():
+            labels = {**self.labels, "function": name}
+            calls = 0.0
+            for bound, bucket in zip(_BOUNDS, buckets, strict=True):
+                calls += bucket[name]
+                out.add("call_duration_seconds", {**labels, "le": bound}, calls, "_bucket")
+            out.add("call_duration_seconds", labels, calls, "_count")
+            out.add("call_duration_seconds", labels, sums[name], "_sum")
+
+    def export_rank_functions(self, out: Exposition, named: set[str]) -> None:
+        for label in self.counters.ranks:
+            for metric, figure in _PER_FUNCTION:
+                totals = self.counters.rank_functions(label, figure)
+                values = self._folder.split((metric, label), totals, named)
+                for name in values if named else ():
+                    labels = {**self.labels, "rank": label, "function": name}
+                    out.add(f"rank_{metric}", labels, values[name])
+
+
+def _export_rank_gauges(out: Exposition, labels: dict[str, str], rank: Rank) -> None:
+    texts = {"user": rank.user, "command": rank.command, "mpi": rank.mpi}
+    about = {label: (text or "")[:_LONGEST_LABEL] for label, text in texts.items()}
+    out.add("rank_info", {**labels, "pid": str(rank.pid), **about, "backend": rank.backend}, 1)
+    if rank.mpi_seconds is not None:
+        out.add("rank_estimated", labels, int(not rank.mpi_seconds_exact))
+    out.add("rank_last_progress_timestamp_seconds", labels, rank.last_progress_at)
+    if rank.state != "running":
+        out.add("rank_ended", {**labels, "state": rank.state}, 1)
+    elif call := rank.current_call:
+        site = place(call.location)
+        where = {
+            "function": call.function,
+            "site": "" if site == UNKNOWN else site[-_LONGEST_LABEL:],
+        }
+        # The value is a lower bound, so zero is true of a call whose start is unknown.
+        out.add("rank_current_call_seconds", labels | where, call.seconds or 0.0)
+
+
+def _accuracy(exactness: set[bool | None]) -> str:
+    """Of a sum, from whether each term is exact; None stands for an unknown term."""
+    if exactness == {None}:
+        return "unknown"
+    return "exact" if exactness == {True} else "estimated"

@@ -1,0 +1,53 @@
+"""CSV: a row for each rank and function. An unknown figure is an empty cell."""
+
+import csv
+from functools import cache
+from typing import TextIO
+
+from mpitrace.output.wording import printable
+from mpitrace.profile.classes import function_class
+from mpitrace.profile.model import Profile
+
+_RANK_COLUMNS = "job_id,launch,rank,host,pid,command,state,observed_seconds,mpi_seconds"
+_FUNCTION_COLUMNS = "function,class,calls,seconds,min_seconds,max_seconds,calls_exact,seconds_exact"
+_BOOLEANS = {True: "true", False: "false"}
+
+
+def write_csv(profile: Profile, stream: TextIO) -> None:
+    writer = csv.writer(stream, lineterminator="\n")
+    function_columns = _FUNCTION_COLUMNS.split(",")
+    writer.writerow([*_RANK_COLUMNS.split(","), "mpi_seconds_exact", *function_columns])
+    for job, rank in profile.each_rank():
+        lead = (
+            *(_text(job.job_id), _text(job.launch), rank.rank, _text(rank.host), rank.pid),
+            *(_text(rank.command or ""), rank.state),
+            *(_seconds(rank.observed_seconds), _seconds(rank.mpi_seconds)),
+            _BOOLEANS[rank.mpi_seconds_exact and rank.mpi_seconds is not None],
+        )
+        if not rank.functions:
+            writer.writerow([*lead, *[None] * len(function_columns)])
+        writer.writerows(
+            (
+                *(*lead, _text(name), function_class(name), stats.calls, _seconds(stats.seconds)),
+                *(_seconds(stats.min_seconds), _seconds(stats.max_seconds)),
+                _BOOLEANS[stats.calls_exact and stats.calls is not None],
+                _BOOLEANS[stats.seconds_exact and stats.seconds is not None],
+            )
+            for name, stats in sorted(rank.functions.items())
+        )
+
+
+def _seconds(seconds: float | None) -> str | None:
+    return None if seconds is None else f"{seconds:.9f}"
+
+
+@cache
+def _text(text: str) -> str:
+    """An apostrophe keeps a spreadsheet from taking a name for a formula.
+
+    Some locales split cells at semicolons, so the text after each one is guarded too.
+    """
+    return ";".join(
+        f"'{part}" if part.lstrip(' "').startswith(("=", "+", "-", "@")) else part
+        for part in printable(text).split(";")
+    )

@@ -1,0 +1,63 @@
+"""Plain tables that fit a width by shortening names and dropping columns, never digits."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from rich.cells import cell_len
+
+_GAP = "  "
+_SHORTEST_NAME = 24
+
+
+@dataclass(frozen=True, slots=True)
+class Column:
+    title: str
+    # Text is aligned left and may be shortened; figures are aligned right.
+    text: bool = False
+    # When the table is too wide, the highest goes first. Zero never goes.
+    expendable: int = 0
+
+
+def table(columns: Sequence[Column], rows: Sequence[Sequence[str]], width: int) -> list[str]:
+    """The heading, then a line for each row."""
+    lines = [[column.title for column in columns], *rows]
+    widths = {index: max(cell_len(line[index]) for line in lines) for index in range(len(columns))}
+    _fit(columns, widths, width)
+    return [
+        _GAP.join(_cell(line[at], widths[at], columns[at].text) for at in widths).rstrip()
+        for line in lines
+    ]
+
+
+def shorten(text: str, width: int) -> str:
+    """Cuts the middle, since a call site ends with its file and line."""
+    keep = min(len(text), width)
+    result = text
+    while cell_len(result) > width and keep > 0:
+        head = max(keep - 2, 0) // 2
+        tail = max(keep - 2, 0) - head
+        result = f"{text[:head]}..{text[len(text) - tail :]}"
+        keep -= 1
+    return result
+
+
+def _fit(columns: Sequence[Column], widths: dict[int, int], width: int) -> None:
+    def excess(longest_name: int) -> int:
+        cells = (
+            min(size, longest_name) if columns[at].text else size for at, size in widths.items()
+        )
+        return sum(cells) + len(_GAP) * (len(widths) - 1) - width
+
+    for index in sorted(widths, key=lambda at: -columns[at].expendable):
+        if columns[index].expendable and excess(_SHORTEST_NAME) > 0:
+            del widths[index]
+    longest_name = next((size for size in range(width, 4, -1) if excess(size) <= 0), 4)
+    for index, size in widths.items():
+        if columns[index].text:
+            widths[index] = min(size, longest_name)
+
+
+def _cell(text: str, width: int, is_text: bool) -> str:
+    text = shorten(text, width)
+    padding = " " * (width - cell_len(text))
+    return text + padding if is_text else padding + text

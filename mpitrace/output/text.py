@@ -1,0 +1,197 @@
+"""The report for a terminal. It is as long for 100,000 ranks as for 16."""
+
+import textwrap
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+import click
+
+from mpitrace.output import overview
+from mpitrace.output.table import Column, table
+from mpitrace.output.wording import count, duration, percent, place, plural, printable
+from mpitrace.profile import summary
+from mpitrace.profile.classes import LIFECYCLE_FUNCTIONS
+from mpitrace.profile.model import Job, Profile, Rank
+
+LEGEND = "~ marks an estimate or an incomplete count, ? an unknown."
+
+_FUNCTIONS = 15
+_RANKS = 16
+_SITES = 8
+_HOT_FUNCTIONS = 5
+_HEADING_WIDTH = 10
+
+
+def report(profile: Profile, width: int) -> Iterator[str]:
+    """Lines with ANSI styles, which `click.echo` strips where they are not wanted."""
+    if not profile.jobs:
+        yield "No MPI rank was observed."
+    for index, job in enumerate(profile.jobs):
+        if index:
+            yield ""
+        yield from _job(job, width)
+
+
+def headed(pairs: Iterable[tuple[str, str]], width: int) -> Iterator[str]:
+    """Sentences in a column, each beside its heading."""
+    for heading, sentence in pairs:
+        lines = textwrap.wrap(sentence, max(width - _HEADING_WIDTH, 10), break_on_hyphens=False)
+        for index, line in enumerate(lines):
+            lead = "" if index else heading
+            yield (
+                (lead and click.style(lead, bold=True)) + " " * (_HEADING_WIDTH - len(lead)) + line
+            )
+
+
+def section(columns: list[Column], rows: list[list[str]], width: int) -> list[str]:
+    """A table under a blank line, or nothing if it has no rows."""
+    if not rows:
+        return []
+    heading, *lines = table(columns, rows, width)
+    return ["", click.style(heading, bold=True), *lines]
+
+
+def _job(job: Job, width: int) -> Iterator[str]:
+    yield from headed(overview.facts(job), width)
+    observed = sum(rank.observed_seconds for rank in job.ranks)
+    functions = summary.function_totals(job)
+    tables = [
+        *_functions(functions, observed, width),
+        *_ranks(job, width),
+        *_sites(job, observed, width),
+        *_hot_functions(job, observed, width),
+    ]
+    yield from tables
+    notes = overview.notes(job)
+    if not functions:
+        notes.insert(0, "No MPI call was seen.")
+    if any(function.name in LIFECYCLE_FUNCTIONS for function in functions[:_FUNCTIONS]):
+        notes.append("Init and Finalize are outside the observed time.")
+    if any("~" in line or "?" in line for line in tables):
+        notes.append(LEGEND)
+    if notes:
+        yield ""
+        yield from headed((("" if at else "Notes", note) for at, note in enumerate(notes)), width)
+
+
+def _share(total: summary.Total, observed: float) -> str:
+    share = None if total.seconds is None or observed <= 0 else total.seconds / observed
+    return percent(share, total.seconds_exact)
+
+
+def _functions(totals: list[summary.FunctionTotal], observed: float, width: int) -> list[str]:
+    columns = [
+        Column("Function", text=True),
+        Column("Calls"),
+        Column("Time"),
+        Column("Share", expendable=1),
+        Column("Rank min", expendable=3),
+        Column("mean", expendable=4),
+        Column("max", expendable=2),
+        Column("on rank", expendable=5),
+    ]
+    rows = []
+    for total in totals[:_FUNCTIONS]:
+        over, exact = total.spread, total.seconds_exact
+        figures = (over.min, over.mean, over.max) if over else (None, None, None)
+        rows.append(
+            [
+                printable(total.name),
+                count(total.calls, total.calls_exact),
+                duration(total.seconds, exact),
+                "-" if total.name in LIFECYCLE_FUNCTIONS else _share(total, observed),
+                *(duration(figure, exact) for figure in figures),
+                printable(over.max_rank) if over else "?",
+            ]
+        )
+    lines = section(columns, rows, width)
+    if len(totals) > _FUNCTIONS:
+        rest = plural(len(totals) - _FUNCTIONS, "more function")
+        lines += textwrap.wrap(f"... {rest} in --format csv", width)
+    return lines
+
+
+def _ranks(job: Job, width: int) -> list[str]:
+    columns = [
+        Column("Rank", text=True),
+        Column("Host", text=True, expendable=3),
+        Column("PID", expendable=6),
+        Column("Calls", expendable=2),
+        Column("In MPI", expendable=1),
+        Column("Share"),
+        Column("Mostly in", text=True, expendable=4),
+        Column("State", text=True, expendable=5),
+    ]
+    if len(job.ranks) <= _RANKS:
+        return section(columns, [_rank_row(rank) for rank in job.ranks], width)
+    known = [rank for rank in job.ranks if summary.mpi_share(rank) is not None]
+    ordered = sorted(known or job.ranks, key=lambda rank: summary.mpi_share(rank) or 0.0)
+    ends = ordered if len(ordered) <= _RANKS else ordered[: _RANKS // 2] + ordered[-_RANKS // 2 :]
+    lines = section(columns, [_rank_row(rank) for rank in ends], width)
+    rest = plural(len(job.ranks) - len(ends), "more rank")
+    between = " between the lowest and highest shares" if len(known) == len(job.ranks) else ""
+    cut = len(lines) - _RANKS // 2 if between else len(lines)
+    return [*lines[:cut], *textwrap.wrap(f"... {rest}{between}", width), *lines[cut:]]
+
+
+def _rank_row(rank: Rank) -> list[str]:
+    every = rank.functions.values()
+    calls = summary.known_sum(stats.calls for stats in every) if every else 0
+    timed = {
+        name: stats.seconds
+        for name, stats in rank.functions.items()
+        if stats.seconds and name not in LIFECYCLE_FUNCTIONS
+    }
+    return [
+        printable(rank.label),
+        printable(rank.host),
+        str(rank.pid),
+        count(calls, all(stats.calls_exact and stats.calls is not None for stats in every)),
+        duration(rank.mpi_seconds, rank.mpi_seconds_exact),
+        percent(summary.mpi_share(rank), rank.mpi_seconds_exact),
+        printable(max(timed, key=timed.__getitem__, default="-")),
+        rank.state,
+    ]
+
+
+def _sites(job: Job, observed: float, width: int) -> list[str]:
+    columns = [
+        Column("Call site", text=True),
+        Column("Function", text=True),
+        Column("Calls", expendable=1),
+        Column("Time"),
+        Column("Share", expendable=2),
+    ]
+    rows = [
+        [
+            place(total.location),
+            printable(total.function),
+            count(total.calls, total.calls_exact),
+            duration(total.seconds, total.seconds_exact),
+            _share(total, observed),
+        ]
+        for total in summary.site_totals(job)[:_SITES]
+    ]
+    return section(columns, rows, width)
+
+
+def _hot_functions(job: Job, observed: float, width: int) -> list[str]:
+    columns = [
+        Column("Hottest outside MPI", text=True),
+        Column("Time"),
+        Column("Share", expendable=1),
+        Column("Rank max", expendable=2),
+        Column("on rank", expendable=3),
+    ]
+    rows = [
+        [
+            # The time is the whole function's, not one address's.
+            place(replace(hot.location, offset=None) if hot.location.function else hot.location),
+            duration(hot.seconds, exact=False),
+            percent(hot.seconds / observed if observed > 0 else None, exact=False),
+            duration(hot.max_seconds, exact=False),
+            printable(hot.max_rank),
+        ]
+        for hot in summary.hot_totals(job)[:_HOT_FUNCTIONS]
+    ]
+    return section(columns, rows, width)

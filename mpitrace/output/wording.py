@@ -1,0 +1,92 @@
+"""How figures and names are spelled, alike in every output. `~` marks an estimate, `?` unknown."""
+
+from collections.abc import Iterable
+from posixpath import basename
+
+from mpitrace.profile.model import Call, Location, Rank
+
+UNKNOWN = "?"
+ESTIMATE = "~"
+
+_UNITS = ((1.0, "s"), (1e-3, "ms"), (1e-6, "us"), (1e-9, "ns"))
+_LISTED_RUNS = 6
+
+
+def printable(text: str) -> str:
+    """Spells out control characters and undecodable bytes, so that a user's text stays text."""
+    if text.isprintable():
+        return text
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def duration(seconds: float | None, exact: bool = True) -> str:
+    if seconds is None:
+        return UNKNOWN
+    if abs(seconds) < 1e-9:
+        return _marked("0 s", exact)
+    scale, unit = next(pair for pair in _UNITS if abs(seconds) >= pair[0] * 0.9995)
+    value = seconds / scale
+    decimals = 0 if abs(value) >= 99.95 else 1 if abs(value) >= 9.995 else 2
+    return _marked(f"{value:,.{decimals}f} {unit}", exact)
+
+
+def count(number: int | None, exact: bool = True) -> str:
+    return UNKNOWN if number is None else _marked(f"{number:,}", exact)
+
+
+def percent(share: float | None, exact: bool = True) -> str:
+    return UNKNOWN if share is None else _marked(f"{share:.1%}", exact)
+
+
+def plural(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def place(location: Location) -> str:
+    """`solve (solver.c:141)`, or as much of it as is known."""
+    source = None
+    if location.file:
+        source = basename(location.file) + (f":{location.line}" if location.line else "")
+    elif location.module:
+        offset = "" if location.offset is None else f"+{location.offset:#x}"
+        source = basename(location.module) + offset
+    if location.function and source:
+        return printable(f"{location.function} ({source})")
+    return printable(location.function or source or UNKNOWN)
+
+
+def call_at(call: Call) -> str:
+    where = place(call.location)
+    return printable(call.function) + ("" if where == UNKNOWN else f" in {where}")
+
+
+def runs(numbers: Iterable[int]) -> list[range]:
+    """The stretches of consecutive numbers."""
+    found: list[range] = []
+    for number in sorted(set(numbers)):
+        start = found.pop().start if found and found[-1].stop == number else number
+        found.append(range(start, number + 1))
+    return found
+
+
+def run_list(stretches: list[range], others: Iterable[str] = ()) -> str:
+    """`0-16,18-63`, cut short when it would fill a line."""
+    items = [
+        (f"{run.start}-{run.stop - 1}" if len(run) > 1 else str(run.start), len(run))
+        for run in stretches
+    ] + [(printable(name), 1) for name in others]
+    left_out = sum(size for _, size in items[_LISTED_RUNS:])
+    listed = ",".join(text for text, _ in items[:_LISTED_RUNS])
+    return f"{listed} and {left_out:,} more" if left_out else listed
+
+
+def rank_list(ranks: Iterable[Rank]) -> str:
+    """`rank 17` or `ranks 0-16,18-63`."""
+    ranks = list(ranks)
+    numbers = runs(rank.rank for rank in ranks if rank.rank is not None)
+    listed = run_list(numbers, (rank.label for rank in ranks if rank.rank is None))
+    return f"rank {listed}" if len(ranks) == 1 else f"ranks {listed}"
+
+
+def _marked(text: str, exact: bool) -> str:
+    return text if exact else ESTIMATE + text

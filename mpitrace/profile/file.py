@@ -1,0 +1,178 @@
+"""Reading and writing profile files."""
+
+import errno
+import gc
+import mmap
+import os
+import stat
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TextIO
+
+from mpitrace.errors import ProfileError
+from mpitrace.profile import limits
+from mpitrace.profile.decoding import Decoder, check_opening
+from mpitrace.profile.encoding import encode
+from mpitrace.profile.merge import merge
+from mpitrace.profile.model import Profile
+
+_CHUNK_BYTES = 1 << 16
+# A larger file is mapped, so that its text and its ranks are not in memory together.
+_MAPPED_BYTES = 32 << 20
+
+
+def load(paths: Iterable[str | Path]) -> Profile:
+    """Merges files, and the *.json files of folders.
+
+    A file that cannot be read becomes one of the profile's warnings, unless none can be.
+    """
+    decoder = Decoder()
+    profiles, failures = [], []
+    ranks: set[tuple[str, str, str]] = set()
+    with _collector_paused():
+        for file in _files(paths):
+            try:
+                profile = decoder.decode(_read(file), str(file))
+            except limits.LimitError:
+                raise
+            except ProfileError as error:
+                failures.append(error.with_traceback(None))
+                continue
+            profiles.append(profile)
+            ranks.update((job.job_id, job.launch, rank.label) for job, rank in profile.each_rank())
+            limits.check_rank_count(len(ranks), "the merged profile")
+        if failures and not profiles:
+            raise failures[0]
+        warnings = tuple(f"A file was left out: {failure.cause}" for failure in failures)
+        return merge([*profiles, Profile((), warnings)])
+
+
+def save(profile: Profile, path: str | Path) -> None:
+    with writing(path) as stream:
+        stream.writelines(encode(profile))
+
+
+def check_writable(path: str | Path) -> None:
+    """Raises now what `save` would raise later, and changes nothing."""
+    with _write_errors(path):
+        if not _is_stream(Path(path)):
+            draft, stream = _open_draft(Path(path).resolve())
+            stream.close()
+            draft.unlink()
+        elif not os.access(path, os.W_OK):
+            raise _os_error(errno.EACCES)
+
+
+@contextmanager
+def writing(path: str | Path) -> Iterator[TextIO]:
+    """A stream whose text replaces the file only once all of it is on disk."""
+    with _write_errors(path):
+        if _is_stream(Path(path)):
+            with open(path, "a", encoding="utf-8") as device:
+                yield device
+            return
+        target = Path(path).resolve()
+        draft, stream = _open_draft(target)
+        try:
+            with stream:
+                yield stream
+                stream.flush()
+                os.fsync(stream.fileno())
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+def _files(paths: Iterable[str | Path]) -> list[Path]:
+    files: list[Path] = []
+    for path in map(Path, paths):
+        try:
+            files += _folder_files(path) if stat.S_ISDIR(path.stat().st_mode) else [path]
+        except OSError as error:
+            raise _unreadable(path, error) from None
+    return list(dict.fromkeys(files))
+
+
+def _folder_files(folder: Path) -> list[Path]:
+    with os.scandir(folder) as entries:
+        names = [
+            entry.name
+            for entry in entries
+            if entry.name.endswith(".json") and not entry.name.startswith(".") and entry.is_file()
+        ]
+    if not names:
+        raise ProfileError(
+            f"the folder {folder} holds no profile (*.json).",
+            "Give the folder that `mpitrace run` named when the job ended.",
+        )
+    return [folder / name for name in sorted(names)]
+
+
+def _read(path: Path) -> bytes | mmap.mmap:
+    try:
+        with path.open("rb") as stream:
+            chunks = [stream.read(_CHUNK_BYTES)]
+            check_opening(chunks[0], str(path))
+            size = os.fstat(stream.fileno()).st_size
+            limits.check_file_size(size, str(path))
+            if size > _MAPPED_BYTES:
+                return mmap.mmap(stream.fileno(), 0, prot=mmap.PROT_READ)
+            while chunk := stream.read(_CHUNK_BYTES):
+                chunks.append(chunk)
+                limits.check_file_size(len(chunks) * _CHUNK_BYTES, str(path))
+            return b"".join(chunks)
+    except OSError as error:
+        raise _unreadable(path, error) from None
+
+
+def _unreadable(path: Path, error: OSError) -> ProfileError:
+    return ProfileError(
+        f"cannot read {path}: {error.strerror}.", "Check the path and its permissions."
+    )
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """A profile has millions of objects and no cycle, so searching it for one is wasted time."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+def _is_stream(path: Path) -> bool:
+    """Whether the path is a device, a FIFO or a descriptor, which must be written in place."""
+    try:
+        mode = path.stat().st_mode
+    except FileNotFoundError:
+        return False
+    if stat.S_ISDIR(mode):
+        raise _os_error(errno.EISDIR)
+    # /dev/stdout leads to a regular file when the shell has redirected it.
+    folders = (path.parent, (path.parent / path.readlink()).parent if path.is_symlink() else path)
+    return not stat.S_ISREG(mode) or Path("/dev/fd").resolve() in map(Path.resolve, folders)
+
+
+def _open_draft(target: Path) -> tuple[Path, TextIO]:
+    draft = target.with_name(f".mpitrace-{os.urandom(6).hex()}.tmp")
+    mode = target.stat().st_mode & 0o777 if target.exists() else 0o666
+    descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode)
+    return draft, open(descriptor, "w", encoding="utf-8")
+
+
+def _os_error(number: int) -> OSError:
+    return OSError(number, os.strerror(number))
+
+
+@contextmanager
+def _write_errors(path: str | Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise ProfileError(
+            f"cannot write {path}: {error.strerror}.",
+            "Name a file in a folder that exists, that you may write to, and that has room.",
+        ) from None

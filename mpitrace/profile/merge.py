@@ -1,0 +1,48 @@
+"""Joins the profiles of nodes and ranks. The order in which they are given does not matter."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import replace
+
+from mpitrace.profile.model import Job, Profile, Rank
+
+# Sorts numbered ranks first, by number, and the others by process.
+_Identity = tuple[bool, int, str, int]
+
+
+def merge(profiles: Iterable[Profile]) -> Profile:
+    """One job for each launch. A rank's figures are totals, so of two the later one is kept."""
+    parts: defaultdict[tuple[str, str], list[Job]] = defaultdict(list)
+    warnings: set[str] = set()
+    attach_failures = 0
+    for profile in profiles:
+        warnings.update(profile.warnings)
+        attach_failures = max(attach_failures, profile.attach_failures)
+        for job in profile.jobs:
+            parts[job.job_id, job.launch].append(job)
+    jobs = tuple(_merge_job(parts[launch], warnings) for launch in sorted(parts))
+    return Profile(jobs, tuple(sorted(warnings)), attach_failures)
+
+
+def _merge_job(parts: list[Job], warnings: set[str]) -> Job:
+    ranks: dict[_Identity, Rank] = {}
+    for part in parts:
+        for rank in part.ranks:
+            earlier = ranks.setdefault(_identity(rank), rank)
+            if earlier is not rank and earlier != rank:
+                ranks[_identity(rank)] = max(earlier, rank, key=_recency)
+                warnings.add(
+                    f"Ranks of launch {part.launch} were given more than once with different "
+                    "figures; the latest of each is used."
+                )
+    size = max((part.size for part in parts if part.size is not None), default=None)
+    return replace(parts[0], size=size, ranks=tuple(ranks[key] for key in sorted(ranks)))
+
+
+def _identity(rank: Rank) -> _Identity:
+    return (True, 0, rank.host, rank.pid) if rank.rank is None else (False, rank.rank, "", 0)
+
+
+def _recency(rank: Rank) -> tuple[float, bool, float, str]:
+    # The text only breaks ties, in the same way whichever came first.
+    return rank.ended_at or 0.0, rank.state != "running", rank.observed_seconds, repr(rank)

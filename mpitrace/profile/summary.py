@@ -1,0 +1,182 @@
+"""A job's figures, summed over its ranks."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+from mpitrace.profile.classes import LIFECYCLE_FUNCTIONS
+from mpitrace.profile.model import CallSite, FunctionStats, Job, Location, Rank
+
+_Number = TypeVar("_Number", int, float)
+
+
+@dataclass(frozen=True, slots=True)
+class Spread:
+    """One figure over the ranks that know it."""
+
+    min: float
+    mean: float
+    max: float
+    min_rank: str
+    max_rank: str
+
+
+@dataclass(frozen=True, slots=True)
+class Total:
+    """A sum is inexact if a term is inexact or unknown, and unknown if every term is."""
+
+    calls: int | None
+    seconds: float | None
+    calls_exact: bool
+    seconds_exact: bool
+
+
+@dataclass(frozen=True, slots=True)
+class FunctionTotal(Total):
+    name: str
+    # Of each rank's seconds. A rank that never made the call spent none.
+    spread: Spread | None
+
+
+@dataclass(frozen=True, slots=True)
+class SiteTotal(Total):
+    function: str
+    location: Location
+    ranks: int
+    max_seconds: float | None
+
+
+@dataclass(frozen=True, slots=True)
+class HotTotal:
+    location: Location
+    seconds: float
+    max_seconds: float
+    max_rank: str
+
+
+def mpi_share(rank: Rank) -> float | None:
+    if rank.mpi_seconds is None or rank.observed_seconds <= 0:
+        return None
+    return rank.mpi_seconds / rank.observed_seconds
+
+
+def spread(labels: Sequence[str], values: Sequence[float | None]) -> Spread | None:
+    known = [value for value in values if value is not None]
+    if not known:
+        return None
+    low, high = min(known), max(known)
+    mean = sum(known) / len(known)
+    return Spread(low, mean, high, labels[values.index(low)], labels[values.index(high)])
+
+
+def function_totals(job: Job) -> list[FunctionTotal]:
+    """Most time first, then most calls; Init and Finalize last, being outside observed time."""
+    labels = [rank.label for rank in job.ranks]
+    callers: defaultdict[str, dict[int, FunctionStats]] = defaultdict(dict)
+    for index, rank in enumerate(job.ranks):
+        for name, stats in rank.functions.items():
+            callers[name][index] = stats
+    totals = [_function_total(name, by_rank, labels) for name, by_rank in callers.items()]
+    totals.sort(key=lambda total: (total.name in LIFECYCLE_FUNCTIONS, *_weight(total), total.name))
+    return totals
+
+
+def site_totals(job: Job) -> list[SiteTotal]:
+    """Most time first, without Init and Finalize. Addresses of one source line are one site."""
+    sums: dict[tuple[object, ...], _SiteSum] = {}
+    for rank in job.ranks:
+        for name, stats in rank.functions.items():
+            for site in () if name in LIFECYCLE_FUNCTIONS else stats.sites:
+                at = site.location
+                key = (name, at.function, at.file, at.line) if at.line else (name, at)
+                if key not in sums:
+                    sums[key] = _SiteSum(name, at)
+                sums[key].add(rank, stats, site)
+    return sorted((each.total() for each in sums.values()), key=_weight)
+
+
+def hot_totals(job: Job) -> list[HotTotal]:
+    """The application's own functions, most time first."""
+    key: object
+    seconds: defaultdict[object, defaultdict[str, float]] = defaultdict(lambda: defaultdict(float))
+    locations: dict[object, Location] = {}
+    for rank in job.ranks:
+        label = rank.label
+        for hot in rank.hot_functions:
+            at = hot.location
+            key = (at.module, at.function or at.offset)
+            locations.setdefault(key, at)
+            seconds[key][label] += hot.seconds
+    totals = []
+    for key, by_rank in seconds.items():
+        busiest = max(by_rank, key=by_rank.__getitem__)
+        totals.append(HotTotal(locations[key], sum(by_rank.values()), by_rank[busiest], busiest))
+    return sorted(totals, key=lambda total: -total.seconds)
+
+
+def missing_ranks(job: Job) -> list[range]:
+    """The stretches of rank numbers that the job has and the profile lacks."""
+    if job.size is None or any(rank.rank is None for rank in job.ranks):
+        return []
+    seen = sorted(rank.rank for rank in job.ranks if rank.rank is not None and rank.rank < job.size)
+    gaps = zip([-1, *seen], [*seen, job.size], strict=True)
+    return [range(before + 1, after) for before, after in gaps if after > before + 1]
+
+
+def known_sum(values: Iterable[_Number | None]) -> _Number | None:
+    known = [value for value in values if value is not None]
+    return sum(known) if known else None
+
+
+def _function_total(
+    name: str, by_rank: dict[int, FunctionStats], labels: Sequence[str]
+) -> FunctionTotal:
+    calls: int | None = None
+    calls_exact = seconds_exact = True
+    each_rank: list[float | None] = [0.0] * len(labels)
+    for index, stats in by_rank.items():
+        each_rank[index] = stats.seconds
+        if stats.calls is not None:
+            calls = (calls or 0) + stats.calls
+        calls_exact &= stats.calls_exact and stats.calls is not None
+        seconds_exact &= stats.seconds_exact and stats.seconds is not None
+    seconds = known_sum(each_rank[index] for index in by_rank)
+    over_ranks = None if seconds is None else spread(labels, each_rank)
+    return FunctionTotal(calls, seconds, calls_exact, seconds_exact, name, over_ranks)
+
+
+def _weight(total: Total) -> tuple[float, int]:
+    return -(total.seconds or 0.0), -(total.calls or 0)
+
+
+@dataclass(slots=True)
+class _SiteSum:
+    function: str
+    location: Location
+    calls: int | None = None
+    seconds: float | None = None
+    calls_exact: bool = True
+    seconds_exact: bool = True
+    max_seconds: float | None = None
+    ranks: int = 0
+    latest_rank: Rank | None = None
+
+    def add(self, rank: Rank, stats: FunctionStats, site: CallSite) -> None:
+        if rank is not self.latest_rank:
+            self.ranks += 1
+            self.latest_rank = rank
+        if site.calls is not None:
+            self.calls = (self.calls or 0) + site.calls
+        if site.seconds is not None:
+            self.seconds = (self.seconds or 0.0) + site.seconds
+        if site.calls is None or not stats.calls_exact:
+            self.calls_exact = False
+        if site.seconds is None or not stats.seconds_exact:
+            self.seconds_exact = False
+        if site.max_seconds is not None and site.max_seconds > (self.max_seconds or 0.0):
+            self.max_seconds = site.max_seconds
+
+    def total(self) -> SiteTotal:
+        figures = (self.calls, self.seconds, self.calls_exact, self.seconds_exact)
+        return SiteTotal(*figures, self.function, self.location, self.ranks, self.max_seconds)

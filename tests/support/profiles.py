@@ -1,0 +1,131 @@
+"""Made-up profiles, for what needs no job or a larger one than can run here."""
+
+import math
+import random
+
+from mpitrace.profile.model import (
+    Call,
+    CallSite,
+    Checkpoint,
+    FunctionStats,
+    HotFunction,
+    Job,
+    Location,
+    Profile,
+    Rank,
+)
+
+AWKWARD_TEXT = '=SUM(A1) "a",\\b\n<script>alert(1)</script>\x1b[2J\x9b[red]\udcff'
+
+_FUNCTIONS = (
+    "Allreduce Wait Send Irecv Sendrecv Bcast Barrier Waitall Isend Reduce Allgather Scan Test "
+    "File_write_all Gather Alltoall Cart_create Comm_dup Comm_free Recv"
+)
+_START = 1_800_000_000.0
+
+
+def rank(number=0, **fields):
+    """A rank that spent 2.5 of 10 seconds in MPI, unless `fields` say otherwise."""
+    defaults = {
+        "host": "n01",
+        "pid": 1000 + (number or 0),
+        "backend": "bpf",
+        "state": "running",
+        "observed_seconds": 10.0,
+        "mpi_seconds": 2.5,
+        "unobserved_seconds": 0.0,
+    }
+    return Rank(rank=number, **defaults | fields)
+
+
+def job(*ranks, launch="4812.0", **fields):
+    defaults = {"job_id": launch.partition(".")[0], "size": len(ranks)}
+    return Job(launch=launch, ranks=ranks, **defaults | fields)
+
+
+def profile(*ranks, **job_fields):
+    return Profile((job(*ranks, **job_fields),))
+
+
+def awkward_profile():
+    """Has AWKWARD_TEXT wherever a traced process chooses the text."""
+    text = AWKWARD_TEXT
+    where = Location(text, 16, text, text, 3)
+    stats = FunctionStats(3, 1.0, histogram=((20, 3),), sites=(CallSite(where, 3, 1.0),))
+    fields = {
+        **dict.fromkeys(("host", "user", "command", "mpi"), text),
+        "functions": {text: stats},
+        "current_call": Call(text, where, 2.0),
+        "hot_functions": (HotFunction(where, 1.0),),
+        "notes": (text,),
+    }
+    return profile(rank(None, **fields), rank(1, state="died", **fields), job_id=text, launch=text)
+
+
+def realistic_profile(size, **options):
+    return profile(*(realistic_rank(number, **options) for number in range(size)), size=size)
+
+
+def realistic_rank(number, functions=20, checkpoints=60, seconds=60.0):
+    """As a stencil code's: two call sites and five buckets a function, and one slow rank in 97."""
+    chance = random.Random(number)
+    share = 0.05 if number % 97 == 1 else chance.uniform(0.35, 0.5)
+    names = [*_FUNCTIONS.split(), *(f"Extra_{index}" for index in range(functions))][:functions]
+    weights = [0.6**index for index in range(functions)]
+    stats = {
+        f"MPI_{name}": _function(index, seconds * share * weights[index] / sum(weights), chance)
+        for index, name in enumerate(names)
+    }
+    steps = [(step + 1) / checkpoints for step in range(checkpoints)]
+    history = [
+        Checkpoint(
+            _START + seconds * step,
+            seconds * step,
+            seconds * share * (step + 0.03 * math.sin(4 * math.pi * step)),
+        )
+        for step in steps
+    ]
+    hot = [
+        HotFunction(Location("solver", 4096 * k, f"Grid::stage_{k}"), seconds * (1 - share) / 2**k)
+        for k in range(1, 11)
+    ]
+    return rank(
+        number,
+        host=f"n{number // 128:04}",
+        observed_seconds=seconds,
+        mpi_seconds=seconds * share,
+        functions=stats,
+        user="u1000",
+        command="solver",
+        mpi="Open MPI 4.1.4",
+        started_at=_START,
+        ended_at=_START + seconds,
+        current_call=Call("MPI_Allreduce", _location(0), 0.002),
+        last_call=Call("MPI_Wait", _location(2)),
+        last_progress_at=_START + seconds,
+        overhead_seconds=seconds * 0.004,
+        hot_functions=tuple(hot),
+        history=tuple(history),
+    )
+
+
+def _location(index):
+    return Location(
+        "solver", 0x1200 + 64 * index, f"Grid::step_{index}", "src/grid.cpp", 40 + index
+    )
+
+
+def _function(index, seconds, chance):
+    calls = 10 * chance.randrange(100, 2000)
+    mean = seconds / calls
+    middle = max(int(math.log2(mean * 1e9)), 2)
+    histogram = tuple((middle + at, calls * n // 10) for at, n in enumerate((1, 2, 4, 2, 1), -2))
+    extremes = {"min_seconds": round(mean / 4, 9), "max_seconds": round(mean * 4, 9)}
+    sites = tuple(
+        CallSite(_location(2 * index + at), calls // 2, round(seconds * part, 9), **extremes)
+        for at, part in enumerate((0.75, 0.25))
+    )
+    seconds = round(seconds, 9)
+    return FunctionStats(
+        calls, seconds, timed_seconds=seconds, histogram=histogram, sites=sites, **extremes
+    )
