@@ -6,12 +6,13 @@
  *
  * Every function here is thread-safe. Callbacks run one at a time, under the dynamic loader's
  * lock, so they may call dlsym and dladdr. The library that holds this code must be a shared one,
- * and must export `mpitrace_loader_lock`. */
+ * and must export `mpitrace_loader_lock` and `__gmon_start__`. */
 #ifndef MPITRACE_INTERPOSE_H
 #define MPITRACE_INTERPOSE_H
 
 #include <link.h>
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 struct interpose_object {
@@ -45,9 +46,9 @@ struct interpose_layer {
     bool reclaims;
 
     struct {
-        struct interpose_layer *next;
+        struct interpose_layer *next_changed, *next_watcher;
         unsigned long serial, objects_seen;
-        bool removed;
+        bool changed, removed;
     } internal;
 };
 
