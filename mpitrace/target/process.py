@@ -1,21 +1,34 @@
 """The processes that are ranks."""
 
+import pwd
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import cache
 
+from mpitrace.target.identity import Identity
+from mpitrace.target.image import Image
+from mpitrace.target.procfs import ProcessKey
 
-class ProcessKey(NamedTuple):
-    """Names one process even after its PID is reused."""
-
-    pid: int
-    start_ticks: int
+__all__ = ["Identity", "ProcessKey", "RankProcess", "user_name"]
 
 
 @dataclass(frozen=True, slots=True)
-class Identity:
-    """Where a rank stands in its job."""
+class RankProcess:
+    """A process that has an MPI library loaded."""
 
-    job_id: str
-    launch: str
-    rank: int | None
-    size: int | None
+    key: ProcessKey
+    identity: Identity
+    uid: int
+    command: str
+    image: Image
+
+    @property
+    def pid(self) -> int:
+        return self.key.pid
+
+
+@cache
+def user_name(uid: int) -> str:
+    try:
+        return pwd.getpwuid(uid).pw_name
+    except KeyError:
+        return str(uid)

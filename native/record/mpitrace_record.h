@@ -11,9 +11,7 @@
 #ifndef MPITRACE_RECORD_H
 #define MPITRACE_RECORD_H
 
-#ifndef __BPF__
 #include <stdint.h>
-#endif
 
 #define MPITRACE_RECORD_VERSION 1
 
@@ -51,7 +49,7 @@ struct mpitrace_frame {
 struct mpitrace_thread {
     uint32_t tid;
     uint32_t depth;  /* frames in use, outermost first */
-    uint64_t mpi_ns; /* in outermost calls that have returned */
+    uint64_t mpi_ns; /* in outermost calls that have returned, other than Init and Finalize */
     struct mpitrace_frame frames[MPITRACE_MAX_DEPTH];
 };
 

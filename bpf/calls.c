@@ -1,0 +1,273 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/*
+ * Counts and times MPI calls without looking at their arguments.
+ *
+ * Every call is added to its site. Python drops the sites that lie in the library's own code, since
+ * only it can keep up with components that are loaded late.
+ * No loops, global data or atomics that return a value: Linux 4.18 has none of them.
+ */
+#include "mpitrace_maps.h"
+
+#include "helpers.h"
+#include "registers.h"
+
+BPF_HASH(ranks, u32, struct mpitrace_rank_totals, MAX_RANKS);
+BPF_HASH(threads, u64, struct mpitrace_thread_state, MAX_THREADS);
+BPF_HASH(sites, struct mpitrace_site_key, struct mpitrace_site, MAX_SITES);
+BPF_HASH(peeks, struct mpitrace_peek_key, u64, MAX_PEEKS);
+
+/* Zeros to start a record from, which would not fit on the stack. */
+BPF_ARRAY(blank_site, struct mpitrace_site, 1);
+BPF_ARRAY(blank_thread, struct mpitrace_thread_state, 1);
+
+#define ADD(counter, amount) __sync_fetch_and_add(&(counter), amount)
+
+static __always_inline struct mpitrace_thread_state *this_thread(u32 slot)
+{
+    u64 id = bpf_get_current_pid_tgid();
+    struct mpitrace_thread_state *thread = threads.lookup(&id);
+    if (thread && thread->slot == slot && !thread->ended)
+        return thread;
+
+    u32 zero = 0;
+    struct mpitrace_thread_state *blank = blank_thread.lookup(&zero);
+    if (!blank)
+        return NULL;
+    threads.update(&id, blank);
+    thread = threads.lookup(&id);
+    if (thread) {
+        thread->slot = slot;
+        thread->record.tid = id;
+    }
+    return thread;
+}
+
+static __always_inline struct mpitrace_site *find_site(struct mpitrace_site_key *key,
+                                                       struct mpitrace_rank_totals *rank, u32 depth)
+{
+    struct mpitrace_site *site = sites.lookup(key);
+    if (site)
+        return site;
+    if (rank->sites >= MPITRACE_SITES_PER_RANK) {
+        key->return_address = 0;
+        site = sites.lookup(key);
+        if (site)
+            return site;
+    }
+
+    u32 zero = 0;
+    struct mpitrace_site *blank = blank_site.lookup(&zero);
+    if (!blank)
+        return NULL;
+    sites.insert(key, blank);
+    site = sites.lookup(key);
+    if (site) {
+        site->flags = depth ? MPITRACE_SITE_NESTED : 0;
+        ADD(rank->sites, 1);
+    }
+    return site;
+}
+
+/* Forgets the calls that longjmp has left, and those whose return probe was taken away. */
+static __always_inline u32 live_depth(struct mpitrace_thread *thread, u64 stack_pointer)
+{
+    u32 depth = thread->depth;
+#pragma unroll
+    for (u32 level = MPITRACE_MAX_DEPTH; level > 0; level--) {
+        if (depth == level) {
+            u64 outer = thread->frames[level - 1].stack_pointer;
+            if (outer < stack_pointer || !may_still_return(outer))
+                depth = level - 1;
+        }
+    }
+    return depth;
+}
+
+/* The kernel runs the newest link first, so a hit on an older one repeats what was just counted. */
+static __always_inline bool repeats(struct mpitrace_probe *last, struct mpitrace_probe *probe)
+{
+    return last->function == probe->function && last->variant == probe->variant &&
+           (s16)(probe->generation - last->generation) < 0;
+}
+
+/* Whether the last call, given the same stack, has jumped here: a shim, or a deprecated name. */
+static __always_inline bool continues(struct mpitrace_probe *last, struct mpitrace_probe *probe)
+{
+    if (last->function == probe->function)
+        return last->variant != probe->variant;
+    return last->flags & MPITRACE_PROBE_FORWARDS;
+}
+
+static __always_inline void count_peek(struct mpitrace_probe *probe)
+{
+    struct mpitrace_peek_key key = {.slot = probe->slot, .function = probe->function};
+    u64 *calls = peeks.lookup(&key);
+    if (calls)
+        ADD(*calls, 1);
+}
+
+static __always_inline int enter(struct pt_regs *registers, struct mpitrace_probe *probe)
+{
+    u32 slot = probe->slot;
+    struct mpitrace_rank_totals *rank = ranks.lookup(&slot);
+    if (!rank)
+        return 0;
+    ADD(rank->entries, 1);
+    if (probe->flags & MPITRACE_PROBE_SINGLE_STEPPED)
+        ADD(rank->single_steps, 1);
+    if (probe->flags & MPITRACE_PROBE_TIMED)
+        ADD(rank->returns, 1);
+    if (probe->flags & MPITRACE_PROBE_PEEK) {
+        count_peek(probe);
+        return 0;
+    }
+
+    struct mpitrace_thread_state *thread = this_thread(slot);
+    if (!thread) {
+        ADD(rank->dropped, 1);
+        return 0;
+    }
+    if (repeats(&thread->last_hit, probe))
+        return 0;
+
+    u64 stack_pointer = registers->sp;
+    u64 return_address = return_address_at_entry(stack_pointer, registers);
+    u32 depth = live_depth(&thread->record, stack_pointer);
+    bool same_stack = stack_pointer == thread->last_stack_pointer;
+    bool is_tail_call = same_stack && return_address == thread->last_return_address &&
+                        continues(&thread->last_hit, probe);
+#pragma unroll
+    for (u32 level = 0; level < MPITRACE_MAX_DEPTH; level++) {
+        struct mpitrace_frame *outer = &thread->record.frames[level];
+        if (depth == level + 1 && outer->stack_pointer == stack_pointer) {
+            /* The same place on the stack: a jump from that call, or a new call in its stead. */
+            if (is_trampoline(return_address) && return_address != outer->return_address)
+                is_tail_call = true;
+            else
+                depth = level;
+        }
+    }
+    thread->record.depth = depth;
+    thread->last_hit = *probe;
+    thread->last_stack_pointer = is_tail_call ? 0 : stack_pointer;
+    thread->last_return_address = return_address;
+    if (is_tail_call)
+        return 0;
+
+    struct mpitrace_site_key key = {return_address, slot, probe->function};
+    struct mpitrace_site *site = find_site(&key, rank, depth);
+    if (!site) {
+        ADD(rank->dropped, 1);
+        return 0;
+    }
+    u64 now = bpf_ktime_get_ns();
+    if (!rank->first_hit_at)
+        rank->first_hit_at = now;
+    site->last_seen = now;
+    ADD(site->calls, 1);
+
+    if (!(probe->flags & MPITRACE_PROBE_TIMED))
+        return 0;
+#pragma unroll
+    for (u32 level = 0; level < MPITRACE_MAX_DEPTH; level++) {
+        if (depth == level) {
+            struct mpitrace_frame *frame = &thread->record.frames[level];
+            frame->stack_pointer = stack_pointer;
+            frame->return_address = key.return_address;
+            frame->entered_at = now;
+            frame->function = probe->function;
+            frame->flags = probe->flags;
+            COMPILER_BARRIER();
+            thread->record.depth = level + 1;
+        }
+    }
+    return 0;
+}
+
+int on_entry(struct pt_regs *ctx)
+{
+    union {
+        u64 cookie;
+        struct mpitrace_probe probe;
+    } hit = {.cookie = attach_cookie(ctx)};
+    return enter(ctx, &hit.probe);
+}
+
+static __always_inline u64 bucket_of(u64 nanoseconds)
+{
+    u64 bucket = 0;
+#pragma unroll
+    for (u32 shift = 32; shift > 0; shift /= 2) {
+        if (nanoseconds >> shift) {
+            nanoseconds >>= shift;
+            bucket += shift;
+        }
+    }
+    return bucket < MPITRACE_BUCKETS ? bucket : MPITRACE_BUCKETS - 1;
+}
+
+/* Goes by the thread's own frames, so a return that fires twice or for a stranger does nothing. */
+int on_return(struct pt_regs *ctx)
+{
+    u64 now = bpf_ktime_get_ns();
+    u64 id = bpf_get_current_pid_tgid();
+    struct mpitrace_thread_state *thread = threads.lookup(&id);
+    if (!thread)
+        return 0;
+
+    u64 stack_pointer = ctx->sp - RETURN_POPS;
+    struct mpitrace_site_key key = {.slot = thread->slot};
+    u64 entered_at = 0;
+    bool is_mpi_time = false;
+    u32 depth = thread->record.depth;
+#pragma unroll
+    for (u32 level = MPITRACE_MAX_DEPTH; level > 0; level--) {
+        struct mpitrace_frame *frame = &thread->record.frames[level - 1];
+        if (depth == level && frame->stack_pointer <= stack_pointer) {
+            depth = level - 1;
+            if (frame->stack_pointer == stack_pointer) {
+                key.return_address = frame->return_address;
+                key.function = frame->function;
+                entered_at = frame->entered_at;
+                is_mpi_time = depth == 0 && !(frame->flags & MPITRACE_PROBE_LIFECYCLE);
+            }
+        }
+    }
+    thread->record.depth = depth;
+    if (!entered_at)
+        return 0;
+
+    u64 duration = now - entered_at;
+    thread->last_stack_pointer = 0;
+    if (is_mpi_time)
+        thread->record.mpi_ns += duration;
+    struct mpitrace_site *site = sites.lookup(&key);
+    if (!site)
+        return 0;
+    site->last_seen = now;
+    if (!site->min_ns || duration < site->min_ns)
+        site->min_ns = duration;
+    if (duration > site->max_ns)
+        site->max_ns = duration;
+    ADD(site->total_ns, duration);
+    ADD(site->histogram[bucket_of(duration)], 1);
+    return 0;
+}
+
+/* Keeps the map of threads small when a program starts thousands of them. */
+int on_thread_exit(void *ctx)
+{
+    u64 id = bpf_get_current_pid_tgid();
+    struct mpitrace_thread_state *thread = threads.lookup(&id);
+    if (!thread)
+        return 0;
+    u32 slot = thread->slot;
+    struct mpitrace_rank_totals *rank = ranks.lookup(&slot);
+    if (rank && thread->record.mpi_ns > rank->ended_threads_ns)
+        rank->ended_threads_ns = thread->record.mpi_ns;
+    if (rank && thread->record.depth)
+        thread->ended = 1;
+    else
+        threads.delete(&id);
+    return 0;
+}

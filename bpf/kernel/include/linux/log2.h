@@ -1,0 +1,1 @@
+/* BCC includes this file; our programs need nothing from it. */

@@ -1,0 +1,1 @@
+/* linux/kconfig.h, which BCC includes first, has the fixed-width types. */

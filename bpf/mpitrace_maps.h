@@ -1,0 +1,56 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* What the BPF programs share with Python. The rules of mpitrace_record.h apply. */
+#ifndef MPITRACE_MAPS_H
+#define MPITRACE_MAPS_H
+
+#include "mpitrace_record.h"
+
+#define MPITRACE_PROBE_TIMED 1          /* a return probe is there too */
+#define MPITRACE_PROBE_LIFECYCLE 2      /* Init or Finalize, which are not MPI time */
+#define MPITRACE_PROBE_FORWARDS 4       /* may jump to a function of another name */
+#define MPITRACE_PROBE_SINGLE_STEPPED 8 /* costs about ten times as much */
+#define MPITRACE_PROBE_PEEK 16          /* only tells how hot an unprobed function is */
+
+/* Past this, a rank's calls from new places are added up without their place. */
+#define MPITRACE_SITES_PER_RANK 1024
+
+/* Which probe fired. It fits the 64-bit cookie of a link. */
+struct mpitrace_probe {
+    uint16_t slot; /* the rank */
+    uint16_t function;
+    uint16_t generation; /* of the link: while one replaces another, both fire */
+    uint8_t variant;     /* tells apart the addresses that share one name */
+    uint8_t flags;
+};
+
+struct mpitrace_site_key {
+    uint64_t return_address;
+    uint32_t slot;
+    uint32_t function;
+};
+
+struct mpitrace_peek_key {
+    uint32_t slot;
+    uint32_t function;
+};
+
+struct mpitrace_rank_totals {
+    uint64_t first_hit_at;
+    uint64_t entries; /* from here on: probe hits, from which their cost is worked out */
+    uint64_t single_steps;
+    uint64_t returns;
+    uint64_t sites;
+    uint64_t dropped;          /* calls that found a map full */
+    uint64_t ended_threads_ns; /* the MPI time of the busiest thread that has gone */
+};
+
+struct mpitrace_thread_state {
+    struct mpitrace_thread record;
+    struct mpitrace_probe last_hit;
+    uint64_t last_stack_pointer; /* 0 unless the last hit was counted */
+    uint64_t last_return_address;
+    uint32_t slot;
+    uint32_t ended; /* it went with a call in flight, which a dead rank's report shows */
+};
+
+#endif

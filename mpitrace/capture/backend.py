@@ -1,0 +1,55 @@
+"""What every way of capturing offers to a session."""
+
+import socket
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal, Protocol
+
+from mpitrace.profile import model
+from mpitrace.target.process import ProcessKey, RankProcess, user_name
+
+
+@dataclass(frozen=True, slots=True)
+class CaptureOptions:
+    functions: tuple[str, ...] = ()
+    # The share of a rank's time that tracing may take; None for no limit.
+    overhead: float | None = 0.02
+    returns: Literal["auto", "on", "off"] = "auto"
+    # Samples a second over the whole node.
+    max_sample_rate: int = 1000
+    # Sample stacks even while every call is timed, to learn the application's hottest functions.
+    hot_functions: bool = False
+
+
+class Backend(Protocol):
+    """Its constructor raises BackendUnavailableError if it cannot work on this node."""
+
+    def add(self, process: RankProcess) -> None:
+        """Raises BackendUnavailableError to pass the rank on, and OSError if it has gone."""
+
+    def tick(self) -> None:
+        """Is called 10 to 20 times a second, so it must be cheap."""
+
+    def read(self, ended: Mapping[ProcessKey, int]) -> Mapping[ProcessKey, model.Rank]:
+        """All its ranks. `ended` has those that exited, and the monotonic ns when last seen alive."""
+
+    def remove(self, key: ProcessKey) -> None: ...
+
+    def close(self) -> None: ...
+
+
+def blank_rank(process: RankProcess, backend: model.Backend) -> model.Rank:
+    """A rank of which nothing has been observed yet."""
+    return model.Rank(
+        rank=process.identity.rank,
+        host=socket.gethostname(),
+        pid=process.pid,
+        backend=backend,
+        state="running",
+        observed_seconds=0.0,
+        mpi_seconds=0.0,
+        unobserved_seconds=0.0,
+        user=user_name(process.uid),
+        command=process.command,
+        mpi=process.image.mpi,
+    )

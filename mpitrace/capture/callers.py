@@ -1,0 +1,93 @@
+"""Tells the program's calls from the library's own, by return address, and names their places."""
+
+import contextlib
+import os
+from typing import NamedTuple
+
+from mpitrace.capture.symbols import Symbolizer
+from mpitrace.profile.model import Location
+from mpitrace.target import procfs
+from mpitrace.target.image import FileKey, Image, LoadedFile
+
+_PAGE_BYTES = 4096
+
+
+class Caller(NamedTuple):
+    location: Location
+    # False where it cannot be ruled out that the library made the call.
+    is_certain: bool = True
+
+
+class _Origin(NamedTuple):
+    file: FileKey | None
+    offset: int
+    is_certain: bool
+
+
+class Callers:
+    """For one process. What it has learnt stays valid once the process has gone."""
+
+    def __init__(self, image: Image, symbolizer: Symbolizer) -> None:
+        self._image = image
+        self._symbolizer = symbolizer
+        self._origins: dict[int, _Origin | None] = {}
+        self._held: set[FileKey] = set()
+        self.hold_likely_files()
+
+    def hold_likely_files(self) -> None:
+        """Opens the files that calls will come from, since a rank may exit right after them."""
+        for file in self._image.files:
+            if file.is_program or (file.contents.calls_mpi and not file.catalogue):
+                self._hold(file)
+
+    def find(self, return_address: int, nested: bool) -> Caller | None:
+        """None for a call that the library made itself."""
+        if return_address not in self._origins:
+            self._origins[return_address] = self._trace(return_address, nested)
+        origin = self._origins[return_address]
+        if origin is None:
+            return None
+        if origin.file is None:
+            return Caller(Location(), origin.is_certain)
+        return Caller(self._symbolizer.locate(origin.file, origin.offset), origin.is_certain)
+
+    def close(self) -> None:
+        for key in self._held:
+            self._symbolizer.drop_module(key)
+        self._held.clear()
+
+    def _trace(self, return_address: int, nested: bool) -> _Origin | None:
+        if not return_address:
+            return _Origin(None, 0, is_certain=False)
+        in_call = return_address - 1
+        map_is_current = True
+        if self._image.file_at(in_call) is None:
+            try:
+                self._image.refresh()
+            except OSError:
+                map_is_current = False
+        file = self._image.file_at(in_call)
+        if file is None:
+            # A return probe's trampoline starts a page, and shows a jump from another MPI call.
+            if return_address % _PAGE_BYTES == 0 or (nested and not map_is_current):
+                return None
+            return _Origin(None, 0, is_certain=map_is_current)
+        if file.catalogue and not file.catalogue.own_code_is_certain:
+            if nested:
+                return None
+        elif file.is_library_code(in_call):
+            return None
+        self._hold(file)
+        is_certain = not file.catalogue or file.catalogue.own_code_is_certain
+        return _Origin(file.key, file.offset_of(in_call), is_certain)
+
+    def _hold(self, file: LoadedFile) -> None:
+        if file.key in self._held:
+            return
+        with contextlib.suppress(OSError):
+            fd = procfs.open_mapping(self._image.pid, file.mapping)
+            try:
+                self._symbolizer.add_module(file.key, file.mapping.name, fd)
+                self._held.add(file.key)
+            finally:
+                os.close(fd)

@@ -1,0 +1,245 @@
+"""Turns the records of one rank, from either the kernel or the native hooks, into its figures."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from mpitrace.capture.callers import Caller
+from mpitrace.capture.records import RECORD, Records
+from mpitrace.profile.classes import (
+    FINALIZE_FUNCTIONS,
+    INIT_FUNCTIONS,
+    LIFECYCLE_FUNCTIONS,
+    function_class,
+)
+from mpitrace.profile.model import Call, CallSite, FunctionStats, Location, Rank, RankState
+from mpitrace.target.names import is_local, is_selected
+
+_NESTED = RECORD.constants["MPITRACE_SITE_NESTED"]
+_SITE_FIELDS = [
+    "return_address",
+    "function",
+    "flags",
+    "calls",
+    "last_seen",
+    "total_ns",
+    "min_ns",
+    "max_ns",
+]
+
+
+@dataclass(frozen=True, slots=True)
+class Reading:
+    """A copy of a rank's records. Timestamps, in the records too, are nanoseconds on one clock.
+
+    Take `now` first, then the sites, then the threads: a call that returns meanwhile is then
+    missed until the next reading, and never counted twice.
+    """
+
+    sites: Records
+    threads: Records
+    started_at: int
+    now: int
+    has_ended: bool = False
+    ended_threads_ns: int = 0
+    dropped: int = 0
+
+
+@dataclass(slots=True)
+class _Place:
+    """One function's calls from one return address, over all threads."""
+
+    name: str
+    caller: Caller
+    rows: list[int] = field(default_factory=list)
+    calls: int = 0
+    returned: int = 0
+    in_flight: int = 0
+    last_seen: int = 0
+    total_ns: int = 0
+    in_flight_ns: int = 0
+    min_ns: int | None = None
+    max_ns: int = 0
+
+    @property
+    def seconds(self) -> float:
+        return (self.total_ns + self.in_flight_ns) / 1e9
+
+
+def is_progress(name: str) -> bool:
+    return function_class(name) != "poll" and not is_local(name)
+
+
+class Ledger:
+    """`names` may grow. `unix_offset` is the Unix time, in seconds, at which the clock was 0."""
+
+    def __init__(
+        self,
+        blank: Rank,
+        names: Sequence[str],
+        find_caller: Callable[[int, bool], Caller | None],
+        patterns: Sequence[str] = (),
+        unix_offset: float | None = None,
+    ) -> None:
+        self._previous = blank
+        self._names = names
+        self._find_caller = find_caller
+        self._patterns = patterns
+        self._unix_offset = time.time() - time.monotonic() if unix_offset is None else unix_offset
+        self._unreturned: dict[str, tuple[int, int]] = {}
+
+    def update(self, reading: Reading) -> Rank:
+        places = self._places(reading.sites)
+        now = max([reading.now, *(place.last_seen for place in places.values())])
+        busiest_ns, current_call = self._add_calls_in_flight(places, reading, now)
+        by_name: dict[str, list[_Place]] = {}
+        for place in places.values():
+            by_name.setdefault(place.name, []).append(place)
+        functions = {
+            name: self._function(name, group, reading)
+            for name, group in sorted(by_name.items())
+            if not self._patterns or is_selected(name, self._patterns)
+        }
+
+        start, end, state = _lifetime(list(places.values()), reading, now)
+        lifecycle = sum(p.seconds for p in places.values() if p.name in LIFECYCLE_FUNCTIONS)
+        work = [stats for name, stats in functions.items() if name not in LIFECYCLE_FUNCTIONS]
+        # The sum overstates with several threads, and the thread's own total with an unprobed call.
+        mpi = min(busiest_ns / 1e9, sum(stats.seconds or 0.0 for stats in work))
+        mpi = max(mpi, self._previous.mpi_seconds or 0.0)
+        last = max(places.values(), key=lambda place: place.last_seen, default=None)
+        progress = [group for name, group in by_name.items() if is_progress(name)]
+        progress_at = max((place.last_seen for group in progress for place in group), default=None)
+        self._previous = replace(
+            self._previous,
+            state=state,
+            observed_seconds=max((end - start) / 1e9 - lifecycle, mpi),
+            mpi_seconds=mpi,
+            mpi_seconds_exact=all(stats.seconds_exact for stats in work) and not reading.dropped,
+            functions=functions,
+            started_at=self.unix_time(start),
+            ended_at=self.unix_time(end),
+            current_call=current_call,
+            last_call=Call(last.name, last.caller.location) if last else None,
+            last_progress_at=None if progress_at is None else self.unix_time(progress_at),
+            dropped_records=reading.dropped,
+        )
+        return self._previous
+
+    def unix_time(self, timestamp: int) -> float:
+        return self._unix_offset + timestamp / 1e9
+
+    def _places(self, sites: Records) -> dict[tuple[int, int], _Place]:
+        places: dict[tuple[int, int], _Place] = {}
+        returns = sites["histogram"].sum(axis=1).tolist()
+        for row, fields in enumerate(sites[_SITE_FIELDS].tolist()):
+            address, function, flags, calls, last_seen, total_ns, min_ns, max_ns = fields
+            if not calls or function >= len(self._names):
+                continue
+            place = places.get((function, address))
+            if place is None:
+                caller = self._find_caller(address, bool(flags & _NESTED))
+                if caller is None:
+                    continue
+                place = places[function, address] = _Place(self._names[function], caller)
+            place.rows.append(row)
+            place.calls += calls
+            place.last_seen = max(place.last_seen, last_seen)
+            if returns[row]:
+                place.returned += returns[row]
+                place.total_ns += total_ns
+                place.min_ns = min_ns if place.min_ns is None else min(place.min_ns, min_ns)
+                place.max_ns = max(place.max_ns, max_ns)
+        return places
+
+    def _add_calls_in_flight(
+        self, places: dict[tuple[int, int], _Place], reading: Reading, now: int
+    ) -> tuple[int, Call | None]:
+        """Returns the busiest thread's MPI time, and the call that has been in flight longest."""
+        busiest_ns, oldest = reading.ended_threads_ns, None
+        for thread in reading.threads:
+            thread_ns = int(thread["mpi_ns"])
+            is_outermost = True
+            for _, address, entered_at, function, _ in thread["frames"][: thread["depth"]].tolist():
+                place = places.get((function, address))
+                if place is None:
+                    continue
+                age = max(now - entered_at, 0)
+                place.in_flight += 1
+                place.in_flight_ns += age
+                if is_outermost:
+                    thread_ns += 0 if place.name in LIFECYCLE_FUNCTIONS else age
+                    if oldest is None or age / 1e9 > (oldest.seconds or 0.0):
+                        oldest = Call(place.name, place.caller.location, age / 1e9)
+                is_outermost = False
+            busiest_ns = max(busiest_ns, thread_ns)
+        return busiest_ns, oldest
+
+    def _function(self, name: str, places: list[_Place], reading: Reading) -> FunctionStats:
+        calls = sum(place.calls for place in places)
+        returned = [place for place in places if place.min_ns is not None]
+        rows = [row for place in returned for row in place.rows]
+        histogram = reading.sites["histogram"][rows].sum(axis=0)
+        buckets = np.flatnonzero(histogram)
+        before = self._previous.functions.get(name)
+        seconds = sum(place.seconds for place in places)
+        is_complete = not reading.dropped and all(place.caller.is_certain for place in places)
+        return FunctionStats(
+            calls=calls,
+            seconds=max(seconds, before.seconds or 0.0) if before else seconds,
+            calls_exact=is_complete,
+            seconds_exact=not self._has_lost_returns(name, places, reading) and is_complete,
+            min_seconds=min(p.min_ns or 0 for p in returned) / 1e9 if returned else None,
+            max_seconds=max(p.max_ns for p in returned) / 1e9 if returned else None,
+            timed_seconds=sum(place.total_ns for place in places) / 1e9,
+            histogram=tuple(zip(buckets.tolist(), histogram[buckets].tolist(), strict=True)),
+            sites=_call_sites(places),
+        )
+
+    def _has_lost_returns(self, name: str, places: list[_Place], reading: Reading) -> bool:
+        calls = sum(place.calls for place in places)
+        missing = calls - sum(place.returned + place.in_flight for place in places)
+        was_missing = self._unreturned.get(name) == (calls, missing)
+        self._unreturned[name] = (calls, missing)
+        # Each thread may be caught between two records, but not at the same count twice.
+        return missing > 0 and (reading.has_ended or was_missing or missing > len(reading.threads))
+
+
+def _call_sites(places: list[_Place]) -> tuple[CallSite, ...]:
+    sites: dict[Location, CallSite] = {}
+    for place in places:
+        site = CallSite(
+            place.caller.location,
+            place.calls,
+            place.seconds,
+            None if place.min_ns is None else place.min_ns / 1e9,
+            None if place.min_ns is None else place.max_ns / 1e9,
+        )
+        # Places in code that no file holds have no location to tell them apart.
+        if other := sites.get(site.location):
+            seconds = place.seconds + (other.seconds or 0.0)
+            site = CallSite(site.location, place.calls + (other.calls or 0), seconds)
+        sites[site.location] = site
+    return tuple(sorted(sites.values(), key=lambda site: (-(site.seconds or 0), -(site.calls or 0))))
+
+
+def _lifetime(places: list[_Place], reading: Reading, now: int) -> tuple[int, int, RankState]:
+    """From the entry of Init, or the attach, to the return of Finalize, or now."""
+    inits = [place for place in places if place.name in INIT_FUNCTIONS]
+    finals = [place for place in places if place.name in FINALIZE_FUNCTIONS]
+    init_calls = sum(place.calls for place in inits)
+    start = inits[0].last_seen - inits[0].total_ns if init_calls == 1 else reading.started_at
+    start = min(start, now)
+
+    finalized_at = max((place.last_seen for place in finals), default=0)
+    # Callbacks make calls during Finalize; after one session's end, another may go on.
+    others_at = max((place.last_seen for place in places if place not in finals), default=0)
+    is_over = any(place.name == "MPI_Finalize" for place in finals) or finalized_at > others_at
+    is_over = is_over and sum(place.calls for place in finals) >= init_calls
+    if is_over and not any(place.in_flight for place in finals):
+        if reading.has_ended or all(place.returned == place.calls for place in finals):
+            return start, finalized_at, "finalized"
+        return start, finalized_at, "running"
+    return start, now, "died" if reading.has_ended else "running"

@@ -1,0 +1,129 @@
+"""The functions of an MPI library, read from its symbols."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from mpitrace.target.elf import ElfError, ElfFile, Symbol, SymbolTable
+from mpitrace.target.names import call_name
+
+MAX_FUNCTIONS = 4096
+
+_INIT_SYMBOLS = ("MPI_Init", "MPI_Init_thread", "MPI_Session_init")
+_ENDBR64 = b"\xf3\x0f\x1e\xfa"
+# The x86 instructions that the kernel emulates: push, nop, call and the jumps.
+_EMULATED = re.compile(rb"\x41?[\x50-\x57]|[\x90\xe8\xe9\xeb\x70-\x7f]|\x0f[\x80-\x8f]")
+_BINDING = re.compile(r"p?mpix?_\w+_|ompi_\w+_f")
+_INTERNAL_PREFIXES = ("PMPI_", "MPIR_", "MPID", "MPII_", "MPIO", "ADIO", "ompi_", "mca_", "opal_")
+_PRODUCTS = {
+    "Intel MPI": b"Intel(R) MPI Library",
+    "Open MPI": b"Open MPI v",
+    "MVAPICH": b"MVAPICH",
+    "MPICH": b"MPICH Version",
+}
+_VERSION = re.compile(rb"\0([1-9]\d{0,3}(?:\.\d{1,3}){1,2}(?:(?:a|b|rc)\d)?)(?=\0)")
+
+
+@dataclass(frozen=True, slots=True)
+class Function:
+    """One address. `offset` is where in the file a probe belongs."""
+
+    name: str
+    offset: int
+    single_stepped: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Catalogue:
+    """The ranges are of file offsets."""
+
+    product: str | None
+    functions: tuple[Function, ...]
+    own_code: range
+    bindings: tuple[range, ...]
+    # False where the library is linked into the program and their code may be mixed.
+    own_code_is_certain: bool
+
+    def owns(self, offset: int) -> bool:
+        """Whether code is the library's own. Language bindings act for the program."""
+        return offset in self.own_code and not any(offset in span for span in self.bindings)
+
+
+def read_catalogue(elf: ElfFile, table: SymbolTable, is_program: bool) -> Catalogue | None:
+    """None unless the file is an MPI library, or a program with one linked in."""
+    initialisers = {
+        symbol.name for symbol in _functions(table, "MPI_Init", "PMPI_Init", "MPI_Ses", "PMPI_Ses")
+    }
+    # A program that defines only MPI_Init wraps the library, and is not one.
+    prefixes = ("P",) if is_program else ("P", "")
+    if not any(prefix + name in initialisers for prefix in prefixes for name in _INIT_SYMBOLS):
+        return None
+
+    calls = _functions(table, *(p + name for p in prefixes for name in ("MPI_", "MPIX_")))
+    own_code = _linked_in_code(elf, table) if is_program else range(1 << 62)
+    mains = [symbol for symbol in _functions(table, "main") if symbol.name == "main"]
+    return Catalogue(
+        product=_product(elf, table),
+        functions=_one_per_address(elf, calls),
+        own_code=own_code,
+        bindings=tuple(
+            {
+                _span(elf, symbol)
+                for symbol in _functions(table, "mpi_", "pmpi_", "mpix_", "ompi_")
+                if _BINDING.fullmatch(symbol.name)
+            }
+        ),
+        own_code_is_certain=not is_program
+        or not any(_span(elf, main).start in own_code for main in mains),
+    )
+
+
+def _functions(table: SymbolTable, *prefixes: str) -> list[Symbol]:
+    symbols = table.starting_with(*prefixes)
+    return [found for found in symbols if found.defined and found.is_function and found.is_global]
+
+
+def _span(elf: ElfFile, symbol: Symbol) -> range:
+    offset = elf.file_offset(symbol.address)
+    return range(0) if offset is None else range(offset, offset + max(symbol.size, 1))
+
+
+def _linked_in_code(elf: ElfFile, table: SymbolTable) -> range:
+    """The linker places an archive's members together, after the program's own objects."""
+    spans = [span for s in _functions(table, *_INTERNAL_PREFIXES) if (span := _span(elf, s))]
+    return range(
+        min((span.start for span in spans), default=0),
+        max((span.stop for span in spans), default=0),
+    )
+
+
+def _one_per_address(elf: ElfFile, symbols: Sequence[Symbol]) -> tuple[Function, ...]:
+    names: dict[int, set[str]] = {}
+    for symbol in symbols:
+        name, offset = call_name(symbol.name), elf.file_offset(symbol.address, is_code=True)
+        if name and offset is not None:
+            names.setdefault(offset, set()).add(name)
+    if len(names) > MAX_FUNCTIONS:
+        raise ElfError(f"it has {len(names)} MPI functions, and the limit is {MAX_FUNCTIONS}")
+
+    functions = []
+    for offset, aliases in sorted(names.items()):
+        code = elf.read(offset, 8)
+        # A probe on endbr64 is single-stepped, which costs ten times as much.
+        skipped = len(_ENDBR64) if code.startswith(_ENDBR64) else 0
+        name = min(aliases, key=lambda alias: (len(alias), alias))
+        functions.append(Function(name, offset + skipped, not _EMULATED.match(code, skipped)))
+    return tuple(functions)
+
+
+def _product(elf: ElfFile, table: SymbolTable) -> str | None:
+    constants = elf.constants()
+    product = next((name for name, mark in _PRODUCTS.items() if mark in constants), None)
+    if product is None:
+        return None
+    symbols = table.starting_with("ompi_version_string", "MPII_Version_string")
+    offsets = [elf.file_offset(symbol.address) for symbol in symbols if symbol.defined]
+    # With no symbol to go by, a version is given only if it is the one that the file holds.
+    text = b"\0" + elf.read(offsets[0], 24) if offsets and offsets[0] else constants
+    versions = set(_VERSION.findall(text))
+    return f"{product} {versions.pop().decode()}" if len(versions) == 1 else product

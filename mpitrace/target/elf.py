@@ -1,0 +1,158 @@
+"""The symbols of an ELF file that anyone may have written.
+
+A rank maps some 150 files and all are searched, so tables are read whole, as arrays.
+"""
+
+import os
+import re
+from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+_MAGIC = b"\x7fELF\x02\x01"  # 64 bits, little-endian
+_MAX_TABLE_BYTES = 64 << 20
+_MAX_NAME_BYTES = 256
+_MAX_MATCHES = 100_000
+
+_HEADER = np.dtype(
+    {
+        "names": ["segments_at", "sections_at", "segments", "sections"],
+        "formats": ["<u8", "<u8", "<u2", "<u2"],
+        "offsets": [32, 40, 56, 60],
+        "itemsize": 64,
+    }
+)
+_SECTION = np.dtype(
+    {
+        "names": ["type", "flags", "offset", "size", "link"],
+        "formats": ["<u4", "<u8", "<u8", "<u8", "<u4"],
+        "offsets": [4, 8, 24, 32, 40],
+        "itemsize": 64,
+    }
+)
+_SEGMENT = np.dtype(
+    {
+        "names": ["type", "flags", "offset", "address", "size"],
+        "formats": ["<u4", "<u4", "<u8", "<u8", "<u8"],
+        "offsets": [0, 4, 8, 16, 32],
+        "itemsize": 56,
+    }
+)
+_SYMBOL = np.dtype(
+    {
+        "names": ["name", "info", "section", "address", "size"],
+        "formats": ["<u4", "u1", "<u2", "<u8", "<u8"],
+        "offsets": [0, 4, 6, 8, 16],
+        "itemsize": 24,
+    }
+)
+_PROGBITS, _SYMTAB, _DYNSYM = 1, 2, 11
+_ALLOCATED = 2
+_LOAD, _EXECUTABLE = 1, 1
+_FUNCTION = 2
+
+
+class ElfError(ValueError):
+    """The file is not ELF, is damaged, or is past our limits."""
+
+
+class Symbol(NamedTuple):
+    name: str
+    defined: bool
+    is_function: bool
+    is_global: bool
+    address: int
+    size: int
+
+
+class SymbolTable:
+    def __init__(self, entries: NDArray[np.void], names: bytes) -> None:
+        self._entries = entries[entries["name"] < len(names)]
+        self._names = names
+
+    def starting_with(self, *prefixes: str) -> Iterator[Symbol]:
+        names = np.frombuffer(self._names, np.uint8)
+        wanted = np.zeros(len(self._entries), bool)
+        for prefix in (prefix.encode() for prefix in prefixes if prefix.encode() in self._names):
+            rows = np.arange(len(self._entries))
+            for position, letter in enumerate(prefix):
+                found = names.take(self._entries["name"][rows] + position, mode="clip")
+                rows = rows[found == letter]
+            wanted[rows] = True
+        if wanted.sum() > _MAX_MATCHES:
+            raise ElfError(f"more than {_MAX_MATCHES} symbols look like MPI's")
+        for start, info, section, address, size in self._entries[wanted].tolist():
+            # A full symbol table spells out the version: MPI_Send@@V2.
+            name = re.split(rb"[\0@]", self._names[start : start + _MAX_NAME_BYTES], maxsplit=1)[0]
+            yield Symbol(
+                name.decode(errors="replace"),
+                defined=section != 0,
+                is_function=info & 0xF == _FUNCTION,
+                is_global=info >> 4 != 0,
+                address=address,
+                size=size,
+            )
+
+
+class ElfFile:
+    """Reads with pread, since a mapped file that its owner truncates would kill us."""
+
+    def __init__(self, fd: int) -> None:
+        self._fd = fd
+        if os.pread(fd, len(_MAGIC), 0) != _MAGIC:
+            raise ElfError("not a 64-bit, little-endian ELF file")
+        self._header = self._table(_HEADER, 0, 1)[0]
+        self._sections = self._table(
+            _SECTION, int(self._header["sections_at"]), int(self._header["sections"])
+        )
+
+    def read(self, offset: int, size: int) -> bytes:
+        if size > _MAX_TABLE_BYTES or offset >= 1 << 62:
+            raise ElfError(f"a table is larger than {_MAX_TABLE_BYTES >> 20} MiB or out of range")
+        data = os.pread(self._fd, size, offset)
+        if len(data) < size:
+            raise ElfError("the file is cut short")
+        return data
+
+    def dynamic_symbols(self) -> SymbolTable:
+        return self._symbols(_DYNSYM)
+
+    def all_symbols(self) -> SymbolTable:
+        """The full table, or in a stripped file the dynamic one."""
+        return self._symbols(_SYMTAB if _SYMTAB in self._sections["type"] else _DYNSYM)
+
+    def file_offset(self, address: int, is_code: bool = False) -> int | None:
+        for _, flags, offset, start, size in self._segments:
+            if start <= address < start + size and (flags & _EXECUTABLE or not is_code):
+                return int(address - start + offset)
+        return None
+
+    def constants(self) -> bytes:
+        """The largest read-only sections, among which are the string literals."""
+        kinds = self._sections
+        sections = kinds[(kinds["type"] == _PROGBITS) & (kinds["flags"] & 7 == _ALLOCATED)]
+        largest = sorted(sections.tolist(), key=lambda section: -section[3])[:3]
+        return b"".join(self.read(at, min(size, 16 << 20)) for _, _, at, size, _ in largest)
+
+    @cached_property
+    def _segments(self) -> list[tuple[int, int, int, int, int]]:
+        count = min(int(self._header["segments"]), 64)
+        segments = self._table(_SEGMENT, int(self._header["segments_at"]), count)
+        return list(segments[segments["type"] == _LOAD].tolist())
+
+    def _table(self, dtype: np.dtype[np.void], offset: int, count: int) -> NDArray[np.void]:
+        return np.frombuffer(self.read(offset, count * dtype.itemsize), dtype)
+
+    def _symbols(self, kind: int) -> SymbolTable:
+        tables = self._sections[self._sections["type"] == kind].tolist()
+        if not tables:
+            return SymbolTable(np.zeros(0, _SYMBOL), b"")
+        _, _, offset, size, link = tables[0]
+        if link >= len(self._sections):
+            raise ElfError("a symbol table has no names")
+        _, _, names_offset, names_size, _ = self._sections[link].item()
+        entries = self._table(_SYMBOL, offset, size // _SYMBOL.itemsize)
+        return SymbolTable(entries, self.read(names_offset, names_size))

@@ -1,0 +1,237 @@
+"""Finds the ranks of a target, also those that start or load MPI later."""
+
+import os
+import re
+import socket
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from mpitrace.errors import TargetError
+from mpitrace.target import identity, procfs
+from mpitrace.target.image import Image
+from mpitrace.target.process import RankProcess
+
+_LAUNCHER = re.compile(
+    r"mpirun.*|mpiexec.*|orte(run|d)|prte.*|hydra_.*|srun|slurmstepd|slurm_script|[aj][ps]run|flux.*"
+)
+_INTERPRETER = re.compile(r"(ba|da|z|t?c|k)?sh|python.*|julia.*|perl|R|java|sudo|timeout|time")
+# A process that is young, or has a rank's variables, is looked at on every poll for this long.
+_EAGER_SECONDS = 10.0
+_EAGER_RANK_SECONDS = 120.0
+_SCAN_SECONDS = 2.0
+_TICKS_A_SECOND = os.sysconf("SC_CLK_TCK")
+
+
+@dataclass(frozen=True, slots=True)
+class Target:
+    """The ranks at or below `pids`, or those of `job`, or with neither, all on the node."""
+
+    pids: tuple[int, ...] = ()
+    job: str | None = None
+
+
+@dataclass(slots=True)
+class _Candidate:
+    """A process in scope that has no MPI library yet."""
+
+    key: procfs.ProcessKey
+    image: Image
+    eager_until: float
+    virtual_bytes: int = -1
+    launched_as_rank: bool = False
+    name: str = ""
+    environment: dict[str, str] = field(default_factory=dict)
+
+
+class Finder:
+    """`accept` can turn down a rank, given its environment, before anything is attached."""
+
+    def __init__(
+        self,
+        target: Target,
+        accept: Callable[[RankProcess, identity.Environment], bool] = lambda *_: True,
+    ) -> None:
+        self.target = target
+        self._accept = accept
+        self._roots = [_check_root(pid) for pid in target.pids]
+        self._worlds = identity.Worlds()
+        self._known: set[int] = set()
+        self._in_scope = {root.pid for root in self._roots}
+        self._candidates: dict[int, _Candidate] = {}
+        self._newest_pid = ""
+        self._next_scan = 0.0
+        self._denied = False
+
+    def poll(self) -> list[RankProcess]:
+        """The ranks that are new since the last call. Cheap enough to call 20 times a second."""
+        now = time.monotonic()
+        scan = now >= self._next_scan
+        newest_pid = Path("/proc/loadavg").read_text().rpartition(" ")[2]
+        if scan or newest_pid != self._newest_pid:
+            self._list_processes(now)
+        self._newest_pid = newest_pid
+        if scan:
+            self._next_scan = now + _SCAN_SECONDS
+        due = [each for each in self._candidates.values() if scan or now < each.eager_until]
+        return [rank for candidate in due if (rank := self._examine(candidate))]
+
+    def notice(self, pid: int) -> None:
+        """Takes word that a process has called exec, so that an old one is watched closely."""
+        if pid in self._candidates:
+            self._candidates[pid].eager_until = time.monotonic() + _EAGER_SECONDS
+
+    def roots_have_ended(self) -> bool:
+        return bool(self._roots) and not any(map(procfs.is_running, self._roots))
+
+    def patience(self) -> float | None:
+        """How many seconds a first rank is worth waiting for; None for as long as it takes."""
+        candidates = self._candidates.values()
+        if self.target.job:
+            job_ids = (identity.scheduler_job_id(each.environment) for each in candidates)
+            return None if self.target.job in job_ids else 0.0
+        if not self._roots or any(
+            each.launched_as_rank or _LAUNCHER.fullmatch(each.name) for each in candidates
+        ):
+            return None
+        may_start_mpi = any(_INTERPRETER.fullmatch(each.name) for each in candidates)
+        return _EAGER_SECONDS if may_start_mpi else 0.0
+
+    def nothing_found(self) -> TargetError:
+        listing = "`mpitrace ps` lists the MPI jobs here"
+        if self._denied:
+            listing += "; other users' jobs need sudo"
+        if self.target.job:
+            return TargetError(f"no rank of job {self.target.job} is on this node.", f"{listing}.")
+        if not self._roots:
+            return TargetError("no MPI rank ran on this node.", f"{listing}.")
+        pids = ", ".join(map(str, self.target.pids))
+        if self.roots_have_ended():
+            return TargetError(f"process {pids} ended before any rank was seen.", f"{listing}.")
+        problems = (each.image.problem for each in self._candidates.values())
+        if problem := next(filter(None, problems), None):
+            return TargetError(
+                f"no usable MPI library was found in process {pids} or below it ({problem}).",
+                "Run the job with an intact MPI library.",
+            )
+        return TargetError(
+            f"process {pids} is not an MPI process: no MPI library is loaded in it or below it.",
+            f"Give the PID of a rank or of its launcher (a static program must not be stripped); "
+            f"{listing}.",
+        )
+
+    def _list_processes(self, now: float) -> None:
+        pids = procfs.all_pids()
+        for pid in self._known - pids:
+            self._candidates.pop(pid, None)
+            self._in_scope.discard(pid)
+        born_after = (time.clock_gettime(time.CLOCK_BOOTTIME) - _EAGER_SECONDS) * _TICKS_A_SECOND
+        for stat in sorted(_stats(pids - self._known), key=lambda s: (s.key.start_ticks, s.key)):
+            if not stat.is_kernel_thread and stat.key.pid != os.getpid() and self._covers(stat):
+                self._in_scope.add(stat.key.pid)
+                is_eager = bool(self._roots) or stat.key.start_ticks > born_after
+                self._candidates[stat.key.pid] = _Candidate(
+                    stat.key, Image(stat.key.pid), now + _EAGER_SECONDS * is_eager
+                )
+        self._known = pids
+
+    def _covers(self, stat: procfs.Stat) -> bool:
+        return not self._roots or not self._in_scope.isdisjoint((stat.key.pid, stat.parent))
+
+    def _examine(self, candidate: _Candidate) -> RankProcess | None:
+        pid = candidate.key.pid
+        try:
+            stat = procfs.read_stat(pid)
+            if stat.key != candidate.key:
+                del self._candidates[pid]
+                self._known.discard(pid)
+                self._in_scope.discard(pid)
+                return None
+            if stat.virtual_bytes == candidate.virtual_bytes:
+                return None
+            candidate.virtual_bytes = stat.virtual_bytes
+            if stat.name == candidate.name and not candidate.image.may_have_changed():
+                return None
+            candidate.name = stat.name
+            candidate.image.refresh()
+            if procfs.read_stat(pid).is_loading:
+                candidate.virtual_bytes, candidate.name = -1, ""
+                return None
+            candidate.environment = procfs.read_environment(pid)
+            if identity.was_launched_as_rank(candidate.environment):
+                candidate.launched_as_rank = True
+                candidate.eager_until = time.monotonic() + _EAGER_RANK_SECONDS
+            if not candidate.image.libraries or _is_fork_of_rank(stat):
+                return None
+            rank = self._describe(candidate)
+        except PermissionError:
+            self._denied = True
+            return None
+        except OSError:
+            return None
+        del self._candidates[pid]
+        self._rest_ancestors(pid)
+        wanted = self.target.job in (None, rank.identity.job_id, rank.identity.launch)
+        return rank if wanted and self._accept(rank, candidate.environment) else None
+
+    def _rest_ancestors(self, pid: int) -> None:
+        """A wrapper script has a rank's variables too, but will never load MPI itself."""
+        for ancestor in procfs.ancestors(pid):
+            if ancestor.key.pid in self._candidates:
+                self._candidates[ancestor.key.pid].eager_until = 0.0
+
+    def _describe(self, candidate: _Candidate) -> RankProcess:
+        pid, start_ticks = candidate.key
+        uid = procfs.status_number(pid, "Uid")
+        found = identity.identify(
+            candidate.environment,
+            identity.hydra_control_port(_ancestor_arguments(pid)),
+            local_name=f"{socket.gethostname()}-{pid}-{start_ticks}",
+        )
+        command = os.path.basename(procfs.read_arguments(pid)[0])[:128] or candidate.name
+        return RankProcess(
+            candidate.key, self._worlds.admit(found, uid), uid, command, candidate.image
+        )
+
+
+def _stats(pids: set[int]) -> Iterator[procfs.Stat]:
+    for pid in pids:
+        try:
+            yield procfs.read_stat(pid)
+        except OSError:
+            continue
+
+
+def _ancestor_arguments(pid: int) -> Iterator[list[str]]:
+    for ancestor in procfs.ancestors(pid):
+        try:
+            yield procfs.read_arguments(ancestor.key.pid)
+        except OSError:
+            return
+
+
+def _is_fork_of_rank(stat: procfs.Stat) -> bool:
+    if not stat.is_plain_fork:
+        return False
+    parent = Image(stat.parent)
+    parent.refresh()
+    return bool(parent.libraries)
+
+
+def _check_root(pid: int) -> procfs.ProcessKey:
+    try:
+        # A thread's id stands for its process.
+        stat = procfs.read_stat(procfs.status_number(pid, "Tgid"))
+        procfs.read_mappings(pid)
+    except PermissionError:
+        raise TargetError(
+            f"cannot attach to process {pid}: it belongs to another user.",
+            "Run the command with sudo, or start the job with `mpitrace run -- mpirun ...`.",
+        ) from None
+    except OSError:
+        raise TargetError(
+            f"there is no process {pid} on this node.",
+            "`mpitrace ps` lists the MPI jobs here; run mpitrace on the node where the job runs.",
+        ) from None
+    return stat.key

@@ -1,0 +1,2 @@
+add_library(mpitrace-calibrate MODULE calibrate.c)
+install(TARGETS mpitrace-calibrate LIBRARY DESTINATION lib)
