@@ -1,0 +1,43 @@
+/* Prints the nanoseconds that an empty MPI call takes, and that two readings of the clock take. */
+#include "../../native/recorder/arch.h"
+#include "handshake.h"
+#include <mpi.h>
+
+enum { BATCHES = 40, CALLS = 20000 };
+
+static void barriers(void)
+{
+    for (int i = 0; i < CALLS; i++)
+        MPI_Barrier(MPI_COMM_WORLD);
+}
+
+static void clock_pairs(void)
+{
+    static volatile uint64_t total;
+    for (int i = 0; i < CALLS; i++) {
+        uint64_t before = arch_counter();
+        total += arch_counter() - before;
+    }
+}
+
+/* The fastest batch is the one that the rest of the machine disturbed least. */
+static double fastest_ns(void (*batch)(void))
+{
+    double fastest = 1e9;
+    for (int i = 0; i < BATCHES; i++) {
+        double started = now();
+        batch();
+        double seconds = now() - started;
+        if (seconds < fastest)
+            fastest = seconds;
+    }
+    return fastest * 1e9 / CALLS;
+}
+
+int main(int argc, char **argv)
+{
+    MPI_Init(&argc, &argv);
+    printf("call_ns %f\n", fastest_ns(barriers));
+    printf("clock_ns %f\n", fastest_ns(clock_pairs));
+    return MPI_Finalize();
+}

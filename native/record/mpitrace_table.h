@@ -1,0 +1,89 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/*
+ * The table that the native recorder keeps for one rank: this header, then four arrays.
+ *
+ * A live table is the sparse file /dev/shm/mpitrace.UID.RUN.ID, mode 0600, on which the rank holds
+ * an exclusive flock for as long as it lives. `mpitrace run` holds one on the empty table
+ * /dev/shm/mpitrace.UID.RUN while it collects that run's tables. Both get a size only once locked.
+ * A saved table, ID.table in the profile folder, has the same form without the gaps.
+ *
+ * Arrays only grow, and an element is filled before it is counted. Text ends at the first zero.
+ * Sites may preload an old recorder and saved tables are kept, so any change needs a new version.
+ * Python reads this file: keep to the style of mpitrace_record.h.
+ */
+#ifndef MPITRACE_TABLE_H
+#define MPITRACE_TABLE_H
+
+#include "mpitrace_record.h"
+
+#define MPITRACE_TABLE_MAGIC 0x656c62617469706d
+#define MPITRACE_TABLE_VERSION 1
+
+#define MPITRACE_MAX_FUNCTIONS 4096
+#define MPITRACE_MAX_MODULES 256
+#define MPITRACE_MAX_THREADS 1024
+#define MPITRACE_MAX_SITES 32768
+/* Past this many sites, calls from new places are counted without their place. */
+#define MPITRACE_MAX_PLACED_SITES 8192
+
+/* Timestamps are the processor's counter; without this flag, CLOCK_MONOTONIC nanoseconds. */
+#define MPITRACE_TABLE_COUNTER_CLOCK 1
+/* /dev/shm could not hold the table, so it was never readable while the rank ran. */
+#define MPITRACE_TABLE_PRIVATE 2
+/* Some MPI functions were past a limit and have no hook. */
+#define MPITRACE_TABLE_UNHOOKED 4
+
+struct mpitrace_table_array {
+    uint64_t offset; /* from the start of the file */
+    uint64_t count;
+};
+
+/* One moment on both clocks. */
+struct mpitrace_table_moment {
+    uint64_t timestamp;
+    uint64_t unix_ns;
+};
+
+struct mpitrace_table_function {
+    uint8_t name[96]; /* the C name */
+};
+
+/* A loaded file that holds a call site, or the MPI library, which comes first. */
+struct mpitrace_table_module {
+    uint64_t start;
+    uint64_t end;
+    uint64_t bias; /* an address in memory, less the same address in the file's own terms */
+    uint64_t size; /* with the next, tells a file that has been rebuilt since */
+    uint64_t modified_seconds;
+    uint8_t path[984];
+};
+
+/* Serves one thread at a time. Padded so that no two share a cache line. */
+struct mpitrace_table_thread {
+    struct mpitrace_thread record;
+    uint8_t padding[112];
+};
+
+struct mpitrace_table {
+    uint64_t magic; /* written last */
+    uint32_t version;
+    uint32_t flags;
+    uint64_t id; /* random */
+    uint64_t pid;
+    uint64_t uid;
+    uint64_t start_ticks; /* the process's start time, as in /proc/PID/stat */
+    uint64_t tick_ns_q32; /* nanoseconds per unit of a timestamp, times 2^32 */
+    uint64_t dropped_calls;
+    struct mpitrace_table_moment started;
+    struct mpitrace_table_moment saved; /* zero until the rank has finalized, aborted or exited */
+    struct mpitrace_table_array functions;
+    struct mpitrace_table_array modules;
+    struct mpitrace_table_array threads;
+    struct mpitrace_table_array sites;
+    uint8_t host[72];
+    uint8_t command[136];
+    uint8_t control_port[288]; /* from the arguments of Hydra's proxy */
+    uint8_t environment[3072]; /* NAME=value and a zero, for each of launcher_variables.def */
+};
+
+#endif

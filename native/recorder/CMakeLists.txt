@@ -1,0 +1,24 @@
+add_library(mpitrace_recording OBJECT
+  calls.c clock.c hooks.c identity.c modules.c shm.c sites.c system.c table.c trampoline.S)
+set_target_properties(mpitrace_recording PROPERTIES POSITION_INDEPENDENT_CODE ON)
+target_include_directories(mpitrace_recording PUBLIC ../record)
+target_link_libraries(mpitrace_recording PUBLIC -pthread)
+# The trampoline saves no vector register, so nothing on its path may use one, not even memcpy.
+set_source_files_properties(calls.c PROPERTIES COMPILE_OPTIONS
+  "-O2;-mgeneral-regs-only;-fno-builtin;-fno-stack-protector;-fasynchronous-unwind-tables")
+
+add_library(mpitrace-recorder SHARED gate.c preload.c stubs.S)
+target_link_libraries(mpitrace-recorder PRIVATE mpitrace_recording mpitrace_interpose)
+target_link_options(mpitrace-recorder PRIVATE "LINKER:-z,now,-z,nodelete,-z,defs")
+
+add_library(mpitrace-linked STATIC linked.c)
+set_target_properties(mpitrace-linked PROPERTIES POSITION_INDEPENDENT_CODE ON)
+target_link_libraries(mpitrace-linked PRIVATE mpitrace_recording)
+
+add_library(mpitrace-counter MODULE counter.c)
+add_executable(mpitrace-gate gate.c gate_main.c)
+
+install(TARGETS mpitrace-recorder mpitrace-linked DESTINATION lib)
+install(TARGETS mpitrace-counter mpitrace-gate DESTINATION libexec)
+# `mpitrace link` assembles a program's stubs from these.
+install(FILES arch.h x86_64.h DESTINATION share/recorder)

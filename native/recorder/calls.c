@@ -1,0 +1,238 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "calls.h"
+
+#include "clock.h"
+#include "sites.h"
+#include "system.h"
+
+#define INLINE static inline __attribute__((always_inline))
+#define RARE static __attribute__((noinline, cold))
+#define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
+
+/* Keeps stores in order, for a reader in another process and for a signal handler. */
+#define PUBLISH(field, value) __atomic_store_n(&(field), value, __ATOMIC_RELEASE)
+
+struct mpitrace_library_text mpitrace_library_text;
+
+RARE uint64_t monotonic_now(void)
+{
+    uint64_t nanoseconds;
+    mpitrace_keeping_vectors(mpitrace_read_monotonic, &nanoseconds);
+    return nanoseconds;
+}
+
+INLINE uint64_t now(void)
+{
+    return UNLIKELY(!mpitrace_clock.is_counter) ? monotonic_now() : arch_counter();
+}
+
+INLINE uint64_t elapsed_ns(uint64_t from, uint64_t to)
+{
+    uint64_t ticks = UNLIKELY(to < from) ? 0 : to - from;
+    return (uint64_t)(((unsigned __int128)ticks * mpitrace_clock.tick_ns_q32) >> 32);
+}
+
+INLINE void add_duration(struct mpitrace_site *site, uint64_t ns, uint64_t returned_at)
+{
+    unsigned bucket = 63 - __builtin_clzll(ns | 1);
+    site->last_seen = returned_at;
+    site->total_ns += ns;
+    /* Zero stands for no minimum yet. */
+    if (UNLIKELY(ns <= site->min_ns - 1))
+        site->min_ns = ns ? ns : 1;
+    if (UNLIKELY(ns > site->max_ns))
+        site->max_ns = ns;
+    site->histogram[bucket < MPITRACE_BUCKETS ? bucket : MPITRACE_BUCKETS - 1]++;
+}
+
+RARE struct mpitrace_site *add_site(uintptr_t return_address, uint32_t function, void *target)
+{
+    struct site_request request = {return_address, function, target, NULL};
+    mpitrace_keeping_vectors(mpitrace_add_site, &request);
+    return request.site;
+}
+
+INLINE const struct hook *hook_of(const struct mpitrace_frame *frame)
+{
+    return &mpitrace_hooks[frame->flags % MAX_HOOKS];
+}
+
+/* For longjmp, which may or may not leave the calls in flight: those that do return still count. */
+RARE void abandon_calls(void)
+{
+    struct mpitrace_thread *thread = mpitrace_this_thread;
+    if (!thread || !thread->depth)
+        return;
+    PUBLISH(thread->depth, 0);
+    if (hook_of(&thread->frames[0])->kind < HOOK_LIFECYCLE)
+        thread->mpi_ns += elapsed_ns(thread->frames[0].entered_at, now());
+}
+
+/* Whether a call that finds others in flight is the program's, as from a callback or a fiber. */
+RARE bool is_programs_call(struct mpitrace_thread *thread, const struct hook *hook,
+                           uintptr_t stack_pointer, uintptr_t return_address)
+{
+    /* A call at this level of the stack or below has been left, or is another fiber's. */
+    uint32_t depth = thread->depth;
+    while (depth && thread->frames[depth - 1].stack_pointer <= stack_pointer)
+        depth--;
+    PUBLISH(thread->depth, depth);
+    if (return_address == (uintptr_t)mpitrace_trampoline_return)
+        return false; /* the target's tail call */
+    if (!depth)
+        return true;
+    if (hook->from_tool ||
+        return_address - mpitrace_library_text.start < mpitrace_library_text.size)
+        return false;
+    /* A shim hands the same call on to another implementation. */
+    const struct hook *outer = hook_of(&thread->frames[depth - 1]);
+    return outer->function != hook->function || outer->target == hook->target;
+}
+
+static void probe_page(void *page)
+{
+    uintptr_t *address = page;
+    if (!mpitrace_is_readable(*address))
+        *address = 0;
+}
+
+/* The words may run into the next page, and that may be past the top of a fiber's stack. */
+RARE unsigned readable_words(const uint64_t *arguments)
+{
+    static THREAD_LOCAL uintptr_t readable_pages[8];
+    uintptr_t next = (uintptr_t)(arguments + ARCH_STACK_WORDS - 1) & ~(PAGE_BYTES - 1);
+    uintptr_t *known = &readable_pages[(next * 0x9e3779b97f4a7c15) >> 61];
+    if (*known != next) {
+        uintptr_t page = next;
+        mpitrace_keeping_vectors(probe_page, &page);
+        if (!page)
+            return (next - (uintptr_t)arguments) / sizeof *arguments;
+        *known = next;
+    }
+    return ARCH_STACK_WORDS;
+}
+
+/* Nothing says how many arguments there are, so this reads on into the caller's variables. */
+#ifdef __SANITIZE_ADDRESS__
+static
+    __attribute__((noinline, no_sanitize_address))
+#else
+INLINE
+#endif
+    void
+    copy_stack_arguments(struct call *call, const uint64_t *stack_pointer)
+{
+    const volatile uint64_t *arguments = arch_stack_arguments(stack_pointer);
+    uintptr_t last = (uintptr_t)(arguments + ARCH_STACK_WORDS - 1);
+    if (UNLIKELY((last ^ (uintptr_t)stack_pointer) >= PAGE_BYTES)) {
+        unsigned count = readable_words(arch_stack_arguments(stack_pointer));
+        for (unsigned i = 0; i < count; i++)
+            call->stack_arguments[i] = arguments[i];
+        return;
+    }
+#pragma GCC unroll 16
+    for (unsigned i = 0; i < ARCH_STACK_WORDS; i++)
+        call->stack_arguments[i] = arguments[i];
+}
+
+bool mpitrace_enter(struct call *call, const struct hook *hook, const uint64_t *stack_pointer,
+                    uintptr_t return_address)
+{
+    if (UNLIKELY(hook->kind >= HOOK_LONGJMP)) {
+        if (hook->kind == HOOK_LONGJMP)
+            abandon_calls();
+        return false;
+    }
+    struct mpitrace_thread *thread = mpitrace_this_thread;
+    if (UNLIKELY(thread && thread->depth) &&
+        !is_programs_call(thread, hook, (uintptr_t)stack_pointer, return_address))
+        return false;
+
+    struct mpitrace_site *site = mpitrace_find_site(thread, return_address, hook->function);
+    if (UNLIKELY(!site)) {
+        site = add_site(return_address, hook->function, hook->target);
+        if (!site)
+            return false;
+        thread = mpitrace_this_thread;
+    }
+    copy_stack_arguments(call, stack_pointer);
+
+    uint32_t depth = thread->depth; /* NOLINT(clang-analyzer-core.NullDereference): has a site */
+    call->site = site;
+    call->thread = thread;
+    call->mpi_ns_before = thread->mpi_ns;
+    call->stack_pointer = (uintptr_t)stack_pointer;
+    call->depth = depth;
+    call->kind = hook->kind;
+    site->calls++;
+
+    uint64_t entered_at = call->entered_at = site->last_seen = now();
+    if (!UNLIKELY(depth >= MPITRACE_MAX_DEPTH)) {
+        thread->frames[depth] = (struct mpitrace_frame){
+            .stack_pointer = (uintptr_t)stack_pointer,
+            .return_address = site->return_address,
+            .entered_at = entered_at,
+            .function = hook->function,
+            .flags = hook - mpitrace_hooks,
+        };
+        PUBLISH(thread->depth, depth + 1);
+    }
+    if (UNLIKELY(hook->kind == HOOK_ABORT))
+        mpitrace_keeping_vectors(mpitrace_save_now, NULL);
+    return true;
+}
+
+/* The call was entered on another thread, whose records are not ours to write, or before a fork. */
+RARE void leave_elsewhere(const struct call *call, uint64_t ns, uint64_t returned_at)
+{
+    if (mpitrace_is_forked)
+        return;
+    struct mpitrace_site *site = add_site(call->site->return_address, call->site->function, NULL);
+    if (site)
+        add_duration(site, ns, returned_at);
+}
+
+void mpitrace_leave(const struct call *call)
+{
+    uint64_t returned_at = now();
+    uint64_t ns = elapsed_ns(call->entered_at, returned_at);
+    struct mpitrace_thread *thread = call->thread;
+    if (UNLIKELY(thread != mpitrace_this_thread)) {
+        leave_elsewhere(call, ns, returned_at);
+        return;
+    }
+    uint32_t depth = call->depth;
+    if (depth < thread->depth && thread->frames[depth].stack_pointer == call->stack_pointer)
+        PUBLISH(thread->depth, depth);
+    /* Calls of different fibers overlap, and that time must not count twice. */
+    if (!thread->depth && call->kind < HOOK_LIFECYCLE && call->mpi_ns_before + ns > thread->mpi_ns)
+        PUBLISH(thread->mpi_ns, call->mpi_ns_before + ns);
+    add_duration(call->site, ns, returned_at);
+    if (UNLIKELY(call->kind == HOOK_FINALIZE))
+        mpitrace_keeping_vectors(mpitrace_save_now, NULL);
+}
+
+/* Asks the unwinder nothing, since a program may have loaded any of several, and privately. */
+_Unwind_Reason_Code mpitrace_personality(int version, _Unwind_Action actions,
+                                         _Unwind_Exception_Class exception_class,
+                                         struct _Unwind_Exception *exception,
+                                         struct _Unwind_Context *context)
+{
+    (void)version, (void)exception_class, (void)exception, (void)context;
+    struct mpitrace_thread *thread = mpitrace_this_thread;
+    if (!(actions & _UA_CLEANUP_PHASE) || !thread || !thread->depth)
+        return _URC_CONTINUE_UNWIND;
+    const struct mpitrace_frame *frame = &thread->frames[thread->depth - 1];
+    struct call call = {
+        .site = mpitrace_find_site(thread, frame->return_address, frame->function),
+        .thread = thread,
+        .entered_at = frame->entered_at,
+        .mpi_ns_before = thread->mpi_ns,
+        .stack_pointer = frame->stack_pointer,
+        .depth = thread->depth - 1,
+        .kind = hook_of(frame)->kind,
+    };
+    if (call.site)
+        mpitrace_leave(&call);
+    return _URC_CONTINUE_UNWIND;
+}

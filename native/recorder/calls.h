@@ -1,0 +1,55 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/*
+ * The path of every call. A stub enters mpitrace_trampoline, which makes a real frame with unwind
+ * information, calls mpitrace_enter, the target and mpitrace_leave, and forwards all registers.
+ *
+ * calls.c uses general registers only, so that vector arguments and results need no saving. It
+ * reaches any other code through mpitrace_keeping_vectors.
+ */
+#ifndef MPITRACE_RECORDER_CALLS_H
+#define MPITRACE_RECORDER_CALLS_H
+
+#include "hooks.h"
+
+#include <unwind.h>
+
+#pragma GCC visibility push(hidden)
+
+/* Lives in the trampoline's frame, so it is right whichever fiber or thread the call returns on. */
+struct call {
+    uint64_t stack_arguments[ARCH_STACK_WORDS];
+    struct mpitrace_site *site;
+    struct mpitrace_thread *thread;
+    uint64_t entered_at;
+    uint64_t mpi_ns_before;
+    uint64_t stack_pointer;
+    uint32_t depth;
+    uint32_t kind;
+};
+_Static_assert(sizeof(struct call) == CALL_SIZE, "the trampoline reserves it");
+
+/* In a relinked program, where the MPI library's own code lies. Empty otherwise. */
+extern struct mpitrace_library_text {
+    uintptr_t start;
+    uintptr_t size;
+} mpitrace_library_text;
+
+/* False if the call is not recorded: the trampoline then jumps to the target, leaving no frame. */
+bool mpitrace_enter(struct call *call, const struct hook *hook, const uint64_t *stack_pointer,
+                    uintptr_t return_address);
+
+void mpitrace_leave(const struct call *call);
+
+/* The unwinder calls this as an exception, or a thread's cancellation, passes the trampoline. */
+_Unwind_Reason_Code mpitrace_personality(int version, _Unwind_Action actions,
+                                         _Unwind_Exception_Class exception_class,
+                                         struct _Unwind_Exception *exception,
+                                         struct _Unwind_Context *context);
+
+void mpitrace_keeping_vectors(void (*function)(void *), void *argument);
+
+/* Where the trampoline's target returns to. */
+extern const char mpitrace_trampoline_return[];
+
+#pragma GCC visibility pop
+#endif

@@ -1,0 +1,80 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "clock.h"
+
+#include "arch.h"
+#include "system.h"
+
+#include <string.h>
+#include <time.h>
+
+/* Each end is known to some 10 ns, so the rate is good to about 1 part in 25,000. */
+#define CALIBRATION_NS 500000
+
+struct mpitrace_clock mpitrace_clock;
+
+static uint64_t read_clock(clockid_t clock)
+{
+    struct timespec now;
+    clock_gettime(clock, &now);
+    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+}
+
+void mpitrace_read_monotonic(void *nanoseconds)
+{
+    *(uint64_t *)nanoseconds = read_clock(CLOCK_MONOTONIC);
+}
+
+struct reading {
+    uint64_t counter;
+    uint64_t ns;
+};
+
+/* The tightest of several tries, since any one may be interrupted. */
+static struct reading read_both(void)
+{
+    struct reading best = {0};
+    uint64_t narrowest = UINT64_MAX;
+    for (int i = 0; i < 16; i++) {
+        uint64_t before = arch_counter();
+        uint64_t ns = read_clock(CLOCK_MONOTONIC);
+        uint64_t width = arch_counter() - before;
+        if (width < narrowest) {
+            narrowest = width;
+            best = (struct reading){before + width / 2, ns};
+        }
+    }
+    return best;
+}
+
+/* The kernel withdraws a counter that changes its rate or differs between processors. */
+static bool counter_is_trusted(void)
+{
+    char sources[256];
+    mpitrace_read_file("/sys/devices/system/clocksource/clocksource0/available_clocksource",
+                       sources, sizeof sources);
+    return strncmp(sources, ARCH_CLOCKSOURCE " ", sizeof ARCH_CLOCKSOURCE) == 0 ||
+           strstr(sources, " " ARCH_CLOCKSOURCE " ");
+}
+
+void mpitrace_clock_init(void)
+{
+    mpitrace_clock.tick_ns_q32 = 1ULL << 32;
+    if (!counter_is_trusted())
+        return;
+    struct reading first = read_both();
+    struct reading last;
+    do
+        last = read_both();
+    while (last.ns - first.ns < CALIBRATION_NS);
+    mpitrace_clock.tick_ns_q32 =
+        ((unsigned __int128)(last.ns - first.ns) << 32) / (last.counter - first.counter);
+    mpitrace_clock.is_counter = true;
+}
+
+struct mpitrace_table_moment mpitrace_moment(void)
+{
+    return (struct mpitrace_table_moment){
+        .timestamp = mpitrace_clock.is_counter ? arch_counter() : read_clock(CLOCK_MONOTONIC),
+        .unix_ns = read_clock(CLOCK_REALTIME),
+    };
+}

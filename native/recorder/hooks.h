@@ -1,0 +1,51 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* Which functions are recorded, under what name, and where their calls go on to. */
+#ifndef MPITRACE_RECORDER_HOOKS_H
+#define MPITRACE_RECORDER_HOOKS_H
+
+#include "arch.h"
+#include "mpitrace_table.h"
+
+#include <stdbool.h>
+
+#pragma GCC visibility push(hidden)
+
+enum hook_kind {
+    HOOK_PLAIN,
+    HOOK_ABORT,     /* the table is saved before the call */
+    HOOK_LIFECYCLE, /* starts or ends MPI, so it is no part of the rank's MPI time */
+    HOOK_FINALIZE,  /* likewise, and the table is saved after the call */
+    HOOK_LONGJMP,   /* not recorded; ends the calls in flight */
+    HOOK_IGNORED,
+};
+
+struct hook {
+    void *target; /* first, for the trampoline */
+    uint32_t function;
+    uint16_t kind;
+    bool from_tool; /* called by another MPI profiler: the program's only outside any other call */
+};
+_Static_assert(sizeof(struct hook) == HOOK_SIZE, "stubs index the hooks");
+
+extern struct hook mpitrace_hooks[MAX_HOOKS];
+
+/* The names that `function` indexes. Those below an index that a hook holds never change. */
+extern struct mpitrace_table_function mpitrace_function_names[MPITRACE_MAX_FUNCTIONS];
+
+/* Set once a function that should be recorded could not be. */
+extern bool mpitrace_hooks_incomplete;
+
+/* Whether MPITRACE_FUNCTIONS, a list of patterns with commas between, chooses the functions. */
+bool mpitrace_functions_chosen(void);
+
+/* A quick first test, for the many symbols that are not MPI's. */
+bool mpitrace_may_want(const char *symbol);
+
+/* Whether calls to `symbol` need a hook. */
+bool mpitrace_wants(const char *symbol);
+
+/* The hook for calls of a wanted symbol. Callers take turns. HOOK_IGNORED past a limit. */
+struct hook mpitrace_make_hook(const char *symbol, void *target);
+
+#pragma GCC visibility pop
+#endif

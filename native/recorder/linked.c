@@ -1,0 +1,43 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* The recorder in a program that `mpitrace link` has relinked with --wrap. */
+#include "calls.h"
+
+#include <string.h>
+
+struct wrapped {
+    const char *symbol; /* NULL ends the list */
+    void *target;
+};
+
+/* Generated, along with a stub for each, in the same order. */
+extern const struct wrapped mpitrace_wrapped[];
+
+/* The end of the program's code, from the linker. */
+extern const char etext[];
+
+static void fill_hooks(int argc, char **argv, char **environment)
+{
+    (void)argc, (void)argv;
+    extern char **environ;
+    char **own_environment = environ;
+    environ = environment;
+
+    /* A static library's code follows that of everything which needs it. */
+    uintptr_t library_start = (uintptr_t)etext;
+    for (size_t i = 0; i < MAX_HOOKS && mpitrace_wrapped[i].symbol; i++) {
+        const struct wrapped *wrapped = &mpitrace_wrapped[i];
+        mpitrace_hooks[i] = mpitrace_wants(wrapped->symbol)
+                                ? mpitrace_make_hook(wrapped->symbol, wrapped->target)
+                                : (struct hook){.target = wrapped->target, .kind = HOOK_IGNORED};
+        if (strncmp(wrapped->symbol, "PMPI", 4) == 0 && (uintptr_t)wrapped->target < library_start)
+            library_start = (uintptr_t)wrapped->target;
+    }
+    mpitrace_library_text.start = library_start;
+    mpitrace_library_text.size = (uintptr_t)etext - library_start;
+    environ = own_environment;
+}
+
+/* Before every constructor, since one may call MPI, and so before the C library sets `environ`. */
+__attribute__((used,
+               section(".preinit_array"))) static void (*const at_start)(int, char **,
+                                                                         char **) = fill_hooks;

@@ -1,0 +1,10 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#ifndef MPITRACE_RECORDER_MODULES_H
+#define MPITRACE_RECORDER_MODULES_H
+
+#include <stdint.h>
+
+/* Lists the file that holds `address` in the table, for a reader who comes after the rank. */
+void mpitrace_note_module(uintptr_t address);
+
+#endif

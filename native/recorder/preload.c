@@ -1,0 +1,117 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* The recorder as a preloaded library: points references to MPI functions at the stubs. */
+#include "gate.h"
+#include "hooks.h"
+#include "interpose.h"
+#include "sites.h"
+
+#include <errno.h>
+#include <stddef.h>
+#include <string.h>
+
+extern char mpitrace_stubs[MAX_HOOKS][STUB_SIZE];
+
+enum role {
+    PROGRAM, /* and its language bindings */
+    TOOL,    /* a profiler or shim that defines MPI_ functions and passes them on */
+    LIBRARY, /* whose calls are its own */
+};
+
+static bool is_component(const char *path)
+{
+    static const char *const prefixes[] = {"mca_",     "libmca_",  "libopen-pal", "libopen-rte",
+                                           "libhcoll", "libromio", "libadio"};
+    const char *slash = strrchr(path, '/');
+    for (size_t i = 0; i < sizeof prefixes / sizeof *prefixes; i++)
+        if (strncmp(slash ? slash + 1 : path, prefixes[i], strlen(prefixes[i])) == 0)
+            return true;
+    return false;
+}
+
+static bool is_mpi_library(const struct interpose_object *object)
+{
+    return interpose_definition(object, "PMPI_Init") ||
+           interpose_definition(object, "PMPI_Session_init");
+}
+
+static enum role role_of(const struct interpose_object *object, const char *name)
+{
+    if (!object->map->l_name[0])
+        return PROGRAM;
+    if (is_mpi_library(object) || is_component(object->map->l_name))
+        return LIBRARY;
+    bool is_tool = interpose_definition(object, "MPI_Init") ||
+                   interpose_definition(object, "MPI_Finalize") ||
+                   interpose_definition(object, name + (name[0] == 'P'));
+    return is_tool ? TOOL : PROGRAM;
+}
+
+struct recorder_layer {
+    struct interpose_layer layer;
+    enum role callers;
+};
+
+static bool matches(struct interpose_layer *self, const char *name)
+{
+    (void)self;
+    return mpitrace_may_want(name);
+}
+
+static bool accepts(struct interpose_layer *self, const struct interpose_object *referrer,
+                    const char *name)
+{
+    return role_of(referrer, name) == ((struct recorder_layer *)self)->callers &&
+           mpitrace_wants(name);
+}
+
+static void *wrap(struct interpose_layer *self, const char *name, void *next)
+{
+    static unsigned count;
+    if (count == MAX_HOOKS) {
+        mpitrace_hooks_incomplete = true;
+        return NULL;
+    }
+    struct hook hook = mpitrace_make_hook(name, next);
+    hook.from_tool = ((struct recorder_layer *)self)->callers == TOOL;
+    mpitrace_hooks[count] = hook;
+    return mpitrace_stubs[count++];
+}
+
+static bool matches_nothing(struct interpose_layer *self, const char *name)
+{
+    (void)self, (void)name;
+    return false;
+}
+
+static void wait_if_mpi(struct interpose_layer *self, const struct interpose_object *object)
+{
+    (void)self;
+    if (is_mpi_library(object))
+        mpitrace_wait_at_gate(GATE_MPI_IS_LOADED);
+}
+
+/* By now, a tool with its own GOTCHA may have overwritten some references. */
+static void reclaim_references(void)
+{
+    int saved_errno = errno;
+    interpose_refresh();
+    errno = saved_errno;
+}
+
+__attribute__((constructor)) static void add_layers(void)
+{
+    static struct recorder_layer layers[] = {
+        {{.matches = matches, .accepts = accepts, .wrap = wrap, .reclaims = true}, PROGRAM},
+        {{.matches = matches, .accepts = accepts, .wrap = wrap, .reclaims = true}, TOOL},
+    };
+    static struct interpose_layer gate = {
+        .matches = matches_nothing, .wrap = wrap, .loaded = wait_if_mpi};
+
+    int saved_errno = errno;
+    mpitrace_at_first_call = reclaim_references;
+    if (mpitrace_has_gate())
+        interpose_add(&gate);
+    else if (!interpose_add(&layers[0].layer) || !interpose_add(&layers[1].layer))
+        mpitrace_hooks_incomplete = true;
+    errno = saved_errno;
+}

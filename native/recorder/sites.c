@@ -1,0 +1,187 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "sites.h"
+
+#include "calls.h"
+#include "modules.h"
+#include "table.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+struct site_link mpitrace_site_links[MPITRACE_MAX_SITES + 1];
+uint32_t mpitrace_site_buckets[1 << SITE_BUCKET_BITS];
+THREAD_LOCAL struct mpitrace_thread *mpitrace_this_thread;
+void (*mpitrace_at_first_call)(void);
+bool mpitrace_is_forked;
+
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+static THREAD_LOCAL bool holds_mutex;
+static pthread_key_t thread_exit;
+static bool has_thread_exit;
+static bool skips_library_text;
+static bool is_full;
+
+/* Runs `work` alone. Does nothing in a signal handler that has interrupted other such work. */
+static void exclusively(void (*work)(void *), void *argument)
+{
+    if (holds_mutex)
+        return;
+    int saved_errno = errno;
+    int cancel_state;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+    holds_mutex = true;
+    pthread_mutex_lock(&mutex);
+    work(argument);
+    pthread_mutex_unlock(&mutex);
+    holds_mutex = false;
+    pthread_setcancelstate(cancel_state, NULL);
+    errno = saved_errno;
+}
+
+static void release_thread(void *record)
+{
+    struct mpitrace_thread *thread = record;
+    if (mpitrace_is_forked)
+        return;
+    mpitrace_this_thread = NULL;
+    thread->depth = 0;
+    __atomic_store_n(&thread->tid, 0, __ATOMIC_RELEASE);
+}
+
+static void forget_after_fork(void)
+{
+    mpitrace_is_forked = true;
+    mpitrace_this_thread = NULL;
+    mpitrace_table_unmap();
+}
+
+static bool start_recording(void *mpi_function)
+{
+    static bool tried;
+    if (!tried) {
+        tried = true;
+        if (!mpitrace_table_create())
+            return false;
+        pthread_atfork(NULL, NULL, forget_after_fork);
+        has_thread_exit = pthread_key_create(&thread_exit, release_thread) == 0;
+        /* With functions left out, the library's own calls need not be inside a recorded one. */
+        skips_library_text = mpitrace_functions_chosen();
+        mpitrace_note_module((uintptr_t)mpi_function);
+    }
+    return mpitrace_table != NULL;
+}
+
+static bool claim_thread(void)
+{
+    struct mpitrace_table_thread *thread = mpitrace_array(THREADS);
+    const struct mpitrace_table_thread *end = thread + mpitrace_table->threads.count;
+    while (thread < end && __atomic_load_n(&thread->record.tid, __ATOMIC_ACQUIRE))
+        thread++;
+    if (thread == end && !mpitrace_append(THREADS, &(struct mpitrace_table_thread){0}))
+        return false;
+    thread->record.tid = syscall(SYS_gettid);
+    mpitrace_this_thread = &thread->record;
+    if (has_thread_exit)
+        pthread_setspecific(thread_exit, mpitrace_this_thread);
+    return true;
+}
+
+static bool publish_names(uint32_t last)
+{
+    while (mpitrace_table->functions.count <= last)
+        if (!mpitrace_append(FUNCTIONS, &mpitrace_function_names[mpitrace_table->functions.count]))
+            return false;
+    return true;
+}
+
+static struct mpitrace_site *new_site(uintptr_t return_address, uint32_t function)
+{
+    const struct mpitrace_thread *thread = mpitrace_this_thread;
+    if (!publish_names(function))
+        return NULL;
+    mpitrace_note_module(return_address);
+    struct mpitrace_site blank = {
+        .return_address = return_address,
+        .function = function,
+        .flags = thread->depth ? MPITRACE_SITE_NESTED : 0,
+    };
+    struct mpitrace_site *site = mpitrace_append(SITES, &blank);
+    if (!site)
+        return NULL;
+    uint32_t index = mpitrace_table->sites.count;
+    uint32_t *bucket = mpitrace_site_bucket(thread, return_address, function);
+    mpitrace_site_links[index] =
+        (struct site_link){return_address, thread, site, function, *bucket};
+    __atomic_store_n(bucket, index, __ATOMIC_RELEASE);
+    return site;
+}
+
+static bool has_room_for_places(void)
+{
+    return mpitrace_table->sites.count < MPITRACE_MAX_PLACED_SITES;
+}
+
+static struct mpitrace_site *known_site(const struct site_request *request)
+{
+    const struct mpitrace_thread *thread = mpitrace_this_thread;
+    if (!thread)
+        return NULL;
+    struct mpitrace_site *site =
+        mpitrace_find_site(thread, request->return_address, request->function);
+    return site || has_room_for_places() ? site : mpitrace_find_site(thread, 0, request->function);
+}
+
+static void answer(void *argument)
+{
+    struct site_request *request = argument;
+    if (!start_recording(request->target)) {
+        is_full = true;
+        return;
+    }
+    if (!mpitrace_this_thread && !claim_thread())
+        return;
+    request->site = known_site(request);
+    if (!request->site)
+        request->site =
+            new_site(has_room_for_places() ? request->return_address : 0, request->function);
+    if (!request->site)
+        is_full = true;
+}
+
+void mpitrace_add_site(void *argument)
+{
+    struct site_request *request = argument;
+    uintptr_t library_offset = request->return_address - mpitrace_library_text.start;
+    if (mpitrace_is_forked || (skips_library_text && library_offset < mpitrace_library_text.size))
+        return;
+    if (!mpitrace_table && !is_full && mpitrace_at_first_call)
+        mpitrace_at_first_call();
+    request->site = known_site(request);
+    if (!request->site && !is_full)
+        exclusively(answer, request);
+    if (!request->site && mpitrace_table)
+        __atomic_fetch_add(&mpitrace_table->dropped_calls, 1, __ATOMIC_RELAXED);
+}
+
+static void save(void *is_exiting)
+{
+    mpitrace_table_save();
+    if (is_exiting)
+        mpitrace_table_retire();
+}
+
+void mpitrace_save_now(void *unused)
+{
+    (void)unused;
+    if (mpitrace_table)
+        exclusively(save, NULL);
+}
+
+/* The table stays mapped, since other threads and later destructors may still call MPI. */
+__attribute__((destructor(101))) static void save_at_exit(void)
+{
+    if (mpitrace_table && mpitrace_table->pid == (uint64_t)getpid())
+        exclusively(save, mpitrace_table);
+}

@@ -1,0 +1,218 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "table.h"
+
+#include "clock.h"
+#include "hooks.h"
+#include "identity.h"
+#include "shm.h"
+#include "system.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/random.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+/* Taken at once, so that a table that exists can hold an ordinary job. */
+#define FIRST_BYTES (8 * PAGE_BYTES)
+
+_Static_assert(sizeof(struct mpitrace_table) <= PAGE_BYTES, "the header has one page");
+
+struct mpitrace_table *mpitrace_table;
+
+static struct {
+    const size_t element_size;
+    const size_t capacity;
+    const size_t header_offset;
+    size_t offset;
+    size_t committed;
+} arrays[ARRAY_COUNT] = {
+#define ARRAY(type, limit, member)                                                                 \
+    {                                                                                              \
+        .element_size = sizeof(struct type), .capacity = (limit),                                  \
+        .header_offset = offsetof(struct mpitrace_table, member)                                   \
+    }
+    [FUNCTIONS] = ARRAY(mpitrace_table_function, MPITRACE_MAX_FUNCTIONS, functions),
+    [MODULES] = ARRAY(mpitrace_table_module, MPITRACE_MAX_MODULES, modules),
+    [THREADS] = ARRAY(mpitrace_table_thread, MPITRACE_MAX_THREADS, threads),
+    [SITES] = ARRAY(mpitrace_site, MPITRACE_MAX_SITES, sites),
+};
+
+static size_t table_size;
+static char folder[PATH_MAX];
+
+static struct mpitrace_table_array *listed(struct mpitrace_table *header, enum table_array array)
+{
+    return (struct mpitrace_table_array *)((char *)header + arrays[array].header_offset);
+}
+
+static bool commit(char *table, enum table_array array, size_t bytes)
+{
+    for (; arrays[array].committed < bytes; arrays[array].committed += PAGE_BYTES)
+        if (!mpitrace_commit(table + arrays[array].offset + arrays[array].committed))
+            return false;
+    return true;
+}
+
+static void *map_shared(uint64_t id)
+{
+    char *table = mpitrace_shm_create(id, table_size);
+    if (!table)
+        return NULL;
+    bool has_room = mpitrace_commit(table);
+    for (int array = 0; array < ARRAY_COUNT; array++)
+        has_room = has_room && commit(table, array, FIRST_BYTES);
+    if (has_room)
+        return table;
+    munmap(table, table_size);
+    mpitrace_shm_remove();
+    errno = ENOSPC;
+    return NULL;
+}
+
+static struct mpitrace_table *map_private(void)
+{
+    /* With a folder, the saved table tells the report, once for all ranks. */
+    if (!folder[0])
+        mpitrace_warn("create a table in", SHM_FOLDER, "This rank is not recorded.");
+    struct mpitrace_table *table = mmap(NULL, table_size, PROT_READ | PROT_WRITE,
+                                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (table == MAP_FAILED)
+        return NULL;
+    table->flags = MPITRACE_TABLE_PRIVATE;
+    return table;
+}
+
+bool mpitrace_table_create(void)
+{
+    const char *chosen = secure_getenv("MPITRACE_OUTPUT_DIR");
+    snprintf(folder, sizeof folder, "%s", chosen ? chosen : "");
+    table_size = PAGE_BYTES;
+    for (int array = 0; array < ARRAY_COUNT; array++) {
+        arrays[array].offset = table_size;
+        table_size += arrays[array].capacity * arrays[array].element_size;
+        table_size = (table_size + PAGE_BYTES - 1) & ~(PAGE_BYTES - 1);
+    }
+    mpitrace_clock_init();
+    uint64_t id = mpitrace_moment().unix_ns ^ ((uint64_t)getpid() << 40);
+    ssize_t random_bytes = getrandom(&id, sizeof id, GRND_NONBLOCK);
+    (void)random_bytes;
+
+    struct mpitrace_table *table = map_shared(id);
+    if (!table && !(table = map_private()))
+        return false;
+    /* A huge page for each array would cost megabytes. */
+    madvise(table, table_size, MADV_NOHUGEPAGE);
+    madvise(table, table_size, MADV_DONTDUMP);
+    table->version = MPITRACE_TABLE_VERSION;
+    table->flags |= mpitrace_clock.is_counter ? MPITRACE_TABLE_COUNTER_CLOCK : 0;
+    table->id = id;
+    table->tick_ns_q32 = mpitrace_clock.tick_ns_q32;
+    for (int array = 0; array < ARRAY_COUNT; array++)
+        listed(table, array)->offset = arrays[array].offset;
+    mpitrace_describe_process(table);
+    table->started = mpitrace_moment();
+    __atomic_store_n(&table->magic, MPITRACE_TABLE_MAGIC, __ATOMIC_RELEASE);
+    mpitrace_table = table;
+    return true;
+}
+
+void *mpitrace_array(enum table_array array)
+{
+    return (char *)mpitrace_table + arrays[array].offset;
+}
+
+static void note_missing_hooks(void)
+{
+    if (mpitrace_hooks_incomplete)
+        mpitrace_table->flags |= MPITRACE_TABLE_UNHOOKED;
+}
+
+void *mpitrace_append(enum table_array array, const void *element)
+{
+    note_missing_hooks();
+    uint64_t *count = &listed(mpitrace_table, array)->count;
+    size_t size = arrays[array].element_size;
+    if (*count >= arrays[array].capacity ||
+        !commit((char *)mpitrace_table, array, (*count + 1) * size))
+        return NULL;
+    void *copy = memcpy((char *)mpitrace_array(array) + *count * size, element, size);
+    __atomic_store_n(count, *count + 1, __ATOMIC_RELEASE);
+    return copy;
+}
+
+static bool write_packed(const char *path)
+{
+    static struct mpitrace_table header;
+    header = *mpitrace_table;
+    struct iovec parts[1 + ARRAY_COUNT] = {{&header, sizeof header}};
+    size_t size = sizeof header;
+    for (int array = 0; array < ARRAY_COUNT; array++) {
+        listed(&header, array)->offset = size;
+        parts[1 + array] = (struct iovec){mpitrace_array(array), listed(&header, array)->count *
+                                                                     arrays[array].element_size};
+        size += parts[1 + array].iov_len;
+    }
+    if (!mpitrace_may_write(size))
+        return false;
+    int file = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (file < 0)
+        return false;
+    errno = ENOSPC; /* what a short write means */
+    bool is_whole = writev(file, parts, 1 + ARRAY_COUNT) == (ssize_t)size;
+    return close(file) == 0 && is_whole;
+}
+
+static uint64_t count_calls(void)
+{
+    const struct mpitrace_site *sites = mpitrace_array(SITES);
+    uint64_t calls = 0;
+    for (uint64_t i = 0; i < mpitrace_table->sites.count; i++)
+        calls += sites[i].calls;
+    return calls;
+}
+
+void mpitrace_table_save(void)
+{
+    static uint64_t saved_calls;
+    static char draft[PATH_MAX + 32];
+    static char path[PATH_MAX + 32];
+
+    uint64_t calls = count_calls();
+    if (calls == saved_calls)
+        return;
+    saved_calls = calls;
+    note_missing_hooks();
+    mpitrace_table->saved = mpitrace_moment();
+    if (!folder[0])
+        return;
+    snprintf(draft, sizeof draft, "%s/.%016" PRIx64, folder, mpitrace_table->id);
+    snprintf(path, sizeof path, "%s/%016" PRIx64 ".table", folder, mpitrace_table->id);
+    if (write_packed(draft) && rename(draft, path) == 0)
+        return;
+    int cause = errno;
+    unlink(draft);
+    if (!(mpitrace_table->flags & MPITRACE_TABLE_PRIVATE) && mpitrace_shm_is_collected())
+        return;
+    errno = cause;
+    mpitrace_warn("write to", folder, "This rank will be missing from the profile.");
+}
+
+void mpitrace_table_retire(void)
+{
+    if (!mpitrace_shm_is_collected())
+        mpitrace_shm_remove();
+}
+
+void mpitrace_table_unmap(void)
+{
+    if (mpitrace_table)
+        munmap(mpitrace_table, table_size);
+    mpitrace_table = NULL;
+}

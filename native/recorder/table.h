@@ -1,0 +1,35 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* The storage of this process's table, as mpitrace_table.h describes it. Callers take turns. */
+#ifndef MPITRACE_RECORDER_TABLE_H
+#define MPITRACE_RECORDER_TABLE_H
+
+#include "mpitrace_table.h"
+
+#include <stdbool.h>
+
+#pragma GCC visibility push(hidden)
+
+enum table_array { FUNCTIONS, MODULES, THREADS, SITES, ARRAY_COUNT };
+
+/* NULL until it is created. */
+extern struct mpitrace_table *mpitrace_table;
+
+/* Falls back on private memory when /dev/shm has no room. */
+bool mpitrace_table_create(void);
+
+void *mpitrace_array(enum table_array array);
+
+/* Returns the element's copy in the table, or NULL if the array or /dev/shm is full. */
+void *mpitrace_append(enum table_array array, const void *element);
+
+/* Writes the table to the profile folder, if there is one and calls were made since last time. */
+void mpitrace_table_save(void);
+
+/* Removes the table from /dev/shm, unless `mpitrace run` is there to collect it. */
+void mpitrace_table_retire(void);
+
+/* For a forked child, whose mapping would keep the rank's lock alive. */
+void mpitrace_table_unmap(void);
+
+#pragma GCC visibility pop
+#endif

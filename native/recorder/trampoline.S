@@ -1,0 +1,7 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "arch.h"
+
+    .text
+    TRAMPOLINE
+
+    .section .note.GNU-stack, "", %progbits
