@@ -7,6 +7,12 @@
 
 #define INLINE static inline __attribute__((always_inline))
 #define RARE static __attribute__((noinline, cold))
+#define OUTLINE static __attribute__((noinline))
+#ifdef __SANITIZE_ADDRESS__
+#define UNCHECKED OUTLINE __attribute__((no_sanitize_address))
+#else
+#define UNCHECKED INLINE
+#endif
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 
 /* Keeps stores in order, for a reader in another process and for a signal handler. */
@@ -28,7 +34,7 @@ INLINE uint64_t now(void)
 
 INLINE uint64_t elapsed_ns(uint64_t from, uint64_t to)
 {
-    uint64_t ticks = UNLIKELY(to < from) ? 0 : to - from;
+    uint64_t ticks = to > from ? to - from : 0;
     return (uint64_t)(((unsigned __int128)ticks * mpitrace_clock.tick_ns_q32) >> 32);
 }
 
@@ -69,8 +75,8 @@ RARE void abandon_calls(void)
 }
 
 /* Whether a call that finds others in flight is the program's, as from a callback or a fiber. */
-RARE bool is_programs_call(struct mpitrace_thread *thread, const struct hook *hook,
-                           uintptr_t stack_pointer, uintptr_t return_address)
+static bool is_programs_call(struct mpitrace_thread *thread, const struct hook *hook,
+                             uintptr_t stack_pointer, uintptr_t return_address)
 {
     /* A call at this level of the stack or below has been left, or is another fiber's. */
     uint32_t depth = thread->depth;
@@ -97,9 +103,10 @@ static void probe_page(void *page)
 }
 
 /* The words may run into the next page, and that may be past the top of a fiber's stack. */
-RARE unsigned readable_words(const uint64_t *arguments)
+static unsigned readable_words(const uint64_t *stack_pointer)
 {
     static THREAD_LOCAL uintptr_t readable_pages[8];
+    const uint64_t *arguments = arch_stack_arguments(stack_pointer);
     uintptr_t next = (uintptr_t)(arguments + ARCH_STACK_WORDS - 1) & ~(PAGE_BYTES - 1);
     uintptr_t *known = &readable_pages[(next * 0x9e3779b97f4a7c15) >> 61];
     if (*known != next) {
@@ -112,73 +119,83 @@ RARE unsigned readable_words(const uint64_t *arguments)
     return ARCH_STACK_WORDS;
 }
 
+INLINE bool arguments_cross_pages(const uint64_t *stack_pointer)
+{
+    uintptr_t last = (uintptr_t)(arch_stack_arguments(stack_pointer) + ARCH_STACK_WORDS - 1);
+    return (last ^ (uintptr_t)stack_pointer) >= PAGE_BYTES;
+}
+
 /* Nothing says how many arguments there are, so this reads on into the caller's variables. */
-#ifdef __SANITIZE_ADDRESS__
-static
-    __attribute__((noinline, no_sanitize_address))
-#else
-INLINE
-#endif
-    void
-    copy_stack_arguments(struct call *call, const uint64_t *stack_pointer)
+UNCHECKED void copy_arguments(struct call *call, const uint64_t *stack_pointer, unsigned words)
 {
     const volatile uint64_t *arguments = arch_stack_arguments(stack_pointer);
-    uintptr_t last = (uintptr_t)(arguments + ARCH_STACK_WORDS - 1);
-    if (UNLIKELY((last ^ (uintptr_t)stack_pointer) >= PAGE_BYTES)) {
-        unsigned count = readable_words(arch_stack_arguments(stack_pointer));
-        for (unsigned i = 0; i < count; i++)
-            call->stack_arguments[i] = arguments[i];
-        return;
-    }
 #pragma GCC unroll 16
-    for (unsigned i = 0; i < ARCH_STACK_WORDS; i++)
+    for (unsigned i = 0; i < words; i++)
         call->stack_arguments[i] = arguments[i];
 }
 
-bool mpitrace_enter(struct call *call, const struct hook *hook, const uint64_t *stack_pointer,
-                    uintptr_t return_address)
+INLINE void begin_call(struct call *call, const struct hook *hook, const uint64_t *stack_pointer,
+                       struct mpitrace_thread *thread, uint32_t depth, struct mpitrace_site *site,
+                       uint64_t entered_at)
 {
-    if (UNLIKELY(hook->kind >= HOOK_LONGJMP)) {
-        if (hook->kind == HOOK_LONGJMP)
-            abandon_calls();
-        return false;
-    }
-    struct mpitrace_thread *thread = mpitrace_this_thread;
-    if (UNLIKELY(thread && thread->depth) &&
-        !is_programs_call(thread, hook, (uintptr_t)stack_pointer, return_address))
-        return false;
-
-    struct mpitrace_site *site = mpitrace_find_site(thread, return_address, hook->function);
-    if (UNLIKELY(!site)) {
-        site = add_site(return_address, hook->function, hook->target);
-        if (!site)
-            return false;
-        thread = mpitrace_this_thread;
-    }
-    copy_stack_arguments(call, stack_pointer);
-
-    uint32_t depth = thread->depth; /* NOLINT(clang-analyzer-core.NullDereference): has a site */
+    site->calls++;
+    site->last_seen = entered_at;
     call->site = site;
     call->thread = thread;
+    call->entered_at = entered_at;
     call->mpi_ns_before = thread->mpi_ns;
     call->stack_pointer = (uintptr_t)stack_pointer;
     call->depth = depth;
     call->kind = hook->kind;
-    site->calls++;
+    if (depth >= MPITRACE_MAX_DEPTH)
+        return;
+    struct mpitrace_frame *frame = &thread->frames[depth];
+    frame->stack_pointer = (uintptr_t)stack_pointer;
+    frame->return_address = site->return_address;
+    frame->entered_at = entered_at;
+    frame->function = hook->function;
+    frame->flags = hook - mpitrace_hooks;
+    PUBLISH(thread->depth, depth + 1);
+}
 
-    uint64_t entered_at = call->entered_at = site->last_seen = now();
-    if (!UNLIKELY(depth >= MPITRACE_MAX_DEPTH)) {
-        thread->frames[depth] = (struct mpitrace_frame){
-            .stack_pointer = (uintptr_t)stack_pointer,
-            .return_address = site->return_address,
-            .entered_at = entered_at,
-            .function = hook->function,
-            .flags = hook - mpitrace_hooks,
-        };
-        PUBLISH(thread->depth, depth + 1);
-    }
-    if (UNLIKELY(hook->kind == HOOK_ABORT))
+OUTLINE bool enter_any(struct call *call, const struct hook *hook, const uint64_t *stack_pointer,
+                       uintptr_t return_address)
+{
+    if (hook->kind == HOOK_LONGJMP)
+        abandon_calls();
+    if (hook->kind >= HOOK_LONGJMP)
+        return false;
+    struct mpitrace_thread *thread = mpitrace_this_thread;
+    if (thread && thread->depth &&
+        !is_programs_call(thread, hook, (uintptr_t)stack_pointer, return_address))
+        return false;
+
+    struct mpitrace_site *site = mpitrace_find_site(thread, return_address, hook->function);
+    if (!site)
+        site = add_site(return_address, hook->function, hook->target);
+    thread = mpitrace_this_thread;
+    if (!site || !thread)
+        return false;
+    copy_arguments(call, stack_pointer,
+                   arguments_cross_pages(stack_pointer) ? readable_words(stack_pointer)
+                                                        : ARCH_STACK_WORDS);
+    begin_call(call, hook, stack_pointer, thread, thread->depth, site, now());
+    if (hook->kind == HOOK_ABORT)
         mpitrace_keeping_vectors(mpitrace_save_now, NULL);
+    return true;
+}
+
+/* enter_any for the usual call. It calls nothing itself, and so has few registers to save. */
+bool mpitrace_enter(struct call *call, const struct hook *hook, const uint64_t *stack_pointer,
+                    uintptr_t return_address)
+{
+    struct mpitrace_thread *thread = mpitrace_this_thread;
+    struct mpitrace_site *site = mpitrace_find_site(thread, return_address, hook->function);
+    if (UNLIKELY(!site) || UNLIKELY(thread->depth | hook->kind) ||
+        UNLIKELY(!mpitrace_clock.is_counter) || UNLIKELY(arguments_cross_pages(stack_pointer)))
+        return enter_any(call, hook, stack_pointer, return_address);
+    copy_arguments(call, stack_pointer, ARCH_STACK_WORDS);
+    begin_call(call, hook, stack_pointer, thread, 0, site, arch_counter());
     return true;
 }
 
@@ -192,12 +209,12 @@ RARE void leave_elsewhere(const struct call *call, uint64_t ns, uint64_t returne
         add_duration(site, ns, returned_at);
 }
 
-void mpitrace_leave(const struct call *call)
+OUTLINE void leave_any(const struct call *call)
 {
     uint64_t returned_at = now();
     uint64_t ns = elapsed_ns(call->entered_at, returned_at);
     struct mpitrace_thread *thread = call->thread;
-    if (UNLIKELY(thread != mpitrace_this_thread)) {
+    if (thread != mpitrace_this_thread) {
         leave_elsewhere(call, ns, returned_at);
         return;
     }
@@ -208,8 +225,25 @@ void mpitrace_leave(const struct call *call)
     if (!thread->depth && call->kind < HOOK_LIFECYCLE && call->mpi_ns_before + ns > thread->mpi_ns)
         PUBLISH(thread->mpi_ns, call->mpi_ns_before + ns);
     add_duration(call->site, ns, returned_at);
-    if (UNLIKELY(call->kind == HOOK_FINALIZE))
+    if (call->kind == HOOK_FINALIZE)
         mpitrace_keeping_vectors(mpitrace_save_now, NULL);
+}
+
+/* leave_any for the usual call, which has been the thread's only one since it began. */
+void mpitrace_leave(const struct call *call)
+{
+    struct mpitrace_thread *thread = call->thread;
+    if (UNLIKELY(thread != mpitrace_this_thread) || UNLIKELY(call->kind) ||
+        UNLIKELY(!mpitrace_clock.is_counter) || UNLIKELY(thread->depth != 1) ||
+        UNLIKELY(thread->frames[0].stack_pointer != call->stack_pointer)) {
+        leave_any(call);
+        return;
+    }
+    uint64_t returned_at = arch_counter();
+    uint64_t ns = elapsed_ns(call->entered_at, returned_at);
+    PUBLISH(thread->depth, 0);
+    PUBLISH(thread->mpi_ns, thread->mpi_ns + ns);
+    add_duration(call->site, ns, returned_at);
 }
 
 /* Asks the unwinder nothing, since a program may have loaded any of several, and privately. */
@@ -233,6 +267,6 @@ _Unwind_Reason_Code mpitrace_personality(int version, _Unwind_Action actions,
         .kind = hook_of(frame)->kind,
     };
     if (call.site)
-        mpitrace_leave(&call);
+        leave_any(&call);
     return _URC_CONTINUE_UNWIND;
 }

@@ -126,7 +126,7 @@ static bool has_room_for_places(void)
 static struct mpitrace_site *known_site(const struct site_request *request)
 {
     const struct mpitrace_thread *thread = mpitrace_this_thread;
-    if (!thread)
+    if (!thread || !mpitrace_table)
         return NULL;
     struct mpitrace_site *site =
         mpitrace_find_site(thread, request->return_address, request->function);

@@ -52,8 +52,9 @@ static inline struct mpitrace_site *mpitrace_find_site(const struct mpitrace_thr
     uint32_t *bucket = mpitrace_site_bucket(thread, return_address, function);
     for (uint32_t index = __atomic_load_n(bucket, __ATOMIC_ACQUIRE); index;) {
         const struct site_link *link = &mpitrace_site_links[index];
-        if (link->return_address == return_address && link->thread == thread &&
-            link->function == function)
+        if (__builtin_expect(link->return_address == return_address && link->thread == thread &&
+                                 link->function == function,
+                             1))
             return link->site;
         index = link->next;
     }
@@ -68,7 +69,7 @@ struct site_request {
 };
 
 /* Answers a struct site_request for this thread. Keeps errno. */
-void mpitrace_add_site(void *request);
+void mpitrace_add_site(void *argument);
 
 /* Saves the table in the profile folder, if there is one. Keeps errno. */
 void mpitrace_save_now(void *unused);
