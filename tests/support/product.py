@@ -84,7 +84,12 @@ class Attachment(Mpitrace):
 
     def profile(self):
         """Interrupts the tracer if it still runs, and returns what it saved."""
-        self.stop()
+        self.send_signal(signal.SIGINT)
+        return self.final_profile()
+
+    def final_profile(self):
+        """Waits for the tracer to end by itself, and returns what it saved."""
+        self.wait()
         return json.loads(self.output.read_text())
 
 

@@ -36,6 +36,26 @@ def samples(exposition, name, **labels):
     ]
 
 
+def wait_until_traced(address, pids):
+    """Waits until the metrics at `address` list each of these processes as a rank."""
+
+    def listed():
+        return {int(rank.labels["pid"]) for rank in samples(get(address), "mpitrace_rank_info")}
+
+    wait_until(lambda: listed() >= set(pids), f"ranks with PIDs {pids}", timeout=60)
+
+
+def wait_for_calls(address, function, calls):
+    """Waits until the metrics at `address` show that many calls, over all ranks."""
+
+    def counted():
+        return sum(
+            s.value for s in samples(get(address), "mpitrace_calls_total", function=function)
+        )
+
+    wait_until(lambda: counted() >= calls, f"{calls} calls of {function}", timeout=60)
+
+
 def check_metrics(exposition):
     """Fails unless `promtool check metrics` has nothing to say."""
     result = run([require_program("promtool"), "check", "metrics"], input=exposition)
