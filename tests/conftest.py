@@ -12,6 +12,7 @@ pytest.register_assert_rewrite("support")
 
 from support.jobs import Job  # noqa: E402
 from support.mpis import MPIS  # noqa: E402
+from support.namespaces import PidNamespace  # noqa: E402
 from support.nodes import Cluster  # noqa: E402
 from support.processes import Process  # noqa: E402
 from support.product import Attachment, Mpitrace  # noqa: E402
@@ -119,7 +120,7 @@ def attach(cleanup, workdir):
     """
     numbers = itertools.count()
 
-    def attach(target, *arguments, **options):
+    def attach(target, *arguments, wait=True, **options):
         require_root()
         pid = [] if target is None else ["--pid", getattr(target, "pid", target)]
         address = free_address()
@@ -127,7 +128,7 @@ def attach(cleanup, workdir):
         options = {"cwd": workdir, "output": output, **options}
         tracer = cleanup.enter_context(Attachment(*pid, "--listen", address, *arguments, **options))
         tracer.address = address
-        return tracer.wait_until_tracing()
+        return tracer.wait_until_tracing() if wait else tracer
 
     return attach
 
@@ -144,3 +145,9 @@ def prometheus(cleanup, workdir):
 def cluster(cleanup, workdir):
     """A head and two nodes."""
     return cleanup.enter_context(Cluster(2, workdir / "cluster"))
+
+
+@pytest.fixture
+def pid_namespace(cleanup):
+    """Where `--all` finds only the jobs that were launched behind its `prefix`."""
+    return cleanup.enter_context(PidNamespace())

@@ -8,12 +8,12 @@ from support.prometheus import wait_for_calls
 
 @pytest.mark.parametrize("mpi", DEBIAN_MPIS, ids=str)
 def test_four_threads_in_mpi_at_once(mpi, session, program):
-    traced = session(mpi, program(mpi, "four_threads.c"), ranks=1)
-    traced.job.advance_to("waiting")
+    traced = session(mpi, program(mpi, "four_threads.c"))
+    traced.job.advance_to("late", count=1)
     wait_for_calls(traced.address, "MPI_Recv", 4)
-    [rank] = ranks_of(traced.finish())
+    rank, _ = ranks_of(traced.finish())
 
-    assert counts(rank) == {"MPI_Send": 4 * 10007, "MPI_Recv": 4, "MPI_Ssend": 4}
+    assert counts(rank) == {"MPI_Send": 4 * 10007, "MPI_Recv": 4}
     assert rank["functions"]["MPI_Recv"]["seconds"] >= 4 * 0.3
     assert 0.3 <= rank["mpi_seconds"] <= traced.job.told("wall")[rank["pid"]] * 1.001
     assert rank["mpi_seconds"] <= rank["observed_seconds"]

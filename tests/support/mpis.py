@@ -70,6 +70,7 @@ def _wheel_compilers(prefix, suffix=""):
 
 _DEBIAN = Path("/usr/lib/x86_64-linux-gnu")
 _OPENMPI5, _MPICH5, _INTEL = CACHE / "openmpi5", CACHE / "mpich5", CACHE / "intel"
+_INTEL_MODULES = _INTEL / "include/mpi/gfortran/12.4.0"
 _MPICH_LOCAL = {
     "HYDRA_IFACE": "lo",
     "UCX_TLS": "posix,self",
@@ -104,6 +105,7 @@ MPICH4 = _mpich(
     "/usr/bin/mpiexec.mpich",
     _DEBIAN / "libmpich.so.12",
     _debian_compilers("mpich"),
+    LD_LIBRARY_PATH=str(CACHE / "mpich4"),
     **_MPICH_LOCAL,
 )
 MPICH5 = _mpich(
@@ -124,7 +126,7 @@ INTEL = _mpich(
     "intel",
     _INTEL / "bin/mpiexec.hydra",
     _INTEL / "lib/libmpi.so.12",
-    {**_wheel_compilers(_INTEL), "fortran": [f"{_INTEL}/bin/mpif90"]},
+    {**_wheel_compilers(_INTEL), "fortran": [f"{_INTEL}/bin/mpif90", f"-I{_INTEL_MODULES}"]},
     I_MPI_ROOT=str(_INTEL),
     I_MPI_FABRICS="shm",
     I_MPI_HYDRA_IFACE="lo",

@@ -2,6 +2,7 @@
 
 import atexit
 import compileall
+import contextlib
 import json
 import shutil
 import signal
@@ -13,6 +14,7 @@ from functools import cache
 from importlib.metadata import distribution
 from pathlib import Path
 
+import psutil
 from packaging.requirements import Requirement
 
 from support.paths import ROOT
@@ -63,6 +65,16 @@ class Mpitrace(Process):
     def __init__(self, *arguments, prefix=(), user=None, **options):
         super().__init__([*prefix, mpitrace_command(user), *arguments], user=user, **options)
 
+    def send_signal(self, number):
+        """Signals mpitrace itself, also where a prefix runs it as a child."""
+        if self.returncode is not None:
+            return
+        with contextlib.suppress(psutil.NoSuchProcess):
+            process = psutil.Process(self.pid)
+            while process.name() in ("nsenter", "unshare") and process.children():
+                [process] = process.children()
+            process.send_signal(number)
+
     def wait_until_tracing(self):
         self.wait_for_line("Tracing ")
         return self
@@ -73,6 +85,12 @@ class Mpitrace(Process):
 
     def json(self):
         return json.loads(self.stdout)
+
+    def error(self):
+        """The message that ended the command, checked to be a cause and then a remedy."""
+        message = self.stderr[self.stderr.find("Error: ") :]
+        assert "Traceback" not in self.stderr and len(message.splitlines()) == 2, self
+        return message
 
 
 class Attachment(Mpitrace):
@@ -104,3 +122,9 @@ def counts(rank):
     life_cycle = {"MPI_Init", "MPI_Init_thread", "MPI_Finalize"}
     functions = rank["functions"].items()
     return {name: figures["calls"] for name, figures in functions if name not in life_cycle}
+
+
+def barrier_counts(profile):
+    """{pid: calls of MPI_Barrier} for every rank of every job."""
+    ranks = [rank for job in profile["jobs"] for rank in job["ranks"]]
+    return {rank["pid"]: counts(rank).get("MPI_Barrier", 0) for rank in ranks}

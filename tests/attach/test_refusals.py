@@ -1,0 +1,149 @@
+"""What cannot be done ends with its cause and its remedy, and with the job unharmed."""
+
+import socket
+
+import pytest
+
+from support.mpis import OPENMPI4
+from support.namespaces import with_mounts
+from support.processes import UNPRIVILEGED
+from support.product import barrier_counts, ranks_of
+from support.programs import barriers
+from support.prometheus import free_address
+
+
+@pytest.fixture
+def obstacles(program, workdir):
+    """For each thing that keeps BPF from working: how to run mpitrace, and words to expect."""
+    filtered = program(None, "filtered.c")
+    (workdir / "lockdown").write_text("none integrity [confidentiality]\n")
+    lockdown = with_mounts(
+        ["mount", "-t", "tmpfs", "none", "/sys/kernel/security"],
+        ["cp", workdir / "lockdown", "/sys/kernel/security"],
+    )
+    no_bcc = with_mounts(["mount", "-t", "tmpfs", "none", "/usr/lib/python3/dist-packages"])
+    return {
+        "no-root": ({"user": UNPRIVILEGED}, ["sudo"]),
+        "no-bcc": ({"prefix": no_bcc}, ["BCC", "python3-bpfcc"]),
+        "lockdown": ({"prefix": [*lockdown, filtered, "no-bpf"]}, ["lockdown"]),
+        "probe-refused": ({"prefix": [filtered, "no-probes"]}, ["probe", "not permitted"]),
+    }
+
+
+each_obstacle = pytest.mark.parametrize("name", ["no-root", "no-bcc", "lockdown", "probe-refused"])
+
+
+@each_obstacle
+def test_bpf_is_unavailable(name, obstacles, waiting_job, mpitrace):
+    options, words = obstacles[name]
+    job = waiting_job(user=UNPRIVILEGED)
+    arguments = ["--pid", job.pid, "--backend", "bpf", "--listen", free_address()]
+    message = mpitrace("attach", *arguments, status=1, **options).error()
+
+    assert [word for word in [*words, "mpitrace run"] if word not in message] == []
+    job.advance_to("done")
+    job.finish()
+
+
+@each_obstacle
+def test_doctor_names_the_obstacle(name, obstacles, mpitrace):
+    options, words = obstacles[name]
+    result = mpitrace("doctor", status=None, **options)
+    assert [word for word in words if word not in result.stdout] == [], result
+    assert result.stderr == ""
+
+
+def test_doctor_on_a_node_that_works(mpitrace):
+    text = mpitrace("doctor").stdout
+    assert "BCC" in text
+    assert "python3-bpfcc" not in text and "sudo" not in text
+
+
+def test_another_users_job(waiting_job, mpitrace):
+    job = waiting_job()
+    message = mpitrace("attach", "--pid", job.pid, status=1, user=UNPRIVILEGED).error()
+    assert "another user" in message and "sudo" in message
+
+
+def test_a_process_without_mpi(start, mpitrace):
+    sleeper = start(["sleep", "200"])
+    message = mpitrace("attach", "--pid", sleeper.pid, status=1).error()
+    assert f"{sleeper.pid} is not an MPI process" in message and "mpitrace ps" in message
+
+
+def test_a_job_id_that_is_not_here(mpitrace, pid_namespace):
+    message = mpitrace("attach", "--job", "4812", status=1, prefix=pid_namespace.prefix).error()
+    assert "4812" in message and "mpitrace ps" in message
+
+
+def test_functions_that_match_nothing(waiting_job, mpitrace):
+    arguments = ["--pid", waiting_job().pid, "--functions", "MPI_Barier", "--duration", "1"]
+    assert "MPI_Barier" in mpitrace("attach", *arguments, status=1).error()
+
+
+def test_an_unwritable_output_is_refused_before_tracing(waiting_job, mpitrace):
+    result = mpitrace("attach", "--pid", waiting_job().pid, "--output", "no/such.json", status=None)
+    assert result.returncode in (1, 2)
+    assert "no/such.json" in result.stderr and "Tracing " not in result.stderr
+
+
+def test_a_chosen_address_that_is_taken(waiting_job, mpitrace):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        address = f"127.0.0.1:{taken.getsockname()[1]}"
+        result = mpitrace("attach", "--pid", waiting_job().pid, "--listen", address, status=1)
+    assert address in result.error()
+
+
+def test_the_default_address_is_taken(waiting_job, start_mpitrace, cluster):
+    job = waiting_job()
+    command = ["attach", "--pid", job.pid, "--overhead", "off", "--format", "json"]
+    first, second = (
+        start_mpitrace(*command, prefix=cluster.head.prefix).wait_until_tracing() for _ in range(2)
+    )
+    job.advance_to("done")
+
+    assert "http://127.0.0.1:10971/metrics" in first.stderr
+    assert "127.0.0.1:10971" in second.stderr and "http://" not in second.stderr
+    assert barrier_counts(second.stop().json()) == dict.fromkeys(job.rank_pids, 31)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "word"),
+    [
+        ("", "--pid"),
+        ("--pid 4194305 --job 1", "--job"),
+        ("--pid mpirun", "mpirun"),
+        ("--pid 0", "--pid"),
+        ("--pid 4194305 --duration soon", "soon"),
+        ("--pid 4194305 --duration -1", "--duration"),
+        ("--pid 4194305 --overhead lots", "lots"),
+        ("--pid 4194305 --listen 127.0.0.1:99999", "99999"),
+    ],
+)
+def test_usage_errors(arguments, word, mpitrace, pid_namespace):
+    result = mpitrace("attach", *arguments.split(), status=2, prefix=pid_namespace.prefix)
+    assert word in result.stderr.splitlines()[-1]
+    assert result.stdout == ""
+
+
+@pytest.mark.parametrize(
+    ("release", "affected"), [("6.11.0-9-generic", True), ("6.13.2", True), ("6.12.14", False)]
+)
+def test_seccomp_on_an_affected_kernel(release, affected, launch, attach, program, workdir):
+    """Only the filtered rank loses its return probes."""
+    plain = [barriers(OPENMPI4), 31]
+    filtered = [program(None, "filtered.c"), "allow", *plain]
+    job = launch(
+        None, *OPENMPI4.command(*filtered, ":", "-n", 1, *plain, ranks=1), env=OPENMPI4.env
+    )
+    job.wait_at("ready")
+    (workdir / "release").write_text(f"{release}\n")
+    kernel = with_mounts(["mount", "--bind", workdir / "release", "/proc/sys/kernel/osrelease"])
+    tracer = attach(job, "--overhead", "off", prefix=kernel)
+    job.advance_to("done")
+    profile = tracer.profile()
+
+    assert barrier_counts(profile) == dict.fromkeys(job.rank_pids, 31)
+    figures = [rank["functions"]["MPI_Barrier"] for rank in ranks_of(profile)]
+    assert [each["state"] == "timed" for each in figures] == [not affected, True]
+    assert ("seccomp" in tracer.stdout) == affected
