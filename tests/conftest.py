@@ -122,10 +122,11 @@ def attach(cleanup, workdir):
 
     def attach(target, *arguments, wait=True, **options):
         require_root()
-        pid = [] if target is None else ["--pid", getattr(target, "pid", target)]
+        job = target if isinstance(target, Process) else None
+        pid = [] if target is None else ["--pid", job.pid if job else target]
         address = free_address()
         output = workdir / f"attach-{next(numbers)}.json"
-        options = {"cwd": workdir, "output": output, **options}
+        options = {"cwd": workdir, "output": output, "job": job, **options}
         tracer = cleanup.enter_context(Attachment(*pid, "--listen", address, *arguments, **options))
         tracer.address = address
         return tracer.wait_until_tracing() if wait else tracer

@@ -37,11 +37,9 @@ def test_ranks_that_start_after_the_attach(launch, attach, program):
     command = OPENMPI4.command(barriers(OPENMPI4), 31)
     job = launch(None, PYTHON, program(None, "batch.py"), *command, env=OPENMPI4.env)
     job.wait_at("queued", count=1)
-    tracer = attach(job, "--overhead", "off", wait=False)
-    tracer.wait_for_line("Waiting")
+    tracer = attach(job, "--overhead", "off")
 
     pids = job.advance_to("ready")
-    tracer.wait_until_tracing()
     wait_until_traced(tracer.address, pids)
     job.advance_to("done")
     job.finish()

@@ -96,13 +96,15 @@ class Mpitrace(Process):
 class Attachment(Mpitrace):
     """`mpitrace attach`, which saves its profile in `output`."""
 
-    def __init__(self, *arguments, output, **options):
+    def __init__(self, *arguments, output, job=None, **options):
         self.output = output
+        self._job = job
         super().__init__("attach", *arguments, "--output", output, **options)
 
     def profile(self):
-        """Interrupts the tracer if it still runs, and returns what it saved."""
-        self.send_signal(signal.SIGINT)
+        """Interrupts the tracer, unless its job has ended, and returns what it saved."""
+        if self._job is None or self._job.returncode is None:
+            self.send_signal(signal.SIGINT)
         return self.final_profile()
 
     def final_profile(self):
