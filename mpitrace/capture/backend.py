@@ -31,7 +31,7 @@ class Backend(Protocol):
         """Is called 10 to 20 times a second, so it must be cheap."""
 
     def read(self, ended: Mapping[ProcessKey, int]) -> Mapping[ProcessKey, model.Rank]:
-        """All its ranks. `ended` has those that exited, and the monotonic ns when last seen alive."""
+        """All its ranks. `ended` gives, for those that exited, the last monotonic ns alive."""
 
     def remove(self, key: ProcessKey) -> None: ...
 

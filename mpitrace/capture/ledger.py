@@ -222,7 +222,9 @@ def _call_sites(places: list[_Place]) -> tuple[CallSite, ...]:
             seconds = place.seconds + (other.seconds or 0.0)
             site = CallSite(site.location, place.calls + (other.calls or 0), seconds)
         sites[site.location] = site
-    return tuple(sorted(sites.values(), key=lambda site: (-(site.seconds or 0), -(site.calls or 0))))
+    return tuple(
+        sorted(sites.values(), key=lambda site: (-(site.seconds or 0), -(site.calls or 0)))
+    )
 
 
 def _lifetime(places: list[_Place], reading: Reading, now: int) -> tuple[int, int, RankState]:

@@ -158,7 +158,7 @@ class Session:
                 self._live.pop(key).backend.remove(key)
         for key in ended.keys() - ranks.keys():
             self._live.pop(key).backend.remove(key)
-        return _group(members)
+        return Profile(_jobs(members), attach_failures=self.attach_failures)
 
     def _read_backends(self, ended: dict[ProcessKey, int]) -> dict[ProcessKey, Rank]:
         backends = self._choice.started
@@ -174,13 +174,11 @@ def _exists(pid: int) -> bool:
     return True
 
 
-def _group(members: Iterable[tuple[Identity, Rank]]) -> Profile:
+def _jobs(members: Iterable[tuple[Identity, Rank]]) -> tuple[Job, ...]:
     launches: dict[tuple[str, str, int | None], list[Rank]] = {}
     for identity, rank in members:
         launches.setdefault((identity.job_id, identity.launch, identity.size), []).append(rank)
-    return Profile(
-        tuple(
-            Job(*names, tuple(sorted(ranks, key=lambda r: (r.rank is None, r.rank, r.pid))))
-            for names, ranks in sorted(launches.items(), key=lambda launch: launch[0][:2])
-        )
+    return tuple(
+        Job(*names, tuple(sorted(ranks, key=lambda r: (r.rank is None, r.rank, r.pid))))
+        for names, ranks in sorted(launches.items(), key=lambda launch: launch[0][:2])
     )

@@ -48,8 +48,12 @@ def is_exempt(mapping: procfs.Mapping, calls_mpi: bool) -> bool:
     return bool(_HARMLESS.match(mapping.name)) or (in_system_folder and not calls_mpi)
 
 
+def kernel_release() -> str:
+    return Path("/proc/sys/kernel/osrelease").read_text().strip()
+
+
 def seccomp_hazard(pid: int) -> str | None:
-    release = Path("/proc/sys/kernel/osrelease").read_text().strip()
+    release = kernel_release()
     if kills_filtered_returns(release) and procfs.status_number(pid, "Seccomp") == _SECCOMP_FILTER:
         return f"it has a seccomp filter, which makes return probes fatal on Linux {release}"
     return None

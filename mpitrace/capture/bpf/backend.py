@@ -1,0 +1,130 @@
+"""The `bpf` backend."""
+
+import itertools
+import resource
+import time
+from collections.abc import Mapping
+
+import numpy as np
+
+from mpitrace.capture.backend import CaptureOptions
+from mpitrace.capture.bpf import costs, support
+from mpitrace.capture.bpf.attacher import Closer, open_attacher
+from mpitrace.capture.bpf.probes import RankProbes
+from mpitrace.capture.bpf.program import LAYOUT
+from mpitrace.capture.bpf.rank import TracedRank
+from mpitrace.capture.bpf.tables import Tables, forget_abandoned_calls
+from mpitrace.capture.ledger import Reading
+from mpitrace.capture.records import SITE
+from mpitrace.capture.symbols import Symbolizer
+from mpitrace.errors import BackendUnavailableError
+from mpitrace.profile.model import Rank
+from mpitrace.target import procfs
+from mpitrace.target.process import ProcessKey, RankProcess
+
+_NO_SITES = np.zeros(0, SITE)
+_NO_THREADS = np.zeros(0, LAYOUT.structures["mpitrace_thread_state"])
+# A rank that was found while starting up is still loading libraries.
+_LOADING_NS = 500_000_000
+
+
+class BpfBackend:
+    def __init__(
+        self, options: CaptureOptions, symbolizer: Symbolizer, expected_ranks: int
+    ) -> None:
+        support.check_privileges()
+        support.check_lockdown()
+        self._options = options
+        self._symbolizer = symbolizer
+        self._ranks: dict[int, TracedRank] = {}
+        self._slots = itertools.cycle(range(costs.SLOT + 1, 1 << 16))
+        self._closer = Closer()
+        self._attacher = open_attacher(expected_ranks)
+        self.method = self._attacher.method
+        self._tables = Tables(self._attacher.program)
+        try:
+            self.costs = costs.measure_costs(self._attacher, self._closer)
+        except (OSError, LookupError) as error:
+            self.close()
+            raise _refused("a test probe", error) from None
+
+    def add(self, process: RankProcess) -> None:
+        slot = next(slot for slot in self._slots if slot not in self._ranks)
+        _make_room_for_descriptors(len(self._ranks))
+        probes = RankProbes(
+            self._attacher, self._closer, process.image, slot, self._options.functions
+        )
+        rank = self._ranks[slot] = TracedRank(process, probes, self._options, self._symbolizer)
+        try:
+            self._attacher.program.ranks.reset(slot)
+            rank.probe_image()
+            # Had the PID been reused meanwhile, the probes would be on a stranger.
+            if not procfs.is_running(process.key):
+                raise ProcessLookupError(process.pid)
+        except OSError as error:
+            self.remove(process.key)
+            if not procfs.is_running(process.key):
+                raise
+            raise _refused(f"the probes on process {process.pid}", error) from None
+        rank.attached_at = time.monotonic_ns()
+
+    def tick(self) -> None:
+        if not self._ranks:
+            return
+        totals, now = self._tables.totals(), time.monotonic_ns()
+        for slot, rank in self._ranks.items():
+            sites = int(totals[slot]["sites"])
+            if sites != rank.known_sites or now - rank.attached_at < _LOADING_NS:
+                rank.known_sites = sites
+                rank.follow_loads()
+
+    def read(self, ended: Mapping[ProcessKey, int]) -> dict[ProcessKey, Rank]:
+        if not self._ranks:
+            return {}
+        now = time.monotonic_ns()
+        sites, threads, totals = self._tables.sites(), self._tables.threads(), self._tables.totals()
+        for slot, rank in self._ranks.items():
+            if slot in threads and rank.process.key not in ended:
+                forget_abandoned_calls(rank.process.pid, threads[slot])
+                if threads[slot]["ended"].any() and procfs.is_running(rank.process.key):
+                    self._tables.drop_ended_threads(slot)
+        figures = {}
+        for slot, rank in self._ranks.items():
+            key = rank.process.key
+            rank.follow_loads()
+            reading = Reading(
+                sites.get(slot, _NO_SITES),
+                threads.get(slot, _NO_THREADS)["record"],
+                started_at=rank.attached_at,
+                now=ended.get(key, now),
+                has_ended=key in ended,
+                ended_threads_ns=int(totals[slot]["ended_threads_ns"]),
+                dropped=int(totals[slot]["dropped"]),
+            )
+            figures[key] = rank.figures(reading, self.costs.spent(totals[slot]))
+        return figures
+
+    def remove(self, key: ProcessKey) -> None:
+        slot = next(slot for slot, rank in self._ranks.items() if rank.process.key == key)
+        self._ranks.pop(slot).close()
+        self._tables.drop(slot)
+
+    def close(self) -> None:
+        while self._ranks:
+            self._ranks.popitem()[1].close()
+        self._closer.wait()
+        self._attacher.close()
+
+
+def _make_room_for_descriptors(ranks: int) -> None:
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if soft < 256 + 8 * ranks:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
+
+
+def _refused(what: str, error: Exception) -> BackendUnavailableError:
+    reason = error.strerror if isinstance(error, OSError) else error
+    return BackendUnavailableError(
+        f"the kernel refused {what} ({reason}).",
+        f"See what `mpitrace doctor` says, {support.USE_RUN}.",
+    )

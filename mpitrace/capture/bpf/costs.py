@@ -1,0 +1,65 @@
+"""What a probe costs on this node, measured on empty functions in our own process."""
+
+import ctypes
+import os
+from dataclasses import dataclass
+
+import numpy as np
+
+from mpitrace.bundle import bundle_root
+from mpitrace.capture.bpf.attacher import Attacher, Closer, ProbeSet
+from mpitrace.capture.bpf.program import LAYOUT, PROBE
+from mpitrace.capture.governor import Price
+from mpitrace.target.elf import ElfFile
+
+SLOT = 0
+_FUNCTIONS = ("empty_counted", "empty_timed", "empty_single_stepped")
+_CALLS, _ROUNDS = 32, 7
+
+
+@dataclass(frozen=True, slots=True)
+class ProbeCosts:
+    """Seconds for an entry probe, and what a return probe and a single step add to it."""
+
+    entry: float
+    on_return: float
+    single_step: float
+
+    def price(self, single_stepped: bool) -> Price:
+        counted = self.entry + self.single_step * single_stepped
+        return {"sampled": 0.0, "counted": counted, "timed": counted + self.on_return}
+
+    def spent(self, totals: np.void) -> float:
+        return float(
+            totals["entries"] * self.entry
+            + totals["returns"] * self.on_return
+            + totals["single_steps"] * self.single_step
+        )
+
+
+def measure_costs(attacher: Attacher, closer: Closer) -> ProbeCosts:
+    """Raises OSError if probes are refused, and LookupError if they never fire."""
+    path = bundle_root() / "lib/libmpitrace-calibrate.so"
+    library = ctypes.CDLL(str(path))
+    library.time_calls.restype = ctypes.c_int64
+    timed = LAYOUT.constants["MPITRACE_PROBE_TIMED"]
+    probes = np.array([(SLOT, n, 0, 0, timed * (n == 1)) for n in range(len(_FUNCTIONS))], PROBE)
+    attacher.program.ranks.reset(SLOT)
+    links = []
+    try:
+        with path.open("rb") as file:
+            elf, fd, pid = ElfFile(file.fileno()), file.fileno(), os.getpid()
+            addresses = {s.name: s.address for s in elf.dynamic_symbols().starting_with("empty_")}
+            offsets = [elf.file_offset(addresses[name]) or 0 for name in _FUNCTIONS]
+            links.append(attacher.attach(ProbeSet(pid, fd, offsets[1:2], probes[1:2], True)))
+            links.append(attacher.attach(ProbeSet(pid, fd, offsets, probes, False)))
+        counted, with_return, stepped = (
+            min(library.time_calls(library[name], _CALLS) for _ in range(_ROUNDS)) / _CALLS / 1e9
+            for name in _FUNCTIONS
+        )
+    finally:
+        closer.close_soon(*links)
+    totals = attacher.program.ranks.get(SLOT)
+    if totals is None or not totals["entries"]:
+        raise LookupError("a test probe never fired")
+    return ProbeCosts(counted, max(with_return - counted, 0.0), max(stepped - counted, 0.0))

@@ -1,0 +1,189 @@
+"""The probes on one rank, and how they are changed without losing or repeating a call."""
+
+import errno
+import os
+from collections.abc import Callable, Container, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from mpitrace.capture.bpf.attacher import Attacher, Closer, Link, ProbeSet
+from mpitrace.capture.bpf.program import LAYOUT, PROBE
+from mpitrace.capture.bpf.syscall import ENOTSUPP
+from mpitrace.profile.classes import LIFECYCLE_FUNCTIONS
+from mpitrace.profile.model import FunctionState
+from mpitrace.target import procfs
+from mpitrace.target.image import FileKey, Image
+from mpitrace.target.names import is_selected
+
+_TIMED, _LIFECYCLE, _FORWARDS, _SINGLE_STEPPED, _PEEK = (
+    LAYOUT.constants[f"MPITRACE_PROBE_{name}"]
+    for name in ("TIMED", "LIFECYCLE", "FORWARDS", "SINGLE_STEPPED", "PEEK")
+)
+# Libraries write these deprecated calls as a jump to their successors.
+_DEPRECATED = frozenset({"MPI_Type_hindexed", "MPI_Type_hvector", "MPI_Type_struct"}) | frozenset(
+    f"MPI_{kind}_{verb}"
+    for kind, verbs in (
+        ("Errhandler", ("create", "get", "set")),
+        ("Attr", ("delete", "get", "put")),
+        ("Keyval", ("create", "free")),
+    )
+    for verb in verbs
+)
+_MAX_LIBRARIES = 8
+_MAX_REFUSED = 8
+_UNSUPPORTED_INSTRUCTION = (ENOTSUPP, errno.ENOEXEC)
+
+
+class _Probe(NamedTuple):
+    name: str
+    offset: int
+    function: int
+    variant: int
+    flags: int
+
+
+@dataclass(slots=True)
+class _Library:
+    fd: int
+    probes: list[_Probe]
+    links: dict[bool, tuple[list[_Probe], Link | None]] = field(default_factory=dict)
+
+
+class RankProbes:
+    def __init__(
+        self, attacher: Attacher, closer: Closer, image: Image, slot: int, patterns: Sequence[str]
+    ) -> None:
+        # A function's number is its place in `names`, which only grows.
+        self.names: list[str] = []
+        self.single_stepped: set[str] = set()
+        self.refused: set[str] = set()
+        self._attacher = attacher
+        self._closer = closer
+        self._image = image
+        self._slot = slot
+        self._patterns = patterns
+        self._variants: dict[str, tuple[int, int]] = {}
+        self._libraries: dict[FileKey, _Library] = {}
+        self._generation = 0
+
+    def number(self, name: str) -> int:
+        return self._variants[name][0]
+
+    def take_in_libraries(self) -> None:
+        """Notes the MPI libraries that are new in the image; `apply` then probes them."""
+        for file in self._image.libraries:
+            if file.key in self._libraries or len(self._libraries) >= _MAX_LIBRARIES:
+                continue
+            functions = file.catalogue.functions if file.catalogue else ()
+            wanted = [
+                function
+                for function in functions
+                # Init and Finalize tell the rank's state, whatever is asked for.
+                if function.name in LIFECYCLE_FUNCTIONS
+                or is_selected(function.name, self._patterns)
+            ]
+            self._libraries[file.key] = _Library(
+                procfs.open_mapping(self._image.pid, file.mapping),
+                [
+                    self._new_probe(function.name, function.offset, function.single_stepped)
+                    for function in wanted
+                ],
+            )
+
+    def apply(self, default: FunctionState, shed: Mapping[str, FunctionState]) -> None:
+        """Makes the new links before it closes the old, so that no call goes unseen."""
+        self._generation = (self._generation + 1) % (1 << 16)
+        for library in self._libraries.values():
+            probes = [
+                probe._replace(flags=probe.flags | _TIMED) if state == "timed" else probe
+                for probe in library.probes
+                if (state := shed.get(probe.name, default)) != "sampled"
+            ]
+            retired: list[Link | None] = []
+            try:
+                # Returns go first: an entry must never wait for a return that cannot come.
+                for on_return in (True, False):
+                    wanted = [probe for probe in probes if probe.flags & _TIMED or not on_return]
+                    attached, link = library.links.get(on_return, ([], None))
+                    if wanted != attached:
+                        library.links[on_return] = wanted, self._link(library, wanted, on_return)
+                        retired.append(link)
+            finally:
+                self._closer.close_soon(*filter(None, retired))
+
+    def peek(self, names: Container[str]) -> list[Link]:
+        """Probes that only count, for the caller to close."""
+        links: list[Link | None] = []
+        try:
+            for library in self._libraries.values():
+                probes = [
+                    p._replace(flags=p.flags | _PEEK) for p in library.probes if p.name in names
+                ]
+                links.append(self._link(library, probes, on_return=False))
+        except OSError:
+            self._closer.close_soon(*filter(None, links))
+            raise
+        return list(filter(None, links))
+
+    def close(self) -> None:
+        while self._libraries:
+            _, library = self._libraries.popitem()
+            self._closer.close_soon(*(link for _, link in library.links.values() if link))
+            os.close(library.fd)
+
+    def _new_probe(self, name: str, offset: int, single_stepped: bool) -> _Probe:
+        if name not in self._variants:
+            self._variants[name] = len(self.names), 0
+            self.names.append(name)
+        function, variant = self._variants[name]
+        self._variants[name] = function, (variant + 1) % 256
+        if single_stepped:
+            self.single_stepped.add(name)
+        flags = (
+            _SINGLE_STEPPED * single_stepped
+            | _LIFECYCLE * (name in LIFECYCLE_FUNCTIONS)
+            | _FORWARDS * (name in _DEPRECATED)
+        )
+        return _Probe(name, offset, function, variant, flags)
+
+    def _link(self, library: _Library, probes: list[_Probe], on_return: bool) -> Link | None:
+        def attach(some: list[_Probe]) -> Link:
+            rows = [(self._slot, p.function, self._generation, p.variant, p.flags) for p in some]
+            offsets = [probe.offset for probe in some]
+            return self._attacher.attach(
+                ProbeSet(self._image.pid, library.fd, offsets, np.array(rows, PROBE), on_return)
+            )
+
+        probes = [probe for probe in probes if probe.name not in self.refused]
+        if not probes:
+            return None
+        try:
+            return attach(probes)
+        except OSError as error:
+            if error.errno not in _UNSUPPORTED_INSTRUCTION:
+                raise
+        # One instruction that the kernel cannot probe fails the whole link.
+        idle = [probe._replace(flags=_PEEK) for probe in probes]
+        self.refused.update(self._find_refused(attach, idle))
+        accepted = [probe for probe in probes if probe.name not in self.refused]
+        return attach(accepted) if accepted else None
+
+    def _find_refused(
+        self, attach: Callable[[list[_Probe]], Link], probes: list[_Probe]
+    ) -> list[str]:
+        refused: list[str] = []
+        groups = [probes]
+        while groups:
+            group = groups.pop()
+            try:
+                self._closer.close_soon(attach(group))
+            except OSError as error:
+                if error.errno not in _UNSUPPORTED_INSTRUCTION or len(refused) >= _MAX_REFUSED:
+                    raise
+                if len(group) == 1:
+                    refused.append(group[0].name)
+                else:
+                    groups += [group[: len(group) // 2], group[len(group) // 2 :]]
+        return refused

@@ -1,0 +1,69 @@
+"""Whether BPF can be used here, and what to do if not."""
+
+import importlib.machinery
+import importlib.util
+import os
+import re
+import shutil
+import sys
+import warnings
+from glob import glob
+from pathlib import Path
+from types import ModuleType
+
+from mpitrace.errors import BackendUnavailableError
+from mpitrace.target import procfs
+
+USE_RUN = "or start the job with `mpitrace run -- mpirun ...`"
+
+_SYS_ADMIN, _PERFMON, _BPF = 1 << 21, 1 << 38, 1 << 39
+_SYSTEM_PACKAGES = ("/usr/lib/python3/dist-packages", "/usr/lib*/python3*/site-packages")
+
+
+def install_command(apt: str, dnf: str, zypper: str) -> str:
+    for tool, package in (("dnf", dnf), ("zypper", zypper)):
+        if shutil.which(tool) and not shutil.which("apt-get"):
+            return f"sudo {tool} install {package}"
+    return f"sudo apt-get install {apt}"
+
+
+def check_privileges() -> None:
+    match = re.search(r"CapEff:\s*(\w+)", procfs.read_text(os.getpid(), "status"))
+    held = int(match[1], 16) if match else 0
+    if not held & _SYS_ADMIN and not (held & _PERFMON and held & _BPF):
+        raise BackendUnavailableError("BPF needs root.", f"Run the command with sudo, {USE_RUN}.")
+
+
+def check_lockdown() -> None:
+    mode = Path("/sys/kernel/security/lockdown")
+    if os.access(mode, os.R_OK) and "[confidentiality]" in mode.read_text():
+        raise BackendUnavailableError(
+            "the kernel's lockdown mode forbids BPF tracing.",
+            f"Boot with lockdown=integrity, {USE_RUN}.",
+        )
+
+
+def import_bcc() -> ModuleType:
+    """The distribution's module, which is plain ctypes and so suits any interpreter."""
+    if "bcc" in sys.modules:
+        return sys.modules["bcc"]
+    system = [folder for pattern in _SYSTEM_PACKAGES for folder in sorted(glob(pattern))]
+    problem = "BCC is not installed."
+    for folder in (*sys.path, *system):
+        # PyPI has an unrelated package of the same name.
+        spec = importlib.machinery.PathFinder.find_spec("bcc", [folder])
+        if spec is None or spec.loader is None or not Path(folder, "bcc/libbcc.py").exists():
+            continue
+        module = sys.modules["bcc"] = importlib.util.module_from_spec(spec)
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")
+                spec.loader.exec_module(module)
+        except (ImportError, OSError) as error:
+            problem = f"BCC cannot be loaded ({error})."
+            for name in [name for name in sys.modules if name.partition(".")[0] == "bcc"]:
+                del sys.modules[name]
+        else:
+            return module
+    install = install_command(apt="python3-bpfcc", dnf="python3-bcc", zypper="python3-bcc")
+    raise BackendUnavailableError(problem, f"Install it with `{install}`, {USE_RUN}.")

@@ -1,0 +1,81 @@
+"""Reads the kernel's maps, and hands out each rank's records."""
+
+import contextlib
+import os
+import time
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mpitrace.capture.bpf.program import Program
+from mpitrace.capture.records import SITE, Records
+
+_PAGE_BYTES = 4096
+# Checking that a call is still in flight costs a read of the rank's stack, so let it age first.
+_DOUBTFUL_AFTER_NS = 100_000_000
+
+
+def _by_slot(slots: NDArray[np.integer]) -> Iterator[tuple[int, NDArray[np.intp]]]:
+    order = np.argsort(slots, kind="stable")
+    values, starts = np.unique(slots[order], return_index=True)
+    return zip(values.tolist(), np.split(order, starts[1:]), strict=False)
+
+
+class Tables:
+    def __init__(self, program: Program) -> None:
+        self._program = program
+
+    def totals(self) -> dict[int, np.void]:
+        slots, totals = self._program.ranks.items()
+        return dict(zip(slots.tolist(), totals.copy(), strict=True))
+
+    def sites(self) -> dict[int, Records]:
+        keys, sites = self._program.sites.items()
+        for field in ("return_address", "function"):
+            sites[field] = keys[field]
+        # numpy copies plain bytes many times faster than it copies records.
+        rows = sites.view(f"V{SITE.itemsize}")
+        return {slot: rows[chosen].view(SITE) for slot, chosen in _by_slot(keys["slot"])}
+
+    def threads(self) -> dict[int, Records]:
+        _, threads = self._program.threads.items()
+        return {slot: threads[chosen] for slot, chosen in _by_slot(threads["slot"])}
+
+    def drop_ended_threads(self, slot: int) -> None:
+        self._delete_threads(slot, only_ended=True)
+
+    def drop(self, slot: int) -> None:
+        self._program.ranks.delete(slot)
+        self._delete_threads(slot, only_ended=False)
+        keys, _ = self._program.sites.items()
+        for key in keys[keys["slot"] == slot]:
+            self._program.sites.delete(key)
+
+    def _delete_threads(self, slot: int, only_ended: bool) -> None:
+        ids, threads = self._program.threads.items()
+        for thread_id in ids[(threads["slot"] == slot) & (threads["ended"] >= only_ended)]:
+            self._program.threads.delete(thread_id)
+
+
+def forget_abandoned_calls(pid: int, threads: Records) -> None:
+    """Clears the calls of a live rank that were left by longjmp or by the end of their thread."""
+    now = time.monotonic_ns()
+    for thread in threads:
+        record = thread["record"]
+        if not record["depth"]:
+            continue
+        frame = record["frames"][0]
+        is_old = now - int(frame["entered_at"]) > _DOUBTFUL_AFTER_NS
+        if thread["ended"] or (is_old and _return_is_lost(pid, int(frame["stack_pointer"]))):
+            record["depth"] = 0
+
+
+def _return_is_lost(pid: int, stack_pointer: int) -> bool:
+    """On x86, a call in flight has the return probe's page where its return address was."""
+    if os.uname().machine == "x86_64":
+        with contextlib.suppress(OSError, OverflowError), open(f"/proc/{pid}/mem", "rb", 0) as mem:
+            word = os.pread(mem.fileno(), 8, stack_pointer)
+            address = int.from_bytes(word, "little")
+            return bool(word) and (not address or address % _PAGE_BYTES != 0)
+    return False

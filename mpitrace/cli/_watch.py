@@ -1,0 +1,94 @@
+"""The loop that runs a session until its time is up, a signal comes, or the last rank exits."""
+
+import contextlib
+import math
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator
+
+import click
+
+from mpitrace.capture.session import Session
+from mpitrace.output.wording import plural, printable
+from mpitrace.profile.model import Profile
+
+_POLL_SECONDS = 0.05
+# Until it has a rank, a session polls faster, to be there before the first call.
+_FIRST_POLL_SECONDS = 0.01
+# Refreshing slows down on a node with many ranks, so that it takes no more of a core than this.
+_REFRESH_SHARE = 0.008
+_BACKEND_WORDS = {"bpf": "with BPF", "native": "from the job's own hooks", "sample": "by sampling"}
+
+
+def notify(line: str) -> None:
+    with contextlib.suppress(OSError):
+        click.echo("\n".join(map(printable, line.split("\n"))), err=True)
+
+
+@contextlib.contextmanager
+def stop_signals() -> Iterator[threading.Event]:
+    """An event that Ctrl-C, SIGTERM or a lost terminal sets."""
+    stop = threading.Event()
+    numbers = [signal.SIGINT, signal.SIGTERM]
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+        numbers.append(signal.SIGHUP)
+    before = {number: signal.signal(number, lambda *_: stop.set()) for number in numbers}
+    try:
+        yield stop
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+def begin(session: Session) -> float:
+    """Attaches to the ranks that are there, and returns how long to wait if there are none."""
+    session.poll()
+    if session.has_seen_ranks:
+        return math.inf
+    if session.last_failure:
+        raise session.last_failure
+    patience = session.finder.patience()
+    if patience == 0:
+        raise session.finder.nothing_found()
+    session.prepare()
+    return patience or math.inf
+
+
+def announce(session: Session, duration: float | None) -> None:
+    """Prints the line that scripts wait for."""
+    counts = session.backend_counts().items()
+    ranks = " and ".join(f"{plural(n, 'rank')} {_BACKEND_WORDS[name]}" for name, n in counts)
+    libraries = ", ".join(sorted({rank.image.mpi or "" for rank in session.live_ranks}))
+    what = f"{ranks} ({libraries})" if ranks else "ranks as they appear (none yet)"
+    until = f" for {duration:g} s." if duration else ". Press Ctrl-C for the report."
+    notify(f"Tracing {what}{until}")
+
+
+def watch(
+    session: Session,
+    stop: threading.Event,
+    duration: float | None,
+    patience: float = math.inf,
+    show: Callable[[Profile], None] = lambda _: None,
+    refresh_seconds: float = 1.0,
+) -> Profile:
+    started = time.monotonic()
+    deadline, next_refresh = started + (duration or math.inf), started + refresh_seconds
+    while not stop.is_set() and (now := time.monotonic()) < deadline:
+        session.poll()
+        if not session.live_ranks and (
+            session.has_seen_ranks
+            or session.finder.roots_have_ended()
+            or (not duration and now - started > patience)
+        ):
+            break
+        if now >= next_refresh:
+            work = time.thread_time()
+            show(session.snapshot())
+            next_refresh = now + max(refresh_seconds, (time.thread_time() - work) / _REFRESH_SHARE)
+        pause = _POLL_SECONDS if session.has_seen_ranks else _FIRST_POLL_SECONDS
+        time.sleep(max(min(pause, deadline - time.monotonic()), 0))
+    if not session.has_seen_ranks:
+        raise session.last_failure or session.finder.nothing_found()
+    return session.final_snapshot()

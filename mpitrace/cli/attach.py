@@ -1,0 +1,86 @@
+"""`mpitrace attach`."""
+
+from pathlib import Path
+
+import click
+
+from mpitrace.capture.backend import CaptureOptions
+from mpitrace.capture.choice import AUTO
+from mpitrace.capture.session import Session
+from mpitrace.cli._options import capture_options, duration_option, target_options
+from mpitrace.cli._output import Address, format_option, listen_option, metrics_server, show_profile
+from mpitrace.cli._watch import announce, begin, notify, stop_signals, watch
+from mpitrace.output.live import LiveView
+from mpitrace.profile.file import check_writable, save
+from mpitrace.target.finder import Finder, Target
+
+_SCRAPE_MAX_AGE_SECONDS = 0.2
+
+
+@click.command("attach")
+@target_options
+@duration_option
+@click.option(
+    "--output",
+    type=click.Path(path_type=Path, readable=False),
+    metavar="FILE",
+    help="Save the profile, for `mpitrace report`.",
+)
+@listen_option
+@click.option(
+    "--backend",
+    type=click.Choice(["auto", "bpf", "sample"], case_sensitive=False),
+    default="auto",
+    show_default=True,
+    help="`auto` reads the job's own hooks if it has them, else uses BPF, else samples stacks.",
+)
+@capture_options
+@format_option
+def command(
+    target: Target | None,
+    duration: float | None,
+    output: Path | None,
+    listen: Address | None,
+    backend: str,
+    options: CaptureOptions,
+    format: str,
+) -> None:
+    """Time the MPI calls of a running job.
+
+    Shows a live view and serves Prometheus metrics, then prints a report. It ends after
+    --duration, on Ctrl-C, or when the last rank exits, and the job runs on.
+
+    \b
+    Examples:
+      sudo mpitrace attach --pid $(pgrep -n mpirun)
+      sudo mpitrace attach --job 4812 --duration 30s --output profile.json
+    """
+    if target is None:
+        raise click.UsageError("Say what to trace, with --pid PID, --job ID or --all.")
+    attach(target, options, duration, output, listen, backend, format)
+
+
+def attach(
+    target: Target,
+    options: CaptureOptions,
+    duration: float | None,
+    output: Path | None = None,
+    listen: Address | None = None,
+    backend: str = "auto",
+    format: str = "text",
+) -> None:
+    if output:
+        check_writable(output)
+    backends = AUTO if backend == "auto" else (backend,)
+    with stop_signals() as stop, Session(Finder(target), options, backends, notify) as session:
+        patience = begin(session)
+        with metrics_server(listen, lambda: session.snapshot(_SCRAPE_MAX_AGE_SECONDS)):
+            announce(session, duration)
+            with LiveView() as view:
+                profile = watch(session, stop, duration, patience, view.update)
+        # Whichever of the two fails, the other must not be lost.
+        try:
+            if output:
+                save(profile, output)
+        finally:
+            show_profile(profile, format)

@@ -1,0 +1,51 @@
+"""`mpitrace doctor`."""
+
+import json
+import sys
+from collections.abc import Iterator
+from dataclasses import asdict
+
+import click
+
+from mpitrace.capture.checks import Check, run_checks
+from mpitrace.cli._options import listing_format_option
+from mpitrace.cli._output import results, show_lines
+from mpitrace.output.wording import printable
+
+
+@click.command("doctor")
+@listing_format_option
+def command(format: str) -> None:
+    """Check what works on this node, and say how to mend the rest.
+
+    The exit status is 1 if a running job can be neither probed nor sampled.
+
+    \b
+    Example:
+      sudo mpitrace doctor
+    """
+    checks = list(run_checks())
+    passed = {check.name for check in checks if check.ok}
+    backends = {
+        "bpf": "probes" in passed,
+        "native": "shm" in passed,
+        "sample": "libdw" in passed and not passed.isdisjoint({"perf", "ptrace"}),
+    }
+    with results() as out:
+        if format == "json":
+            document = {"format_version": 1, "backends": backends, "checks": [*map(asdict, checks)]}
+            click.echo(json.dumps(document, indent=2), out)
+        else:
+            show_lines(_lines(checks, backends), out)
+    if not backends["bpf"] and not backends["sample"]:
+        sys.exit(1)
+
+
+def _lines(checks: list[Check], backends: dict[str, bool]) -> Iterator[str]:
+    for check in checks:
+        mark = click.style("ok  ", fg="green") if check.ok else click.style("FAIL", fg="red")
+        yield f"{mark}  {check.name:<10}  {printable(check.detail)}"
+        if check.remedy:
+            yield f"{'':18}{printable(check.remedy)}"
+    working = [name for name, works in backends.items() if works]
+    yield f"\nBackends that work here: {', '.join(working) or 'none'}."
