@@ -15,6 +15,8 @@ from mpitrace.errors import MpitraceError
 from mpitrace.output.wording import printable
 from mpitrace.profile.model import Profile
 
+FORMATS = ("text", "json", "csv")
+
 _WIDTH_OF_A_PIPE = 120
 
 
@@ -37,7 +39,7 @@ def parse_address(text: str) -> Address:
 
 format_option = click.option(
     "--format",
-    type=click.Choice(["text", "json", "csv"], case_sensitive=False),
+    type=click.Choice(FORMATS, case_sensitive=False),
     default="text",
     show_default=True,
     help="The form of the report.",

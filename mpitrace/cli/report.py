@@ -2,14 +2,35 @@
 
 import click
 
-from mpitrace.cli._output import format_option, show_profile
+from mpitrace.cli._output import (
+    format_option,
+    results,
+    show_lines,
+    show_profile,
+    show_warnings,
+    width_of,
+)
+from mpitrace.errors import ProfileError
+from mpitrace.output.comparison import comparison_json, comparison_text
+from mpitrace.profile.compare import compare
 from mpitrace.profile.file import load
+from mpitrace.profile.model import Profile
+
+# `load` says what is wrong with a path, and goes on past a file that it cannot read.
+_PROFILE = click.Path(readable=False)
 
 
 @click.command()
-@click.argument("profiles", metavar="PROFILE...", nargs=-1, required=True, type=click.Path())
+@click.argument("profiles", metavar="PROFILE...", nargs=-1, required=True, type=_PROFILE)
+@click.option(
+    "--baseline",
+    metavar="PROFILE",
+    multiple=True,
+    type=_PROFILE,
+    help="Show what changed since this earlier run. Repeat it for a run in several files.",
+)
 @format_option
-def command(profiles: tuple[str, ...], format: str) -> None:
+def command(profiles: tuple[str, ...], baseline: tuple[str, ...], format: str) -> None:
     """Show saved profiles, merged into one.
 
     A PROFILE is a file from `attach --output`, or a folder from `run`.
@@ -17,6 +38,27 @@ def command(profiles: tuple[str, ...], format: str) -> None:
     \b
     Examples:
       mpitrace report job.json
-      mpitrace report node1.json node2.json --format csv > job.csv
+      mpitrace report node1.json node2.json --format html > job.html
+      mpitrace report after.json --baseline before.json
     """
-    show_profile(load(profiles), format)
+    if not baseline:
+        show_profile(load(profiles), format)
+        return
+    if format not in ("text", "json"):
+        raise click.UsageError(f"--baseline is shown as text or json, not as {format}.")
+    comparison = compare(_load_run(baseline), _load_run(profiles))
+    with results() as out:
+        if format == "json":
+            click.echo(comparison_json(comparison), out)
+        else:
+            show_lines(comparison_text(comparison, width_of(out)), out)
+
+
+def _load_run(paths: tuple[str, ...]) -> Profile:
+    profile = load(paths)
+    show_warnings(profile)
+    if not any(job.ranks for job in profile.jobs):
+        raise ProfileError(
+            f"{paths[0]} has no rank to compare.", "Give a profile of a job that was traced."
+        )
+    return profile

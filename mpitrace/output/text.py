@@ -1,19 +1,28 @@
 """The report for a terminal. It is as long for 100,000 ranks as for 16."""
 
-import textwrap
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 import click
+from rich.console import Console
+from rich.text import Text
 
 from mpitrace.output import overview
 from mpitrace.output.table import Column, table
-from mpitrace.output.wording import count, duration, percent, place, plural, printable
+from mpitrace.output.wording import (
+    ESTIMATE,
+    LEGEND,
+    UNKNOWN,
+    count,
+    duration,
+    percent,
+    place,
+    plural,
+    printable,
+)
 from mpitrace.profile import summary
 from mpitrace.profile.classes import LIFECYCLE_FUNCTIONS
 from mpitrace.profile.model import Job, Profile, Rank
-
-LEGEND = "~ marks an estimate or an incomplete count, ? an unknown."
 
 _FUNCTIONS = 15
 _RANKS = 16
@@ -35,7 +44,7 @@ def report(profile: Profile, width: int) -> Iterator[str]:
 def headed(pairs: Iterable[tuple[str, str]], width: int) -> Iterator[str]:
     """Sentences in a column, each beside its heading."""
     for heading, sentence in pairs:
-        lines = textwrap.wrap(sentence, max(width - _HEADING_WIDTH, 10), break_on_hyphens=False)
+        lines = _wrap(sentence, max(width - _HEADING_WIDTH, 10))
         for index, line in enumerate(lines):
             lead = "" if index else heading
             yield (
@@ -49,6 +58,19 @@ def section(columns: list[Column], rows: list[list[str]], width: int) -> list[st
         return []
     heading, *lines = table(columns, rows, width)
     return ["", click.style(heading, bold=True), *lines]
+
+
+def noted(notes: list[str], tables: list[str], width: int) -> Iterator[str]:
+    """The closing notes, and the legend if the tables need it."""
+    if any(ESTIMATE in line or UNKNOWN in line for line in tables):
+        notes = [*notes, LEGEND]
+    if notes:
+        yield ""
+        yield from headed((("" if at else "Notes", note) for at, note in enumerate(notes)), width)
+
+
+def _wrap(sentence: str, width: int) -> list[str]:
+    return [line.plain.rstrip() for line in Text(sentence).wrap(Console(), width)]
 
 
 def _job(job: Job, width: int) -> Iterator[str]:
@@ -67,16 +89,11 @@ def _job(job: Job, width: int) -> Iterator[str]:
         notes.insert(0, "No MPI call was seen.")
     if any(function.name in LIFECYCLE_FUNCTIONS for function in functions[:_FUNCTIONS]):
         notes.append("Init and Finalize are outside the observed time.")
-    if any("~" in line or "?" in line for line in tables):
-        notes.append(LEGEND)
-    if notes:
-        yield ""
-        yield from headed((("" if at else "Notes", note) for at, note in enumerate(notes)), width)
+    yield from noted(notes, tables, width)
 
 
 def _share(total: summary.Total, observed: float) -> str:
-    share = None if total.seconds is None or observed <= 0 else total.seconds / observed
-    return percent(share, total.seconds_exact)
+    return percent(summary.ratio(total.seconds, observed), total.seconds_exact)
 
 
 def _functions(totals: list[summary.FunctionTotal], observed: float, width: int) -> list[str]:
@@ -101,13 +118,13 @@ def _functions(totals: list[summary.FunctionTotal], observed: float, width: int)
                 duration(total.seconds, exact),
                 "-" if total.name in LIFECYCLE_FUNCTIONS else _share(total, observed),
                 *(duration(figure, exact) for figure in figures),
-                printable(over.max_rank) if over else "?",
+                printable(over.max_rank) if over else UNKNOWN,
             ]
         )
     lines = section(columns, rows, width)
     if len(totals) > _FUNCTIONS:
         rest = plural(len(totals) - _FUNCTIONS, "more function")
-        lines += textwrap.wrap(f"... {rest} in --format csv", width)
+        lines += _wrap(f"... {rest} in --format csv", width)
     return lines
 
 
@@ -131,7 +148,7 @@ def _ranks(job: Job, width: int) -> list[str]:
     rest = plural(len(job.ranks) - len(ends), "more rank")
     between = " between the lowest and highest shares" if len(known) == len(job.ranks) else ""
     cut = len(lines) - _RANKS // 2 if between else len(lines)
-    return [*lines[:cut], *textwrap.wrap(f"... {rest}{between}", width), *lines[cut:]]
+    return [*lines[:cut], *_wrap(f"... {rest}{between}", width), *lines[cut:]]
 
 
 def _rank_row(rank: Rank) -> list[str]:
@@ -188,7 +205,7 @@ def _hot_functions(job: Job, observed: float, width: int) -> list[str]:
             # The time is the whole function's, not one address's.
             place(replace(hot.location, offset=None) if hot.location.function else hot.location),
             duration(hot.seconds, exact=False),
-            percent(hot.seconds / observed if observed > 0 else None, exact=False),
+            percent(summary.ratio(hot.seconds, observed), exact=False),
             duration(hot.max_seconds, exact=False),
             printable(hot.max_rank),
         ]

@@ -7,6 +7,7 @@ from mpitrace.profile.model import Call, Location, Rank
 
 UNKNOWN = "?"
 ESTIMATE = "~"
+LEGEND = "~ marks an estimate or an incomplete count, ? an unknown."
 
 _UNITS = ((1.0, "s"), (1e-3, "ms"), (1e-6, "us"), (1e-9, "ns"))
 _LISTED_RUNS = 6
@@ -22,20 +23,20 @@ def printable(text: str) -> str:
 def duration(seconds: float | None, exact: bool = True) -> str:
     if seconds is None:
         return UNKNOWN
-    if abs(seconds) < 1e-9:
-        return _marked("0 s", exact)
+    if not abs(seconds) >= 1e-9:
+        return marked("0 s", exact)
     scale, unit = next(pair for pair in _UNITS if abs(seconds) >= pair[0] * 0.9995)
     value = seconds / scale
     decimals = 0 if abs(value) >= 99.95 else 1 if abs(value) >= 9.995 else 2
-    return _marked(f"{value:,.{decimals}f} {unit}", exact)
+    return marked(f"{value:,.{decimals}f} {unit}", exact)
 
 
 def count(number: int | None, exact: bool = True) -> str:
-    return UNKNOWN if number is None else _marked(f"{number:,}", exact)
+    return UNKNOWN if number is None else marked(f"{number:,}", exact)
 
 
 def percent(share: float | None, exact: bool = True) -> str:
-    return UNKNOWN if share is None else _marked(f"{share:.1%}", exact)
+    return UNKNOWN if share is None else marked(f"{share:.1%}", exact)
 
 
 def plural(number: int, noun: str) -> str:
@@ -88,5 +89,5 @@ def rank_list(ranks: Iterable[Rank]) -> str:
     return f"rank {listed}" if len(ranks) == 1 else f"ranks {listed}"
 
 
-def _marked(text: str, exact: bool) -> str:
+def marked(text: str, exact: bool) -> str:
     return text if exact else ESTIMATE + text

@@ -55,10 +55,13 @@ class HotTotal:
     max_rank: str
 
 
+def ratio(part: float | None, whole: float) -> float | None:
+    """Unknown if the part is, or if the whole is too small to measure."""
+    return None if part is None or whole < 1e-9 else part / whole
+
+
 def mpi_share(rank: Rank) -> float | None:
-    if rank.mpi_seconds is None or rank.observed_seconds <= 0:
-        return None
-    return rank.mpi_seconds / rank.observed_seconds
+    return ratio(rank.mpi_seconds, rank.observed_seconds)
 
 
 def spread(labels: Sequence[str], values: Sequence[float | None]) -> Spread | None:

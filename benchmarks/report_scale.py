@@ -1,0 +1,122 @@
+"""How `mpitrace report` grows from 10,000 to 100,000 ranks, and what the live outputs cost.
+
+Usage: benchmarks/report_scale.py [live] [folder] [file]    (all three by default)
+
+`folder` has a file for each node of 128 ranks, and `file` is one merged file. Each needs 3 GB of
+room in the temporary folder.
+"""
+
+import os
+import pty
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from common import Scorecard
+from prometheus_client import generate_latest
+
+from mpitrace.output.live import LiveView
+from mpitrace.output.prometheus import AGENT_MAX_SERIES, ProfileCollector
+from mpitrace.profile.file import save
+from support.product import mpitrace_command
+from support.profiles import profile, realistic_profile, realistic_rank
+
+RANKS_PER_NODE = 128
+SMALL, LARGE = 10_000, 100_000
+LOAD = "import sys; from mpitrace.profile.file import load; load(sys.argv[1:])"
+
+
+def write(path, size, layout):
+    patterns = [realistic_rank(number) for number in range(970)]
+    ranks = [
+        replace(patterns[n % len(patterns)], rank=n, pid=n, host=f"n{n // RANKS_PER_NODE:04}")
+        for n in range(size)
+    ]
+    if layout == "file":
+        save(profile(*ranks), path)
+        return path.stat().st_size
+    path.mkdir()
+    for first in range(0, size, RANKS_PER_NODE):
+        save(profile(*ranks[first : first + RANKS_PER_NODE], size=size), path / f"{first}.json")
+    return sum(file.stat().st_size for file in path.iterdir())
+
+
+def seconds_and_gigabytes(*command):
+    started = time.monotonic()
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
+        _, status, usage = os.wait4(process.pid, 0)
+    assert status == 0, command
+    return time.monotonic() - started, usage.ru_maxrss * 1024 / 1e9
+
+
+def measure_report(card, layout):
+    figures = {}
+    for size in (SMALL, LARGE):
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, "profile")
+            label = f"{layout}, {size:,} ranks"
+            card.show(f"{label}: on disk", write(path, size, layout) / 1e9, "GB")
+            if size == SMALL:
+                seconds, gigabytes = seconds_and_gigabytes(sys.executable, "-c", LOAD, path)
+                card.show(f"{label}: loading alone", seconds, "s", at_most=5)
+                card.show(f"{label}: loading alone", gigabytes, "GB", at_most=1)
+            figures[size] = seconds_and_gigabytes(mpitrace_command(), "report", path)
+            card.show(f"{label}: report", figures[size][0], "s", at_most=60)
+            card.show(f"{label}: report", figures[size][1], "GB", at_most=4)
+    for kind, small, large in zip(("time", "memory"), *figures.values(), strict=True):
+        card.show(f"{layout}: growth in {kind}", large / small, "x", at_most=12)
+
+
+def milliseconds(action, snapshots):
+    """The CPU time of `action` on each snapshot but the first."""
+    spent = []
+    for snapshot in snapshots:
+        started = time.thread_time()
+        action(snapshot)
+        spent.append((time.thread_time() - started) * 1e3)
+    return spent[1:]
+
+
+def drain(descriptor):
+    with suppress(OSError):
+        while os.read(descriptor, 1 << 16):
+            pass
+
+
+def measure_live(card):
+    def snapshots(size, functions):
+        options = {"functions": functions, "checkpoints": 1}
+        return [realistic_profile(size, seconds=60.0 * step, **options) for step in range(1, 11)]
+
+    latest = []
+    collector = ProfileCollector(latest.pop, per_rank_functions=False, max_series=AGENT_MAX_SERIES)
+
+    def scrape(snapshot):
+        latest.append(snapshot)
+        generate_latest(collector)
+
+    spent = milliseconds(scrape, snapshots(128, 50))
+    card.show("scrape, 128 ranks by 50 functions", spent, "ms", at_most=100)
+
+    os.environ.update(TERM="xterm", COLUMNS="120", LINES="50")
+    master, slave = pty.openpty()
+    threading.Thread(target=drain, args=[master], daemon=True).start()
+    for name, target in (("terminal", slave), ("pipe", os.devnull)):
+        with open(target, "w") as stream, LiveView(stream) as view:
+            spent = milliseconds(view.update, snapshots(64, 20))
+        card.show(f"live view on a {name}, 64 ranks by 20 functions", spent, "ms")
+
+
+if __name__ == "__main__":
+    scorecard = Scorecard()
+    for part in sys.argv[1:] or ("live", "folder", "file"):
+        if part == "live":
+            measure_live(scorecard)
+        else:
+            measure_report(scorecard, part)
+    scorecard.exit()

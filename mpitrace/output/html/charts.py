@@ -1,0 +1,142 @@
+"""The figures behind the page's charts. Their size does not grow with the job's."""
+
+import math
+from bisect import bisect_left
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from statistics import median
+from typing import get_args
+
+from mpitrace.profile.classes import LIFECYCLE_FUNCTIONS, FunctionClass, function_class
+from mpitrace.profile.model import Checkpoint, Job, Rank
+from mpitrace.profile.summary import mpi_share, ratio
+
+TIME_KINDS = (*get_args(FunctionClass), "application", "unknown")
+
+_ROWS = 40
+_COLUMNS = 60
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    """One rank, which stands for a band of neighbours in a large job."""
+
+    rank: Rank
+    band: Sequence[Rank]
+    # The MPI share in each step of time, where it is known.
+    steps: list[float | None]
+    # Shares of the observed time, by TIME_KINDS.
+    parts: dict[str, float]
+
+
+@dataclass(frozen=True, slots=True)
+class RankChart:
+    rows: list[Row]
+    # The length of all the steps together, or None if no rank has a history.
+    seconds: float | None
+
+
+@dataclass(frozen=True, slots=True)
+class Histogram:
+    function: str
+    # Pairs of an exponent and a number of calls, over the same exponents in every histogram.
+    buckets: list[tuple[int, int]]
+
+
+def rank_chart(job: Job) -> RankChart:
+    """A band shows its most unusual rank, since a mean would hide the one that matters."""
+    shares = [share for share in map(mpi_share, job.ranks) if share is not None]
+    usual = median(shares) if shares else 0.0
+
+    def strangeness(rank: Rank) -> float:
+        share = mpi_share(rank)
+        return -1.0 if share is None else abs(share - usual)
+
+    size = math.ceil(len(job.ranks) / _ROWS) or 1
+    bands = [job.ranks[first : first + size] for first in range(0, len(job.ranks), size)]
+    ranks = [max(band, key=strangeness) for band in bands]
+    histories = [_history(rank) for rank in ranks]
+    edges = _step_edges(histories)
+    rows = [
+        Row(rank, band, _steps(history, edges), _parts(rank))
+        for rank, band, history in zip(ranks, bands, histories, strict=True)
+    ]
+    return RankChart(rows, edges[-1] - edges[0] if edges else None)
+
+
+def histograms(job: Job, functions: Sequence[str]) -> list[Histogram]:
+    calls: defaultdict[str, Counter[int]] = defaultdict(Counter)
+    for name in functions:
+        for rank in job.ranks:
+            for exponent, number in (
+                rank.functions[name].histogram if name in rank.functions else ()
+            ):
+                if number:
+                    calls[name][exponent] += number
+    used = [exponent for counter in calls.values() for exponent in counter]
+    exponents = range(min(used, default=0), max(used, default=0) + 1)
+    return [Histogram(name, [(at, calls[name][at]) for at in exponents]) for name in calls]
+
+
+def _history(rank: Rank) -> list[Checkpoint]:
+    """Checkpoints at distinct times, from the rank's start to its end."""
+    if not rank.history:
+        return []
+    points = list(rank.history)
+    if rank.started_at is not None:
+        points.insert(0, Checkpoint(rank.started_at, 0.0, 0.0))
+    if rank.ended_at is not None:
+        points.append(Checkpoint(rank.ended_at, rank.observed_seconds, rank.mpi_seconds))
+    return sorted({point.at: point for point in points}.values(), key=lambda point: point.at)
+
+
+def _step_edges(histories: list[list[Checkpoint]]) -> list[float]:
+    drawn = [history for history in histories if len(history) > 1]
+    if not drawn:
+        return []
+    start, end = min(each[0].at for each in drawn), max(each[-1].at for each in drawn)
+    steps = min(max(map(len, drawn)) - 1, _COLUMNS)
+    return [start + (end - start) * step / steps for step in range(steps + 1)]
+
+
+def _steps(history: list[Checkpoint], edges: list[float]) -> list[float | None]:
+    totals = [_totals_at(history, edge) for edge in edges]
+    return [
+        ratio(after[1] - before[1], after[0] - before[0]) if before and after else None
+        for before, after in pairwise(totals)
+    ]
+
+
+def _totals_at(history: list[Checkpoint], at: float) -> tuple[float, float] | None:
+    """The observed and MPI seconds, interpolated."""
+    if len(history) < 2:
+        return None
+    index = bisect_left(history, at, 1, len(history) - 1, key=lambda point: point.at)
+    before, after = history[index - 1], history[index]
+    if before.mpi_seconds is None or after.mpi_seconds is None:
+        return None
+    part = min(max((at - before.at) / (after.at - before.at), 0.0), 1.0)
+    return (
+        before.observed_seconds + part * (after.observed_seconds - before.observed_seconds),
+        before.mpi_seconds + part * (after.mpi_seconds - before.mpi_seconds),
+    )
+
+
+def _parts(rank: Rank) -> dict[str, float]:
+    if rank.mpi_seconds is None or rank.observed_seconds <= 0:
+        return {"unknown": 1.0}
+    seconds = dict.fromkeys(TIME_KINDS, 0.0)
+    for name, stats in rank.functions.items():
+        if name not in LIFECYCLE_FUNCTIONS:
+            seconds[function_class(name)] += stats.seconds or 0.0
+    # Functions add up the time of every thread, while MPI time is the busiest thread's.
+    in_functions = sum(seconds.values())
+    if in_functions > max(rank.mpi_seconds, 0.0):
+        seconds = {kind: part * rank.mpi_seconds / in_functions for kind, part in seconds.items()}
+    else:
+        seconds["other"] += rank.mpi_seconds - in_functions
+    seconds["application"] = rank.observed_seconds - rank.mpi_seconds - rank.unobserved_seconds
+    seconds["unknown"] = rank.unobserved_seconds
+    return {kind: part / rank.observed_seconds for kind, part in seconds.items() if part > 0}

@@ -1,0 +1,112 @@
+"""What changed between two runs. Figures are means over ranks, so sizes may differ."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from mpitrace.profile import summary
+from mpitrace.profile.classes import LIFECYCLE_FUNCTIONS
+from mpitrace.profile.model import Job, Profile
+
+
+@dataclass(frozen=True, slots=True)
+class Run:
+    launches: tuple[str, ...]
+    ranks: int
+    # Whether every rank was followed to its Finalize.
+    finalized: bool
+    observed_seconds: float
+    mpi_seconds: float | None
+    mpi_share: float | None
+    min_mpi_share: float | None
+    max_mpi_share: float | None
+    mpi_seconds_exact: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    calls: float | None
+    seconds: float | None
+    share: float | None
+    calls_exact: bool
+    seconds_exact: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    baseline: Usage
+    current: Usage
+    seconds_change: float | None
+    share_change: float | None
+
+
+@dataclass(frozen=True, slots=True)
+class Comparison:
+    baseline: Run
+    current: Run
+    # The largest change first.
+    functions: Mapping[str, Change]
+
+
+_UNCALLED = Usage(0.0, 0.0, 0.0, calls_exact=True, seconds_exact=True)
+
+
+def compare(baseline: Profile, current: Profile) -> Comparison:
+    """Each profile must have a rank. One with several launches is taken as a whole."""
+    runs = _run(baseline), _run(current)
+    before, after = _usages(baseline), _usages(current)
+    changes = {
+        name: _change(before.get(name, _UNCALLED), after.get(name, _UNCALLED))
+        for name in sorted(before.keys() | after.keys())
+    }
+    # Parts of runs may differ in length for no reason but the tracing, so only shares compare.
+    whole_runs = all(run.finalized for run in runs)
+
+    def size(name: str) -> tuple[float, float]:
+        change = changes[name]
+        time = change.seconds_change if whole_runs else change.share_change
+        return abs(time or 0.0), abs(difference(change.baseline.calls, change.current.calls) or 0.0)
+
+    ordered = sorted(changes, key=size, reverse=True)
+    return Comparison(*runs, {name: changes[name] for name in ordered})
+
+
+def difference(before: float | None, after: float | None) -> float | None:
+    return None if before is None or after is None else after - before
+
+
+def _run(profile: Profile) -> Run:
+    ranks = [rank for _, rank in profile.each_rank()]
+    known = [rank.mpi_seconds for rank in ranks if rank.mpi_seconds is not None]
+    shares = summary.spread([rank.label for rank in ranks], list(map(summary.mpi_share, ranks)))
+    return Run(
+        launches=tuple(job.launch for job in profile.jobs),
+        ranks=len(ranks),
+        finalized=all(rank.state == "finalized" for rank in ranks),
+        observed_seconds=sum(rank.observed_seconds for rank in ranks) / len(ranks),
+        mpi_seconds=summary.ratio(summary.known_sum(known), len(known)),
+        mpi_share=shares.mean if shares else None,
+        min_mpi_share=shares.min if shares else None,
+        max_mpi_share=shares.max if shares else None,
+        mpi_seconds_exact=len(known) == len(ranks) and all(r.mpi_seconds_exact for r in ranks),
+    )
+
+
+def _usages(profile: Profile) -> dict[str, Usage]:
+    ranks = tuple(rank for _, rank in profile.each_rank())
+    observed = sum(rank.observed_seconds for rank in ranks)
+    return {
+        total.name: Usage(
+            summary.ratio(total.calls, len(ranks)),
+            summary.ratio(total.seconds, len(ranks)),
+            summary.ratio(total.seconds, observed),
+            total.calls_exact,
+            total.seconds_exact,
+        )
+        for total in summary.function_totals(Job("", "", None, ranks))
+        if total.name not in LIFECYCLE_FUNCTIONS
+    }
+
+
+def _change(before: Usage, after: Usage) -> Change:
+    seconds = difference(before.seconds, after.seconds)
+    return Change(before, after, seconds, difference(before.share, after.share))

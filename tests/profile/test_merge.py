@@ -1,0 +1,49 @@
+"""Merging, and its laws."""
+
+from hypothesis import given
+
+from mpitrace.profile.decoding import Decoder
+from mpitrace.profile.encoding import encode
+from mpitrace.profile.merge import merge
+from support.profiles import profile, rank
+from support.strategies import profiles, seeded
+
+
+def test_nodes_join_in_rank_order_and_launches_stay_apart():
+    parts = [
+        profile(rank(10), rank(None, pid=5), size=None),
+        profile(rank(2), size=16),
+        profile(rank(2), launch="4812.1"),
+    ]
+    first, second = merge(parts).jobs
+    assert (first.size, [each.label for each in first.ranks]) == (16, ["2", "10", "n01:5"])
+    assert (second.launch, len(second.ranks)) == ("4812.1", 1)
+
+
+def test_a_copy_is_dropped_silently():
+    assert merge([profile(rank()), profile(rank())]) == profile(rank())
+
+
+def test_the_later_figures_of_a_rank_win_with_a_warning():
+    early, late = rank(ended_at=100.0), rank(ended_at=200.0, observed_seconds=3.0)
+    merged = merge([profile(late), profile(early)])
+    assert merged.jobs[0].ranks == (late,)
+    assert "more than once" in merged.warnings[0]
+
+
+@seeded
+@given(profiles, profiles, profiles)
+def test_order_grouping_and_repeats_do_not_matter_and_no_rank_is_lost(a, b, c):
+    merged = merge([a, b, c])
+    assert merge([c, a, b, a]) == merged
+    assert merge([a, merge([b, c])]) == merged
+    given_ranks = {(job.launch, rank.label) for p in (a, b, c) for job, rank in p.each_rank()}
+    assert sorted((job.launch, rank.label) for job, rank in merged.each_rank()) == sorted(
+        given_ranks
+    )
+
+
+@seeded
+@given(profiles)
+def test_a_profile_survives_its_file(original):
+    assert Decoder().decode("".join(encode(original)).encode(), "file") == original
