@@ -11,6 +11,11 @@ struct job {
     bool done;
 };
 
+struct holder {
+    const void *address;
+    const char *path;
+};
+
 static THREAD_LOCAL struct job *pending;
 
 /* Threads that race to set these store the same values. */
@@ -33,13 +38,23 @@ __attribute__((used)) static void (*run_pending_job(void))(void)
 
 __attribute__((visibility("default"), ifunc("run_pending_job"))) void mpitrace_loader_lock(void);
 
+/* Not dladdr, which searches the whole symbol table. */
+static int find_holder(struct dl_phdr_info *info, size_t size, void *argument)
+{
+    (void)size;
+    struct holder *holder = argument;
+    const struct image image = {
+        .base = info->dlpi_addr, .headers = info->dlpi_phdr, .header_count = info->dlpi_phnum};
+    holder->path = info->dlpi_name;
+    return image_segment(&image, holder->address, 0) != NULL;
+}
+
 void *loader_pin(const void *address)
 {
-    Dl_info info;
-    struct link_map *map;
-    if (!dladdr1(address, &info, (void **)&map, RTLD_DL_LINKMAP))
+    struct holder holder = {.address = address};
+    if (!dl_iterate_phdr(find_holder, &holder) || !holder.path[0])
         return NULL;
-    void *handle = dlopen(map->l_name, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
+    void *handle = dlopen(holder.path, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
     if (!handle)
         (void)dlerror();
     return handle;

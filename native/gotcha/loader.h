@@ -15,7 +15,7 @@
  * deadlock with a constructor that asked for it. */
 bool loader_exclusively(void (*work)(void *), void *argument);
 
-/* Keeps the object that holds `address` loaded for ever. Returns its handle, or NULL. */
+/* Keeps the library that holds `address` loaded for ever. Returns its handle, or NULL. */
 void *loader_pin(const void *address);
 
 /* The following need a call to loader_exclusively first. */

@@ -1,0 +1,2 @@
+/* A linker script, because a wheel cannot hold a symbolic link. */
+INPUT(libgotcha.so.2)
