@@ -154,7 +154,7 @@ static void add(void *argument)
     interpose_add(&hook->layer);
 }
 
-int mpitrace_hook_add(const struct mpitrace_hook_config *config, struct mpitrace_hook **result)
+int mpitrace_hook_add(const struct mpitrace_hook_config *config, struct mpitrace_hook **added)
 {
     int error = check(config);
     if (error)
@@ -180,8 +180,8 @@ int mpitrace_hook_add(const struct mpitrace_hook_config *config, struct mpitrace
         mpitrace_hook_remove(hook);
         return ENOMEM;
     }
-    if (result)
-        *result = hook;
+    if (added)
+        *added = hook;
     return 0;
 }
 

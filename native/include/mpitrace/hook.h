@@ -45,14 +45,14 @@ struct mpitrace_hook_config {
 };
 
 /* Hooks the matching functions, in objects that are loaded now or later. Thread-safe. Copies the
- * configuration, and keeps the objects that hold the callbacks loaded. `hook` may be NULL.
+ * configuration, and keeps the objects that hold the callbacks loaded. `added` may be NULL.
  *
  * Returns 0, even if nothing matches yet, or, with nothing hooked:
  *   EINVAL   no pattern, no callback, too small a size or too many stack words
  *   ENOTSUP  a field is set that this release does not know
  *   ENOMEM   out of memory, or past the limit of 16,384 hooked functions */
 __attribute__((__visibility__("default"))) int
-mpitrace_hook_add(const struct mpitrace_hook_config *config, struct mpitrace_hook **hook);
+mpitrace_hook_add(const struct mpitrace_hook_config *config, struct mpitrace_hook **added);
 
 /* Removes a hook. Thread-safe. A call that is under way still gets its callbacks, so `data` must
  * outlive such calls. Returns 0, or EINVAL if `hook` is not in effect. */
