@@ -11,6 +11,8 @@ add_compile_options("$<$<COMPILE_LANGUAGE:C>:-Wall;-Wextra>")
 # BCC compiles the BPF programs on the node, so they ship as source.
 install(DIRECTORY bpf DESTINATION share)
 install(DIRECTORY native/record DESTINATION share)
+# `mpitrace demo` compiles it with the node's own mpicc.
+install(FILES examples/imbalanced.c DESTINATION share/demo)
 
 file(GLOB components CONFIGURE_DEPENDS native/*/CMakeLists.txt)
 foreach(component IN LISTS components)

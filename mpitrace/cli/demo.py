@@ -44,11 +44,13 @@ def command(duration: float | None, format: str) -> None:
     """
     duration = duration or _DEFAULT_SECONDS
     ranks = min(max(len(os.sched_getaffinity(0)), 2), 4)
-    with tempfile.TemporaryDirectory(prefix="mpitrace-demo-") as folder:
-        with _running(_build(Path(folder)), ranks, duration + _START_SECONDS) as pid:
-            notify(f"Started {ranks} ranks; rank {ranks - 1} has three times the work of the rest.")
-            notify(f"$ mpitrace attach --pid {pid} --duration {duration:g}")
-            attach(Target((pid,)), CaptureOptions(), duration, format=format)
+    with (
+        tempfile.TemporaryDirectory(prefix="mpitrace-demo-") as folder,
+        _running(_build(Path(folder)), ranks, duration + _START_SECONDS) as pid,
+    ):
+        notify(f"Started {ranks} ranks; rank {ranks - 1} has three times the work of the rest.")
+        notify(f"$ mpitrace attach --pid {pid} --duration {duration:g}")
+        attach(Target((pid,)), CaptureOptions(), duration, format=format)
     notify("\nThe rank that spends the least time in MPI is the one that the others wait for.")
 
 

@@ -8,6 +8,7 @@ import click
 
 from mpitrace import cli
 from mpitrace.errors import MpitraceError
+from mpitrace.output.wording import printable
 
 
 class _Verbs(click.Group):
@@ -27,7 +28,7 @@ class _Verbs(click.Group):
         try:
             return super().invoke(ctx)
         except MpitraceError as error:
-            click.echo(f"Error: {error}", err=True)
+            click.echo(f"Error: {printable(error.cause)}\n{printable(error.remedy)}", err=True)
             ctx.exit(error.exit_status)
 
 

@@ -43,14 +43,14 @@ def command(format: str) -> None:
 
 
 _COLUMNS = [
-    Column("Job", is_text=True),
-    Column("Launch", is_text=True),
+    Column("Job", text=True),
+    Column("Launch", text=True),
     Column("PID"),
-    Column("User", is_text=True),
-    Column("Ranks here", is_text=True),
+    Column("User", text=True, expendable=1),
+    Column("Ranks here", text=True),
     Column("Size"),
-    Column("MPI", is_text=True),
-    Column("Command", is_text=True),
+    Column("MPI", text=True, expendable=2),
+    Column("Command", text=True),
 ]
 
 
