@@ -14,4 +14,10 @@ add_executable(mpitrace-symbols symbols_main.c source.c)
 # The C++ runtime is there for its demangler alone, so no C++ compiler is needed.
 target_link_libraries(mpitrace-symbols PRIVATE unwind_common -l:libstdc++.so.6)
 
-install(TARGETS mpitrace-symbols DESTINATION libexec)
+find_package(Threads REQUIRED)
+add_executable(mpitrace-stacks
+  stacks_main.c machine.c module.c mpi_names.c pause.c peek.c process.c ring.c rule.c sampler.c
+  snapshot.c tally.c walk.c watch.c)
+target_link_libraries(mpitrace-stacks PRIVATE unwind_common Threads::Threads)
+
+install(TARGETS mpitrace-symbols mpitrace-stacks DESTINATION libexec)

@@ -14,7 +14,6 @@
 
 enum { OPEN_MODULES = 8, REQUEST_SECONDS = 20 };
 
-// NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the C++ ABI's name
 char *__cxa_demangle(const char *mangled, char *buffer, size_t *length, int *status);
 
 static struct slot {

@@ -1,0 +1,161 @@
+"""A profile from stack samples alone: shares of time at a fixed cost, and no call counts."""
+
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+from mpitrace.capture.backend import CaptureOptions, blank_rank
+from mpitrace.capture.ledger import is_progress
+from mpitrace.capture.sample.ending import Ending
+from mpitrace.capture.sample.sampler import (
+    SECONDS_PER_SAMPLE,
+    Method,
+    Sampler,
+    Status,
+    ThreadSamples,
+)
+from mpitrace.capture.sample.totals import SampleTotals
+from mpitrace.capture.symbols import Symbolizer
+from mpitrace.profile.classes import LIFECYCLE_FUNCTIONS
+from mpitrace.profile.model import Call, FunctionStats, Rank, RankState
+from mpitrace.target.names import is_selected
+from mpitrace.target.process import ProcessKey, RankProcess
+
+# Each takes a descriptor, of which there may be only 1,024.
+_MAX_ENDINGS = 512
+# Samples can show progress but not its absence, so an old sighting is not reported.
+_PROGRESS_SECONDS = 2.0
+
+_METHOD_NOTES = {
+    Method.PAUSES: "Perf events are refused, so times come from a few brief stops a second.",
+    Method.USER_CLOCK: "Without root, time in the kernel or waiting for a core is unobserved.",
+}
+
+
+@dataclass(slots=True)
+class _Sampled:
+    rank: Rank
+    started_at: float
+    ending: Ending | None
+    totals: SampleTotals = field(default_factory=SampleTotals)
+    progress_at: float = float("-inf")
+
+
+class SampleBackend:
+    def __init__(self, options: CaptureOptions, symbolizer: Symbolizer) -> None:
+        self._options = options
+        self._sampler = Sampler(
+            symbolizer,
+            options.max_sample_rate,
+            lambda name: name in LIFECYCLE_FUNCTIONS or is_selected(name, options.functions),
+        )
+        self._ranks: dict[ProcessKey, _Sampled] = {}
+        self._unix_offset = time.time() - time.monotonic()
+
+    def add(self, process: RankProcess) -> None:
+        self._limit_rate(len(self._ranks) + 1)
+        self._sampler.add(process.key)
+        ending = Ending(process.pid) if len(self._ranks) < _MAX_ENDINGS else None
+        self._ranks[process.key] = _Sampled(blank_rank(process, "sample"), time.monotonic(), ending)
+
+    def tick(self) -> None:
+        """The helper keeps its own time."""
+
+    def read(self, ended: Mapping[ProcessKey, int]) -> Mapping[ProcessKey, Rank]:
+        drained, now = self._sampler.drain(), time.monotonic()
+        for key, sampled in self._ranks.items():
+            if any(map(_shows_progress, drained[key].values())):
+                sampled.progress_at = now
+            sampled.totals.add(drained[key])
+            until = ended[key] / 1e9 if key in ended else now
+            sampled.rank = self._figures(sampled, self._sampler.status(key), until)
+            if key in ended:
+                sampled.rank = _concluded(sampled.rank, sampled.ending)
+        return {key: sampled.rank for key, sampled in self._ranks.items()}
+
+    def remove(self, key: ProcessKey) -> None:
+        if (sampled := self._ranks.pop(key, None)) and sampled.ending:
+            sampled.ending.close()
+        self._sampler.remove(key)
+        self._limit_rate(len(self._ranks))
+
+    def close(self) -> None:
+        self._sampler.close()
+        for key in list(self._ranks):
+            self.remove(key)
+
+    def _limit_rate(self, ranks: int) -> None:
+        if self._options.overhead is not None:
+            affordable = ranks * self._options.overhead / SECONDS_PER_SAMPLE
+            self._sampler.max_rate = min(self._options.max_sample_rate, affordable)
+
+    def _figures(self, sampled: _Sampled, status: Status, until: float) -> Rank:
+        totals, before, locate = sampled.totals, sampled.rank, self._sampler.locate
+        lifecycle = sum(totals.function_seconds.get(name, 0.0) for name in LIFECYCLE_FUNCTIONS)
+        elapsed = until - sampled.started_at
+        # The newest samples lag or lead the clock a little, yet no total may go down.
+        mpi = max(totals.mpi_seconds - lifecycle, before.mpi_seconds or 0.0)
+        unobserved = max(elapsed - totals.seen_seconds, before.unobserved_seconds)
+        last = totals.latest_call and Call(totals.latest_call[0], locate(totals.latest_call[1]))
+        is_progress_recent = until - sampled.progress_at < _PROGRESS_SECONDS
+        return replace(
+            before,
+            observed_seconds=max(elapsed - lifecycle, mpi + unobserved, before.observed_seconds),
+            mpi_seconds=mpi if totals.seen_seconds else None,
+            mpi_seconds_exact=False,
+            unobserved_seconds=unobserved,
+            functions={
+                name: FunctionStats(
+                    calls=None,
+                    seconds=seconds,
+                    calls_exact=False,
+                    seconds_exact=False,
+                    state="sampled",
+                    sites=totals.sites(name, locate),
+                )
+                for name, seconds in sorted(totals.function_seconds.items())
+            },
+            started_at=self._unix_offset + sampled.started_at,
+            ended_at=self._unix_offset + until,
+            current_call=last if totals.in_call else None,
+            last_call=last,
+            last_progress_at=self._unix_offset + sampled.progress_at
+            if is_progress_recent
+            else None,
+            overhead_seconds=status.overhead_seconds,
+            notes=_notes(status),
+            hot_functions=totals.hot_functions(locate),
+        )
+
+
+def _shows_progress(thread: ThreadSamples) -> bool:
+    """A thread that was seen both in a call and elsewhere has entered it or left it."""
+    has_moved = len(thread.calls) > 1 or bool(thread.functions)
+    return has_moved and any(is_progress(name) for name, _ in thread.calls)
+
+
+def _notes(status: Status) -> tuple[str, ...]:
+    notes = ["Times are estimated from stack samples, which miss rare, short calls."]
+    if status.method in _METHOD_NOTES:
+        notes.append(_METHOD_NOTES[status.method])
+    if status.refused:
+        notes.append("The rank cannot be sampled while a debugger holds it.")
+    if status.abandoned:
+        notes.append("Sampling ended early, because one of the rank's files could not be read.")
+    return tuple(notes)
+
+
+def _concluded(rank: Rank, ending: Ending | None) -> Rank:
+    """Finalize is often too short for a sample, so the exit status stands in for it."""
+    status = ending.status() if ending else None
+    state: RankState = "died"
+    notes = rank.notes
+    if "MPI_Finalize" in rank.functions and not (status or 0) & 0x7F:
+        state = "finalized"
+    elif status == 0:
+        state = "finalized"
+        notes += ("No sample saw MPI_Finalize; the exit status was 0.",)
+    elif status is None:
+        notes += ("No sample saw MPI_Finalize, but the rank may have ended normally.",)
+    current_call = rank.current_call if state == "died" else None
+    return replace(rank, state=state, notes=notes, current_call=current_call)

@@ -1,0 +1,176 @@
+"""Samples the stacks of many ranks at a bounded cost."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from enum import IntEnum
+from functools import lru_cache
+
+from mpitrace.capture.sample.helper import HelperDiedError
+from mpitrace.capture.sample.unwinder import Place, Unwinder, refusal
+from mpitrace.capture.symbols import Symbolizer
+from mpitrace.profile.model import Location
+from mpitrace.target.process import ProcessKey
+
+SampledCall = tuple[str, Place | None]
+
+# Taken from the rank by the timer's interrupt and the copy of the stack; see docs/sampling.md.
+SECONDS_PER_SAMPLE = 20e-6
+
+
+class Method(IntEnum):
+    """How a rank's main thread is sampled; `enum method` in native/unwind/watch.h."""
+
+    NONE = 0
+    PAUSES = 1
+    USER_CLOCK = 2
+    WALL_CLOCK = 3
+
+
+@dataclass(slots=True)
+class ThreadSamples:
+    """One thread's time since the last drain. Time that is not in `seen_seconds` is unobserved."""
+
+    seen_seconds: float = 0.0
+    calls: dict[SampledCall, float] = field(default_factory=dict)
+    # Outside MPI, by the start of the program's innermost function.
+    functions: dict[Place, float] = field(default_factory=dict)
+    latest_call: SampledCall | None = None
+    # Whether the very last sample was in `latest_call`.
+    in_call: bool = False
+
+
+@dataclass(slots=True)
+class Status:
+    """How the sampling of one rank has gone, up to the last drain."""
+
+    method: Method = Method.NONE
+    samples: int = 0
+    paused_seconds: float = 0.0
+    # Neither perf events nor ptrace are allowed.
+    refused: bool = False
+    # Its files crashed or stalled the unwinder, so it is no longer sampled.
+    abandoned: bool = False
+
+    @property
+    def overhead_seconds(self) -> float:
+        return self.samples * SECONDS_PER_SAMPLE + self.paused_seconds
+
+
+class Sampler:
+    """All the work happens in a helper process; `drain` only reads sums. For one thread at a time.
+
+    `max_rate` is in samples a second, for all ranks together. Time in an MPI function that
+    `is_traced` rejects counts as its caller's.
+    """
+
+    def __init__(
+        self,
+        symbolizer: Symbolizer,
+        max_rate: float = 1000,
+        is_traced: Callable[[str], bool] = lambda name: True,
+    ) -> None:
+        self._unwinder = Unwinder(symbolizer)
+        self._max_rate = max_rate
+        self._is_traced = lru_cache(maxsize=4096)(is_traced)
+        self._keys: dict[int, ProcessKey] = {}
+        self._statuses: dict[ProcessKey, Status] = {}
+
+    @property
+    def max_rate(self) -> float:
+        return self._max_rate
+
+    @max_rate.setter
+    def max_rate(self, rate: float) -> None:
+        if rate != self._max_rate:
+            self._max_rate = rate
+            if self._keys:
+                self._ask(self._limit_request())
+
+    @property
+    def helper_pid(self) -> int | None:
+        return self._unwinder.pid
+
+    def add(self, key: ProcessKey) -> None:
+        """Raises TargetError if the process has ended or may not be read."""
+        if key in self._statuses:
+            return
+        if key.pid in self._keys:
+            self._ask(f"remove {key.pid}")
+            del self._keys[key.pid]
+        for line in self._ask(f"add {key.pid} {key.start_ticks}"):
+            if line[0] == "refused":
+                raise refusal(key.pid, int(line[2]))
+        self._keys[key.pid] = key
+        self._statuses[key] = Status()
+
+    def remove(self, key: ProcessKey) -> None:
+        """Drain first, and locate what you need: the rank's files are closed."""
+        self._statuses.pop(key, None)
+        if self._keys.get(key.pid) == key:
+            del self._keys[key.pid]
+            self._ask(f"remove {key.pid}")
+        if not self._statuses:
+            self._unwinder.close()
+
+    def status(self, key: ProcessKey) -> Status:
+        return self._statuses[key]
+
+    def locate(self, place: Place | None) -> Location:
+        return self._unwinder.locate(place)
+
+    def drain(self) -> dict[ProcessKey, dict[int, ThreadSamples]]:
+        """What each thread of each rank has added since the last drain."""
+        drained: dict[ProcessKey, dict[int, ThreadSamples]] = {key: {} for key in self._statuses}
+        thread = ThreadSamples()
+        position = latest = latest_call = 0
+        for line in self._ask("drain") if self._keys else ():
+            if line[0] == "time":
+                position += 1
+                call = self._add_time(thread, line)
+                if call and (position == latest_call or thread.latest_call is None):
+                    thread.latest_call, thread.in_call = call, position == latest
+            elif line[0] == "thread":
+                thread = drained[self._keys[int(line[1])]][int(line[2])] = ThreadSamples()
+                position, latest, latest_call = 0, int(line[3]), int(line[4])
+            elif line[0] == "rank":
+                status = self._statuses[self._keys[int(line[1])]]
+                status.method = Method(int(line[2])) or status.method
+                status.samples += int(line[3])
+                status.paused_seconds += int(line[4]) / 1e9
+                status.refused = line[5] != "0"
+        return drained
+
+    def close(self) -> None:
+        self._keys.clear()
+        self._statuses.clear()
+        self._unwinder.close()
+
+    def _add_time(self, thread: ThreadSamples, line: list[str]) -> SampledCall | None:
+        _, nanoseconds, name, module, site, function = line
+        seconds = int(nanoseconds) / 1e9
+        thread.seen_seconds += seconds
+        if name and self._is_traced(name):
+            call = (name, self._unwinder.place(module, site))
+            thread.calls[call] = thread.calls.get(call, 0.0) + seconds
+            return call
+        if place := self._unwinder.place(module, function):
+            thread.functions[place] = thread.functions.get(place, 0.0) + seconds
+        return None
+
+    def _limit_request(self) -> str:
+        return f"limit {max(self._max_rate, 1.0)}"
+
+    def _ask(self, request: str) -> list[list[str]]:
+        """A helper that dies loses what it had not handed over; the next carries on."""
+        for _ in range(2):
+            try:
+                if self._unwinder.pid is None:
+                    self._unwinder.ask(self._limit_request())
+                    for key in self._keys.values():
+                        self._unwinder.ask(f"add {key.pid} {key.start_ticks}")
+                return self._unwinder.ask(request)
+            except HelperDiedError as death:
+                with suppress(KeyError):
+                    self._statuses[self._keys.pop(death.culprit or 0)].abandoned = True
+        return []

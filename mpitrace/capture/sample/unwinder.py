@@ -1,0 +1,91 @@
+"""The helper that unwinds stacks, and the files that its answers point into."""
+
+import errno
+import os
+from collections.abc import Hashable
+from typing import NamedTuple
+
+from mpitrace.capture.sample.helper import Helper, HelperDiedError
+from mpitrace.capture.symbols import Symbolizer
+from mpitrace.errors import TargetError
+from mpitrace.profile.model import Location
+
+
+class Place(NamedTuple):
+    """A place in the code. Unlike its `Location`, it stays the same once its name is known."""
+
+    module: Hashable
+    offset: int
+
+
+def refusal(pid: int, number: int) -> TargetError:
+    if number in (errno.ESRCH, errno.ENOENT):
+        return TargetError(f"process {pid} has ended.", "List the running jobs with `mpitrace ps`.")
+    if number == errno.EPERM:
+        return TargetError(
+            f"cannot read the stack of process {pid}: a debugger holds it, or this node allows "
+            "neither perf events nor ptrace.",
+            "Run the command with sudo, or ask for `sysctl kernel.perf_event_paranoid=2`.",
+        )
+    return TargetError(
+        f"cannot read the stack of process {pid}: {os.strerror(number).lower()}.",
+        "Run the command with sudo, or start the job with `mpitrace run -- mpirun ...`.",
+    )
+
+
+class Unwinder:
+    """Starts the helper when it is first needed, and again after it has died."""
+
+    def __init__(self, symbolizer: Symbolizer) -> None:
+        self._symbolizer = symbolizer
+        self._helper: Helper | None = None
+        self._modules: dict[str, Hashable] = {}
+        # Those of helpers that died: places that were handed out still point into them.
+        self._orphans: set[Hashable] = set()
+
+    @property
+    def pid(self) -> int | None:
+        return self._helper.pid if self._helper else None
+
+    def ask(self, request: str) -> list[list[str]]:
+        self._helper = self._helper or Helper("mpitrace-stacks")
+        try:
+            reply = self._helper.ask(request, on_file=self._add_module)
+        except HelperDiedError:
+            self._helper = None
+            self._orphan_modules()
+            raise
+        for line in reply:
+            if line[0] == "forget" and line[1] in self._modules:
+                self._symbolizer.drop_module(self._modules.pop(line[1]))
+        return reply
+
+    def place(self, module_number: str, offset: str) -> Place | None:
+        module = self._modules.get(module_number)
+        return None if module is None else Place(module, int(offset))
+
+    def locate(self, place: Place | None) -> Location:
+        return self._symbolizer.locate(*place) if place else Location()
+
+    def close(self) -> None:
+        """Ends the helper. A later request starts another."""
+        if self._helper:
+            self._helper.close()
+            self._helper = None
+        self._orphan_modules()
+        while self._orphans:
+            self._symbolizer.drop_module(self._orphans.pop())
+
+    def _add_module(self, line: list[str], fd: int) -> None:
+        if line[0] == "module":
+            file = os.fstat(fd)
+            key = (file.st_dev, file.st_ino, file.st_mtime_ns, file.st_size)
+            self._symbolizer.add_module(key, line[2], fd)
+            self._modules[line[1]] = key
+
+    def _orphan_modules(self) -> None:
+        while self._modules:
+            _, key = self._modules.popitem()
+            if key in self._orphans:
+                self._symbolizer.drop_module(key)
+            self._orphans.add(key)

@@ -1,0 +1,208 @@
+#include "machine.h"
+
+#include <elf.h>
+#include <errno.h>
+#include <string.h>
+#include <sys/ptrace.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
+#include <sys/user.h>
+
+bool capture_read(const struct capture *capture, uint64_t address, uint64_t *value)
+{
+    uint64_t offset = address - capture->registers.value[STACK_POINTER];
+    if (offset >= capture->stack_bytes || capture->stack_bytes - offset < sizeof *value)
+        return false;
+    memcpy(value, capture->stack + offset, sizeof *value);
+    return true;
+}
+
+void capture_copy_stack(struct capture *capture, pid_t tid, unsigned char *buffer, size_t bytes)
+{
+    struct iovec here = {buffer, bytes};
+    struct iovec there = {(void *)capture->registers.value[STACK_POINTER], bytes};
+    ssize_t copied = process_vm_readv(tid, &here, 1, &there, 1, 0);
+    capture->stack = buffer;
+    capture->stack_bytes = copied > 0 ? (size_t)copied : 0;
+}
+
+bool survives_a_stop(long syscall_number)
+{
+    switch (syscall_number) {
+#ifdef __x86_64__
+    case SYS_pause:
+    case SYS_poll:
+#endif
+    case SYS_clock_nanosleep:
+    case SYS_flock:
+    case SYS_futex:
+    case SYS_nanosleep:
+    case SYS_openat:
+    case SYS_read:
+    case SYS_rt_sigsuspend:
+    case SYS_wait4:
+    case SYS_waitid:
+        return true;
+    default:
+        return false;
+    }
+}
+
+bool may_be_cut_short(long syscall_number)
+{
+    return syscall_number == SYS_write || syscall_number == SYS_writev ||
+           syscall_number == SYS_sendto || syscall_number == SYS_sendmsg;
+}
+
+static bool read_tracee(pid_t tid, struct user_regs_struct *user)
+{
+    struct iovec data = {user, sizeof *user};
+    return ptrace(PTRACE_GETREGSET, tid, NT_PRSTATUS, &data) == 0 && data.iov_len == sizeof *user;
+}
+
+/* The calls that fail with EINTR after a mere stop, having done nothing; see signal(7). */
+static bool fails_after_a_stop(uint64_t syscall_number)
+{
+    enum { IO_URING_ENTER = 426, EPOLL_PWAIT2 = 441 };
+    switch (syscall_number) {
+#ifdef __x86_64__
+    case SYS_epoll_wait:
+#endif
+    case EPOLL_PWAIT2:
+    case IO_URING_ENTER:
+    case SYS_accept4:
+    case SYS_accept:
+    case SYS_epoll_pwait:
+    case SYS_io_getevents:
+    case SYS_read:
+    case SYS_readv:
+    case SYS_recvfrom:
+    case SYS_recvmmsg:
+    case SYS_recvmsg:
+    case SYS_rt_sigtimedwait:
+    case SYS_semop:
+    case SYS_semtimedop:
+        return true;
+    default:
+        return may_be_cut_short((long)syscall_number);
+    }
+}
+
+#if defined(__x86_64__)
+
+void registers_from_perf(struct registers *registers, const uint64_t *words)
+{
+    static const int positions[] = {0, 3, 2, 1, 4, 5, 6, 7, 9, 10, 11, 12, 13, 14, 15, 16};
+    *registers = (struct registers){.pc = words[8]};
+    for (unsigned i = 0; i < RETURN_ADDRESS; i++)
+        register_set(registers, i, words[positions[i]]);
+}
+
+bool registers_from_tracee(struct registers *registers, pid_t tid)
+{
+    struct user_regs_struct u;
+    if (!read_tracee(tid, &u))
+        return false;
+    const uint64_t words[] = {u.rax, u.rbx, u.rcx, u.rdx, u.rsi, u.rdi, u.rbp, u.rsp, u.rip,
+                              u.r8,  u.r9,  u.r10, u.r11, u.r12, u.r13, u.r14, u.r15};
+    registers_from_perf(registers, words);
+    return true;
+}
+
+void restart_broken_call(pid_t tid)
+{
+    enum { ERESTARTNOHAND = 514 };
+    struct user_regs_struct user;
+    if (read_tracee(tid, &user) && (long)user.rax == -EINTR && fails_after_a_stop(user.orig_rax))
+        ptrace(PTRACE_POKEUSER, tid, offsetof(struct user, regs.rax), (long)-ERESTARTNOHAND);
+}
+
+uint64_t plain_address(uint64_t address)
+{
+    return address;
+}
+
+enum call_kind decode_call(const unsigned char *end, int64_t *distance)
+{
+    int32_t displacement;
+    memcpy(&displacement, end - 4, sizeof displacement);
+    *distance = displacement;
+    if (end[-5] == 0xe8)
+        return CALL_DIRECT;
+    if (end[-6] == 0xff && end[-5] == 0x15)
+        return CALL_THROUGH_SLOT;
+    for (int length = 2; length <= 7; length++)
+        if (end[-length] == 0xff && (end[1 - length] & 0x38) == 0x10)
+            return CALL_INDIRECT;
+    return NOT_A_CALL;
+}
+
+uint64_t decode_stub(const unsigned char *code, uint64_t address)
+{
+    size_t at = memcmp(code, "\xf3\x0f\x1e\xfa", 4) ? 0 : 4; /* endbr64 */
+    at += code[at] == 0xf2;                                  /* bnd */
+    if (code[at] != 0xff || code[at + 1] != 0x25)
+        return 0;
+    int32_t displacement;
+    memcpy(&displacement, code + at + 2, sizeof displacement);
+    return address + at + 6 + (uint64_t)(int64_t)displacement;
+}
+
+#else
+
+void registers_from_perf(struct registers *registers, const uint64_t *words)
+{
+    *registers = (struct registers){.pc = words[REGISTER_COUNT]};
+    for (unsigned i = 0; i < REGISTER_COUNT; i++)
+        register_set(registers, i, words[i]);
+}
+
+bool registers_from_tracee(struct registers *registers, pid_t tid)
+{
+    struct user_regs_struct user;
+    uint64_t words[PERF_REGISTER_COUNT];
+    if (!read_tracee(tid, &user))
+        return false;
+    memcpy(words, &user, sizeof words);
+    registers_from_perf(registers, words);
+    return true;
+}
+
+/* The result has overwritten the call's first argument, which ptrace cannot read back, so here the
+ * call fails as it would after SIGSTOP and SIGCONT. */
+void restart_broken_call(pid_t tid)
+{
+    (void)tid;
+    (void)fails_after_a_stop;
+}
+
+uint64_t plain_address(uint64_t address)
+{
+    return address & ((1ULL << 48) - 1);
+}
+
+enum call_kind decode_call(const unsigned char *end, int64_t *distance)
+{
+    uint32_t instruction;
+    memcpy(&instruction, end - 4, sizeof instruction);
+    *distance = ((int32_t)(instruction << 6) >> 4) - 4;
+    if (instruction >> 26 == 0x25) /* bl */
+        return CALL_DIRECT;
+    return (instruction & 0xfefff000) == 0xd63f0000 ? CALL_INDIRECT : NOT_A_CALL; /* blr */
+}
+
+uint64_t decode_stub(const unsigned char *code, uint64_t address)
+{
+    uint32_t words[STUB_BYTES / 4];
+    memcpy(words, code, sizeof words);
+    unsigned at = words[0] == 0xd503245f; /* bti c */
+    uint32_t adrp = words[at];
+    uint32_t load = words[at + 1];
+    if ((adrp & 0x9f00001f) != 0x90000010 || (load & 0xffc003ff) != 0xf9400211)
+        return 0;
+    int64_t pages = (int32_t)(((adrp >> 5 & 0x7ffff) << 2 | (adrp >> 29 & 3)) << 11) >> 11;
+    return ((address + 4ULL * at) & ~0xfffULL) + (uint64_t)(pages * 4096) +
+           8ULL * (load >> 10 & 0xfff);
+}
+
+#endif

@@ -1,0 +1,30 @@
+/* Captures threads by stopping each for a moment with ptrace. This is the last resort. */
+#ifndef MPITRACE_PAUSE_H
+#define MPITRACE_PAUSE_H
+
+#include "machine.h"
+
+struct pause {
+    /* Set by the caller. */
+    pid_t tid;
+    unsigned char *buffer;
+    size_t buffer_bytes;
+    /* 0 if there is a capture; ETIMEDOUT if the thread did not stop in time; else ptrace's errno.
+     */
+    int error;
+    struct capture capture;
+    int64_t length; /* no shorter than the real pause */
+};
+
+/* Asks all to stop, since one may have to wait for a CPU first, and releases each as soon as it
+ * has. On return, or if this process is killed, none is traced, none has lost a signal, and only
+ * those are stopped that job control had stopped. */
+void pause_threads(struct pause *pauses, size_t count, int64_t deadline);
+
+/* Whether ptrace would be allowed, found out without using it. */
+bool may_trace(pid_t pid);
+
+/* Asks the scheduler to run this process promptly when it wakes. */
+void prefer_low_latency(void);
+
+#endif

@@ -1,0 +1,21 @@
+/* Samples many ranks, within one limit on the rate for all of them. */
+#ifndef MPITRACE_SAMPLER_H
+#define MPITRACE_SAMPLER_H
+
+#include <stdint.h>
+#include <sys/types.h>
+
+/* Returns 0 or an errno. */
+int sampler_add(pid_t pid, uint64_t start_ticks);
+void sampler_remove(pid_t pid);
+
+void sampler_limit(double samples_per_second);
+
+/* Does what is due, and returns when it next wants to be called. */
+int64_t sampler_run(void);
+
+/* Writes every thread's tally, and for each rank "rank PID METHOD SAMPLES PAUSED_NS ERRNO". The
+ * errno is that of a refused pause. */
+void sampler_drain(void);
+
+#endif

@@ -1,0 +1,190 @@
+#include "snapshot.h"
+
+#include "channel.h"
+#include "confine.h"
+#include "pause.h"
+#include "peek.h"
+#include "ring.h"
+#include "walk.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+enum { BATCH = 256, STACK_BYTES = 512 * 1024, PRINTED_FRAMES = 200, SPARE_SECONDS = 10 };
+
+struct target {
+    struct process *process;
+    pid_t tid;
+    char state;
+    bool done;
+    int error;
+    int64_t paused;
+    struct blocked_call call;
+    struct ring ring;
+    struct walk walk;
+};
+
+static void unwind(struct target *target, const struct capture *capture)
+{
+    confine_blame(target->process->pid);
+    walk_stack(&target->walk, target->process, capture);
+    confine_blame(0);
+}
+
+static bool try_peek(struct target *target)
+{
+    static unsigned char buffer[STACK_BYTES];
+    struct capture capture;
+    if (!peek(target->process->pid, target->tid, &capture, &target->call, buffer, sizeof buffer))
+        return false;
+    unwind(target, &capture);
+    bool is_sure = target->walk.end != WALK_LOST && !target->walk.guessed;
+    bool may_stop =
+        target->state == 'T' || (target->state != 'D' && survives_a_stop(target->call.number));
+    target->done = is_sure || !may_stop;
+    return true;
+}
+
+static bool try_sample(struct target *target)
+{
+    struct capture capture;
+    if (!ring_next(&target->ring, &capture))
+        return false;
+    unwind(target, &capture);
+    target->done = target->walk.end != WALK_TRUNCATED;
+    return true;
+}
+
+static void capture_without_stopping(struct target *targets, size_t count, int64_t deadline)
+{
+    size_t waiting = 0;
+    for (struct target *target = targets; target < targets + count; target++)
+        if (!try_peek(target))
+            waiting += ring_open_clock(&target->ring, target->tid, 50 * MICROSECOND,
+                                       RING_MAX_STACK_BYTES, 1);
+    for (unsigned round = 0; waiting; round++) {
+        usleep(500);
+        bool is_late = now() > deadline;
+        for (struct target *target = targets; target < targets + count; target++) {
+            /* It may have gone to sleep instead. */
+            if (target->ring.page &&
+                (try_sample(target) || (round % 16 == 1 && try_peek(target)) || is_late)) {
+                ring_close(&target->ring);
+                waiting--;
+            }
+        }
+    }
+}
+
+static void capture_by_stopping(struct target *targets, size_t count, int64_t deadline)
+{
+    struct pause pauses[BATCH];
+    struct target *paused[BATCH];
+    size_t wanted = 0;
+    for (struct target *target = targets; target < targets + count; target++) {
+        /* It may have gone into a sleep that a stop would disturb. */
+        if (!target->done)
+            try_peek(target);
+        if (target->done)
+            continue;
+        paused[wanted] = target;
+        pauses[wanted++] = (struct pause){
+            .tid = target->tid, .buffer = must_resize(NULL, STACK_BYTES, 1), STACK_BYTES};
+    }
+    pause_threads(pauses, wanted, deadline);
+    for (size_t i = 0; i < wanted; i++) {
+        paused[i]->paused = pauses[i].length;
+        if (!pauses[i].error)
+            unwind(paused[i], &pauses[i].capture);
+        else if (!paused[i]->walk.count)
+            paused[i]->error = pauses[i].error;
+        free(pauses[i].buffer);
+    }
+}
+
+static void print_target(struct target *target)
+{
+    const struct walk *walk = &target->walk;
+    struct activity activity = walk_activity(walk);
+    /* Of a very deep stack, the part around the call says the most. */
+    int first = activity.program_frame < PRINTED_FRAMES ? 0 : activity.program_frame - 8;
+    int end = walk->count - first < PRINTED_FRAMES ? walk->count : first + PRINTED_FRAMES;
+    for (int i = first; i < end; i++)
+        module_announce(walk->frames[i].module);
+    channel_print("thread\t%d\t%d\t%c\t%d\t%" PRId64 "\t%d\t%d", target->process->pid, target->tid,
+                  target->state, target->error, target->paused,
+                  walk->end == WALK_COMPLETE && end - first == walk->count, activity.known);
+    channel_text(activity.call);
+    channel_print("\t%d\t%ld\t", activity.program_frame - first, target->call.number);
+    for (int i = 0; i < SYSCALL_ARGUMENTS; i++)
+        channel_print("%" PRIu64 " ", target->call.arguments[i]);
+    channel_print("\t");
+    for (int i = first; i < end; i++)
+        channel_print("%" PRIu64 ":%" PRIu64 " ", module_announce(walk->frames[i].module),
+                      walk->frames[i].offset);
+    channel_end_line();
+}
+
+static void take_batch(struct target *targets, size_t count, int64_t patience)
+{
+    confine_time((unsigned)(patience / SECOND) + SPARE_SECONDS);
+    capture_without_stopping(targets, count, now() + patience / 2);
+    capture_by_stopping(targets, count, now() + patience / 2);
+    for (size_t i = 0; i < count; i++)
+        print_target(&targets[i]);
+}
+
+static void take_all(struct process *processes, size_t process_count, int64_t patience)
+{
+    static struct target targets[BATCH];
+    size_t count = 0;
+    for (struct process *process = processes; process < processes + process_count; process++) {
+        pid_t tids[MAX_THREADS];
+        size_t threads = process->mapping_count ? process_threads(process, tids) : 0;
+        for (size_t i = 0; i < threads; i++) {
+            struct thread_status status;
+            if (!thread_status(process->pid, tids[i], &status))
+                continue;
+            targets[count++] = (struct target){.process = process,
+                                               .tid = tids[i],
+                                               .state = status.state,
+                                               .call.number = NO_SYSCALL,
+                                               .walk.end = WALK_LOST};
+            if (count == BATCH) {
+                take_batch(targets, count, patience);
+                count = 0;
+            }
+        }
+    }
+    take_batch(targets, count, patience);
+}
+
+void snapshot(char *request)
+{
+    static struct process *earlier;
+    static size_t earlier_count;
+    struct process *processes = NULL;
+    size_t count = 0;
+    int64_t patience = strtol(request, &request, 10) * MILLISECOND;
+    while (*request == ' ') {
+        pid_t pid = (pid_t)strtol(request + 1, &request, 10);
+        uint64_t start_ticks = strtoull(request, &request, 10);
+        processes = must_resize(processes, count + 1, sizeof *processes);
+        confine_time(SPARE_SECONDS);
+        confine_blame(pid);
+        int error = process_init(&processes[count++], pid, start_ticks);
+        confine_blame(0);
+        if (error) {
+            channel_print("refused\t%d\t%d", pid, error);
+            channel_end_line();
+        }
+    }
+    take_all(processes, count, patience);
+    for (size_t i = 0; i < earlier_count; i++)
+        process_deinit(&earlier[i]);
+    free(earlier);
+    earlier = processes;
+    earlier_count = count;
+}

@@ -1,0 +1,69 @@
+/* mpitrace-stacks: captures and unwinds stacks. Its requests are
+ *
+ *   snapshot ...            see snapshot.h
+ *   add PID START_TICKS     replies "refused PID ERRNO" if it cannot
+ *   remove PID
+ *   limit SAMPLES_PER_SECOND
+ *   drain                   see sampler.h
+ */
+#include "channel.h"
+#include "confine.h"
+#include "pause.h"
+#include "process.h"
+#include "sampler.h"
+#include "snapshot.h"
+
+#include <poll.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { STEP_SECONDS = 10 };
+
+static void serve(char *request)
+{
+    char *rest = request + strcspn(request, " ");
+    if (*rest)
+        *rest++ = '\0';
+    if (!strcmp(request, "snapshot")) {
+        snapshot(rest);
+    } else if (!strcmp(request, "add")) {
+        pid_t pid = (pid_t)strtol(rest, &rest, 10);
+        int error = sampler_add(pid, strtoull(rest, NULL, 10));
+        if (error) {
+            channel_print("refused\t%d\t%d", pid, error);
+            channel_end_line();
+        }
+    } else if (!strcmp(request, "remove")) {
+        sampler_remove((pid_t)strtol(rest, NULL, 10));
+    } else if (!strcmp(request, "limit")) {
+        sampler_limit(strtod(rest, NULL));
+    } else if (!strcmp(request, "drain")) {
+        sampler_drain();
+    }
+}
+
+int main(void)
+{
+    confine_init();
+    prefer_low_latency();
+    for (;;) {
+        confine_time(STEP_SECONDS);
+        int64_t due = sampler_run();
+        confine_time(0);
+        int64_t wait = due - now();
+        /* Even when it cannot keep up, it leaves the CPU to the job for a while. */
+        if (wait < MILLISECOND)
+            wait = MILLISECOND;
+        struct pollfd channel = {.fd = CHANNEL_FD, .events = POLLIN};
+        if (ppoll(&channel, 1, &(struct timespec){wait / SECOND, wait % SECOND}, NULL) <= 0)
+            continue;
+        int fd;
+        char *request = channel_receive(&fd);
+        if (!request)
+            return 0;
+        confine_time(STEP_SECONDS);
+        serve(request);
+        confine_time(0);
+        channel_end_reply();
+    }
+}

@@ -1,0 +1,62 @@
+/* Follows one thread through wall-clock time.
+ *
+ * Each CPU-clock sample stands for one period. What is left of the elapsed time, the thread spent
+ * asleep, waiting for a CPU, or in a kernel that we may not sample. A tick that finds the thread
+ * off the CPU claims its interval out of that remainder. What nothing claims stays unobserved.
+ */
+#ifndef MPITRACE_WATCH_H
+#define MPITRACE_WATCH_H
+
+#include "pause.h"
+#include "ring.h"
+#include "tally.h"
+
+enum method { METHOD_NONE, METHOD_PAUSES, METHOD_USER_CLOCK, METHOD_WALL_CLOCK };
+
+struct watch {
+    pid_t tid;
+    bool gone;
+    bool calls_mpi; /* or is the main thread: only then is its sleep of interest */
+    enum method method;
+    uint64_t cpu_ticks;
+    int64_t period, ticked_at, active_at, unclaimed, spared_until;
+    size_t stack_bytes;
+    unsigned short_copies;
+    struct ring clock, switches;
+    uint64_t resting_position;
+    struct sighting resting;
+    struct tally tally;
+    uint64_t samples;
+    int64_t paused;
+};
+
+struct tick {
+    int64_t at;
+    int64_t interval; /* the mean time between ticks */
+    int64_t period;   /* of the CPU clock */
+    size_t ring_samples;
+    int64_t displaced_after; /* a thread that left the CPU later than this made way for us */
+};
+
+void watch_init(struct watch *watch, pid_t tid, bool is_main);
+void watch_deinit(struct watch *watch);
+
+/* Starts sampling by the best method that is allowed. */
+void watch_start(struct watch *watch, const struct tick *tick);
+void watch_stop(struct watch *watch, struct process *process);
+
+/* Looks, once, whether the thread sleeps in an MPI call. */
+bool watch_sleeps_in_mpi(struct watch *watch, struct process *process);
+
+/* Takes the samples that wait in the ring. */
+void watch_collect(struct watch *watch, struct process *process);
+
+/* For the methods that use perf events. */
+void watch_tick(struct watch *watch, struct process *process, const struct tick *tick);
+
+/* For METHOD_PAUSES. Returns the time that a pause would stand for, or 0 if none is needed. */
+int64_t watch_peek(struct watch *watch, struct process *process, const struct tick *tick);
+void watch_paused(struct watch *watch, struct process *process, const struct pause *pause,
+                  int64_t weight);
+
+#endif
