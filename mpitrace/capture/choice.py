@@ -7,10 +7,14 @@ from mpitrace.capture.symbols import Symbolizer
 from mpitrace.errors import BackendUnavailableError, MpitraceError, TargetError
 from mpitrace.target.process import RankProcess
 
-AUTO = ("bpf",)
+AUTO = ("bpf", "sample")
 
 
 def _start(name: str, options: CaptureOptions, symbolizer: Symbolizer, ranks: int) -> Backend:
+    if name == "sample":
+        from mpitrace.capture.sample.backend import SampleBackend
+
+        return SampleBackend(options, symbolizer)
     from mpitrace.capture.bpf.backend import BpfBackend
 
     return BpfBackend(options, symbolizer, ranks)

@@ -66,6 +66,9 @@ static enum spelling c_name(const char *symbol, char *name)
         return NOT_MPI;
     /* MPI_Send.cold is a part of MPI_Send. */
     (void)snprintf(name, NAME_BYTES, "%.*s", (int)strcspn(symbol, ".@"), symbol);
+    /* Open MPI's Fortran bindings have such names too. */
+    if (!cut_suffix(name, "_f08"))
+        cut_suffix(name, "_f");
     return profiling ? C_PROFILING : C_PUBLIC;
 }
 

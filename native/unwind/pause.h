@@ -6,9 +6,9 @@
 
 struct pause {
     /* Set by the caller. */
-    pid_t tid;
     unsigned char *buffer;
     size_t buffer_bytes;
+    pid_t tid;
     /* 0 if there is a capture; ETIMEDOUT if the thread did not stop in time; else ptrace's errno.
      */
     int error;

@@ -85,7 +85,7 @@ static enum step load(const struct context *context, uint64_t address, uint64_t 
 static enum step sum(const struct context *context, uint64_t number, uint64_t add, uint64_t *value)
 {
     /* On x86-64 the rule for PLT stubs reads the return address column as the program counter. */
-    if (number == REGISTER_COUNT - 1 && number == RETURN_ADDRESS)
+    if (number == RETURN_ADDRESS && RETURN_ADDRESS > STACK_POINTER)
         *value = context->registers->pc + add;
     else if (register_is_known(context->registers, number))
         *value = context->registers->value[number] + add;

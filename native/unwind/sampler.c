@@ -196,8 +196,8 @@ static void sample_by_pauses(void)
                 !thread_status(rank->process.pid, watch->tid, &(struct thread_status){0}))
                 continue;
             pending[count] = (struct pending){rank, watch, weight};
-            pauses[count] =
-                (struct pause){.tid = watch->tid, .buffer = buffers[count], PAUSE_STACK_BYTES};
+            pauses[count] = (struct pause){
+                .tid = watch->tid, .buffer = buffers[count], .buffer_bytes = PAUSE_STACK_BYTES};
             if (++count == PAUSE_BATCH) {
                 take_pauses(pauses, pending, count);
                 count = 0;

@@ -90,8 +90,9 @@ static void capture_by_stopping(struct target *targets, size_t count, int64_t de
         if (target->done)
             continue;
         paused[wanted] = target;
-        pauses[wanted++] = (struct pause){
-            .tid = target->tid, .buffer = must_resize(NULL, STACK_BYTES, 1), STACK_BYTES};
+        pauses[wanted++] = (struct pause){.tid = target->tid,
+                                          .buffer = must_resize(NULL, STACK_BYTES, 1),
+                                          .buffer_bytes = STACK_BYTES};
     }
     pause_threads(pauses, wanted, deadline);
     for (size_t i = 0; i < wanted; i++) {

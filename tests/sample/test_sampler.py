@@ -5,11 +5,11 @@ import signal
 import time
 
 import pytest
+from sample.common import PROGRAMS, key_of, site_line
 
 from mpitrace.capture.sample.sampler import Method
 from mpitrace.capture.sample.totals import SampleTotals
 from mpitrace.errors import TargetError
-from sample.common import PROGRAMS, key_of, site_line
 from support.mpis import MPICH4, OPENMPI4
 from support.processes import PATIENCE, wait_until
 from support.programs import build

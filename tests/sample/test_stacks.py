@@ -7,9 +7,9 @@ from pathlib import Path
 
 import psutil
 import pytest
+from sample.common import PROGRAMS, site_line, without_perf
 
 from mpitrace.target.procfs import read_stat, status_number
-from sample.common import PROGRAMS, site_line, without_perf
 from support.mpis import DEBIAN_MPIS, MPICH4, OPENMPI4, PYTHON
 from support.processes import wait_until
 from support.programs import build
