@@ -111,7 +111,9 @@ class Ledger:
         mpi = max(mpi, self._previous.mpi_seconds or 0.0)
         last = max(places.values(), key=lambda place: place.last_seen, default=None)
         progress = [group for name, group in by_name.items() if is_progress(name)]
-        progress_at = max((place.last_seen for group in progress for place in group), default=None)
+        progress_at = max((place.last_seen for group in progress for place in group), default=0)
+        stalled = (now - (progress_at or start)) / 1e9
+        sees_all_progress = not self._patterns and not reading.dropped
         self._previous = replace(
             self._previous,
             state=state,
@@ -123,7 +125,10 @@ class Ledger:
             ended_at=self.unix_time(end),
             current_call=current_call,
             last_call=Call(last.name, last.caller.location) if last else None,
-            last_progress_at=None if progress_at is None else self.unix_time(progress_at),
+            last_progress_at=self.unix_time(progress_at)
+            if progress_at and sees_all_progress
+            else None,
+            stalled_seconds=stalled if sees_all_progress and state == "running" else None,
             dropped_records=reading.dropped,
         )
         return self._previous

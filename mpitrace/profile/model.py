@@ -120,6 +120,9 @@ class Rank:
     current_call: Call | None = None
     last_call: Call | None = None
     last_progress_at: Seconds | None = None
+    # How long, up to `ended_at`, it is certain that no progress was made. A rank that was stuck
+    # before the attach has this and no `last_progress_at`.
+    stalled_seconds: Seconds | None = None
     # An estimate of the time that tracing took from the rank.
     overhead_seconds: Seconds | None = None
     dropped_records: Count = 0
