@@ -16,6 +16,7 @@ import time
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from statistics import median
 
 from common import Scorecard
 from prometheus_client import generate_latest
@@ -65,7 +66,10 @@ def measure_report(card, layout):
                 seconds, gigabytes = seconds_and_gigabytes(sys.executable, "-c", LOAD, path)
                 card.show(f"{label}: loading alone", seconds, "s", at_most=5)
                 card.show(f"{label}: loading alone", gigabytes, "GB", at_most=1)
-            figures[size] = seconds_and_gigabytes(mpitrace_command(), "report", path)
+            # A short run is at the mercy of a moment's noise, so it is repeated.
+            command = (mpitrace_command(), "report", path)
+            runs = [seconds_and_gigabytes(*command) for _ in range(3 if size == SMALL else 1)]
+            figures[size] = [median(values) for values in zip(*runs, strict=True)]
             card.show(f"{label}: report", figures[size][0], "s", at_most=60)
             card.show(f"{label}: report", figures[size][1], "GB", at_most=4)
     for kind, small, large in zip(("time", "memory"), *figures.values(), strict=True):

@@ -15,7 +15,7 @@ from mpitrace.errors import MpitraceError
 from mpitrace.output.wording import printable
 from mpitrace.profile.model import Profile
 
-FORMATS = ("text", "json", "csv")
+FORMATS = ("text", "json", "csv", "html")
 
 _WIDTH_OF_A_PIPE = 120
 
@@ -67,6 +67,10 @@ def show_profile(profile: Profile, format: str = "text", stream: TextIO | None =
             from mpitrace.output.spreadsheet import write_csv
 
             write_csv(profile, out)
+        elif format == "html":
+            from mpitrace.output.html.page import render
+
+            print(render(profile), file=out)
         else:
             from mpitrace.output.text import report
 

@@ -42,7 +42,7 @@ def command(profiles: tuple[str, ...], baseline: tuple[str, ...], format: str) -
       mpitrace report after.json --baseline before.json
     """
     if not baseline:
-        show_profile(load(profiles), format)
+        show_profile(load(profiles, totals_only=format in ("text", "csv")), format)
         return
     if format not in ("text", "json"):
         raise click.UsageError(f"--baseline is shown as text or json, not as {format}.")
@@ -55,7 +55,7 @@ def command(profiles: tuple[str, ...], baseline: tuple[str, ...], format: str) -
 
 
 def _load_run(paths: tuple[str, ...]) -> Profile:
-    profile = load(paths)
+    profile = load(paths, totals_only=True)
     show_warnings(profile)
     if not any(job.ranks for job in profile.jobs):
         raise ProfileError(

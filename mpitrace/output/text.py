@@ -1,7 +1,6 @@
 """The report for a terminal. It is as long for 100,000 ranks as for 16."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 
 import click
 from rich.console import Console
@@ -19,6 +18,7 @@ from mpitrace.output.wording import (
     place,
     plural,
     printable,
+    whole_function,
 )
 from mpitrace.profile import summary
 from mpitrace.profile.classes import LIFECYCLE_FUNCTIONS
@@ -202,8 +202,7 @@ def _hot_functions(job: Job, observed: float, width: int) -> list[str]:
     ]
     rows = [
         [
-            # The time is the whole function's, not one address's.
-            place(replace(hot.location, offset=None) if hot.location.function else hot.location),
+            whole_function(hot.location),
             duration(hot.seconds, exact=False),
             percent(summary.ratio(hot.seconds, observed), exact=False),
             duration(hot.max_seconds, exact=False),

@@ -1,6 +1,7 @@
 """How figures and names are spelled, alike in every output. `~` marks an estimate, `?` unknown."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from posixpath import basename
 
 from mpitrace.profile.model import Call, Location, Rank
@@ -54,6 +55,11 @@ def place(location: Location) -> str:
     if location.function and source:
         return printable(f"{location.function} ({source})")
     return printable(location.function or source or UNKNOWN)
+
+
+def whole_function(location: Location) -> str:
+    """Without an address, for a figure that covers all of the function."""
+    return place(replace(location, offset=None) if location.function else location)
 
 
 def call_at(call: Call) -> str:

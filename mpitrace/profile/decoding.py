@@ -51,7 +51,8 @@ class _Document(_Outline, kw_only=True):  # type: ignore[misc,call-arg]
 class Decoder:
     """Decodes documents, keeping one copy of the values that their ranks repeat."""
 
-    def __init__(self) -> None:
+    def __init__(self, totals_only: bool = False) -> None:
+        self._totals_only = totals_only
         self._rank_decoder = msgspec.json.Decoder(Rank)
         self._locations: dict[tuple[object, ...], Location] = {}
         self._buckets: dict[tuple[int, int], tuple[int, int]] = {}
@@ -77,14 +78,17 @@ class Decoder:
             reason, _, inner_place = str(error).partition(" - at `$")
             raise _wrong_value(name, f"{reason} - at `{place}{inner_place or '`'}") from None
         limits.check_function_count(len(rank.functions), name)
-        self._share_values(rank)
+        self._shrink(rank)
         return rank
 
-    def _share_values(self, rank: Rank) -> None:
+    def _shrink(self, rank: Rank) -> None:
         """Halves a rank's memory. Nobody holds it yet, so its frozen fields may be set."""
         assign, location, bucket = object.__setattr__, self._location, self._buckets.setdefault
+        if self._totals_only:
+            assign(rank, "history", ())
         for stats in rank.functions.values():
-            assign(stats, "histogram", tuple(map(bucket, stats.histogram, stats.histogram)))
+            pairs = () if self._totals_only else map(bucket, stats.histogram, stats.histogram)
+            assign(stats, "histogram", tuple(pairs))
             for site in stats.sites:
                 assign(site, "location", location(site.location))
         for hot in rank.hot_functions:

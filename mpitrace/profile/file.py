@@ -22,12 +22,13 @@ _CHUNK_BYTES = 1 << 16
 _MAPPED_BYTES = 32 << 20
 
 
-def load(paths: Iterable[str | Path]) -> Profile:
+def load(paths: Iterable[str | Path], *, totals_only: bool = False) -> Profile:
     """Merges files, and the *.json files of folders.
 
     A file that cannot be read becomes one of the profile's warnings, unless none can be.
+    `totals_only` drops histories and histograms, which are over a third of the memory.
     """
-    decoder = Decoder()
+    decoder = Decoder(totals_only)
     profiles, failures = [], []
     ranks: set[tuple[str, str, str]] = set()
     with _collector_paused():

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from mpitrace.cli._output import show_profile
 from mpitrace.errors import ProfileError
 from mpitrace.profile import file, limits
 from mpitrace.profile.file import check_writable, load, save
@@ -69,6 +70,17 @@ def test_a_document_needs_only_the_basic_fields(path, data):
     path.write_bytes(data)
     functions = {"MPI_Send": FunctionStats(1201, 0.4, bytes_sent=9608)}
     assert load([path]) == profile(rank(3, pid=20, functions=functions), launch="7.0", size=4)
+
+
+def test_totals_only_drops_nothing_that_text_or_csv_shows(path, capsys):
+    save(realistic_profile(3), path)
+    whole, totals = load([path]), load([path], totals_only=True)
+    assert not totals.jobs[0].ranks[0].history
+    for format in ("text", "csv"):
+        show_profile(whole, format)
+        expected = capsys.readouterr().out
+        show_profile(totals, format)
+        assert capsys.readouterr().out == expected
 
 
 def test_a_large_file_is_mapped_with_the_same_result(path, monkeypatch):

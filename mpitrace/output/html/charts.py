@@ -6,7 +6,6 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from statistics import median
 from typing import get_args
 
 from mpitrace.profile.classes import LIFECYCLE_FUNCTIONS, FunctionClass, function_class
@@ -15,16 +14,16 @@ from mpitrace.profile.summary import mpi_share, ratio
 
 TIME_KINDS = (*get_args(FunctionClass), "application", "unknown")
 
-_ROWS = 40
+_BANDS = 32
+_EXTREMES = 4
 _COLUMNS = 60
 
 
 @dataclass(frozen=True, slots=True)
 class Row:
-    """One rank, which stands for a band of neighbours in a large job."""
-
+    # Why the rank is shown, in a job too large to show whole.
+    group: str
     rank: Rank
-    band: Sequence[Rank]
     # The MPI share in each step of time, where it is known.
     steps: list[float | None]
     # Shares of the observed time, by TIME_KINDS.
@@ -46,22 +45,12 @@ class Histogram:
 
 
 def rank_chart(job: Job) -> RankChart:
-    """A band shows its most unusual rank, since a mean would hide the one that matters."""
-    shares = [share for share in map(mpi_share, job.ranks) if share is not None]
-    usual = median(shares) if shares else 0.0
-
-    def strangeness(rank: Rank) -> float:
-        share = mpi_share(rank)
-        return -1.0 if share is None else abs(share - usual)
-
-    size = math.ceil(len(job.ranks) / _ROWS) or 1
-    bands = [job.ranks[first : first + size] for first in range(0, len(job.ranks), size)]
-    ranks = [max(band, key=strangeness) for band in bands]
-    histories = [_history(rank) for rank in ranks]
+    shown = _shown_ranks(job.ranks)
+    histories = [_history(rank) for _, rank in shown]
     edges = _step_edges(histories)
     rows = [
-        Row(rank, band, _steps(history, edges), _parts(rank))
-        for rank, band, history in zip(ranks, bands, histories, strict=True)
+        Row(group, rank, _steps(history, edges), _parts(rank))
+        for (group, rank), history in zip(shown, histories, strict=True)
     ]
     return RankChart(rows, edges[-1] - edges[0] if edges else None)
 
@@ -78,6 +67,26 @@ def histograms(job: Job, functions: Sequence[str]) -> list[Histogram]:
     used = [exponent for counter in calls.values() for exponent in counter]
     exponents = range(min(used, default=0), max(used, default=0) + 1)
     return [Histogram(name, [(at, calls[name][at]) for at in exponents]) for name in calls]
+
+
+def _shown_ranks(ranks: Sequence[Rank]) -> list[tuple[str, Rank]]:
+    """Of a large job, typical ranks and also the extremes, which any mean would hide."""
+    if len(ranks) <= _BANDS + 2 * _EXTREMES:
+        return [("", rank) for rank in ranks]
+    size = math.ceil(len(ranks) / _BANDS)
+    bands = [_by_share(ranks[first : first + size]) for first in range(0, len(ranks), size)]
+    ordered = _by_share(ranks)
+    return [
+        *(("The lowest shares", rank) for rank in ordered[:_EXTREMES]),
+        *((f"The median of every {size:,} ranks", band[len(band) // 2]) for band in bands),
+        *(("The highest shares", rank) for rank in ordered[-_EXTREMES:]),
+    ]
+
+
+def _by_share(ranks: Sequence[Rank]) -> list[Rank]:
+    """Those whose share is known, if there are any."""
+    known = [rank for rank in ranks if mpi_share(rank) is not None]
+    return sorted(known or ranks, key=lambda rank: mpi_share(rank) or 0.0)
 
 
 def _history(rank: Rank) -> list[Checkpoint]:

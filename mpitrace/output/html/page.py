@@ -1,0 +1,90 @@
+"""Fills in the page's template."""
+
+import base64
+import hashlib
+from dataclasses import dataclass
+from importlib.resources import files
+
+import jinja2
+
+from mpitrace.output import overview, wording
+from mpitrace.output.html import charts
+from mpitrace.profile import summary
+from mpitrace.profile.classes import LIFECYCLE_FUNCTIONS, function_class
+from mpitrace.profile.model import Job, Profile
+
+_HISTOGRAMS = 8
+_SITES = 200
+_HOT_FUNCTIONS = 10
+
+
+@dataclass(frozen=True, slots=True)
+class _Section:
+    """What the page shows of one job."""
+
+    job: Job
+    observed: float
+    ranks: charts.RankChart
+    functions: list[summary.FunctionTotal]
+    histograms: list[charts.Histogram]
+    sites: list[summary.SiteTotal]
+    hot_functions: list[summary.HotTotal]
+
+
+def render(profile: Profile) -> str:
+    """Plain ASCII, so that it is the same page whatever the locale's encoding."""
+    assets = files(__package__)
+    script = (assets / "sort.js").read_text()
+    page = (
+        _environment()
+        .get_template("page.html.jinja")
+        .render(
+            sections=[_section(job) for job in profile.jobs],
+            warnings=profile.warnings,
+            style=(assets / "page.css").read_text(),
+            script=script,
+            script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        )
+    )
+    return page.encode("ascii", "xmlcharrefreplace").decode()
+
+
+def _section(job: Job) -> _Section:
+    functions = summary.function_totals(job)
+    busiest = [each.name for each in functions if each.name not in LIFECYCLE_FUNCTIONS]
+    return _Section(
+        job,
+        sum(rank.observed_seconds for rank in job.ranks),
+        charts.rank_chart(job),
+        functions,
+        charts.histograms(job, busiest[:_HISTOGRAMS]),
+        summary.site_totals(job),
+        summary.hot_totals(job)[:_HOT_FUNCTIONS],
+    )
+
+
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, ""),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=_printable,
+    )
+    environment.globals.update(
+        say=wording,
+        overview=overview,
+        ratio=summary.ratio,
+        mpi_share=summary.mpi_share,
+        function_class=function_class,
+        LIFECYCLE_FUNCTIONS=LIFECYCLE_FUNCTIONS,
+        TIME_KINDS=charts.TIME_KINDS,
+        MOST_SITES=_SITES,
+    )
+    return environment
+
+
+def _printable(value: object) -> object:
+    """Markup, such as a macro's result, is a subclass of str and passes as it is."""
+    return wording.printable(value) if type(value) is str else value

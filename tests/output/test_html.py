@@ -1,0 +1,95 @@
+"""The HTML report, as Chromium shows it."""
+
+import pytest
+
+from mpitrace.output.html.page import render
+from mpitrace.profile.model import Checkpoint, FunctionStats
+from support.profiles import awkward_profile, profile, rank, realistic_profile
+
+SIDEWAYS = "document.documentElement.scrollWidth - document.documentElement.clientWidth"
+
+
+@pytest.fixture
+def show(browser, tmp_path):
+    def show(what, **window):
+        path = tmp_path / "report.html"
+        path.write_text(render(what), encoding="ascii")
+        browser.open(path, **window)
+        requests = browser.announced("Network.requestWillBeSent")
+        assert [each["request"]["url"] for each in requests] == [path.as_uri()]
+        assert not browser.announced("Log.entryAdded") + browser.announced(
+            "Runtime.exceptionThrown"
+        )
+        assert browser.evaluate(SIDEWAYS) == 0
+        return path
+
+    return show
+
+
+def test_the_charts_show_the_profiles_figures(show, browser):
+    functions = {
+        "MPI_Init": FunctionStats(1, 9.0, histogram=((33, 1),)),
+        "MPI_Bcast": FunctionStats(5, 2.0, histogram=((10, 4), (12, 1))),
+        "MPI_Send": FunctionStats(1, 0.5),
+    }
+    history = (Checkpoint(105.0, 5.0, 0.5), Checkpoint(110.0, 10.0, 2.5))
+    timed = rank(0, functions=functions, history=history, started_at=100.0, unobserved_seconds=1.0)
+    show(profile(timed, rank(1, mpi_seconds=None)))
+    assert browser.each(".heat i", "e.title") == ["10.0%", "40.0%", "unknown", "unknown"]
+    assert len(set(browser.each(".heat i", "getComputedStyle(e).backgroundColor"))) == 3
+    widths = "[e.className, Math.round(100 * e.offsetWidth / e.parentElement.offsetWidth)]"
+    assert browser.each(".bar i", widths) == [
+        ["point-to-point", 5],
+        ["collective", 20],
+        ["application", 65],
+        ["unknown", 10],
+        ["unknown", 100],
+    ]
+    assert browser.each("figcaption") == ["MPI_Bcast 5 calls"]
+    assert browser.each(".columns i", "e.style.height") == ["100%", "25%"]
+    assert browser.each(".share") == ["25.0%", "?"]
+
+
+def test_call_sites_sort_by_value_and_by_name(show, browser):
+    show(realistic_profile(2))
+
+    def after_a_click(column):
+        browser.evaluate(f"document.querySelector('.sites th:nth-child({column}) button').click()")
+        return browser.each(f".sites td:nth-child({column})")
+
+    calls = [int(text.replace(",", "")) for text in after_a_click(4)]
+    assert calls == sorted(calls, reverse=True)
+    assert [int(text.replace(",", "")) for text in after_a_click(4)] == sorted(calls)
+    assert after_a_click(1) == [f"Grid::step_{n} (grid.cpp:{40 + n})" for n in range(40)]
+
+
+def test_ten_thousand_ranks_fit_a_screen_and_keep_their_outlier(show, browser):
+    ranks = [rank(n, mpi_seconds=0.1 if n == 7001 else 6.0) for n in range(10_000)]
+    assert show(profile(*ranks)).stat().st_size < 100_000
+    assert browser.each(".ranks", "e.offsetHeight")[0] < 800
+    assert browser.each(".label")[0] == "7001"
+    assert browser.each(".share") == ["1.0%"] + ["60.0%"] * 39
+
+
+@pytest.mark.parametrize(("scheme", "paper"), [("light", 255), ("dark", 20)])
+def test_both_colour_schemes_on_a_narrow_screen(show, browser, scheme, paper):
+    show(realistic_profile(2), scheme=scheme, width=420)
+    assert browser.each("body", "getComputedStyle(e).backgroundColor")[0].startswith(
+        f"rgb({paper},"
+    )
+
+
+def test_a_users_text_stays_text(show, browser):
+    show(awkward_profile())
+    assert len(browser.each("script")) == 1
+    for selector in (
+        "title",
+        "h1",
+        ".label",
+        "figcaption",
+        ".sites td",
+        ".functions td",
+        ".hot td",
+    ):
+        assert "<script>alert(1)</script>\\x1b" in browser.each(selector)[0]
+    assert "<script>alert(1)" in browser.each(".label", "e.title")[0]
