@@ -7,10 +7,14 @@ from mpitrace.capture.symbols import Symbolizer
 from mpitrace.errors import BackendUnavailableError, MpitraceError, TargetError
 from mpitrace.target.process import RankProcess
 
-AUTO = ("bpf", "sample")
+AUTO = ("native", "bpf", "sample")
 
 
 def _start(name: str, options: CaptureOptions, symbolizer: Symbolizer, ranks: int) -> Backend:
+    if name == "native":
+        from mpitrace.capture.native.backend import NativeBackend
+
+        return NativeBackend(options, symbolizer)
     if name == "sample":
         from mpitrace.capture.sample.backend import SampleBackend
 

@@ -2,6 +2,7 @@
 
 import click
 
+from mpitrace.capture.native.folder import load_with_tables
 from mpitrace.cli._output import (
     format_option,
     results,
@@ -13,10 +14,9 @@ from mpitrace.cli._output import (
 from mpitrace.errors import ProfileError
 from mpitrace.output.comparison import comparison_json, comparison_text
 from mpitrace.profile.compare import compare
-from mpitrace.profile.file import load
 from mpitrace.profile.model import Profile
 
-# `load` says what is wrong with a path, and goes on past a file that it cannot read.
+# The loader says what is wrong with a path, and goes on past a file that it cannot read.
 _PROFILE = click.Path(readable=False)
 
 
@@ -42,7 +42,7 @@ def command(profiles: tuple[str, ...], baseline: tuple[str, ...], format: str) -
       mpitrace report after.json --baseline before.json
     """
     if not baseline:
-        show_profile(load(profiles, totals_only=format in ("text", "csv")), format)
+        show_profile(load_with_tables(profiles, totals_only=format in ("text", "csv")), format)
         return
     if format not in ("text", "json"):
         raise click.UsageError(f"--baseline is shown as text or json, not as {format}.")
@@ -55,7 +55,7 @@ def command(profiles: tuple[str, ...], baseline: tuple[str, ...], format: str) -
 
 
 def _load_run(paths: tuple[str, ...]) -> Profile:
-    profile = load(paths, totals_only=True)
+    profile = load_with_tables(paths, totals_only=True)
     show_warnings(profile)
     if not any(job.ranks for job in profile.jobs):
         raise ProfileError(

@@ -5,7 +5,7 @@
  * A live table is the sparse file /dev/shm/mpitrace.UID.RUN.ID, mode 0600, on which the rank holds
  * an exclusive flock for as long as it lives. `mpitrace run` holds one on the empty table
  * /dev/shm/mpitrace.UID.RUN while it collects that run's tables. Both get a size only once locked.
- * A saved table, ID.table in the profile folder, has the same form without the gaps.
+ * A saved table, in the profile folder, adds ".table" to the name and leaves out the gaps.
  *
  * Arrays only grow, and an element is filled before it is counted. Text ends at the first zero.
  * Sites may preload an old recorder and saved tables are kept, so any change needs a new version.

@@ -22,3 +22,4 @@ install(TARGETS mpitrace-recorder mpitrace-linked DESTINATION lib)
 install(TARGETS mpitrace-counter mpitrace-gate DESTINATION libexec)
 # `mpitrace link` assembles a program's stubs from these.
 install(FILES arch.h x86_64.h DESTINATION share/recorder)
+install(FILES open-mpi.tune DESTINATION share/recorder)

@@ -107,9 +107,15 @@ static bool is_chosen(const char *patterns, const char *name)
     return false;
 }
 
+static const char *chosen_patterns(void)
+{
+    const char *patterns = secure_getenv("MPITRACE_FUNCTIONS");
+    return patterns && *patterns ? patterns : NULL;
+}
+
 bool mpitrace_functions_chosen(void)
 {
-    return secure_getenv("MPITRACE_FUNCTIONS") != NULL;
+    return chosen_patterns() != NULL;
 }
 
 bool mpitrace_wants(const char *symbol)
@@ -117,7 +123,7 @@ bool mpitrace_wants(const char *symbol)
     const char *name = c_name(symbol);
     if (!name)
         return is_longjmp(symbol);
-    const char *chosen = secure_getenv("MPITRACE_FUNCTIONS");
+    const char *chosen = chosen_patterns();
     if (!chosen)
         return !matches_any(local_calls, COUNT(local_calls), name);
     return kind_of(name) != HOOK_PLAIN || is_chosen(chosen, name);

@@ -83,11 +83,13 @@ static bool matches_nothing(struct interpose_layer *self, const char *name)
     return false;
 }
 
-static void wait_if_mpi(struct interpose_layer *self, const struct interpose_object *object)
+static void notice_mpi(struct interpose_layer *self, const struct interpose_object *object)
 {
     (void)self;
-    if (is_mpi_library(object))
-        mpitrace_wait_at_gate(GATE_MPI_IS_LOADED);
+    if (!is_mpi_library(object))
+        return;
+    mpitrace_library_address = object->start;
+    mpitrace_wait_at_gate(GATE_MPI_IS_LOADED);
 }
 
 /* By now, a tool with its own GOTCHA may have overwritten some references. */
@@ -101,11 +103,16 @@ static void reclaim_references(void)
 __attribute__((constructor)) static void add_layers(void)
 {
     static struct recorder_layer layers[] = {
-        {{.matches = matches, .accepts = accepts, .wrap = wrap, .reclaims = true}, PROGRAM},
+        {{.matches = matches,
+          .accepts = accepts,
+          .wrap = wrap,
+          .loaded = notice_mpi,
+          .reclaims = true},
+         PROGRAM},
         {{.matches = matches, .accepts = accepts, .wrap = wrap, .reclaims = true}, TOOL},
     };
     static struct interpose_layer gate = {
-        .matches = matches_nothing, .wrap = wrap, .loaded = wait_if_mpi};
+        .matches = matches_nothing, .wrap = wrap, .loaded = notice_mpi};
 
     int saved_errno = errno;
     mpitrace_at_first_call = reclaim_references;

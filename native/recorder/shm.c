@@ -44,7 +44,7 @@ static void sweep(void)
         return;
     for (const struct dirent *entry; (entry = readdir(folder));) {
         char path[PATH_BYTES];
-        if (strncmp(entry->d_name, prefix, prefix_length) != 0 ||
+        if (strncmp(entry->d_name, prefix, prefix_length) != 0 || strstr(entry->d_name, ".table") ||
             snprintf(path, sizeof path, SHM_FOLDER "/%s", entry->d_name) >= PATH_BYTES ||
             holder_of(path) != GONE)
             continue;
@@ -83,6 +83,11 @@ void *mpitrace_shm_create(uint64_t id, size_t size)
     mpitrace_shm_remove();
     errno = cause;
     return NULL;
+}
+
+const char *mpitrace_shm_name(void)
+{
+    return table_path + sizeof SHM_FOLDER;
 }
 
 bool mpitrace_shm_is_collected(void)

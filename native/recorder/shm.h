@@ -15,6 +15,9 @@
  */
 void *mpitrace_shm_create(uint64_t id, size_t size);
 
+/* The table's file name, also if it could not be created. */
+const char *mpitrace_shm_name(void);
+
 /* Whether `mpitrace run` is collecting this run's tables on this node. */
 bool mpitrace_shm_is_collected(void);
 

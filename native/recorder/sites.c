@@ -13,6 +13,7 @@
 struct site_link mpitrace_site_links[MPITRACE_MAX_SITES + 1];
 uint32_t mpitrace_site_buckets[1 << SITE_BUCKET_BITS];
 THREAD_LOCAL struct mpitrace_thread *mpitrace_this_thread;
+uintptr_t mpitrace_library_address;
 void (*mpitrace_at_first_call)(void);
 bool mpitrace_is_forked;
 
@@ -68,7 +69,8 @@ static bool start_recording(void *mpi_function)
         has_thread_exit = pthread_key_create(&thread_exit, release_thread) == 0;
         /* With functions left out, the library's own calls need not be inside a recorded one. */
         skips_library_text = mpitrace_functions_chosen();
-        mpitrace_note_module((uintptr_t)mpi_function);
+        mpitrace_note_module(mpitrace_library_address ? mpitrace_library_address
+                                                      : (uintptr_t)mpi_function);
     }
     return mpitrace_table != NULL;
 }

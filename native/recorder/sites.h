@@ -33,6 +33,9 @@ extern uint32_t mpitrace_site_buckets[1 << SITE_BUCKET_BITS];
 /* NULL until the thread's first call. */
 extern THREAD_LOCAL struct mpitrace_thread *mpitrace_this_thread;
 
+/* If set, an address in the MPI library, which a call's target need not be. */
+extern uintptr_t mpitrace_library_address;
+
 /* If set, runs before the table is created, with no lock held. */
 extern void (*mpitrace_at_first_call)(void);
 

@@ -9,7 +9,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <inttypes.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -181,8 +180,8 @@ static uint64_t count_calls(void)
 void mpitrace_table_save(void)
 {
     static uint64_t saved_calls;
-    static char draft[PATH_MAX + 32];
-    static char path[PATH_MAX + 32];
+    static char draft[PATH_MAX + NAME_MAX];
+    static char path[PATH_MAX + NAME_MAX];
 
     uint64_t calls = count_calls();
     if (calls == saved_calls)
@@ -192,8 +191,8 @@ void mpitrace_table_save(void)
     mpitrace_table->saved = mpitrace_moment();
     if (!folder[0])
         return;
-    snprintf(draft, sizeof draft, "%s/.%016" PRIx64, folder, mpitrace_table->id);
-    snprintf(path, sizeof path, "%s/%016" PRIx64 ".table", folder, mpitrace_table->id);
+    snprintf(draft, sizeof draft, "%s/.%s", folder, mpitrace_shm_name());
+    snprintf(path, sizeof path, "%s/%s.table", folder, mpitrace_shm_name());
     if (write_packed(draft) && rename(draft, path) == 0)
         return;
     int cause = errno;

@@ -39,7 +39,7 @@ class Session:
         return self.mpitrace("report", self.saved, "--format", format).stdout
 
 
-@pytest.fixture(params=["bpf"])
+@pytest.fixture(params=["bpf", "native"])
 def backend(request):
     return request.param
 

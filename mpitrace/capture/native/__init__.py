@@ -1,0 +1,1 @@
+"""Capture by the recorder, a C library inside each rank."""

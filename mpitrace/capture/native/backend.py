@@ -1,0 +1,150 @@
+"""Reads the tables of running ranks that have the recorder in them. It needs no privilege."""
+
+import contextlib
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from mpitrace.capture.backend import CaptureOptions, blank_rank
+from mpitrace.capture.callers import Callers
+from mpitrace.capture.native import shm
+from mpitrace.capture.native.launch import GATE_VARIABLE, RECORDER_NAME
+from mpitrace.capture.native.reader import TableReader
+from mpitrace.capture.native.table import Table, TableError, UnfinishedTableError
+from mpitrace.capture.symbols import Symbolizer
+from mpitrace.errors import BackendUnavailableError
+from mpitrace.profile.model import Location, Rank
+from mpitrace.target import procfs
+from mpitrace.target.process import ProcessKey, RankProcess
+
+_TABLE_MAPPING = re.compile(
+    r"^(\w+)-(\w+) rw-s 0+ \S+ (\d+) +(/dev/shm/mpitrace\.\d+\.\w+\.\w+)(?: \(deleted\))?$", re.M
+)
+_REMEDY = "Start the job with `mpitrace run -- mpirun ...`."
+_NO_TABLE_NOTE = "The recorder has no table for this rank: no call was made, or /dev/shm is full."
+_WHOLE_LIFE_NOTE = "The job's own recorder gave the figures, which cover it from its start."
+
+
+@dataclass(slots=True)
+class _Followed:
+    process: RankProcess
+    callers: Callers
+    path: Path | None = None
+    reader: TableReader | None = None
+    # The process's size when its memory map was last searched.
+    virtual_bytes: int = -1
+    problem: str = _NO_TABLE_NOTE
+
+    def locate(self, return_address: int, _: object) -> Location:
+        # By the kernel's map, and not by the table's paths, which root must not trust.
+        caller = self.callers.find(return_address, nested=False)
+        return caller.location if caller else Location()
+
+
+class NativeBackend:
+    def __init__(self, options: CaptureOptions, symbolizer: Symbolizer) -> None:
+        self._options = options
+        self._symbolizer = symbolizer
+        self._ranks: dict[ProcessKey, _Followed] = {}
+
+    def add(self, process: RankProcess) -> None:
+        mapping = _find_table(process.pid)
+        if not mapping and not _will_record(process):
+            raise BackendUnavailableError(f"process {process.pid} has no recorder.", _REMEDY)
+        followed = self._ranks[process.key] = _Followed(
+            process, Callers(process.image, self._symbolizer)
+        )
+        try:
+            self._open(followed, mapping)
+        except (TableError, OSError) as error:
+            self.remove(process.key)
+            cause = error if isinstance(error, TableError) else "cannot be opened"
+            raise BackendUnavailableError(
+                f"the table of process {process.pid} {cause}.", _REMEDY
+            ) from None
+
+    def tick(self) -> None:
+        for followed in self._ranks.values():
+            if followed.reader is None:
+                self._look_for_table(followed)
+            elif shm.is_held(followed.reader.table.fd):
+                followed.reader.saw_alive()
+
+    def read(self, ended: Mapping[ProcessKey, int]) -> Mapping[ProcessKey, Rank]:
+        return {key: _read(followed, key in ended) for key, followed in self._ranks.items()}
+
+    def remove(self, key: ProcessKey) -> None:
+        followed = self._ranks.pop(key)
+        followed.callers.close()
+        if followed.reader is None or followed.path is None:
+            return
+        fd, path = followed.reader.table.fd, followed.path
+        # The tables of a `mpitrace run` are its to remove.
+        with contextlib.suppress(OSError):
+            is_ours = f".{shm.SITE}." in path.name and os.path.samestat(path.lstat(), os.fstat(fd))
+            if is_ours and not shm.is_held(fd):
+                shm.remove(path)
+        os.close(fd)
+
+    def close(self) -> None:
+        for key in list(self._ranks):
+            self.remove(key)
+
+    def _look_for_table(self, followed: _Followed) -> None:
+        try:
+            virtual_bytes = procfs.read_stat(followed.process.pid).virtual_bytes
+            if virtual_bytes != followed.virtual_bytes:
+                followed.virtual_bytes = virtual_bytes
+                self._open(followed, _find_table(followed.process.pid))
+        except TableError as error:
+            followed.problem = f"The rank's table {error}."
+        except OSError:
+            return
+
+    def _open(self, followed: _Followed, mapping: procfs.Mapping | None) -> None:
+        if mapping is None:
+            return
+        with contextlib.ExitStack() as unless_kept:
+            fd = procfs.open_mapping(followed.process.pid, mapping)
+            unless_kept.callback(os.close, fd)
+            if os.fstat(fd).st_uid != followed.process.uid:
+                raise TableError("belongs to another user")
+            try:
+                table = Table.read(fd)
+            except UnfinishedTableError:
+                followed.virtual_bytes = -1
+                return
+            unless_kept.pop_all()
+        blank = replace(blank_rank(followed.process, "native"), notes=(_WHOLE_LIFE_NOTE,))
+        followed.path = Path(mapping.path)
+        followed.reader = TableReader(table, blank, followed.locate, self._options.functions)
+
+
+def _read(followed: _Followed, has_ended: bool) -> Rank:
+    if followed.reader:
+        return followed.reader.read(has_ended)
+    return replace(
+        blank_rank(followed.process, "native"),
+        state="died" if has_ended else "running",
+        mpi_seconds=None,
+        notes=(followed.problem,),
+    )
+
+
+def _find_table(pid: int) -> procfs.Mapping | None:
+    found = _TABLE_MAPPING.search(procfs.read_text(pid, "maps"))
+    if not found:
+        return None
+    return procfs.Mapping(int(found[1], 16), int(found[2], 16), 0, int(found[3]), found[4])
+
+
+def _will_record(process: RankProcess) -> bool:
+    """Whether the first MPI call will create a table. Preloading does nothing for a static MPI."""
+    image = process.image
+    return (
+        any(file.mapping.name == RECORDER_NAME for file in image.files)
+        and not any(file.is_program for file in image.libraries)
+        and GATE_VARIABLE not in procfs.read_environment(process.pid)
+    )

@@ -1,0 +1,124 @@
+"""Turns successive readings of one table into a rank's figures."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mpitrace.capture.callers import Caller
+from mpitrace.capture.ledger import Ledger, Reading
+from mpitrace.capture.native.table import Module, Table, TableError
+from mpitrace.capture.records import Records
+from mpitrace.profile.model import Location, Rank
+
+# Far above what a rank can reach, and low enough that the sums of a table's sites cannot overflow.
+_LARGEST_COUNT = 1 << 47
+_LONGEST_NS = 1 << 57
+
+PRIVATE_NOTE = "/dev/shm had no room for the table, so there were no live figures."
+_UNHOOKED_NOTE = "Some MPI functions could not be hooked, and their calls are missing."
+_UNPLACED_NOTE = "The table of call sites filled up; calls from further places have no location."
+_LOST_RETURN_NOTE = "Some calls never returned, as after a longjmp, so their time is unknown."
+
+
+class TableReader:
+    """`locate` names a return address, given the table's modules. Raises TableError."""
+
+    def __init__(
+        self,
+        table: Table,
+        blank: Rank,
+        locate: Callable[[int, Sequence[Module]], Location],
+        patterns: Sequence[str] = (),
+    ) -> None:
+        self.table = table
+        self.latest = blank
+        self._locate = locate
+        self._names: list[str] = []
+        self._modules: list[Module] = []
+        self._started, started_unix_ns = table.header["started"].item()
+        self._tick_ns = table.number("tick_ns_q32") / 2**32
+        self._seen_alive = self._started
+        self._drift = 0
+        self._ledger = Ledger(blank, self._names, self._caller, patterns, started_unix_ns / 1e9)
+
+    def saw_alive(self) -> None:
+        """A rank that is killed ends at the last such moment."""
+        self._seen_alive = self.table.timestamp_now()
+
+    def read(self, has_ended: bool) -> Rank:
+        """Once a table has gone wrong, the rank keeps its last figures, with a note."""
+        try:
+            self.latest = self.read_or_raise(has_ended)
+        except TableError as error:
+            note = f"The figures stop early, because the rank's table {error}."
+            functions = {
+                name: replace(stats, calls_exact=False, seconds_exact=False)
+                for name, stats in self.latest.functions.items()
+            }
+            self.latest = replace(
+                self.latest,
+                state="died" if has_ended and self.latest.state == "running" else self.latest.state,
+                functions=functions,
+                mpi_seconds_exact=False,
+                notes=(note,),
+            )
+        return self.latest
+
+    def read_or_raise(self, has_ended: bool) -> Rank:
+        if not has_ended:
+            self.saw_alive()
+        read_at = time.time()
+        table = self.table = Table.read(self.table.fd)
+        sites, threads = table.array("sites"), table.array("threads")["record"]
+        self._names += table.functions(len(self._names))
+        self._modules += table.modules(len(self._modules))
+        _check(sites, threads)
+        sites["last_seen"] = self._nanoseconds(sites["last_seen"])
+        threads["frames"]["entered_at"] = self._nanoseconds(threads["frames"]["entered_at"])
+        latest = max(self._seen_alive, int(table.header["saved"]["timestamp"]))
+        now = int(self._nanoseconds(np.array([latest], np.uint64))[0])
+        dropped = min(table.number("dropped_calls"), _LARGEST_COUNT)
+        rank = self._ledger.update(Reading(sites, threads, 0, now, has_ended, dropped=dropped))
+
+        notes = {
+            PRIVATE_NOTE: table.has_flag("PRIVATE"),
+            _UNHOOKED_NOTE: table.has_flag("UNHOOKED"),
+            _UNPLACED_NOTE: not sites["return_address"].all(),
+            _LOST_RETURN_NOTE: any(
+                stats.calls_exact and not stats.seconds_exact for stats in rank.functions.values()
+            ),
+        }
+        rank = replace(rank, notes=(*rank.notes, *(note for note in notes if notes[note])))
+        if not has_ended:
+            self._drift = round(read_at - self._ledger.unix_time(now))
+        return _shifted(rank, self._drift)
+
+    def _caller(self, return_address: int, nested: bool) -> Caller:
+        # The recorder has already left out the library's own calls.
+        return Caller(self._locate(return_address, self._modules) if return_address else Location())
+
+    def _nanoseconds(self, timestamps: NDArray[np.uint64]) -> NDArray[np.uint64]:
+        """Since the table was created."""
+        ticks = (timestamps - np.uint64(self._started)).astype(np.int64)
+        return np.asarray(np.clip(ticks * self._tick_ns, 0, _LONGEST_NS), np.uint64)
+
+
+def _check(sites: Records, threads: Records) -> None:
+    counts = (sites["calls"], sites["histogram"])
+    times = (sites["total_ns"], sites["min_ns"], sites["max_ns"], threads["mpi_ns"])
+    if any(each.sum(dtype=float) > _LARGEST_COUNT for each in counts) or any(
+        each.max(initial=0) > _LONGEST_NS for each in times
+    ):
+        raise TableError("holds impossible figures")
+
+
+def _shifted(rank: Rank, drift: int) -> Rank:
+    """The measured rate can be a second or two a day off, which must not look like a stall."""
+    if not drift or rank.ended_at is None or rank.last_progress_at is None:
+        return rank
+    return replace(
+        rank, ended_at=rank.ended_at + drift, last_progress_at=rank.last_progress_at + drift
+    )

@@ -1,0 +1,96 @@
+"""Links the recorder into a program whose MPI library is static."""
+
+import re
+import shlex
+from collections.abc import Sequence
+from itertools import pairwise
+from pathlib import Path
+
+from mpitrace.bundle import bundle_root
+from mpitrace.target.elf import ElfFile
+from mpitrace.target.names import call_name
+
+_LONGJMPS = ("longjmp", "_longjmp", "siglongjmp", "__longjmp_chk")
+_STRIP_FLAGS = ("-s", "--strip-all", "-strip-all")
+
+
+def keeping_symbols(command: Sequence[str]) -> list[str]:
+    """The command without the options that strip the program."""
+    words = []
+    for word in command:
+        if word.startswith("-Wl,"):
+            flags = [flag for flag in word.split(",")[1:] if flag not in _STRIP_FLAGS]
+            words += [",".join(["-Wl", *flags])] if flags else []
+        elif word not in _STRIP_FLAGS:
+            words.append(word)
+        elif words[-1:] == ["-Xlinker"]:
+            words.pop()
+    return words
+
+
+def symbols_to_wrap(program: Path) -> dict[str, str]:
+    """Each name that references use, and the function that it leads to. Raises ElfError.
+
+    Empty if the program has no MPI library in it.
+    """
+    with program.open("rb") as file:
+        table = ElfFile(file.fileno()).all_symbols()
+    found = list(table.starting_with("MPI", "PMPI", "__wrap_MPI", *_LONGJMPS))
+    defined = {each.name for each in found if each.defined and each.is_function and each.is_global}
+    calls = sorted(filter(call_name, defined))
+    if not any(name.startswith("P") for name in calls):
+        return {}
+    wrapped = {each.name: each.name for each in found if each.name in _LONGJMPS and each.is_global}
+    for name in calls:
+        if f"__wrap_{name}" not in defined:
+            wrapped[name] = name
+        elif f"P{name}" in defined:
+            # Another tool has this wrapper, so ours goes where that one passes the call on.
+            wrapped[f"__real_{name}"] = f"P{name}"
+    return wrapped
+
+
+def wrapping_arguments(wrapped: dict[str, str], folder: Path) -> list[str]:
+    """Writes the stubs and the linker's options in `folder`, and returns the arguments to add."""
+    stubs = "".join(
+        f"    .globl __wrap_{name}\n    .type __wrap_{name}, %function\n"
+        f"__wrap_{name}:\n    STUB {index}\n"
+        for index, name in enumerate(wrapped)
+    )
+    targets = list(enumerate(wrapped.values()))
+    entries = "".join(f"    .quad .Lname{index}, __real_{name}\n" for index, name in targets)
+    names = "".join(f'.Lname{index}:\n    .asciz "{name}"\n' for index, name in targets)
+    source, options = folder / "mpitrace_stubs.S", folder / "options"
+    source.write_text(
+        f'#include "{bundle_root()}/share/recorder/arch.h"\n'
+        f"    .text\n    .p2align 4\n    .cfi_startproc\n{stubs}    .cfi_endproc\n"
+        f"    .data\n    .p2align 3\n    .globl mpitrace_wrapped\n    .hidden mpitrace_wrapped\n"
+        f"mpitrace_wrapped:\n{entries}    .quad 0, 0\n{names}"
+        f'    .section .note.GNU-stack, "", %progbits\n'
+    )
+    # An archive may come before the stubs, by when wrapping has hidden the need for its members.
+    options.write_text(
+        "".join(f"--wrap={name} --undefined={target}\n" for name, target in wrapped.items())
+    )
+    archive = bundle_root() / "lib/libmpitrace-linked.a"
+    whole = ["-Wl,--whole-archive", str(archive), "-Wl,--no-whole-archive"]
+    return [str(source), f"-Wl,@{options}", *whole, "-pthread"]
+
+
+def output_of(command: Sequence[str]) -> Path:
+    """The file that a compiler's command line makes."""
+    words = [part for word in command for part in _expanded(word)]
+    output = "a.out"
+    for previous, word in pairwise(words):
+        if previous in ("-o", "--output"):
+            output = word
+        elif joined := re.fullmatch(r"(?:-o(?!penmp)|--output=)(.+)", word):
+            output = joined[1]
+    return Path(output)
+
+
+def _expanded(word: str) -> list[str]:
+    try:
+        return shlex.split(Path(word[1:]).read_text()) if word.startswith("@") else [word]
+    except (OSError, ValueError):
+        return [word]

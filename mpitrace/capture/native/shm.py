@@ -1,0 +1,110 @@
+"""The names and locks of tables in /dev/shm, as mpitrace_table.h describes them."""
+
+import contextlib
+import fcntl
+import os
+import stat
+from pathlib import Path
+
+FOLDER = Path("/dev/shm")
+# The run's name where the recorder was preloaded without `mpitrace run`.
+SITE = "site"
+# A saved table has its live name and this.
+SAVED_SUFFIX = ".table"
+
+
+def open_regular(path: Path | str) -> int:
+    """Opens a file that someone else may have put there: never a link, a FIFO or a device."""
+    handle = os.open(path, os.O_PATH | os.O_NOFOLLOW)
+    try:
+        if not stat.S_ISREG(os.fstat(handle).st_mode):
+            raise OSError(0, "not a regular file", str(path))
+        return os.open(f"/proc/self/fd/{handle}", os.O_RDONLY | os.O_NONBLOCK)
+    finally:
+        os.close(handle)
+
+
+def open_own(path: Path) -> int | None:
+    """None unless the file is this user's, and its maker has got as far as locking it."""
+    try:
+        fd = open_regular(path)
+    except OSError:
+        return None
+    status = os.fstat(fd)
+    if status.st_uid == os.geteuid() and status.st_size:
+        return fd
+    os.close(fd)
+    return None
+
+
+def is_held(fd: int) -> bool:
+    """Whether the file's maker is alive."""
+    try:
+        fcntl.flock(fd, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return True
+    fcntl.flock(fd, fcntl.LOCK_UN)
+    return False
+
+
+def tables_of(run: str) -> list[Path]:
+    paths = _starting_with(f"{_claim_path(run).name}.")
+    return [path for path in paths if path.suffix != SAVED_SUFFIX]
+
+
+def saved_tables(folder: Path, run: str | None = None) -> list[Path]:
+    prefix = f"{_claim_path(run).name}." if run else "mpitrace."
+    return [path for path in _starting_with(prefix, folder) if path.suffix == SAVED_SUFFIX]
+
+
+def remove(path: Path) -> None:
+    with contextlib.suppress(OSError):
+        path.unlink()
+
+
+def sweep() -> None:
+    """Removes this user's tables that have neither a rank nor a collector."""
+    for path in _starting_with(f"mpitrace.{os.geteuid()}."):
+        is_abandoned = path.suffix != SAVED_SUFFIX and _holder_is_alive(path) is False
+        if is_abandoned and not _holder_is_alive(path.with_suffix("")):
+            remove(path)
+
+
+def claim(run: str) -> int | None:
+    """Makes this process the node's collector of a run, for as long as the descriptor is open.
+
+    None if another process is. Raises OSError if /dev/shm cannot be used.
+    """
+    fd = os.open(_claim_path(run), os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600)
+    try:
+        fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        os.close(fd)
+        return None
+    os.ftruncate(fd, 1)
+    return fd
+
+
+def give_up(run: str) -> None:
+    remove(_claim_path(run))
+
+
+def _claim_path(run: str) -> Path:
+    return FOLDER / f"mpitrace.{os.geteuid()}.{run}"
+
+
+def _starting_with(prefix: str, folder: Path = FOLDER) -> list[Path]:
+    try:
+        return [folder / name for name in os.listdir(folder) if name.startswith(prefix)]
+    except OSError:
+        return []
+
+
+def _holder_is_alive(path: Path) -> bool | None:
+    fd = open_own(path)
+    if fd is None:
+        return None
+    try:
+        return is_held(fd)
+    finally:
+        os.close(fd)

@@ -1,0 +1,181 @@
+"""The process that watches a `mpitrace run`: it serves the metrics, saves and reports.
+
+It has a session of its own, so it outlives a launcher that kills the job's process groups, and
+nothing that goes wrong in it can touch the job.
+"""
+
+import contextlib
+import os
+import select
+import socket
+import sys
+import time
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import click
+
+from mpitrace.capture.backend import CaptureOptions
+from mpitrace.capture.native import shm
+from mpitrace.capture.native.collector import Collector
+from mpitrace.capture.native.folder import load_with_tables
+from mpitrace.capture.native.gate import GatedSession
+from mpitrace.capture.native.reader import PRIVATE_NOTE
+from mpitrace.cli._output import Address, metrics_server, show_profile
+from mpitrace.cli._plan import ENDED, NEVER_STARTED, READY, Plan, file_name
+from mpitrace.errors import MpitraceError, ProfileError
+from mpitrace.output import text  # noqa: F401  Now, so that the report does not wait for it.
+from mpitrace.output.wording import printable
+from mpitrace.profile.file import save
+from mpitrace.profile.model import Profile
+from mpitrace.profile.summary import missing_ranks
+
+_POLL_SECONDS = 0.1
+_HISTORY_SECONDS = 2.0
+# How long ranks get to end after the command has, and other nodes to save theirs.
+_GRACE_SECONDS = 2.0
+_UNTRACED = (
+    "Warning: the job runs untraced. Its MPI library is static, and {0.cause}\n"
+    "Relink the program with `mpitrace link -- mpicc ...`, which needs no root."
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Task:
+    plan: Plan
+    options: CaptureOptions
+    listen: Address | None
+    # For BPF, the socket at which ranks wait.
+    gate: socket.socket | None
+    can_save: bool
+    # Whether the job starts all the same if it cannot be traced.
+    runs_untraced: bool
+
+
+def collect(task: Task, line: socket.socket) -> None:
+    """Says READY on the line once it is set up, and closes it when `run` may exit."""
+    with contextlib.ExitStack() as stack:
+        try:
+            source = _start(task, stack)
+        except MpitraceError as error:
+            _say(_UNTRACED.format(error) if task.runs_untraced else f"Error: {error}")
+            return
+        with contextlib.suppress(OSError):
+            line.send(READY)
+
+        _follow(source, until=line)
+        word = _hear(line)
+        if word == NEVER_STARTED:
+            return
+        _follow(source, seconds=_GRACE_SECONDS)
+        # The job may go on: other ranks beside this one, or all of it if `run` was killed.
+        if source.live_ranks and (task.plan.rank or word != ENDED):
+            _save(task, source)
+            line.close()
+            _follow(source)
+        profile = _save(task, source)
+        with contextlib.suppress(MpitraceError, OSError):
+            _report(task, profile)
+
+
+def _start(task: Task, stack: contextlib.ExitStack) -> Collector | GatedSession:
+    stack.callback(shm.give_up, task.plan.name)
+    source: Collector | GatedSession
+    if task.gate:
+        source = GatedSession(task.gate, task.plan.root, task.options, _say)
+    else:
+        source = Collector(task.plan.name, task.options.functions)
+    stack.callback(source.close)
+    shm.sweep()
+
+    try:
+        stack.enter_context(metrics_server(task.listen, source.snapshot))
+    except MpitraceError as error:
+        # Under a launcher, the job has started on other nodes whatever happens here.
+        if task.plan.rank is None:
+            raise
+        _say(f"Warning: {error}")
+    return source
+
+
+def _follow(
+    source: Collector | GatedSession, until: socket.socket | None = None, seconds: float = 1e18
+) -> None:
+    """Polls until there is word on the line or, without one, until no rank is left."""
+    deadline = time.monotonic() + seconds
+    while True:
+        source.poll()
+        if time.monotonic() > deadline or not (until or source.live_ranks):
+            return
+        source.snapshot(max_age=_HISTORY_SECONDS)
+        if select.select([until] if until else [], [], [], _POLL_SECONDS)[0]:
+            return
+
+
+def _hear(line: socket.socket) -> bytes:
+    with contextlib.suppress(OSError):
+        return line.recv(1)
+    return b""
+
+
+def _save(task: Task, source: Collector | GatedSession) -> Profile:
+    """Replaces the tables that this process has read by one profile in the folder."""
+    plan = task.plan
+    tables = shm.saved_tables(plan.folder, plan.name)
+    collected = []
+    if isinstance(source, Collector):
+        # Under a launcher, each node collects its own.
+        if plan.rank is None:
+            source.add_saved(tables)
+        collected = list(filter(source.has_collected, tables))
+    profile = source.final_snapshot()
+    if profile.jobs and task.can_save:
+        name = f"{file_name(socket.gethostname())}-{plan.name[:8]}-{os.getpid()}.json"
+        try:
+            save(profile, plan.folder / name)
+        except ProfileError as error:
+            return replace(profile, warnings=(*profile.warnings, error.cause))
+        for table in collected:
+            shm.remove(table)
+    return profile
+
+
+def _report(task: Task, profile: Profile) -> None:
+    plan = task.plan
+    if plan.rank:
+        numbers = {plan.rank.rank, *(rank.rank for _, rank in profile.each_rank())}
+        if numbers.isdisjoint((0, None)):
+            return
+        if task.can_save:
+            profile = _whole_launch(plan.folder, plan.rank.launch, profile)
+    if any(PRIVATE_NOTE in rank.notes for _, rank in profile.each_rank()):
+        _say("Warning: /dev/shm is full, so ranks could not be read until they had ended.")
+    if profile.jobs or profile.warnings:
+        show_profile(profile, stream=sys.stderr)
+    else:
+        _say("No MPI rank was recorded. A static program needs `mpitrace link`, or root.")
+    if task.can_save and any(plan.folder.iterdir()):
+        _say(f"\nThe profile is in {printable(str(plan.folder))}")
+
+
+def _whole_launch(folder: Path, launch: str, profile: Profile) -> Profile:
+    """Waits for the other nodes' ranks, for as long as more keep coming."""
+    files: list[str] = []
+    deadline = time.monotonic() + _GRACE_SECONDS
+    while time.monotonic() < deadline:
+        if profile.jobs and not any(map(missing_ranks, profile.jobs)):
+            break
+        if files == (files := sorted(os.listdir(folder))):
+            time.sleep(_POLL_SECONDS)
+            continue
+        with contextlib.suppress(ProfileError):
+            loaded = load_with_tables([folder])
+            jobs = tuple(job for job in loaded.jobs if job.launch == launch)
+            profile = replace(profile, jobs=jobs or profile.jobs)
+        deadline = time.monotonic() + _GRACE_SECONDS
+    return profile
+
+
+def _say(message: str) -> None:
+    with contextlib.suppress(OSError):
+        click.echo(message, err=True)

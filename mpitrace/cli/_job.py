@@ -1,0 +1,151 @@
+"""Runs the user's command as nearly as possible as if mpitrace were not there."""
+
+import contextlib
+import os
+import resource
+import signal
+import socket
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import NoReturn
+
+from mpitrace.errors import MpitraceError
+
+_RELAYED = {
+    signal.SIGHUP,
+    signal.SIGINT,
+    signal.SIGQUIT,
+    signal.SIGTERM,
+    signal.SIGUSR1,
+    signal.SIGUSR2,
+    signal.SIGALRM,
+    signal.SIGURG,
+    signal.SIGXCPU,
+}
+# Python ignores these, and a command would inherit that.
+_RESTORED = (signal.SIGPIPE, signal.SIGXFSZ)
+# A scheduler that signals every process of a job reaches them one by one.
+_WITNESS_SECONDS = 0.05
+
+
+class CommandError(MpitraceError):
+    """The command cannot be started. The exit status is a shell's."""
+
+    def __init__(self, program: str, error: OSError) -> None:
+        super().__init__(
+            f"cannot run {program}: {error.strerror}.",
+            "Check the command after `--`; a program in this folder needs `./` before its name.",
+        )
+        self.exit_status = 127 if isinstance(error, FileNotFoundError) else 126
+
+
+def original_environment() -> dict[str, str]:
+    """As it was before Python, which may set the locale in it."""
+    entries = os.fsdecode(Path("/proc/self/environ").read_bytes()).split("\0")
+    return {name: value for name, _, value in (e.partition("=") for e in entries) if name}
+
+
+def become(command: Sequence[str], environment: Mapping[str, str]) -> NoReturn:
+    for number in _RESTORED:
+        signal.signal(number, signal.SIG_DFL)
+    try:
+        os.execvpe(command[0], list(command), environment)
+    except OSError as error:
+        raise CommandError(command[0], error) from None
+
+
+def fork_helper(work: Callable[[socket.socket], None], keep: Sequence[int] = ()) -> socket.socket:
+    """Runs `work` in a process that holds only stderr and `keep`. Returns our end of its line."""
+    ours, theirs = socket.socketpair()
+    if os.fork():
+        theirs.close()
+        return ours
+    try:
+        ours.close()
+        _close_all_but(theirs.fileno(), *keep)
+        work(theirs)
+    except Exception:  # noqa: BLE001
+        sys.excepthook(*sys.exc_info())
+    finally:
+        os._exit(0)
+
+
+class Supervisor:
+    """Holds back signals from when it is made, for the command, and helpers inherit that."""
+
+    def __init__(self) -> None:
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        self._mask = signal.pthread_sigmask(signal.SIG_BLOCK, {*_RELAYED, signal.SIGCHLD})
+
+    def run(self, command: Sequence[str], environment: Mapping[str, str], keep: int) -> int:
+        """Returns the exit status, negative for a signal. Closes every descriptor but `keep`."""
+        early = signal.sigpending() & _RELAYED
+        try:
+            pid = os.posix_spawnp(
+                command[0], list(command), environment, setsigmask=self._mask, setsigdef=_RESTORED
+            )
+        except OSError as error:
+            raise CommandError(command[0], error) from None
+        # A launcher learns of a rank's death, and a pipe of its end, when descriptors close.
+        _close_all_but(keep)
+        with fork_helper(_witness) as witness:
+            while True:
+                number = signal.sigwait({*_RELAYED, signal.SIGCHLD})
+                if number != signal.SIGCHLD:
+                    if number in early or not _has_reached_group(witness, number):
+                        os.kill(pid, number)
+                    early.discard(signal.Signals(number))
+                elif (ended := os.waitpid(pid, os.WNOHANG))[0]:
+                    return os.waitstatus_to_exitcode(ended[1])
+
+    def wait_for(self, line: socket.socket) -> bytes:
+        """A helper's next word. Empty if it has ended, or the user has lost patience."""
+        line.settimeout(0.1)
+        while signal.sigpending().isdisjoint((signal.SIGINT, signal.SIGQUIT)):
+            try:
+                return line.recv(1)
+            except TimeoutError:
+                continue
+            except OSError:
+                break
+        return b""
+
+
+def exit_like(status: int) -> NoReturn:
+    if status < 0:
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        with contextlib.suppress(OSError):
+            signal.signal(-status, signal.SIG_DFL)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, {-status})
+        os.kill(os.getpid(), -status)
+    os._exit(status if status >= 0 else 128 - status)
+
+
+def _witness(line: socket.socket) -> None:
+    """A signal that reaches this process too was sent to the whole group, the command included.
+
+    Passing it on would deliver it twice, and a second Ctrl-C makes a launcher skip its clean-up.
+    """
+    os.close(sys.stderr.fileno())
+    with contextlib.suppress(OSError):
+        while asked := line.recv(1):
+            line.send(b"y" if signal.sigtimedwait(asked, _WITNESS_SECONDS) else b"n")
+
+
+def _has_reached_group(witness: socket.socket, number: int) -> bool:
+    try:
+        witness.send(bytes([number]))
+        return witness.recv(1) == b"y"
+    except OSError:
+        return False
+
+
+def _close_all_but(*keep: int) -> None:
+    nowhere = os.open(os.devnull, os.O_RDWR)
+    for standard in {0, 1}.difference(keep):
+        os.dup2(nowhere, standard)
+    for fd in map(int, os.listdir("/proc/self/fd")):
+        if fd > 2 and fd not in keep:
+            with contextlib.suppress(OSError):
+                os.close(fd)
