@@ -71,8 +71,9 @@ struct mpitrace_table {
     uint64_t id; /* random */
     uint64_t pid;
     uint64_t uid;
-    uint64_t start_ticks; /* the process's start time, as in /proc/PID/stat */
-    uint64_t tick_ns_q32; /* nanoseconds per unit of a timestamp, times 2^32 */
+    uint64_t start_ticks;   /* the process's start time, as in /proc/PID/stat */
+    uint64_t tick_ns_q32;   /* nanoseconds per unit of a timestamp, times 2^32 */
+    uint64_t clock_read_ps; /* what a timestamp takes, which is most of the cost of recording */
     uint64_t dropped_calls;
     struct mpitrace_table_moment started;
     struct mpitrace_table_moment saved; /* zero until the rank has finalized, aborted or exited */

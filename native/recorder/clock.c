@@ -71,10 +71,30 @@ void mpitrace_clock_init(void)
     mpitrace_clock.is_counter = true;
 }
 
+static uint64_t timestamp(void)
+{
+    return mpitrace_clock.is_counter ? arch_counter() : read_clock(CLOCK_MONOTONIC);
+}
+
+uint64_t mpitrace_clock_read_ps(void)
+{
+    enum { READS = 100 };
+    uint64_t fewest = UINT32_MAX;
+    for (int round = 0; round < 4; round++) {
+        uint64_t first = timestamp();
+        uint64_t last = first;
+        for (int i = 0; i < READS; i++)
+            last = timestamp();
+        if (last - first < fewest)
+            fewest = last - first;
+    }
+    return ((fewest * mpitrace_clock.tick_ns_q32) >> 32) * 1000 / READS;
+}
+
 struct mpitrace_table_moment mpitrace_moment(void)
 {
     return (struct mpitrace_table_moment){
-        .timestamp = mpitrace_clock.is_counter ? arch_counter() : read_clock(CLOCK_MONOTONIC),
+        .timestamp = timestamp(),
         .unix_ns = read_clock(CLOCK_REALTIME),
     };
 }

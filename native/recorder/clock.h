@@ -17,6 +17,9 @@ extern struct mpitrace_clock {
 /* Chooses the clock and measures its rate, which takes half a millisecond. */
 void mpitrace_clock_init(void);
 
+/* Measures the picoseconds that a timestamp takes. */
+uint64_t mpitrace_clock_read_ps(void);
+
 /* Stores CLOCK_MONOTONIC nanoseconds in a uint64_t. */
 void mpitrace_read_monotonic(void *nanoseconds);
 

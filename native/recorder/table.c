@@ -113,6 +113,7 @@ bool mpitrace_table_create(void)
     table->flags |= mpitrace_clock.is_counter ? MPITRACE_TABLE_COUNTER_CLOCK : 0;
     table->id = id;
     table->tick_ns_q32 = mpitrace_clock.tick_ns_q32;
+    table->clock_read_ps = mpitrace_clock_read_ps();
     for (int array = 0; array < ARRAY_COUNT; array++)
         listed(table, array)->offset = arrays[array].offset;
     mpitrace_describe_process(table);

@@ -16,6 +16,8 @@ from mpitrace.profile.model import Location, Rank
 # Far above what a rank can reach, and low enough that the sums of a table's sites cannot overflow.
 _LARGEST_COUNT = 1 << 47
 _LONGEST_NS = 1 << 57
+# A call reads the clock twice, and the rest of its recording takes about half a read.
+_CLOCK_READS_A_CALL = 2.5
 
 PRIVATE_NOTE = "/dev/shm had no room for the table, so there were no live figures."
 _UNHOOKED_NOTE = "Some MPI functions could not be hooked, and their calls are missing."
@@ -91,7 +93,12 @@ class TableReader:
                 stats.calls_exact and not stats.seconds_exact for stats in rank.functions.values()
             ),
         }
-        rank = replace(rank, notes=(*rank.notes, *(note for note in notes if notes[note])))
+        call_seconds = min(table.number("clock_read_ps") / 1e12, 1e-3) * _CLOCK_READS_A_CALL
+        rank = replace(
+            rank,
+            notes=(*rank.notes, *(note for note in notes if notes[note])),
+            overhead_seconds=int(sites["calls"].sum()) * call_seconds,
+        )
         if not has_ended:
             self._drift = round(read_at - self._ledger.unix_time(now))
         return _shifted(rank, self._drift)
