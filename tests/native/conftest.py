@@ -1,0 +1,15 @@
+from functools import cache
+
+import pytest
+from native.builds import BUILDS
+
+
+@pytest.fixture(scope="session")
+def builds(tmp_path_factory):
+    """builds(name) -> Build, made on first use"""
+    return cache(lambda name: BUILDS[name](tmp_path_factory.mktemp(name)))
+
+
+@pytest.fixture(params=BUILDS)
+def build(request, builds):
+    return builds(request.param)
