@@ -12,7 +12,7 @@ from typing import NamedTuple, TextIO
 import click
 
 from mpitrace.errors import MpitraceError
-from mpitrace.output.wording import printable
+from mpitrace.output.overview import warnings
 from mpitrace.profile.model import Profile
 
 FORMATS = ("text", "json", "csv", "html")
@@ -78,8 +78,8 @@ def show_profile(profile: Profile, format: str = "text", stream: TextIO | None =
 
 
 def show_warnings(profile: Profile) -> None:
-    for warning in profile.warnings:
-        click.echo(f"Warning: {printable(warning)}", err=True)
+    for warning in warnings(profile):
+        click.echo(f"Warning: {warning}", err=True)
 
 
 def show_lines(lines: Iterable[str], stream: TextIO) -> None:

@@ -24,6 +24,7 @@ _GAUGES = {
     "rank_info": "The process behind a rank.",
     "rank_estimated": "1 if the rank's MPI time is an estimate, 0 if it is exact.",
     "rank_last_progress_timestamp_seconds": "When the rank last made a call that is not a poll.",
+    "rank_stalled_seconds": "For how long the rank has certainly made no progress.",
     "rank_current_call_seconds": "For how long, at least, the rank has been in its current call.",
     "rank_ended": "The rank has finalized or died.",
     "job_size": "Ranks in the whole launch, on all nodes.",

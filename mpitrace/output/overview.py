@@ -12,7 +12,7 @@ from mpitrace.output.wording import (
     rank_list,
     run_list,
 )
-from mpitrace.profile.model import Job, Rank
+from mpitrace.profile.model import Job, Profile, Rank
 from mpitrace.profile.summary import missing_ranks, mpi_share, spread
 
 _LISTED_NAMES = 3
@@ -59,6 +59,16 @@ def notes(job: Job) -> list[str]:
     return found
 
 
+def warnings(profile: Profile) -> list[str]:
+    found = [printable(warning) for warning in profile.warnings[:_LISTED_GROUPS]]
+    if len(profile.warnings) > _LISTED_GROUPS:
+        rest = plural(len(profile.warnings) - _LISTED_GROUPS, "more warning")
+        found.append(f"--format json has {rest}.")
+    if profile.attach_failures:
+        found.append(f"{plural(profile.attach_failures, 'rank')} could not be traced.")
+    return found
+
+
 def _names(names: Iterable[str | None]) -> str:
     distinct = [name for name in dict.fromkeys(names) if name]
     return " + ".join(distinct[:_LISTED_NAMES] + ["..."] * (len(distinct) > _LISTED_NAMES))
@@ -102,7 +112,7 @@ def _cost(job: Job) -> str:
     if max(shares) < 0.001:
         return "tracing took an estimated 0.1% or less of any rank's time"
     mean, most = percent(sum(shares) / len(shares), False), percent(max(shares), False)
-    return f"tracing took {mean} of a rank's time, {most} at most"
+    return f"tracing took {mean} of a rank's time" + (f", {most} at most" if most != mean else "")
 
 
 def _deaths(job: Job) -> list[tuple[str, str]]:

@@ -26,7 +26,7 @@ _LONGEST_LABEL = 200
 # The most series that each thing can take.
 _SERIES_OF_THE_NODE = 1
 _SERIES_OF_A_LAUNCH = 6  # Its own three, and three for `other`.
-_SERIES_OF_A_RANK = 8
+_SERIES_OF_A_RANK = 9
 _SERIES_OF_A_FUNCTION = 4
 _SERIES_OF_A_HISTOGRAM = len(_BOUNDS) + 2
 
@@ -205,6 +205,7 @@ def _export_rank_gauges(out: Exposition, labels: dict[str, str], rank: Rank) -> 
     if rank.mpi_seconds is not None:
         out.add("rank_estimated", labels, int(not rank.mpi_seconds_exact))
     out.add("rank_last_progress_timestamp_seconds", labels, rank.last_progress_at)
+    out.add("rank_stalled_seconds", labels, rank.stalled_seconds)
     if rank.state != "running":
         out.add("rank_ended", {**labels, "state": rank.state}, 1)
     elif call := rank.current_call:

@@ -1,4 +1,7 @@
-"""JSON to a profile, checked against the types of the model. Unknown fields are ignored."""
+"""JSON to a profile, checked against the types of the model.
+
+Unknown fields are ignored. Other tools may write a count as 7.0 or "7", so both are read as 7.
+"""
 
 import codecs
 import dataclasses
@@ -53,7 +56,7 @@ class Decoder:
 
     def __init__(self, totals_only: bool = False) -> None:
         self._totals_only = totals_only
-        self._rank_decoder = msgspec.json.Decoder(Rank)
+        self._rank_decoder = msgspec.json.Decoder(Rank, strict=False)
         self._locations: dict[tuple[object, ...], Location] = {}
         self._buckets: dict[tuple[int, int], tuple[int, int]] = {}
         self._names: dict[str, str] = {}
@@ -114,10 +117,12 @@ def _outline(data: bytes | mmap.mmap, name: str) -> Any:
     text = memoryview(data)[len(codecs.BOM_UTF8) if data[:3] == codecs.BOM_UTF8 else 0 :]
     try:
         try:
-            document = msgspec.json.decode(text, type=_Document)
+            document = msgspec.json.decode(text, type=_Document, strict=False)
         except msgspec.ValidationError:
             # Another version may have another shape, and then the version is the cause.
-            _check_version(msgspec.json.decode(text, type=_Version).format_version, name)
+            _check_version(
+                msgspec.json.decode(text, type=_Version, strict=False).format_version, name
+            )
             raise
     except msgspec.ValidationError as error:
         raise _wrong_value(name, str(error)) from None

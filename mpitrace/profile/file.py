@@ -57,18 +57,20 @@ def save(profile: Profile, path: str | Path) -> None:
 def check_writable(path: str | Path) -> None:
     """Raises now what `save` would raise later, and changes nothing."""
     with _write_errors(path):
+        _refuse_planted_link(Path(path))
+        if os.path.exists(path) and not os.access(path, os.W_OK):
+            raise _os_error(errno.EACCES)
         if not _is_stream(Path(path)):
             draft, stream = _open_draft(Path(path).resolve())
             stream.close()
             draft.unlink()
-        elif not os.access(path, os.W_OK):
-            raise _os_error(errno.EACCES)
 
 
 @contextmanager
 def writing(path: str | Path) -> Iterator[TextIO]:
     """A stream whose text replaces the file only once all of it is on disk."""
     with _write_errors(path):
+        _refuse_planted_link(Path(path))
         if _is_stream(Path(path)):
             with open(path, "a", encoding="utf-8") as device:
                 yield device
@@ -142,6 +144,15 @@ def _collector_paused() -> Iterator[None]:
     finally:
         gc.freeze()
         gc.enable()
+
+
+def _refuse_planted_link(path: Path) -> None:
+    """In a shared folder, another user could aim root's output at any file."""
+    if path.is_symlink() and path.lstat().st_uid not in (0, os.geteuid()):
+        raise ProfileError(
+            f"cannot write {path}: it is another user's symbolic link.",
+            "Name the file itself, or another one.",
+        )
 
 
 def _is_stream(path: Path) -> bool:

@@ -105,10 +105,14 @@ def test_unknown_is_absent_and_estimates_are_marked():
 def test_the_current_call_and_the_end_of_a_rank():
     call = Call("MPI_Recv", Location(function="main", file="a.c", line=7), 12.0)
     scrape = Scraper()(
-        profile(rank(0, current_call=call), rank(1, current_call=call, state="died"))
+        profile(
+            rank(0, current_call=call, stalled_seconds=5.0),
+            rank(1, current_call=call, state="died"),
+        )
     )
     labels = {"function": "MPI_Recv", "site": "main (a.c:7)"}
     assert scrape.by("rank_current_call_seconds", "rank", **labels) == {"0": 12.0}
+    assert scrape.by("rank_stalled_seconds", "rank") == {"0": 5.0}
     assert scrape.by("rank_ended", "rank", state="died") == {"1": 1}
 
 

@@ -163,7 +163,7 @@ def test_a_damaged_file_is_a_warning_beside_others_and_an_error_alone(workdir, m
     assert [each["rank"] for each in both.json()["jobs"][0]["ranks"]] == [0]
     assert both.stderr.startswith("Warning: A file was left out: 1\\x1b.json is damaged")
     alone = mpitrace("report", "1\x1b.json", status=1)
-    assert re.fullmatch(r"Error: 1.+json is damaged: .*truncated.\nCopy .*\n", alone.stderr)
+    assert re.fullmatch(r"Error: 1\\x1b.json is damaged: .*truncated.\nCopy .*\n", alone.stderr)
 
 
 def test_a_baseline_compares_means_over_ranks(workdir, mpitrace):

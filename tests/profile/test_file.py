@@ -63,8 +63,9 @@ def test_the_released_format_opens_and_keeps_every_field(path):
         .replace('"functions": {"future": [{"x": 1}], ', '"functions": {')
         .encode(),
         json.dumps(json.loads(MINIMAL), sort_keys=True, indent="\t").encode(),
+        MINIMAL.replace("1201", "1201.0").replace("2.5", '"2.5"').encode(),
     ],
-    ids=["minimal", "from-windows", "unknown-fields", "reformatted"],
+    ids=["minimal", "from-windows", "unknown-fields", "reformatted", "respelled"],
 )
 def test_a_document_needs_only_the_basic_fields(path, data):
     path.write_bytes(data)
@@ -107,6 +108,8 @@ def test_a_large_file_is_mapped_with_the_same_result(path, monkeypatch):
         (MINIMAL.replace("1201", "-7"), ">= 0"),
         (MINIMAL.replace("2.5", "-2.5"), "ranks[0].mpi_seconds"),
         (MINIMAL.replace("2.5", "1e999"), "ranks[0].mpi_seconds"),
+        (MINIMAL.replace("1201", "7.5"), "Expected `int"),
+        (MINIMAL.replace("2.5", '"nan"'), "ranks[0].mpi_seconds"),
         (MINIMAL.replace("2.5", "NaN"), "malformed"),
         (MINIMAL.replace('"running"', '"asleep"'), "'asleep'"),
         (MINIMAL.replace('"pid": 20, ', ""), "field `pid` - at `$.jobs[0].ranks[0]`"),
@@ -210,6 +213,18 @@ def test_saving_again_keeps_a_link_and_a_private_mode(path):
     assert link.is_symlink()
     assert stat.S_IMODE(path.stat().st_mode) == 0o600
     assert load([path]) == profile(rank())
+
+
+def test_another_users_link_is_not_followed(path):
+    require_root()
+    path.write_text("precious")
+    link = path.with_name("link.json")
+    link.symlink_to(path)
+    os.lchown(link, 65534, 65534)
+    for write in (check_writable, lambda at: save(profile(), at)):
+        with pytest.raises(ProfileError, match="another user's symbolic link"):
+            write(link)
+    assert path.read_text() == "precious"
 
 
 def test_a_fifo_is_written_and_not_replaced(path, start):

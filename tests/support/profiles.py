@@ -103,6 +103,7 @@ def realistic_rank(number, functions=20, checkpoints=60, seconds=60.0):
         current_call=Call("MPI_Allreduce", _location(0), 0.002),
         last_call=Call("MPI_Wait", _location(2)),
         last_progress_at=_START + seconds,
+        stalled_seconds=0.0,
         overhead_seconds=seconds * 0.004,
         hot_functions=tuple(hot),
         history=tuple(history),

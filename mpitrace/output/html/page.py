@@ -40,7 +40,7 @@ def render(profile: Profile) -> str:
         .get_template("page.html.jinja")
         .render(
             sections=[_section(job) for job in profile.jobs],
-            warnings=profile.warnings,
+            warnings=overview.warnings(profile),
             style=(assets / "page.css").read_text(),
             script=script,
             script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
