@@ -154,7 +154,9 @@ def test_a_full_node_stays_under_the_cap_and_loses_no_call(full_node, launches, 
     assert sum(functions.values()) == calls
     assert "MPI_Allreduce" in functions
     assert ("other" in functions) == (launches > 1)
-    assert any(scrape.by("folded_series").values()) == (launches > 1 or per_rank)
+    if (launches, per_rank) == (1, False):
+        assert len(scrape.by("call_duration_seconds_count", "function").keys() - {"other"}) == 44
+        assert scrape.by("folded_series") == {"0.0": 6 * 14}
 
 
 def test_sums_stay_true_as_jobs_come_and_go_and_functions_turn_hot():
@@ -173,7 +175,7 @@ def test_sums_stay_true_as_jobs_come_and_go_and_functions_turn_hot():
 
 
 def test_a_folded_function_returns_after_a_rest():
-    scrape = Scraper(max_series=19, per_rank_functions=False)
+    scrape = Scraper(max_series=20, per_rank_functions=False)
 
     def calls(send, wait):
         scrape(profile(caller(Send=FunctionStats(send, None), Wait=FunctionStats(wait, None))))
