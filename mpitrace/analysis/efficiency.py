@@ -1,0 +1,77 @@
+"""The POP efficiencies, from each rank's share of useful time."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from statistics import fmean, median
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mpitrace.analysis.result import Efficiency
+from mpitrace.profile.model import Rank
+
+_MAX_STEPS = 63
+# Below this share of useful time on every rank, differences between ranks are noise.
+_NO_WORK = 0.01
+
+
+def useful_share(rank: Rank) -> float | None:
+    """Of the time that was seen. Shares compare where ranks were watched for different times."""
+    seen = rank.observed_seconds - rank.unobserved_seconds
+    if rank.mpi_seconds is None or seen <= 1e-9:
+        return None
+    return min(max(1 - rank.mpi_seconds / seen, 0.0), 1.0)
+
+
+def node_peaks(ranks: Sequence[Rank], shares: Sequence[float]) -> dict[str, float]:
+    peaks: defaultdict[str, float] = defaultdict(float)
+    for rank, share in zip(ranks, shares, strict=True):
+        peaks[rank.host] = max(peaks[rank.host], share)
+    return peaks
+
+
+def efficiency(ranks: Sequence[Rank]) -> Efficiency:
+    """Over the ranks whose MPI time is known."""
+    ranks = [rank for rank in ranks if useful_share(rank) is not None]
+    if not ranks:
+        return Efficiency()
+    shares = [useful_share(rank) or 0.0 for rank in ranks]
+    mean, peak = fmean(shares), max(shares)
+    exact = all(rank.mpi_seconds_exact and not rank.unobserved_seconds for rank in ranks)
+    if peak < _NO_WORK:
+        return Efficiency(parallel=mean, communication=peak, exact=exact)
+    peaks = node_peaks(ranks, shares)
+    node_peak = fmean(peaks[rank.host] for rank in ranks)
+    steps = shares_over_time(ranks)
+    busiest = None if steps is None else max(float(steps.max(axis=0).mean()), peak)
+    return Efficiency(
+        parallel=mean,
+        load_balance=mean / peak,
+        within_nodes=mean / node_peak,
+        between_nodes=node_peak / peak,
+        communication=peak,
+        serialization=None if busiest is None else peak / busiest,
+        transfer=busiest,
+        exact=exact,
+    )
+
+
+def shares_over_time(ranks: Sequence[Rank]) -> NDArray[np.float64] | None:
+    """Useful shares, a row for each rank and a column for each step of time that all cover."""
+    histories = [[at for at in rank.history if at.mpi_seconds is not None] for rank in ranks]
+    if min(map(len, histories)) < 3:
+        return None
+    start = max(history[0].at for history in histories)
+    end = min(history[-1].at for history in histories)
+    if end - start <= median(history[-1].at - history[0].at for history in histories) / 2:
+        return None
+    edges = np.linspace(start, end, min(int(median(map(len, histories))), _MAX_STEPS + 1))
+    shares = np.zeros((len(ranks), len(edges) - 1))
+    for row, history in zip(shares, histories, strict=True):
+        times = [point.at for point in history]
+        seen = [point.observed_seconds - point.unobserved_seconds for point in history]
+        in_mpi = [point.mpi_seconds or 0.0 for point in history]
+        seen_steps = np.diff(np.interp(edges, times, seen))
+        useful_steps = seen_steps - np.diff(np.interp(edges, times, in_mpi))
+        np.divide(useful_steps, seen_steps, out=row, where=seen_steps > 1e-9)
+    return shares.clip(0.0, 1.0)

@@ -1,0 +1,126 @@
+"""A diagnosis as text and as JSON."""
+
+from collections.abc import Iterator
+from dataclasses import asdict
+
+import click
+
+from mpitrace.analysis.result import Diagnosis, Efficiency, Fact, Finding, JobDiagnosis
+from mpitrace.output.overview import job_title
+from mpitrace.output.text import headed
+from mpitrace.output.wording import ESTIMATE, duration, plural, printable
+from mpitrace.profile.encoding import FORMAT_VERSION, to_json
+
+_COLORS = {"hung": "red", "inefficient": "yellow", "inconclusive": None, "healthy": "green"}
+_JOBS_IN_FULL = 5
+
+
+def headline(result: JobDiagnosis) -> str:
+    """`HUNG: rank 17 is blocked outside MPI and 63 ranks wait for it (confidence: high)`."""
+    confidence = f" (confidence: {result.findings[0].confidence})" if result.findings else ""
+    return printable(f"{result.verdict.upper()}: {result.summary}{confidence}")
+
+
+def verdict_facts(result: JobDiagnosis) -> list[Fact]:
+    """What stands under the headline: the worst finding in full, and a line for each other."""
+    facts = [("Job", job_title(result.job))]
+    if result.efficiency.parallel is not None:
+        facts.append(("Useful", _efficiency(result.efficiency)))
+    unknowns = result.unknowns
+    for worst in result.findings[:1]:
+        facts += worst.evidence
+        if worst.wasted_core_seconds:
+            facts.append(("Wasted", _waste(worst, result)))
+        unknowns = worst.unknowns + unknowns
+    for other in result.findings[1:]:
+        waste = f"; wastes {_waste(other, result)}" if other.wasted_core_seconds else ""
+        facts.append(("Also", other.summary + waste))
+    facts += [("Note", note) for note in result.notes]
+    if unknowns:
+        facts.append(("Unknown", "; ".join(unknowns)))
+    facts += [("Next", worst.advice) for worst in result.findings[:1]]
+    return [(heading, printable(sentence)) for heading, sentence in facts]
+
+
+def verdict_text(diagnosis: Diagnosis, width: int) -> Iterator[str]:
+    if not diagnosis.jobs:
+        yield "INCONCLUSIVE: the profile holds no rank"
+    for index, result in enumerate(diagnosis.jobs[:_JOBS_IN_FULL]):
+        if index:
+            yield ""
+        yield click.style(headline(result), fg=_COLORS[result.verdict], bold=True)
+        facts = verdict_facts(result)
+        headings = [None, *(heading for heading, _ in facts)]
+        yield from headed(
+            [
+                ("" if heading == previous else heading, sentence)
+                for previous, (heading, sentence) in zip(headings, facts, strict=False)
+            ],
+            width,
+        )
+    if rest := diagnosis.jobs[_JOBS_IN_FULL:]:
+        yield f"\n{plural(len(rest), 'more job')}:"
+        yield from (f"{printable(result.job.launch)}  {headline(result)}" for result in rest)
+
+
+def verdict_json(diagnosis: Diagnosis) -> str:
+    """The verdict and the efficiency at the top are those of the worst job."""
+    jobs = diagnosis.jobs
+    return to_json(
+        {
+            "format_version": FORMAT_VERSION,
+            "verdict": diagnosis.verdict,
+            "efficiency": asdict(jobs[0].efficiency if jobs else Efficiency()),
+            "findings": [_finding(each, result) for result in jobs for each in result.findings],
+            "jobs": [_job(result) for result in jobs],
+        }
+    )
+
+
+def _job(result: JobDiagnosis) -> dict[str, object]:
+    return {
+        "job_id": result.job.job_id,
+        "launch": result.job.launch,
+        "size": result.job.size,
+        "ranks_seen": len(result.job.ranks),
+        "verdict": result.verdict,
+        "summary": result.summary,
+        "efficiency": asdict(result.efficiency),
+        "notes": result.notes,
+        "unknown": result.unknowns,
+    }
+
+
+def _finding(finding: Finding, result: JobDiagnosis) -> dict[str, object]:
+    return {
+        "kind": finding.kind,
+        "launch": result.job.launch,
+        "culprits": finding.culprits,
+        "waiting": finding.waiting,
+        "confidence": finding.confidence,
+        "summary": finding.summary,
+        "evidence": [f"{heading}: {sentence}" for heading, sentence in finding.evidence],
+        "unknown": finding.unknowns,
+        "advice": finding.advice,
+        "wasted_core_seconds": finding.wasted_core_seconds,
+    }
+
+
+def _efficiency(figures: Efficiency) -> str:
+    mark = "" if figures.exact else ESTIMATE
+    text = f"{mark}{figures.parallel:.0%} of the time"
+    if figures.load_balance is None:
+        return text
+    return (
+        f"{text} (load balance {mark}{figures.load_balance:.0%}"
+        f" x communication efficiency {mark}{figures.communication:.0%})"
+    )
+
+
+def _waste(finding: Finding, result: JobDiagnosis) -> str:
+    wasted = finding.wasted_core_seconds or 0.0
+    text = f"{duration(wasted, exact=False)} of core time"
+    total = sum(rank.observed_seconds for rank in result.job.ranks)
+    if finding.verdict == "inefficient" and wasted <= total:
+        text += f", {wasted / total:.0%} of what was observed"
+    return text
