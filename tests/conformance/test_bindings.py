@@ -10,9 +10,19 @@ BOTH = {"MPI_Barrier": 31, "MPI_Allreduce": 23, "MPI_Irecv": 7, "MPI_Isend": 7, 
 EXCHANGE = [{**BOTH, "MPI_Send": 1009}, {**BOTH, "MPI_Recv": 1009}]
 
 
-def assert_exact_exchange(ranks):
+def mpi4py_exchange(mpi):
+    """mpi4py calls the large-count twin of a function wherever the library has one."""
+    suffix = "_c" if mpi.family == "mpich" else ""
+    plain = ("MPI_Barrier", "MPI_Waitall")
+    return [
+        {name if name in plain else name + suffix: calls for name, calls in rank.items()}
+        for rank in EXCHANGE
+    ]
+
+
+def assert_exact_exchange(ranks, expected=EXCHANGE):
     assert [rank["rank"] for rank in ranks] == [0, 1]
-    assert [counts(rank) for rank in ranks] == EXCHANGE
+    assert [counts(rank) for rank in ranks] == expected
     for rank in ranks:
         assert rank["state"] == "finalized"
         assert rank["functions"]["MPI_Finalize"]["calls"] == 1
@@ -46,14 +56,14 @@ def test_fortran(mpi, binding, trace, program):
 # mpi4py's wheel has no module for the standard ABI.
 @pytest.mark.parametrize("mpi", [mpi for mpi in MPIS if mpi is not MPICH5_ABI], ids=str)
 def test_mpi4py_with_numpy(mpi, trace, program):
-    assert_exact_exchange(trace(mpi, PYTHON, program(None, "exchange.py")))
+    assert_exact_exchange(trace(mpi, PYTHON, program(None, "exchange.py")), mpi4py_exchange(mpi))
 
 
 @pytest.mark.parametrize("mpi", DEBIAN_MPIS, ids=str)
 def test_mpi_loaded_after_tracing_began(mpi, session, program):
     traced = session(mpi, PYTHON, program(None, "exchange.py"), "late")
     wait_until_traced(traced.address, traced.job.advance_to("loaded"))
-    assert [counts(rank) for rank in ranks_of(traced.finish())] == EXCHANGE
+    assert [counts(rank) for rank in ranks_of(traced.finish())] == mpi4py_exchange(mpi)
 
 
 def test_calls_through_ctypes(trace, program):

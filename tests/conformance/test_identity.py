@@ -56,8 +56,10 @@ def test_spawned_ranks_are_a_world_of_their_own(mpi, session, program):
     # Ranks of different worlds cannot share memory.
     env = {"OMPI_MCA_btl": "self,tcp", "OMPI_MCA_btl_tcp_if_include": "lo"}
     traced = session(mpi, program(mpi, "spawning.c"), ranks=1, env=env)
-    wait_until_traced(traced.address, traced.job.advance_to("spawned", count=2))
-    scrape_at_the_end(traced, traced.job.advance_to("done", count=3))
+    children = traced.job.advance_to("spawned", count=2)
+    wait_until_traced(traced.address, children)
+    traced.job.release(*children)
+    scrape_at_the_end(traced, traced.job.wait_at("done", count=3))
     assert worlds(traced.finish()) == [(1, [(0, 13)]), (2, [(0, 29), (1, 29)])]
 
 
