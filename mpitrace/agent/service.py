@@ -1,0 +1,170 @@
+"""Follows every MPI job on the node, and collects their metrics and its own."""
+
+import contextlib
+import math
+import socket
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from importlib.metadata import version
+
+from prometheus_client import ProcessCollector
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from mpitrace.agent.events import ProcessEvents
+from mpitrace.agent.launches import Launches
+from mpitrace.agent.selection import Selection
+from mpitrace.agent.spool import Spool
+from mpitrace.agent.systemd import tell_systemd
+from mpitrace.capture.backend import CaptureOptions
+from mpitrace.capture.choice import AUTO
+from mpitrace.capture.session import Session
+from mpitrace.output.prometheus import ProfileCollector
+from mpitrace.profile.model import Profile
+from mpitrace.target.finder import Finder, Target
+from mpitrace.target.identity import Environment
+from mpitrace.target.process import RankProcess
+
+_BUSY_POLL_SECONDS = 0.05
+_CALM_POLL_SECONDS = 0.2
+_IDLE_POLL_SECONDS = 1.0
+# MPI is usually loaded within this long of an exec.
+_BUSY_SECONDS = 1.0
+_SCRAPE_MAX_AGE_SECONDS = 0.2
+# Without scrapes, nothing else would notice a rank that has become a zombie.
+_UNSCRAPED_MAX_AGE_SECONDS = 20.0
+_TEXTFILE_SECONDS = 15.0
+_STUCK_SECONDS = 60.0
+_COMPLAINT_SECONDS = 60.0
+_STAGES = ("trace", "spool", "textfile")
+_OWN_SERIES = 16
+# Its totals, and its part of what the functions need.
+_SERIES_FOR_A_RANK = 15
+
+
+@dataclass(frozen=True, slots=True)
+class Settings:
+    selection: Selection
+    capture: CaptureOptions
+    rank_functions: bool
+    max_series: int
+    keep_finished: float
+
+
+class Agent(Collector):
+    """`run` belongs to one thread; any thread may `collect`."""
+
+    def __init__(self, settings: Settings, spool: Spool | None, log: Callable[[str], None]) -> None:
+        self._settings = settings
+        self._spool = spool
+        self._log = log
+        self._launches = Launches(settings.keep_finished, settings.max_series // _SERIES_FOR_A_RANK)
+        self._session = Session(Finder(Target(), self._accept), settings.capture, AUTO, log)
+        self._events = ProcessEvents()
+        self._jobs = ProfileCollector(
+            self._snapshot,
+            per_rank_functions=settings.rank_functions,
+            max_series=settings.max_series - _OWN_SERIES,
+        )
+        self._process = ProcessCollector("mpitrace_agent", registry=None)
+        self._about = {
+            "host": socket.gethostname(),
+            "version": version("mpitrace"),
+            "returns": settings.capture.returns,
+            "discovery": "events" if self._events.are_available else "scan",
+        }
+        self._errors = Counter(dict.fromkeys(_STAGES, 0))
+        self._complained_at = dict.fromkeys(_STAGES, -math.inf)
+        self._polled_at = time.monotonic()
+        self._scraped_at = -math.inf
+
+    def prepare(self) -> None:
+        """Compiles the probes, and attaches to the ranks that are there."""
+        self._session.prepare()
+        self._step()
+
+    def run(self, stop: threading.Event, write_textfile: Callable[[], None] | None) -> None:
+        tell_systemd("READY=1")
+        busy_until = next_textfile = 0.0
+        while not stop.is_set():
+            has_finished = self._step()
+            now = time.monotonic()
+            if write_textfile and (has_finished or now >= next_textfile):
+                next_textfile = now + _TEXTFILE_SECONDS
+                with self._surviving("textfile", "write the textfile"):
+                    write_textfile()
+            time.sleep(_BUSY_POLL_SECONDS)
+            is_idle = self._events.are_available and not self._session.live_ranks
+            pause = _IDLE_POLL_SECONDS if is_idle else _CALM_POLL_SECONDS
+            for pid in self._events.wait(0 if now < busy_until else pause - _BUSY_POLL_SECONDS):
+                self._session.finder.notice(pid)
+                busy_until = time.monotonic() + _BUSY_SECONDS
+
+    def close(self) -> None:
+        self._events.close()
+        self._session.close()
+
+    def problem(self) -> str | None:
+        age = time.monotonic() - self._polled_at
+        return (
+            f"no search for ranks has succeeded for {age:.0f} s" if age > _STUCK_SECONDS else None
+        )
+
+    def collect(self) -> Iterator[Metric]:
+        yield from self._jobs.collect()
+        yield from self._process.collect()
+        info = GaugeMetricFamily("mpitrace_agent_info", "The agent.", labels=list(self._about))
+        info.add_metric(list(self._about.values()), 1)
+        yield info
+        errors = CounterMetricFamily(
+            "mpitrace_agent_errors", "Failures that the agent went on from.", labels=["stage"]
+        )
+        for stage, count in self._errors.items():
+            errors.add_metric([stage], count)
+        yield errors
+        if budget := self._settings.capture.overhead:
+            meaning = "The share of a rank's time that tracing may take."
+            yield GaugeMetricFamily("mpitrace_agent_overhead_budget_ratio", meaning, budget)
+        if self._spool:
+            meaning = "The size of the saved profiles."
+            yield GaugeMetricFamily("mpitrace_agent_spool_bytes", meaning, self._spool.used_bytes)
+
+    def _accept(self, process: RankProcess, environment: Environment) -> bool:
+        is_wanted = self._settings.selection.accepts(process, environment)
+        return is_wanted and self._launches.admit(process)
+
+    def _snapshot(self) -> Profile:
+        self._scraped_at = time.monotonic()
+        return self._session.snapshot(_SCRAPE_MAX_AGE_SECONDS)
+
+    def _step(self) -> bool:
+        """Returns whether a launch has finished."""
+        finished: dict[str, int] = {}
+        with self._surviving("trace", "follow the ranks"):
+            self._session.poll()
+            self._session.snapshot(_UNSCRAPED_MAX_AGE_SECONDS)
+            now = self._polled_at = time.monotonic()
+            tell_systemd("WATCHDOG=1")
+            finished = self._launches.finish(self._session.live_ranks, now)
+            if finished and self._spool:
+                for job in self._session.snapshot(math.inf).jobs:
+                    if job.launch in finished:
+                        with self._surviving("spool", f"save launch {job.launch}"):
+                            self._spool.save(job, finished[job.launch])
+            for launch in self._launches.expire(now, self._scraped_at):
+                self._session.forget(launch)
+        return bool(finished)
+
+    @contextlib.contextmanager
+    def _surviving(self, stage: str, action: str) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # noqa: BLE001 (whatever one job causes, the rest are served)
+            self._errors[stage] += 1
+            if time.monotonic() - self._complained_at[stage] > _COMPLAINT_SECONDS:
+                self._complained_at[stage] = time.monotonic()
+                reason = getattr(error, "strerror", None) or repr(error)
+                self._log(f"Warning: could not {action}: {reason}.")

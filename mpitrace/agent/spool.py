@@ -1,0 +1,134 @@
+"""Keeps the profiles of finished launches, as UID/JOB/LAUNCH@HOST.json, within a size limit."""
+
+import contextlib
+import errno
+import hashlib
+import os
+import socket
+import struct
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+from urllib.parse import quote
+
+from mpitrace.agent.folder import pinned, replace_file
+from mpitrace.errors import MpitraceError
+from mpitrace.profile.encoding import encode
+from mpitrace.profile.model import Job, Profile
+
+_BLOCK_BYTES = 4096
+_LONGEST_NAME = 100
+# Making room frees a little more than it must, so that the next job need not list every file.
+_FILL_AFTER_EVICTION = 0.9
+
+
+class Spool:
+    """All of it belongs to the agent. A user may read one folder, and write nothing."""
+
+    def __init__(self, root: Path, max_bytes: int) -> None:
+        self._root = root
+        self._max_bytes = max_bytes
+        self._make_room(0)
+
+    def save(self, job: Job, uid: int) -> None:
+        """Raises OSError."""
+        pieces = list(encode(Profile((job,))))
+        size = _disk_bytes(sum(map(len, pieces)))
+        if size > self._max_bytes:
+            raise OSError(errno.EFBIG, "the profile is larger than the whole spool")
+        if self.used_bytes + size > self._max_bytes:
+            self._make_room(size)
+        home = self._root / str(uid)
+        home.mkdir(0o700, exist_ok=True)
+        folder = home / _file_name(job.job_id)
+        folder.mkdir(exist_ok=True)
+        folder.chmod(0o755)
+        replace_file(_unused_path(folder, job.launch), pieces)
+        self.used_bytes += size
+        _let_read(home, uid)
+
+    def _make_room(self, size: int) -> None:
+        """The user who holds the most loses the oldest, so that nobody can flush the others out."""
+        files: defaultdict[str, list[tuple[int, int, Path]]] = defaultdict(list)
+        held: Counter[str] = Counter()
+        for path in self._root.glob("[0-9]*/*/*@*.json"):
+            with contextlib.suppress(FileNotFoundError):
+                status, user = path.lstat(), path.parts[-3]
+                files[user].append((status.st_mtime_ns, _disk_bytes(status.st_size), path))
+                held[user] += _disk_bytes(status.st_size)
+        if held.total() + size > self._max_bytes:
+            for own in files.values():
+                own.sort(reverse=True)
+            while held.total() > max(self._max_bytes * _FILL_AFTER_EVICTION - size, 0):
+                [(user, _)] = held.most_common(1)
+                _, freed, path = files[user].pop()
+                path.unlink(missing_ok=True)
+                held[user] -= freed
+                with contextlib.suppress(OSError):
+                    path.parent.rmdir()
+        self.used_bytes = held.total()
+
+
+@contextlib.contextmanager
+def open_spool(folder: Path, max_bytes: int) -> Iterator[Spool]:
+    with contextlib.ExitStack() as stack:
+        try:
+            root = stack.enter_context(pinned(folder))
+            status = root.stat()
+            if status.st_uid != os.geteuid() or status.st_mode & 0o022:
+                raise OSError(errno.EPERM, "other users may write to it")
+            if not os.access(root, os.W_OK):
+                raise OSError(errno.EACCES, "it is not writable")
+            spool = Spool(root, max_bytes)
+        except OSError as error:
+            raise MpitraceError(
+                f"cannot use {folder} as the spool: {error.strerror}.",
+                "Set --spool to a folder that only the agent's user may write to, or to `off`.",
+            ) from None
+        yield spool
+
+
+def _disk_bytes(size: int) -> int:
+    """Whole blocks, and one for the job's folder."""
+    return (-(-size // _BLOCK_BYTES) + 1) * _BLOCK_BYTES
+
+
+def _file_name(text: str) -> str:
+    """A job chooses its own names, so they may hold slashes and dots."""
+    name = quote(text, safe="+:", errors="replace")
+    if name.startswith("."):
+        name = "%2E" + name[1:]
+    if len(name) > _LONGEST_NAME:
+        name = f"{name[:_LONGEST_NAME]}-{hashlib.sha256(name.encode()).hexdigest()[:8]}"
+    return name
+
+
+def _unused_path(folder: Path, launch: str) -> Path:
+    """Launchers reuse names, and a restarted agent does not remember them."""
+    stem = f"{_file_name(launch)}@{_file_name(socket.gethostname())}"
+    path = folder / f"{stem}.json"
+    return folder / f"{stem}-{os.urandom(3).hex()}.json" if path.exists() else path
+
+
+def _let_read(folder: Path, uid: int) -> None:
+    """By a POSIX access list. Giving the folder away would let its user plant links in it."""
+    if uid == os.geteuid():
+        return
+    version, nobody = 2, 0xFFFFFFFF
+    owner, user, group, mask, others = 0x01, 0x02, 0x04, 0x10, 0x20
+    entries = [
+        (owner, 0o7, nobody),
+        (user, 0o5, uid),
+        (group, 0, nobody),
+        (mask, 0o5, nobody),
+        (others, 0, nobody),
+    ]
+    value = struct.pack("<I", version) + b"".join(struct.pack("<HHI", *each) for each in entries)
+    try:
+        os.setxattr(folder, "system.posix_acl_access", value)
+    except OSError as error:
+        if error.errno != errno.ENOTSUP:
+            raise
+        raise OSError(
+            error.errno, "the file system has no access lists, so only root can read it"
+        ) from None

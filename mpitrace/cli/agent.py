@@ -1,0 +1,200 @@
+"""`mpitrace agent`."""
+
+import contextlib
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from mpitrace.cli._config import read_defaults
+from mpitrace.cli._options import Verb, parse_duration, parse_functions, parse_overhead
+from mpitrace.cli._output import DEFAULT_ADDRESS, Address, parse_address
+from mpitrace.errors import MpitraceError
+
+_DEFAULT_CONFIG = Path("/etc/mpitrace/agent.toml")
+
+
+def _parse_patterns(text: str) -> tuple[str, ...]:
+    return tuple(filter(None, map(str.strip, text.split(","))))
+
+
+def _parse_functions(text: str) -> tuple[str, ...]:
+    return parse_functions(text) if text.strip() else ()
+
+
+def _parse_size(text: str) -> int:
+    match = re.fullmatch(r"(\d{1,15}(?:\.\d+)?) ?([kmgt])(?:i?b)?", text.strip().lower())
+    if not match or not float(match[1]):
+        raise ValueError(f"{text!r} is not a size with a unit, such as 500M or 2G.")
+    return int(float(match[1]) * 1024 ** ("kmgt".index(match[2]) + 1))
+
+
+def _parse_path(text: str) -> Path | None:
+    if text.strip().lower() == "on" or "\0" in text:
+        raise ValueError("give a path, or `off`.")
+    return None if text.strip().lower() in ("", "off") else Path(text).expanduser()
+
+
+def _parse_textfile(text: str) -> Path | None:
+    path = _parse_path(text)
+    if path and path.suffix != ".prom":
+        raise ValueError(f"{text!r} does not end in .prom, so node_exporter would not read it.")
+    return path
+
+
+def _load_config(ctx: click.Context, _: click.Parameter, path: Path | None) -> None:
+    if path or _DEFAULT_CONFIG.exists():
+        ctx.default_map = read_defaults(ctx, path or _DEFAULT_CONFIG)
+
+
+def _setting(name: str, kind: Any, metavar: str, help: str, **more: Any) -> Callable[[Verb], Verb]:
+    """An option that is also a variable and a key of the configuration file."""
+    return click.option(
+        f"--{name}",
+        type=kind,
+        metavar=metavar,
+        help=help,
+        envvar=f"MPITRACE_{name.upper().replace('-', '_')}",
+        show_envvar=True,
+        show_default=True,
+        **more,
+    )
+
+
+@click.command("agent")
+@_setting(
+    "config",
+    click.Path(path_type=Path, readable=False),
+    "FILE",
+    f"The settings, in TOML. Without this, {_DEFAULT_CONFIG} is read if it exists.",
+    is_eager=True,
+    expose_value=False,
+    callback=_load_config,
+)
+@_setting(
+    "listen",
+    parse_address,
+    "HOST:PORT",
+    "Where to serve /metrics and /healthz. Without this or --textfile, "
+    f"{DEFAULT_ADDRESS.host}:{DEFAULT_ADDRESS.port}.",
+)
+@_setting("textfile", _parse_textfile, "FILE", "Write the metrics here, for node_exporter.")
+@_setting("tls-certificate", _parse_path, "FILE", "Serve HTTPS with this PEM certificate.")
+@_setting("tls-key", _parse_path, "FILE", "Its key, unless the same file holds it.")
+@_setting("tls-client-ca", _parse_path, "FILE", "Serve only clients that this authority signed.")
+@_setting("users", _parse_patterns, "GLOBS", "Trace only these users, by name or number.")
+@_setting("exclude-users", _parse_patterns, "GLOBS", "Leave these users alone.")
+@_setting("commands", _parse_patterns, "GLOBS", "Trace only these programs, such as 'lmp*,wrf'.")
+@_setting("exclude-commands", _parse_patterns, "GLOBS", "Leave these programs alone.")
+@_setting("allow-opt-out", bool, "on|off", "Skip jobs with MPITRACE_OPT_OUT=1.", default="on")
+@_setting("functions", _parse_functions, "GLOBS", "Trace only these, such as 'MPI_*reduce'.")
+@_setting("overhead", parse_overhead, "PERCENT|off", "How much a rank may be slowed.", default="2")
+@_setting(
+    "returns",
+    click.Choice(["auto", "on", "off"], case_sensitive=False),
+    "auto|on|off",
+    "Return probes give exact times and latencies, but kill a job that throws exceptions through "
+    "MPI or switches stacks in it. `auto` leaves them out where it sees signs of that.",
+    default="off",
+)
+@_setting(
+    "sample-rate",
+    click.IntRange(1, 100_000),
+    "N",
+    "The most stack samples a second, over all ranks.",
+    default=250,
+)
+@_setting("rank-functions", bool, "on|off", "Export each rank's functions too.", default="off")
+@_setting(
+    "max-series",
+    click.IntRange(100),
+    "N",
+    "Past this many series, the least significant functions are summed into `other`.",
+    default=2000,
+)
+@_setting("keep-finished", parse_duration, "T", "How long a finished job is served.", default="1m")
+@_setting(
+    "spool",
+    _parse_path,
+    "DIR|off",
+    "Where finished jobs leave their profiles.",
+    default="/var/spool/mpitrace",
+)
+@_setting("spool-size", _parse_size, "SIZE", "The oldest are removed past this.", default="256M")
+def command(
+    listen: Address | None,
+    textfile: Path | None,
+    tls_certificate: Path | None,
+    tls_key: Path | None,
+    tls_client_ca: Path | None,
+    spool: Path | None,
+    spool_size: int,
+    **tracing: Any,
+) -> None:
+    """Trace every MPI job on this node, and serve Prometheus metrics.
+
+    Each option is also a key of the configuration file, with _ for -. A flag overrides a
+    variable, and a variable the file. Stopping or restarting the agent harms no job.
+
+    \b
+    Examples:
+      sudo mpitrace agent --listen :10971
+      sudo mpitrace agent --textfile /var/lib/prometheus/node-exporter/mpitrace.prom
+    """
+    from mpitrace.agent.endpoint import AgentServer, tls_context
+    from mpitrace.agent.service import Agent
+    from mpitrace.agent.spool import open_spool
+    from mpitrace.agent.textfile import open_textfile
+    from mpitrace.cli._watch import notify, stop_signals
+
+    if (tls_key or tls_client_ca) and not tls_certificate:
+        raise click.UsageError("--tls-key and --tls-client-ca need --tls-certificate.")
+    tls = tls_context(tls_certificate, tls_key, tls_client_ca) if tls_certificate else None
+    with contextlib.ExitStack() as stack:
+        stop = stack.enter_context(stop_signals())
+        profiles = stack.enter_context(open_spool(spool, spool_size)) if spool else None
+        agent = stack.enter_context(
+            contextlib.closing(Agent(_settings(**tracing), profiles, notify))
+        )
+        if listen or not textfile:
+            host, port = listen or DEFAULT_ADDRESS
+            try:
+                server = AgentServer(host, port, agent, agent.problem, tls)
+            except (OSError, UnicodeError) as error:
+                raise MpitraceError(
+                    f"cannot serve metrics on {host}:{port}: {getattr(error, 'strerror', error)}.",
+                    "If no other agent runs here, choose another address with --listen HOST:PORT.",
+                ) from None
+            stack.enter_context(server.serving())
+            notify(f"Serving metrics at {server.url}")
+        write_textfile = stack.enter_context(open_textfile(textfile, agent)) if textfile else None
+        agent.prepare()
+        notify("Tracing MPI jobs as they start.")
+        agent.run(stop, write_textfile)
+
+
+def _settings(
+    functions: tuple[str, ...] | None,
+    overhead: float | None,
+    returns: Any,
+    sample_rate: int,
+    rank_functions: bool,
+    max_series: int,
+    keep_finished: float,
+    allow_opt_out: bool,
+    **patterns: tuple[str, ...] | None,
+) -> Any:
+    from mpitrace.agent.selection import Selection
+    from mpitrace.agent.service import Settings
+    from mpitrace.capture.backend import CaptureOptions
+
+    filters = {name: value or () for name, value in patterns.items()}
+    return Settings(
+        Selection(allow_opt_out=allow_opt_out, **filters),
+        CaptureOptions(functions or (), overhead, returns, sample_rate),
+        rank_functions,
+        max_series,
+        keep_finished,
+    )

@@ -1,0 +1,1 @@
+"""Gathers one job from all of its nodes."""

@@ -1,0 +1,54 @@
+"""An agent and the jobs that it is to see."""
+
+from support.mpis import OPENMPI4
+from support.namespaces import inner_pid
+from support.processes import as_user
+from support.programs import barriers
+from support.prometheus import get, samples, wait_until_traced
+
+
+class Node:
+    """Starts agents and jobs behind one `prefix`."""
+
+    def __init__(self, prefix, start_mpitrace, launch, spool):
+        self.prefix = prefix
+        self.spool = spool
+        self._start_mpitrace = start_mpitrace
+        self._launch = launch
+
+    def start_agent(self, *arguments, prefix=(), **options):
+        """Once it is tracing. Its metrics are at `address`, which this node has too."""
+        agent = self._start_mpitrace(
+            *("agent", "--listen", "127.0.0.1:0", "--spool", self.spool, *arguments),
+            prefix=[*self.prefix, *prefix],
+            **options,
+        ).wait_until_tracing()
+        self.address = agent.address = agent.wait_for_line("Serving").split("/")[2]
+        return agent
+
+    def start_job(self, job_id, *program, calls=31, mpi=OPENMPI4, user=None, prefix=(), **options):
+        """A job that waits at "ready". Its `inner_pids` are those that the agent sees."""
+        job = self._launch(
+            mpi,
+            *(program or (barriers(mpi), calls)),
+            prefix=[*self.prefix, *(as_user(user) if user else []), *prefix],
+            env={"SLURM_JOB_ID": job_id, **options.pop("env", {})},
+            **options,
+        )
+        job.inner_pids = [inner_pid(pid) for pid in job.wait_at("ready")]
+        return job
+
+    def start_traced_job(self, *arguments, **options):
+        job = self.start_job(*arguments, **options)
+        wait_until_traced(self.address, job.inner_pids)
+        return job
+
+    def samples(self, name, **labels):
+        return samples(get(self.address), f"mpitrace_{name}", **labels)
+
+    def barriers(self, job_id):
+        found = self.samples("calls_total", job_id=job_id, function="MPI_Barrier")
+        return sum(sample.value for sample in found)
+
+    def job_ids(self):
+        return {sample.labels["job_id"] for sample in self.samples("rank_info")}
