@@ -10,12 +10,12 @@ from support.mpis import MPICH4, OPENMPI4
 from support.processes import UNPRIVILEGED, wait_until
 from support.product import ranks_of
 from support.programs import barriers, build
-from support.prometheus import samples
+from support.prometheus import get, samples
 
 
 def wait_for_mpi_time(tracer, rank, seconds):
     def has_enough():
-        series = samples(tracer.address, "mpitrace_rank_mpi_seconds_total")
+        series = samples(get(tracer.address), "mpitrace_rank_mpi_seconds_total")
         return any(s.labels["rank"] == str(rank) and s.value >= seconds for s in series)
 
     wait_until(has_enough, "time in MPI")

@@ -1,0 +1,46 @@
+/* Preloaded, it times the common calls of any program, as a yardstick for the sampler. It pauses
+ * after MPI_Init and before MPI_Finalize. It needs no mpi.h: every argument fits a register. */
+#include "handshake.h"
+
+#include <x86intrin.h>
+
+#define CALLS(X)                                                                                   \
+    X(Allreduce)                                                                                   \
+    X(Alltoall) X(Barrier) X(Bcast) X(Iprobe) X(Irecv) X(Isend) X(Recv) X(Reduce) X(Send)          \
+        X(Sendrecv) X(Test) X(Testany) X(Wait) X(Waitall) X(Waitany)
+#define PARAMETERS                                                                                 \
+    long a, long b, long c, long d, long e, long f, long g, long h, long i, long j, long k, long l
+
+#define TIMED(name)                                                                                \
+    static unsigned long long ticks_##name;                                                        \
+    int PMPI_##name(PARAMETERS);                                                                   \
+    int MPI_##name(PARAMETERS)                                                                     \
+    {                                                                                              \
+        unsigned long long entered = __rdtsc();                                                    \
+        int result = PMPI_##name(a, b, c, d, e, f, g, h, i, j, k, l);                              \
+        ticks_##name += __rdtsc() - entered;                                                       \
+        return result;                                                                             \
+    }
+CALLS(TIMED)
+
+int PMPI_Init(int *, char ***);
+int PMPI_Finalize(void);
+
+static unsigned long long started;
+
+int MPI_Init(int *argc, char ***argv)
+{
+    int result = PMPI_Init(argc, argv);
+    pause_at("ready");
+    started = __rdtsc();
+    return result;
+}
+
+int MPI_Finalize(void)
+{
+    double ticks = (double)(__rdtsc() - started);
+#define TELL(name) tell("MPI_" #name, (double)ticks_##name / ticks);
+    CALLS(TELL)
+    pause_at("done");
+    return PMPI_Finalize();
+}
