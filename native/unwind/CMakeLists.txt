@@ -6,18 +6,19 @@ if(NOT LIBDW_INCLUDE_DIR OR NOT LIBDW_LIBRARY OR NOT LIBELF_LIBRARY)
                       "(Debian, Ubuntu), elfutils-devel (RHEL, Fedora) or libdw-devel (SUSE).")
 endif()
 
+find_package(Threads REQUIRED)
+
 add_library(unwind_common STATIC channel.c confine.c elf_file.c)
 target_include_directories(unwind_common SYSTEM PUBLIC "${LIBDW_INCLUDE_DIR}")
-target_link_libraries(unwind_common PUBLIC "${LIBDW_LIBRARY}" "${LIBELF_LIBRARY}")
+target_link_libraries(unwind_common PUBLIC "${LIBDW_LIBRARY}" "${LIBELF_LIBRARY}" Threads::Threads)
 
 add_executable(mpitrace-symbols symbols_main.c source.c)
 # The C++ runtime is there for its demangler alone, so no C++ compiler is needed.
 target_link_libraries(mpitrace-symbols PRIVATE unwind_common -l:libstdc++.so.6)
 
-find_package(Threads REQUIRED)
 add_executable(mpitrace-stacks
   stacks_main.c machine.c module.c mpi_names.c pause.c peek.c process.c ring.c rule.c sampler.c
   snapshot.c tally.c walk.c watch.c)
-target_link_libraries(mpitrace-stacks PRIVATE unwind_common Threads::Threads)
+target_link_libraries(mpitrace-stacks PRIVATE unwind_common)
 
 install(TARGETS mpitrace-symbols mpitrace-stacks DESTINATION libexec)

@@ -4,6 +4,7 @@
 
 #include <grp.h>
 #include <libelf.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -26,6 +27,15 @@ static void report_and_exit(int signal_number)
     _exit(128 + signal_number);
 }
 
+/* The main thread may be in a sleep, on a dead mount say, that only the end of the process breaks.
+ */
+static void *await_alarm(void *unused)
+{
+    for (;;)
+        pause();
+    return unused;
+}
+
 void confine_init(void)
 {
     static char signal_stack[SIGNAL_STACK_BYTES];
@@ -37,9 +47,16 @@ void confine_init(void)
     /* A scheduler signals every process of a step, and mpitrace still has its report to make. */
     (void)signal(SIGINT, SIG_IGN);
     (void)signal(SIGTERM, SIG_IGN);
-    sigset_t none;
-    sigemptyset(&none);
-    sigprocmask(SIG_SETMASK, &none, NULL);
+    sigset_t blocked;
+    pthread_t watchdog;
+    sigemptyset(&blocked);
+    sigaddset(&blocked, SIGCHLD);
+    pthread_sigmask(SIG_SETMASK, &blocked, NULL);
+    sigaddset(&blocked, SIGALRM);
+    if (pthread_create(&watchdog, NULL, await_alarm, NULL) == 0)
+        pthread_sigmask(SIG_SETMASK, &blocked, NULL);
+    /* If mpitrace's parent ignored it, no stop of a traced thread would be announced. */
+    (void)signal(SIGCHLD, SIG_DFL);
 
     setrlimit(RLIMIT_DATA, &(struct rlimit){HEAP_BYTES, HEAP_BYTES});
     setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});

@@ -5,7 +5,7 @@
 #include <stddef.h>
 #include <sys/types.h>
 
-/* Caps the heap and turns core dumps off. Call it first. */
+/* Caps the heap, turns core dumps off, and blocks SIGCHLD for `sigtimedwait`. Call it first. */
 void confine_init(void);
 
 /* Gives up root, for a helper that is handed all that it reads. */

@@ -60,34 +60,6 @@ static bool read_tracee(pid_t tid, struct user_regs_struct *user)
     return ptrace(PTRACE_GETREGSET, tid, NT_PRSTATUS, &data) == 0 && data.iov_len == sizeof *user;
 }
 
-/* The calls that fail with EINTR after a mere stop, having done nothing; see signal(7). */
-static bool fails_after_a_stop(uint64_t syscall_number)
-{
-    enum { IO_URING_ENTER = 426, EPOLL_PWAIT2 = 441 };
-    switch (syscall_number) {
-#ifdef __x86_64__
-    case SYS_epoll_wait:
-#endif
-    case EPOLL_PWAIT2:
-    case IO_URING_ENTER:
-    case SYS_accept4:
-    case SYS_accept:
-    case SYS_epoll_pwait:
-    case SYS_io_getevents:
-    case SYS_read:
-    case SYS_readv:
-    case SYS_recvfrom:
-    case SYS_recvmmsg:
-    case SYS_recvmsg:
-    case SYS_rt_sigtimedwait:
-    case SYS_semop:
-    case SYS_semtimedop:
-        return true;
-    default:
-        return may_be_cut_short((long)syscall_number);
-    }
-}
-
 #if defined(__x86_64__)
 
 void registers_from_perf(struct registers *registers, const uint64_t *words)
@@ -107,6 +79,32 @@ bool registers_from_tracee(struct registers *registers, pid_t tid)
                               u.r8,  u.r9,  u.r10, u.r11, u.r12, u.r13, u.r14, u.r15};
     registers_from_perf(registers, words);
     return true;
+}
+
+/* The calls that fail with EINTR after a mere stop, having done nothing; see signal(7). */
+static bool fails_after_a_stop(uint64_t syscall_number)
+{
+    enum { IO_URING_ENTER = 426, EPOLL_PWAIT2 = 441 };
+    switch (syscall_number) {
+    case SYS_epoll_wait:
+    case EPOLL_PWAIT2:
+    case IO_URING_ENTER:
+    case SYS_accept4:
+    case SYS_accept:
+    case SYS_epoll_pwait:
+    case SYS_io_getevents:
+    case SYS_read:
+    case SYS_readv:
+    case SYS_recvfrom:
+    case SYS_recvmmsg:
+    case SYS_recvmsg:
+    case SYS_rt_sigtimedwait:
+    case SYS_semop:
+    case SYS_semtimedop:
+        return true;
+    default:
+        return may_be_cut_short((long)syscall_number);
+    }
 }
 
 void restart_broken_call(pid_t tid)
@@ -173,7 +171,6 @@ bool registers_from_tracee(struct registers *registers, pid_t tid)
 void restart_broken_call(pid_t tid)
 {
     (void)tid;
-    (void)fails_after_a_stop;
 }
 
 uint64_t plain_address(uint64_t address)

@@ -115,10 +115,6 @@ void pause_threads(struct pause *pauses, size_t count, int64_t deadline)
         pauses[i].error = ETIMEDOUT;
         pauses[i].length = 0;
     }
-    sigset_t child;
-    sigemptyset(&child);
-    sigaddset(&child, SIGCHLD);
-    pthread_sigmask(SIG_BLOCK, &child, NULL);
     /* A thread that has not stopped, such as one in uninterruptible sleep, cannot be detached. But
      * the kernel lets it go when its tracer exits, so each batch has a tracer of its own. */
     pthread_t tracer;

@@ -85,6 +85,26 @@ def test_a_thread_that_starts_later_is_sampled(launch, sampler):
     job.finish()
 
 
+@pytest.mark.parametrize("function", ["MPI_Deep", "MPI_Jump"])
+def test_a_large_frame_or_a_tail_call_hides_neither_call_nor_site(
+    function, launch, sampler, symbolizer
+):
+    source = PROGRAMS / "odd_mpi.c"
+    flags = ["-O2", "-s", "-shared", "-fPIC"]
+    library = build(None, source, flags=flags, name="libodd.so")
+    job = launch(None, build(None, source, flags=[f"-DCALL={function}", library]), ranks=1)
+    key = key_of(job.wait_at("ready")[0])
+    sampler.add(key)
+    job.release()
+    [(name, site)] = wait_until(
+        lambda: [c for thread in sampler.drain()[key].values() for c in thread.calls if c[1]],
+        "a call with a site",
+    )
+    sampler.locate(site)
+    symbolizer.settle(PATIENCE)
+    assert (name, sampler.locate(site).line) == (function, site_line("odd_mpi.c"))
+
+
 def spinners(launch, count):
     jobs = [launch(None, build(None, PROGRAMS / "bystander.c"), ranks=1) for _ in range(count)]
     for job in jobs:

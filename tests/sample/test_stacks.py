@@ -9,6 +9,7 @@ import psutil
 import pytest
 from sample.common import PROGRAMS, site_line, without_perf
 
+from mpitrace.profile.model import Location
 from mpitrace.target.procfs import read_stat, status_number
 from support.mpis import DEBIAN_MPIS, MPICH4, OPENMPI4, PYTHON
 from support.processes import wait_until
@@ -79,6 +80,17 @@ def test_a_fortran_call_has_its_c_name_and_the_program_s_site(mpi, binding, laun
 def test_a_call_from_python_is_found(launch, stacks_of):
     job = launch(OPENMPI4, PYTHON, build(None, PROGRAMS / "stuck.py"))
     assert call_of(stacks_of, stick(job)[1], "MPI_Barrier").location.module.startswith("MPI.")
+    job.finish()
+
+
+def test_a_call_with_a_pending_return_probe_is_named(launch, attach, stacks_of):
+    job = launch(OPENMPI4, build(OPENMPI4, PROGRAMS / "stuck.c"), "receive")
+    job.wait_at("ready")
+    attach(job, "--backend", "bpf", "--returns", "on", "--overhead", "off")
+    job.advance_to("stuck", count=1)
+    victim = job.rank_pids[1]
+    wait_until(lambda: call_of(stacks_of, victim, "MPI_Recv").location == Location(), "the probe")
+    assert not stacks_of(victim).threads[0].complete
     job.finish()
 
 

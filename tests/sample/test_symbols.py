@@ -24,10 +24,10 @@ def library(tmp_path):
     return Path(shutil.copy(built, tmp_path / "libnames.so"))
 
 
-def offsets_of(path, name):
+def offsets_of(path, name, table=".symtab"):
     with path.open("rb") as file:
         elf = ELFFile(file)
-        symbols = elf.get_section_by_name(".symtab").iter_symbols()
+        symbols = elf.get_section_by_name(table).iter_symbols()
         symbol = next(symbol for symbol in symbols if name in symbol.name)
         start = next(elf.address_offsets(symbol["st_value"]))
         return range(start, start + symbol["st_size"])
@@ -62,6 +62,15 @@ def test_a_stripped_function_does_not_take_its_neighbour_s_name(symbolizer, libr
     subprocess.run(["strip", library], check=True)
     add(symbolizer, library)
     assert [p.function for p in locate_all(symbolizer, library, offsets)] == [None, "callee"]
+
+
+def test_the_system_s_debug_files_are_found(symbolizer):
+    if not any(Path("/usr/lib/debug/.build-id").glob("*/*.debug")):
+        pytest.skip("libc6-dbg is not installed")
+    [libc] = {Path(m.path) for m in psutil.Process().memory_maps() if "/libc.so" in m.path}
+    add(symbolizer, libc)
+    [place] = locate_all(symbolizer, libc, offsets_of(libc, "getenv", ".dynsym")[:1])
+    assert "getenv" in place.function and Path(place.file).name.endswith("getenv.c")
 
 
 def test_a_link_to_a_fifo_is_not_followed(symbolizer, library, workdir):

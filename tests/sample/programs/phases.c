@@ -1,4 +1,4 @@
-/* Rank 0 works, sleeps or descends; the others wait for it. Runs until SIGUSR1 reaches rank 0,
+/* Rank 0 works or sleeps; the others wait for it. Runs until SIGUSR1 reaches rank 0,
  * then each rank tells the share of its time that it spent in MPI. */
 #include "handshake.h"
 
@@ -24,24 +24,12 @@ __attribute__((noinline)) void doze(void)
     usleep(7000);
 }
 
-/* With a frame of 40 KB, such as an MPI library may have, between the samples and the call. */
-static void slow_operation(void *in, void *out, int *count, MPI_Datatype *type)
-{
-    volatile char scratch[40000];
-    (void)in, (void)out, (void)count, (void)type;
-    scratch[0] = 0;
-    for (double end = now() + 0.005; now() < end;)
-        scratch[1] = scratch[0];
-}
-
 int main(int argc, char **argv)
 {
     int rank;
     signal(SIGUSR1, finish);
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
-    MPI_Op operation;
-    MPI_Op_create(slow_operation, 1, &operation);
     pause_at("ready");
     double started = now(), in_mpi = 0;
     for (int stop = 0; !stop;) {
@@ -51,8 +39,6 @@ int main(int argc, char **argv)
             compute(rank == 0 ? 0.007 : 0.002);
         int mine = finished;
         double entered = now();
-        if (!strcmp(argv[1], "callback"))
-            MPI_Reduce_local(&mine, &stop, 1, MPI_INT, operation);
         MPI_Allreduce(&mine, &stop, 1, MPI_INT, MPI_MAX, MPI_COMM_WORLD); /* the site */
         in_mpi += now() - entered;
     }

@@ -1,0 +1,41 @@
+/* A library whose calls are hard to unwind and never return or, with CALL defined, its caller. */
+#include "handshake.h"
+
+#ifdef CALL
+
+void CALL(void);
+
+int main(void)
+{
+    pause_at("ready");
+    CALL(); /* the site */
+    return 0;
+}
+
+#else
+
+static volatile int forever = 1;
+
+static __attribute__((noinline)) void nameless(void)
+{
+    while (forever)
+        ;
+}
+
+void PMPI_Jump(void)
+{
+    nameless();
+}
+
+void PMPI_Deep(void)
+{
+    volatile char scratch[40000];
+    scratch[0] = 0;
+    nameless();
+    scratch[1] = scratch[0];
+}
+
+void MPI_Jump(void) __attribute__((alias("PMPI_Jump")));
+void MPI_Deep(void) __attribute__((alias("PMPI_Deep")));
+
+#endif
