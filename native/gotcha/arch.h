@@ -22,8 +22,8 @@
 #pragma GCC visibility push(hidden)
 
 extern const struct {
-    uint32_t plt, got, pointer; /* relocation types */
-    uint32_t odd_convention;    /* bits of st_other that mark a function that we must not touch */
+    uint32_t plt, got, pointer, copy; /* relocation types */
+    uint32_t odd_convention; /* bits of st_other that mark a function that we must not touch */
 } arch_elf;
 
 /* Machine code to look for. A list of these ends with a length of 0. */

@@ -54,8 +54,9 @@
     .section .rodata
     .balign 16
 symbol arch_elf, %object
-    .long 1026, 1025, 257               /* R_AARCH64_JUMP_SLOT, _GLOB_DAT, _ABS64 */
+    .long 1026, 1025, 257, 1024         /* R_AARCH64_JUMP_SLOT, _GLOB_DAT, _ABS64, _COPY */
     .long 0x80                          /* STO_AARCH64_VARIANT_PCS: SVE and vector conventions */
+    .balign 16
 symbol arch_lazy_stubs, %object
     code PUSH_X16_X30
     code BTI_C, PUSH_X16_X30

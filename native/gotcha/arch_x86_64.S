@@ -46,7 +46,9 @@
     .section .rodata
     .balign 16
 symbol arch_elf, @object
-    .long 7, 6, 1, 0                    /* R_X86_64_JUMP_SLOT, _GLOB_DAT, _64 */
+    .long 7, 6, 1, 5                    /* R_X86_64_JUMP_SLOT, _GLOB_DAT, _64, _COPY */
+    .long 0
+    .balign 16
 symbol arch_lazy_stubs, @object
     code 0x68                           /* push $index */
     code ENDBR64, 0x68
@@ -92,7 +94,7 @@ end arch_init
 function arch_call_from
     open_frame
     lea 1f(%rip), %rax
-    push %rax                           /* for alignment */
+    push %rax                           /* aligns, and suits an unwinder that skips a word */
     push %rax
     push %r8
     jmp *%rcx
@@ -247,6 +249,7 @@ function arch_trampoline
     pop_x87 1, 1f
 1:  mov %esi, X87_STATUS(%rbp)
 
+    and $-16, %rsp                      /* old compilers call __tls_get_addr misaligned */
     lea FRAME(%rbp), %rdi
     mov ARCH_FRAME_ENTRY(%rdi), %rax
     call *ARCH_ENTRY_LEAVE(%rax)

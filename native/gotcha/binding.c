@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "chains.h"
 #include "forward.h"
 #include "loader.h"
 
@@ -59,6 +60,7 @@ static void *route_to(struct binding *binding, void *wrappee)
     void *stub = route ? interpose_stub(arch_trampoline, route) : NULL;
     if (!stub) {
         free(route);
+        chains_failed = true;
         return NULL;
     }
     if (!binding->routes) {

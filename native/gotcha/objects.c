@@ -50,7 +50,12 @@ static int visit(struct dl_phdr_info *info, size_t size, void *argument)
         objects = NULL;
     }
 
-    struct link_map *map = update->map; /* dl_iterate_phdr walks this same list */
+    /* dl_iterate_phdr walks this same list, but tools replace it with one that adds or omits. */
+    struct link_map *map = update->map;
+    while (map && map->l_addr != info->dlpi_addr)
+        map = map->l_next;
+    if (!map)
+        return 0;
     update->map = map->l_next;
     struct object *object = take_unmatched(update, map);
     bool known = object;

@@ -32,6 +32,23 @@ static bool may_be_function(const Elf64_Sym *symbol)
            !(symbol->st_other & arch_elf.odd_convention);
 }
 
+/* A library's variable that the main program refers to may have been moved into the program. */
+static void **live_copy(const struct image *image, void **slot)
+{
+    const struct image *program = &objects->image;
+    struct relocations table = program->relocations[0];
+    for (const Elf64_Rela *copy = table.begin; image != program && copy < table.end; copy++) {
+        if (ELF64_R_TYPE(copy->r_info) != arch_elf.copy)
+            continue;
+        const Elf64_Sym *moved = &program->symbols[ELF64_R_SYM(copy->r_info)];
+        const Elf64_Sym *original = image_symbol(image, program->strings + moved->st_name);
+        uintptr_t offset = original ? (uintptr_t)slot - image->base - original->st_value : 0;
+        if (original && offset < original->st_size && offset < moved->st_size)
+            return (void **)(program->base + copy->r_offset + offset);
+    }
+    return slot;
+}
+
 /* Fills in `found` if the relocation is a reference that a layer wants. */
 static bool examine(const struct image *image, const Elf64_Rela *relocation,
                     struct reference *found)
@@ -47,6 +64,8 @@ static bool examine(const struct image *image, const Elf64_Rela *relocation,
     void **slot = (void **)(image->base + relocation->r_offset);
     if (!chain || !image_segment(image, (void *)slot, PF_W))
         return false;
+    if (type == arch_elf.pointer)
+        slot = live_copy(image, slot);
     *found = (struct reference){.slot = slot, .symbol = symbol, .chain = chain, .type = type};
     return true;
 }

@@ -23,6 +23,13 @@ CASE(every_kind_of_reference_counts_once)
     CHECK(address == found && address == stored_pointer && address == *constant);
 }
 
+CASE(a_pointer_in_a_librarys_variable_is_hooked)
+{
+    count_calls("subject_negate");
+    EQUAL(subject_table[1](3), -3);
+    EQUAL(counts.left, 1);
+}
+
 DIGIT_WRAPPER(one, 1);
 
 CASE(a_wrapper_is_entered_once)

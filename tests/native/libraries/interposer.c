@@ -10,5 +10,5 @@ int subject_add(int a, int b)
 
 int versioned(void)
 {
-    return ((int (*)(void))dlsym(RTLD_NEXT, "versioned"))() + 100;
+    return ((int (*)(void))dlvsym(RTLD_NEXT, "versioned", "VERSION_2"))() + 100;
 }

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdarg.h>
 
+int (*subject_table[2])(int) = {0, subject_negate};
 int subject_data = 17;
 __thread int subject_thread_data = 19;
 

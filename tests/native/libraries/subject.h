@@ -10,7 +10,8 @@ extern __thread int subject_thread_data;
 
 int subject_add(int a, int b);
 int subject_negate(int value);
-int subject_indirect(int value); /* an IFUNC that triples */
+extern int (*subject_table[2])(int); /* NULL and subject_negate */
+int subject_indirect(int value);     /* an IFUNC that triples */
 int subject_swap_errno(int value);
 int subject_call(int (*callback)(int), int value);
 double subject_sum(int count, ...);
