@@ -13,6 +13,7 @@
 #include <unistd.h>
 
 enum { BATCH = 256, STACK_BYTES = 512 * 1024, PRINTED_FRAMES = 200, SPARE_SECONDS = 10 };
+enum { FINGERPRINT_BYTES = 1024, FRESH_SECONDS = 10 };
 
 struct target {
     struct process *process;
@@ -21,16 +22,38 @@ struct target {
     bool done;
     int error;
     int64_t paused;
+    uint64_t fingerprint;
     struct blocked_call call;
     struct ring ring;
     struct walk walk;
 };
+
+static uint64_t mix(uint64_t hash, uint64_t word)
+{
+    hash = (hash ^ word) * 0x9e3779b97f4a7c15ULL;
+    return hash ^ hash >> 29;
+}
+
+static uint64_t fingerprint_of(const struct capture *capture)
+{
+    const struct registers *registers = &capture->registers;
+    uint64_t hash = mix(0, registers->pc);
+    for (size_t i = 0; i < REGISTER_COUNT; i++)
+        hash = mix(hash, registers->value[i]);
+    uint64_t word;
+    for (uint64_t at = 0; at < FINGERPRINT_BYTES; at += sizeof word)
+        if (capture_read(capture, registers->value[STACK_POINTER] + at, &word))
+            hash = mix(hash, word);
+    return hash >> 1;
+}
 
 static void unwind(struct target *target, const struct capture *capture)
 {
     confine_blame(target->process->pid);
     walk_stack(&target->walk, target->process, capture);
     confine_blame(0);
+    if (register_is_known(&capture->registers, FRAME_POINTER))
+        target->fingerprint = fingerprint_of(capture);
 }
 
 static bool try_peek(struct target *target)
@@ -118,7 +141,8 @@ static void print_target(struct target *target)
                   target->state, target->error, target->paused,
                   walk->end == WALK_COMPLETE && end - first == walk->count, activity.known);
     channel_text(activity.call);
-    channel_print("\t%d\t%ld\t", activity.program_frame - first, target->call.number);
+    channel_print("\t%d\t%" PRIu64 "\t%ld\t", activity.program_frame - first, target->fingerprint,
+                  target->call.number);
     for (int i = 0; i < SYSCALL_ARGUMENTS; i++)
         channel_print("%" PRIu64 " ", target->call.arguments[i]);
     channel_print("\t");
@@ -162,10 +186,25 @@ static void take_all(struct process *processes, size_t process_count, int64_t pa
     take_batch(targets, count, patience);
 }
 
+static struct process *earlier;
+static size_t earlier_count;
+
+/* Reading its mappings is the dearest part of a process's snapshot. */
+static int reuse_or_init(struct process *process, pid_t pid, uint64_t start_ticks)
+{
+    for (struct process *known = earlier; known < earlier + earlier_count; known++) {
+        if (known->pid == pid && known->start_ticks == start_ticks && known->mapping_count &&
+            now() < known->next_reading + FRESH_SECONDS * SECOND) {
+            *process = *known;
+            *known = (struct process){0};
+            return 0;
+        }
+    }
+    return process_init(process, pid, start_ticks);
+}
+
 void snapshot(char *request)
 {
-    static struct process *earlier;
-    static size_t earlier_count;
     struct process *processes = NULL;
     size_t count = 0;
     int64_t patience = strtol(request, &request, 10) * MILLISECOND;
@@ -175,7 +214,7 @@ void snapshot(char *request)
         processes = must_resize(processes, count + 1, sizeof *processes);
         confine_time(SPARE_SECONDS);
         confine_blame(pid);
-        int error = process_init(&processes[count++], pid, start_ticks);
+        int error = reuse_or_init(&processes[count++], pid, start_ticks);
         confine_blame(0);
         if (error) {
             channel_print("refused\t%d\t%d", pid, error);

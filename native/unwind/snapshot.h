@@ -5,7 +5,8 @@
 /* `request` is "MILLISECONDS [PID START_TICKS]...". The reply has these lines:
  *
  *   refused PID ERRNO
- *   thread PID TID STATE ERRNO PAUSE_NS COMPLETE KNOWN CALL PROGRAM_FRAME SYSCALL ARGUMENTS FRAMES
+ *   thread PID TID STATE ERRNO PAUSE_NS COMPLETE KNOWN CALL PROGRAM_FRAME FINGERPRINT
+ *          SYSCALL ARGUMENTS FRAMES
  *
  * The last two are lists with spaces between; a frame is MODULE:OFFSET. Modules stay open until the
  * next request, which is likely to need them. */

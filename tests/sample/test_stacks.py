@@ -114,6 +114,16 @@ def test_a_signal_handler_is_unwound_to_main(launch, stacks_of):
     assert "main" in functions(stacks_of(job.pid).threads[0])
 
 
+def test_a_loop_that_changes_nothing_repeats_its_fingerprint(launch, stacks_of):
+    job = bystander(launch)
+    assert asleep(stacks_of, job.pid).fingerprint is None
+    job.release()
+    wait_until(lambda: functions(stacks_of(job.pid).threads[0])[0] == "spin", "the loop")
+    fingerprints = {stacks_of(job.pid).threads[0].fingerprint for _ in range(20)}
+    # One for each instruction of the loop, at most.
+    assert None not in fingerprints and len(fingerprints) <= 4
+
+
 def test_a_stopped_process_stays_stopped(launch, stacks_of):
     job = bystander(launch, flags=["-O0"])
     job.release()

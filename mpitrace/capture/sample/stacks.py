@@ -40,6 +40,9 @@ class ThreadStack:
     syscall: Syscall | None
     # An upper bound; 0 if the thread was not stopped.
     paused_seconds: float
+    # A hash of the general registers and the innermost kilobyte of the stack, for a thread whose
+    # registers were captured. It sees neither vector registers nor the heap.
+    fingerprint: int | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -115,7 +118,8 @@ class StackReader:
         return []
 
     def _thread(self, fields: list[str], places: list[Place | None]) -> ThreadStack:
-        tid, state, _, paused, complete, known, call, program, number, arguments, _ = fields
+        tid, state, _, paused, complete, known, call, program = fields[:8]
+        fingerprint, number, arguments = fields[8:11]
         frames = tuple(map(self._unwinder.locate, places))
         index = int(program) if int(program) >= 0 else None
         syscall = Syscall(int(number), tuple(map(int, arguments.split())))
@@ -129,4 +133,5 @@ class StackReader:
             program_frame=index,
             syscall=syscall if syscall.number >= 0 else None,
             paused_seconds=int(paused) / 1e9,
+            fingerprint=int(fingerprint) or None,
         )
