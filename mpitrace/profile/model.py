@@ -199,6 +199,8 @@ class Profile:
     warnings: tuple[str, ...] = ()
     # Ranks that were found but could not be traced.
     attach_failures: Count = 0
+    # Nodes of the job that were asked and did not answer.
+    silent_nodes: tuple[str, ...] = ()
 
     def each_rank(self) -> Iterator[tuple[Job, Rank]]:
         return ((job, rank) for job in self.jobs for rank in job.ranks)

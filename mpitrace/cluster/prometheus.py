@@ -1,0 +1,110 @@
+"""Rebuilds the last minutes of a job from the metrics that its agents gave to Prometheus."""
+
+import json
+import math
+from collections import defaultdict
+from urllib.parse import urlsplit
+
+from mpitrace.cluster.query import PrometheusApi, Series
+from mpitrace.cluster.ranks import NodeSeries, node_ranks
+from mpitrace.cluster.silence import with_silent_nodes
+from mpitrace.errors import TargetError
+from mpitrace.profile.merge import merge
+from mpitrace.profile.model import Job, Profile
+
+# How far back to look for nodes that have fallen silent, and for ranks that have ended.
+_MEMORY = "6h"
+_COUNTERS = (
+    "rank_observed_seconds_total",
+    "rank_mpi_seconds_total",
+    "rank_unobserved_seconds_total",
+    "rank_calls_total",
+    "rank_call_seconds_total",
+    "calls_total",
+    "call_seconds_total",
+)
+_GAUGES = (
+    "job_size",
+    "function_accuracy_info",
+    "rank_estimated",
+    "rank_stalled_seconds",
+    "rank_current_call_seconds",
+    "rank_last_progress_timestamp_seconds",
+)
+
+# The job's id, the launch, and Prometheus's name for the node.
+_Part = tuple[str, str, str]
+
+
+def read_job(url: str, job: str, window_seconds: float) -> Profile:
+    """Each figure is what was added during the window that ends now."""
+    api = PrometheusApi(url)
+    selector, current = _find(api, job)
+    # Prometheus's clock, not ours, and the same moment for every query.
+    now = current[0].value[0]
+    parts: defaultdict[_Part, NodeSeries] = defaultdict(lambda: defaultdict(list))
+    queries = {
+        **{name: f"mpitrace_{name}{selector}[{math.ceil(window_seconds)}s]" for name in _COUNTERS},
+        **{name: f"mpitrace_{name}{selector}" for name in _GAUGES},
+        "rank_ended": f"last_over_time(mpitrace_rank_ended{selector}[{_MEMORY}])",
+        "earlier_info": f"last_over_time(mpitrace_rank_info{selector}[{_MEMORY}])",
+    }
+    for name, expression in queries.items():
+        for series in api.query(expression, now):
+            parts[_part(series)][name].append(series)
+    for series in current:
+        parts[_part(series)]["rank_info"].append(series)
+
+    hosts = {
+        series.metric.get("instance", ""): series.metric.get("host", "")
+        for series in api.query(f"last_over_time(mpitrace_agent_info[{_MEMORY}])", now)
+    }
+    jobs, silent = [], {}
+    launches = _launches_to_show(parts)
+    for (job_id, launch, instance), node in parts.items():
+        host = hosts.get(instance) or urlsplit(f"//{instance}").hostname or instance
+        if launch not in launches:
+            continue
+        if not node["rank_info"] and _has_running_rank(node, "earlier_info"):
+            silent[host] = "Prometheus no longer gets this job's metrics from there"
+        else:
+            size = next((int(series.value[1]) for series in node["job_size"]), None)
+            jobs.append(Job(job_id, launch, size, node_ranks(node, host, now - window_seconds)))
+    return with_silent_nodes(merge([Profile(tuple(jobs))]), silent)
+
+
+def _find(api: PrometheusApi, job: str) -> tuple[str, list[Series]]:
+    """The selector of the job's series, and its ranks as they are now."""
+    # A JSON string is a PromQL string, so the job's name stays a name.
+    name = json.dumps(job.encode(errors="replace").decode(), ensure_ascii=False)
+    selectors = [f"{{{label}={name}}}" for label in ("job_id", "launch")]
+    for selector in selectors:
+        if current := api.query(f"mpitrace_rank_info{selector}"):
+            return selector, current
+    if any(
+        api.query(f"count(last_over_time(mpitrace_rank_info{s}[{_MEMORY}]))") for s in selectors
+    ):
+        raise TargetError(
+            f"{api.url} no longer gets metrics of job {job}: it has ended, or its agents are down.",
+            "For a job that has ended, give the profile that the agent left in its spool.",
+        )
+    raise TargetError(
+        f"{api.url} has no metrics of job {job}.",
+        "Check the id, and that Prometheus scrapes `mpitrace agent` on the job's nodes.",
+    )
+
+
+def _part(series: Series) -> _Part:
+    labels = series.metric
+    return labels.get("job_id", ""), labels.get("launch", ""), labels.get("instance", "")
+
+
+def _has_running_rank(node: NodeSeries, info: str) -> bool:
+    ended = {series.metric.get("rank") for series in node["rank_ended"]}
+    return any(series.metric.get("rank") not in ended for series in node[info])
+
+
+def _launches_to_show(parts: dict[_Part, NodeSeries]) -> set[str]:
+    """Those that run or, if none does, those that are still served."""
+    running = {part[1] for part, node in parts.items() if _has_running_rank(node, "rank_info")}
+    return running or {part[1] for part, node in parts.items() if node["rank_info"]}

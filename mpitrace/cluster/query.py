@@ -1,0 +1,72 @@
+"""Asks Prometheus's HTTP API."""
+
+import base64
+import http.client
+import urllib.error
+import urllib.request
+from urllib.parse import unquote, urlencode, urlsplit
+
+import msgspec
+
+from mpitrace.errors import MpitraceError
+
+_TIMEOUT_SECONDS = 60
+_MAX_BYTES = 1 << 30
+_REMEDY = "Give the address of Prometheus itself, such as http://prometheus:9090."
+
+
+class Series(msgspec.Struct):
+    metric: dict[str, str]
+    # A range selector gives `values`, and anything else `value`: Unix time and a number.
+    values: list[tuple[float, float]] = []
+    value: tuple[float, float] = (0.0, 0.0)
+
+
+class _Data(msgspec.Struct):
+    result: list[Series]
+
+
+class _Reply(msgspec.Struct):
+    data: _Data
+
+
+class PrometheusApi:
+    """The URL may hold a user and a password. No message shows them."""
+
+    def __init__(self, url: str) -> None:
+        try:
+            parts = urlsplit(url.strip() if "://" in url else f"http://{url.strip()}")
+            if parts.scheme not in ("http", "https") or not parts.hostname:
+                raise ValueError(url)
+        except ValueError:
+            raise MpitraceError("--prometheus needs an HTTP or HTTPS address.", _REMEDY) from None
+        self._credentials, _, host = parts.netloc.rpartition("@")
+        # The address bar of Prometheus's own page ends in one of these.
+        path = parts.path.rstrip("/").removesuffix("/graph").removesuffix("/query")
+        self.url = f"{parts.scheme}://{host}{path.removesuffix('/api/v1')}"
+
+    def query(self, expression: str, at: float | None = None) -> list[Series]:
+        fields = {"query": expression} | ({} if at is None else {"time": f"{at:.3f}"})
+        request = urllib.request.Request(f"{self.url}/api/v1/query?{urlencode(fields)}")
+        if self._credentials:
+            token = base64.b64encode(unquote(self._credentials).encode()).decode()
+            request.add_unredirected_header("Authorization", f"Basic {token}")
+        try:
+            with urllib.request.urlopen(request, timeout=_TIMEOUT_SECONDS) as response:
+                body = response.read(_MAX_BYTES)
+            return msgspec.json.decode(body, type=_Reply, strict=False).data.result
+        except urllib.error.HTTPError as error:
+            remedy = {
+                401: "Put the user and the password in the address: https://USER:PASSWORD@HOST.",
+                422: "The query may be too large for it: try a shorter --duration.",
+            }.get(error.code, _REMEDY)
+            raise MpitraceError(
+                f"{self.url} refused a query: {error.code} {error.reason}.", remedy
+            ) from None
+        except msgspec.DecodeError:
+            raise MpitraceError(f"{self.url} does not answer like Prometheus.", _REMEDY) from None
+        except (OSError, ValueError, http.client.HTTPException) as error:
+            reason = getattr(error, "reason", error)
+            raise MpitraceError(
+                f"cannot reach {self.url}: {getattr(reason, 'strerror', None) or reason}.", _REMEDY
+            ) from None

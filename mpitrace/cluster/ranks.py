@@ -1,0 +1,169 @@
+"""The ranks of one launch on one node, from their series."""
+
+import re
+from collections import defaultdict
+from dataclasses import replace
+from itertools import pairwise
+from typing import cast
+
+from mpitrace.cluster.query import Series
+from mpitrace.profile.model import (
+    Backend,
+    Call,
+    Checkpoint,
+    FunctionStats,
+    Location,
+    Rank,
+    RankState,
+)
+
+# By metric, without the prefix.
+NodeSeries = defaultdict[str, list[Series]]
+
+_SITE = re.compile(r"(?:(.+) \()?([^()]+):([0-9]{1,9})\)?")
+_FROM_METRICS = "The figures come from Prometheus's metrics, which hold no stacks."
+_SHARED_OUT = "Each function's total on the node is shared out among its ranks."
+
+
+def node_ranks(node: NodeSeries, host: str, window_start: float) -> tuple[Rank, ...]:
+    by_rank: defaultdict[str, NodeSeries] = defaultdict(lambda: defaultdict(list))
+    for name, every in node.items():
+        for series in every:
+            if "rank" in series.metric:
+                by_rank[series.metric["rank"]][name].append(series)
+    since = _baseline_time(node["rank_observed_seconds_total"], window_start)
+    accuracy = {each.metric.get("function"): each.metric for each in node["function_accuracy_info"]}
+    ranks = [
+        replace(
+            _rank(label, own, host, since),
+            functions=_functions(
+                own["rank_calls_total"], own["rank_call_seconds_total"], since, accuracy
+            ),
+        )
+        for label, own in by_rank.items()
+        if own["rank_info"] or own["earlier_info"]
+    ]
+    if node["rank_calls_total"] or node["rank_call_seconds_total"]:
+        return tuple(ranks)
+    totals = _functions(node["calls_total"], node["call_seconds_total"], since, accuracy)
+    return _shared_out(totals, ranks)
+
+
+def _baseline_time(observed: list[Series], window_start: float) -> float:
+    """The scrape whose values count as zero; none, if all was observed within the window."""
+    firsts = [series.values[0] for series in observed]
+    if all(seconds <= at - window_start for at, seconds in firsts):
+        return window_start - 1
+    return min(at for at, _ in firsts)
+
+
+def _running_totals(every: list[Series], since: float) -> dict[float, float]:
+    """What a counter had gained at each scrape. A restarted agent counts from zero again."""
+    gains: dict[float, float] = {}
+    for series in every[:1]:
+        at, first = series.values[0]
+        total = gains[at] = first if at > since else 0.0
+        for (_, before), (at, value) in pairwise(series.values):
+            total += value - before if value >= before else value
+            gains[at] = total
+    return gains
+
+
+def _gain(series: Series, since: float) -> float:
+    return max(_running_totals([series], since).values())
+
+
+def _rank(label: str, own: NodeSeries, host: str, since: float) -> Rank:
+    def gauge(name: str) -> float | None:
+        return next((series.value[1] for series in own[name]), None)
+
+    observed, mpi, unobserved = (
+        _running_totals(own[f"rank_{kind}_seconds_total"], since)
+        for kind in ("observed", "mpi", "unobserved")
+    )
+    history = [
+        Checkpoint(at, seconds, mpi.get(at), unobserved.get(at, 0.0))
+        for at, seconds in observed.items()
+    ]
+    if history and history[0].observed_seconds:
+        history.insert(0, Checkpoint(history[0].at - history[0].observed_seconds, 0.0, 0.0))
+    last = history[-1] if history else Checkpoint(0.0, 0.0, None)
+    info = (own["rank_info"] or own["earlier_info"])[0].metric
+    state = next((series.metric.get("state") for series in own["rank_ended"]), "running")
+    return Rank(
+        rank=int(label) if label.isdecimal() else None,
+        host=host,
+        pid=int(info["pid"]) if info.get("pid", "").isdecimal() else 0,
+        backend=cast(Backend, info.get("backend", "bpf")),
+        state=cast(RankState, state),
+        observed_seconds=last.observed_seconds,
+        mpi_seconds=None
+        if last.mpi_seconds is None
+        else min(last.mpi_seconds, last.observed_seconds),
+        unobserved_seconds=last.unobserved_seconds,
+        mpi_seconds_exact=gauge("rank_estimated") == 0,
+        user=info.get("user"),
+        command=info.get("command"),
+        mpi=info.get("mpi"),
+        started_at=history[0].at if history else None,
+        ended_at=last.at if history else None,
+        current_call=next(map(_call, own["rank_current_call_seconds"]), None),
+        last_progress_at=gauge("rank_last_progress_timestamp_seconds"),
+        stalled_seconds=gauge("rank_stalled_seconds"),
+        notes=(_FROM_METRICS,),
+        history=tuple(history),
+    )
+
+
+def _call(series: Series) -> Call:
+    site = series.metric.get("site", "")
+    location = Location(function=site or None)
+    if source := _SITE.fullmatch(site):
+        location = Location(function=source[1], file=source[2], line=int(source[3]))
+    return Call(series.metric.get("function", ""), location, series.value[1], seconds_exact=False)
+
+
+def _functions(
+    calls: list[Series],
+    seconds: list[Series],
+    since: float,
+    accuracy: dict[str | None, dict[str, str]],
+) -> dict[str, FunctionStats]:
+    counts = {each.metric.get("function", ""): round(_gain(each, since)) for each in calls}
+    times = {each.metric.get("function", ""): _gain(each, since) for each in seconds}
+    functions = {}
+    for name in sorted(counts.keys() | times.keys()):
+        calls_exact, seconds_exact = (
+            accuracy.get(name, {}).get(figure) == "exact" for figure in ("calls", "seconds")
+        )
+        if counts.get(name) or times.get(name):
+            functions[name] = FunctionStats(
+                counts.get(name),
+                times.get(name),
+                calls_exact,
+                seconds_exact,
+                state="timed" if seconds_exact else "counted" if calls_exact else "sampled",
+            )
+    return functions
+
+
+def _shared_out(totals: dict[str, FunctionStats], ranks: list[Rank]) -> tuple[Rank, ...]:
+    """Calls evenly, and time by each rank's MPI time. The node's sums stay true."""
+    if len(ranks) == 1:
+        return (replace(ranks[0], functions=totals),)
+    mpi_seconds = sum(rank.mpi_seconds or 0.0 for rank in ranks)
+    shared = []
+    for index, rank in enumerate(ranks):
+        share = (rank.mpi_seconds or 0.0) / mpi_seconds if mpi_seconds else 1 / len(ranks)
+        functions = {
+            name: FunctionStats(
+                None if total.calls is None else (total.calls + index) // len(ranks),
+                None if total.seconds is None else total.seconds * share,
+                calls_exact=False,
+                seconds_exact=False,
+                state=total.state,
+            )
+            for name, total in totals.items()
+        }
+        shared.append(replace(rank, functions=functions, notes=(*rank.notes, _SHARED_OUT)))
+    return tuple(shared)

@@ -1,0 +1,32 @@
+"""Says which of a job's nodes a profile lacks."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import replace
+
+from mpitrace.profile.model import Profile
+
+_LISTED_NODES = 16
+_LISTED_REASONS = 8
+
+
+def with_silent_nodes(profile: Profile, reasons: Mapping[str, str]) -> Profile:
+    """`reasons` gives, by node, why it did not answer."""
+    by_reason: defaultdict[str, list[str]] = defaultdict(list)
+    for node, reason in sorted(reasons.items()):
+        by_reason[reason].append(node)
+    groups = list(by_reason.items())
+    if others := [node for _, nodes in groups[_LISTED_REASONS:] for node in nodes]:
+        groups[_LISTED_REASONS:] = [("for other reasons", others)]
+    warnings = [
+        f"{_listed(nodes)} did not answer ({reason}), so this view of the job is partial."
+        for reason, nodes in groups
+    ]
+    return replace(
+        profile, warnings=(*profile.warnings, *warnings), silent_nodes=tuple(sorted(reasons))
+    )
+
+
+def _listed(nodes: list[str]) -> str:
+    more = f" and {len(nodes) - _LISTED_NODES} more" if len(nodes) > _LISTED_NODES else ""
+    return f"{'Node' if len(nodes) == 1 else 'Nodes'} {', '.join(nodes[:_LISTED_NODES])}{more}"
