@@ -13,7 +13,9 @@ from mpitrace.capture.bpf.attacher import Closer, open_attacher
 from mpitrace.capture.bpf.probes import RankProbes
 from mpitrace.capture.bpf.program import LAYOUT
 from mpitrace.capture.bpf.rank import TracedRank
+from mpitrace.capture.bpf.sampling import SAMPLING_BUDGET_SHARE, Sampling
 from mpitrace.capture.bpf.tables import Tables, forget_abandoned_calls
+from mpitrace.capture.bpf.throttle import Throttle
 from mpitrace.capture.ledger import Reading
 from mpitrace.capture.records import SITE
 from mpitrace.capture.symbols import Symbolizer
@@ -42,11 +44,22 @@ class BpfBackend:
         self._attacher = open_attacher(expected_ranks)
         self.method = self._attacher.method
         self._tables = Tables(self._attacher.program)
+        self._sampling = Sampling(options, symbolizer)
         try:
             self.costs = costs.measure_costs(self._attacher, self._closer)
         except (OSError, LookupError) as error:
             self.close()
             raise _refused("a test probe", error) from None
+        self._throttle = None
+        if options.overhead is not None:
+            self._throttle = Throttle(
+                options.overhead * (1 - SAMPLING_BUDGET_SHARE),
+                self.costs,
+                self._attacher,
+                self._closer,
+                self._tables,
+                before_change=self._sampling.collect,
+            )
 
     def add(self, process: RankProcess) -> None:
         slot = next(slot for slot in self._slots if slot not in self._ranks)
@@ -54,7 +67,9 @@ class BpfBackend:
         probes = RankProbes(
             self._attacher, self._closer, process.image, slot, self._options.functions
         )
-        rank = self._ranks[slot] = TracedRank(process, probes, self._options, self._symbolizer)
+        rank = self._ranks[slot] = TracedRank(
+            process, probes, self._options, self._symbolizer, self._sampling.locate
+        )
         try:
             self._attacher.program.ranks.reset(slot)
             rank.probe_image()
@@ -66,21 +81,28 @@ class BpfBackend:
             if not procfs.is_running(process.key):
                 raise
             raise _refused(f"the probes on process {process.pid}", error) from None
-        rank.attached_at = time.monotonic_ns()
+        rank.coverage.attached_at = time.monotonic_ns()
+        self._sampling.follow(self._ranks.values())
 
     def tick(self) -> None:
         if not self._ranks:
             return
         totals, now = self._tables.totals(), time.monotonic_ns()
+        self._note_hits(totals)
         for slot, rank in self._ranks.items():
             sites = int(totals[slot]["sites"])
-            if sites != rank.known_sites or now - rank.attached_at < _LOADING_NS:
+            if sites != rank.known_sites or now - rank.coverage.attached_at < _LOADING_NS:
                 rank.known_sites = sites
                 rank.follow_loads()
+        if self._throttle:
+            self._throttle.tick(self._ranks, totals)
+        self._sampling.follow(self._ranks.values())
 
     def read(self, ended: Mapping[ProcessKey, int]) -> dict[ProcessKey, Rank]:
         if not self._ranks:
             return {}
+        self._note_hits(self._tables.totals())
+        self._sampling.collect()
         now = time.monotonic_ns()
         sites, threads, totals = self._tables.sites(), self._tables.threads(), self._tables.totals()
         for slot, rank in self._ranks.items():
@@ -95,7 +117,7 @@ class BpfBackend:
             reading = Reading(
                 sites.get(slot, _NO_SITES),
                 threads.get(slot, _NO_THREADS)["record"],
-                started_at=rank.attached_at,
+                started_at=rank.coverage.started_at or now,
                 now=ended.get(key, now),
                 has_ended=key in ended,
                 ended_threads_ns=int(totals[slot]["ended_threads_ns"]),
@@ -107,13 +129,28 @@ class BpfBackend:
     def remove(self, key: ProcessKey) -> None:
         slot = next(slot for slot, rank in self._ranks.items() if rank.process.key == key)
         self._ranks.pop(slot).close()
+        self._sampling.forget(key)
+        if self._throttle:
+            self._throttle.forget(slot)
         self._tables.drop(slot)
 
     def close(self) -> None:
         while self._ranks:
             self._ranks.popitem()[1].close()
+        self._sampling.close()
         self._closer.wait()
         self._attacher.close()
+
+    def _note_hits(self, totals: Mapping[int, np.void]) -> None:
+        entries = {slot: int(totals[slot]["entries"]) for slot in self._ranks}
+        if any(
+            rank.coverage.has_moved_on(entries[slot]) or rank.coverage.awaits_first_sample
+            for slot, rank in self._ranks.items()
+        ):
+            self._sampling.collect()
+        now = time.monotonic_ns()
+        for slot, rank in self._ranks.items():
+            rank.coverage.note_hits(entries[slot], int(totals[slot]["first_hit_at"]), now)
 
 
 def _make_room_for_descriptors(ranks: int) -> None:

@@ -2,15 +2,20 @@
 
 import contextlib
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from mpitrace.capture.backend import CaptureOptions, blank_rank
+from mpitrace.capture.bpf.coverage import Coverage
+from mpitrace.capture.bpf.estimates import Estimates
 from mpitrace.capture.bpf.probes import RankProbes
 from mpitrace.capture.callers import Callers
 from mpitrace.capture.ledger import Ledger, Reading
+from mpitrace.capture.sample.sampler import ThreadSamples
+from mpitrace.capture.sample.totals import Locate
 from mpitrace.capture.symbols import Symbolizer
-from mpitrace.profile.model import FunctionState, Rank
+from mpitrace.profile.classes import FINALIZE_FUNCTIONS
+from mpitrace.profile.model import Call, FunctionState, FunctionStats, Rank
 from mpitrace.target.process import RankProcess
 
 
@@ -21,15 +26,17 @@ class TracedRank:
         probes: RankProbes,
         options: CaptureOptions,
         symbolizer: Symbolizer,
+        locate_sample: Locate,
     ) -> None:
         self.process = process
         self.probes = probes
-        self.best: FunctionState = "counted" if options.returns == "off" else "timed"
-        self.shed: Mapping[str, FunctionState] = {}
-        self.attached_at = time.monotonic_ns()
+        self.coverage = Coverage("timed", time.monotonic_ns())
+        self.estimates = Estimates(locate_sample)
         self.known_sites = 0
+        self.sampling_seconds = 0.0
         self._options = options
         self._hazard = "--returns is off" if options.returns == "off" else None
+        self._failure: str | None = None
         self._callers = Callers(process.image, symbolizer)
         self._ledger = Ledger(
             blank_rank(process, "bpf"), probes.names, self._callers.find, options.functions
@@ -37,39 +44,116 @@ class TracedRank:
 
     def probe_image(self) -> None:
         """Fits the probes to the code that is loaded now. Raises OSError."""
+        if self._failure:
+            return
         if self._options.returns == "auto" and not self._hazard:
             self._hazard = self.process.image.return_hazard()
-            if self._hazard:
-                self.best = "counted"
+        if self._hazard:
+            self.coverage.best = "counted"
         self._callers.hold_likely_files()
         self.probes.take_in_libraries()
-        self.probes.apply(self.best, self.shed)
+        self.probes.apply(self.coverage.best, self.coverage.shed)
 
     def follow_loads(self) -> None:
         with contextlib.suppress(OSError):
             image = self.process.image
             if image.may_have_changed() and image.refresh():
-                self.probe_image()
+                with self._noting_failure():
+                    self.probe_image()
 
-    def figures(self, reading: Reading, overhead: float) -> Rank:
-        rank = self._ledger.update(reading)
-        if self.best == "counted":
-            functions = {
-                name: replace(
-                    stats,
-                    seconds=None,
-                    seconds_exact=False,
-                    state="counted",
-                    sites=tuple(replace(site, seconds=None) for site in stats.sites),
-                )
-                for name, stats in rank.functions.items()
-            }
-            note = f"No return probes, because {self._hazard}: times are unknown."
-            rank = replace(
-                rank, functions=functions, mpi_seconds=None, mpi_seconds_exact=False, notes=(note,)
-            )
-        return replace(rank, overhead_seconds=overhead)
+    def set_shed(self, shed: Mapping[str, FunctionState]) -> None:
+        with self._noting_failure():
+            self.probes.apply(self.coverage.best, shed)
+        self.coverage.set_shed(shed, time.monotonic_ns())
+
+    def take_samples(self, threads: Mapping[int, ThreadSamples], since: int, now: int) -> None:
+        coverage = self.coverage
+        coverage.note_samples(threads, since)
+        is_needed = coverage.needs_samples and coverage.started_at is not None
+        if is_needed or self._options.hot_functions:
+            seconds = max(now - max(since, coverage.started_at or now), 0) / 1e9
+            self.estimates.credit(threads, seconds, coverage.is_untimed if is_needed else None)
+        coverage.release_finished_calls(threads)
+
+    def figures(self, reading: Reading, probe_seconds: float) -> Rank:
+        measured = self._ledger.update(reading)
+        rank = self.estimates.complete(measured, self.coverage.was_untimed)
+        has_finalized = not FINALIZE_FUNCTIONS.isdisjoint(
+            rank.functions.keys() - measured.functions
+        )
+        state = "finalized" if rank.state == "died" and has_finalized else rank.state
+        current_call = rank.current_call or self._sampled_call(reading)
+        last_progress_at, stalled_seconds = self._progress(rank, reading.now)
+        return replace(
+            rank,
+            state=state,
+            functions={name: self._marked(name, each) for name, each in rank.functions.items()},
+            current_call=None if state == "finalized" else current_call,
+            last_progress_at=last_progress_at,
+            stalled_seconds=stalled_seconds,
+            overhead_seconds=probe_seconds + self.sampling_seconds,
+            notes=tuple(self._notes(rank)),
+        )
 
     def close(self) -> None:
         self.probes.close()
         self._callers.close()
+
+    @contextlib.contextmanager
+    def _noting_failure(self) -> Iterator[None]:
+        try:
+            yield
+        except (ProcessLookupError, FileNotFoundError):
+            pass
+        except OSError as error:
+            # The old probes would go on slowing the job, or endangering it.
+            self._failure = error.strerror
+            self.probes.close()
+            self.coverage.best = "sampled"
+
+    def _marked(self, name: str, stats: FunctionStats) -> FunctionStats:
+        state = self.coverage.state(name)
+        has_gaps = name in self.coverage.ever_unprobed or self._failure is not None
+        if state == stats.state and not has_gaps:
+            return stats
+        return replace(stats, state=state, calls_exact=stats.calls_exact and not has_gaps)
+
+    def _sampled_call(self, reading: Reading) -> Call | None:
+        call = self.estimates.call_in_flight()
+        if call is None or not self.coverage.is_untimed(call.function):
+            return None
+        if self.coverage.state(call.function) == "sampled":
+            return call
+        # A later call would have fired a probe.
+        last_hit = int(reading.sites["last_seen"].max(initial=0))
+        since = max(last_hit, self.coverage.sees_progress_since or 0, reading.started_at)
+        return replace(call, seconds=max(reading.now - since, 0) / 1e9)
+
+    def _progress(self, rank: Rank, now: int) -> tuple[float | None, float | None]:
+        """When progress was last made, and for how long there has certainly been none."""
+        coverage = self.coverage
+        peeked_at = coverage.peeked_progress_at and self._ledger.unix_time(
+            coverage.peeked_progress_at
+        )
+        latest = max(filter(None, (rank.last_progress_at, peeked_at)), default=None)
+        if coverage.sees_progress_since is None or self._failure:
+            return (latest if peeked_at else None), None
+        certain_for = max(now - coverage.sees_progress_since, 0) / 1e9
+        return latest, rank.stalled_seconds and min(rank.stalled_seconds, certain_for)
+
+    def _notes(self, rank: Rank) -> Iterator[str]:
+        if self._hazard:
+            times = "estimated from stack samples" if self.estimates.has_samples else "unknown"
+            yield f"No return probes, because {self._hazard}: times are {times}."
+        if self.coverage.ever_shed:
+            yield (
+                "Frequent calls lost their probes, to keep the overhead budget: their times are "
+                "estimated from stack samples. --overhead off keeps every probe."
+            )
+        if any(stats.calls == 0 for stats in rank.functions.values()):
+            yield "A call that began before the attach is not counted; its time is estimated."
+        if self.probes.refused:
+            names = ", ".join(sorted(self.probes.refused))
+            yield f"The kernel cannot probe {names}, so those calls are missing."
+        if self._failure:
+            yield f"The kernel refused new probes ({self._failure}), so counting ended early."

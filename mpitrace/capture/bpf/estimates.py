@@ -1,0 +1,119 @@
+"""Fills in, from stack samples, the time that probes did not see."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+
+from mpitrace.capture.sample.sampler import ThreadSamples
+from mpitrace.capture.sample.totals import Locate, SampleTotals
+from mpitrace.capture.sample.unwinder import Place
+from mpitrace.profile.classes import INIT_FUNCTIONS, LIFECYCLE_FUNCTIONS
+from mpitrace.profile.model import Call, CallSite, FunctionStats, Location, Rank
+
+
+class Estimates:
+    """For one rank."""
+
+    def __init__(self, locate: Locate) -> None:
+        self._sampler_locate = locate
+        self._locations: dict[Place | None, Location] = {}
+        self._work = SampleTotals()
+        self._lifecycle: dict[str, float] = {}
+        # Over the intervals in which some call depended on samples for its time.
+        self._needed_seconds = 0.0
+        self._seen_seconds = 0.0
+        self._unobserved_seconds = 0.0
+
+    @property
+    def has_samples(self) -> bool:
+        return self._work.seen_seconds > 0
+
+    def credit(
+        self,
+        threads: Mapping[int, ThreadSamples],
+        seconds: float,
+        is_untimed: Callable[[str], bool] | None,
+    ) -> None:
+        """Takes the samples of an interval. `is_untimed` is None if probes timed every call."""
+        kept = {}
+        for tid, thread in threads.items():
+            calls = {
+                call: s for call, s in thread.calls.items() if is_untimed and is_untimed(call[0])
+            }
+            for call in [call for call in calls if call[0] in LIFECYCLE_FUNCTIONS]:
+                self._lifecycle[call[0]] = self._lifecycle.get(call[0], 0.0) + calls.pop(call)
+            kept[tid] = replace(thread, calls=calls)
+        seen_before = self._work.seen_seconds
+        self._work.add(kept)
+        if is_untimed:
+            self._needed_seconds += seconds
+            self._seen_seconds += self._work.seen_seconds - seen_before
+
+    def name_places(self) -> None:
+        for name in self._work.function_seconds:
+            self._work.sites(name, self._locate)
+        self._work.hot_functions(self._locate)
+
+    def call_in_flight(self) -> Call | None:
+        if not (self._work.in_call and self._work.latest_call):
+            return None
+        name, place = self._work.latest_call
+        return Call(name, self._locate(place), seconds_exact=False)
+
+    def complete(self, rank: Rank, was_untimed: Callable[[str], bool]) -> Rank:
+        """Adds the estimates to what the probes measured."""
+        sampled = self._work.function_seconds | self._lifecycle
+        functions = dict(rank.functions)
+        for name in sorted({*filter(was_untimed, functions), *sampled}):
+            stats = functions.get(name, FunctionStats(calls=0, seconds=0.0))
+            functions[name] = self._function(
+                stats, sampled.get(name, 0.0), self._work.sites(name, self._locate)
+            )
+        hot_functions = self._work.hot_functions(self._locate)
+        if not self._needed_seconds and functions == rank.functions:
+            return replace(rank, hot_functions=hot_functions)
+
+        init = sum(self._lifecycle.get(name, 0.0) for name in INIT_FUNCTIONS)
+        # Finalize has begun before the attach if it was sampled and never counted.
+        early = [
+            s for n, s in self._lifecycle.items() if n not in {*INIT_FUNCTIONS, *rank.functions}
+        ]
+        observed = max(rank.observed_seconds - init - sum(early), rank.mpi_seconds or 0.0)
+        mpi = min((rank.mpi_seconds or 0.0) + self._work.mpi_seconds, observed)
+        unseen = self._needed_seconds - self._seen_seconds
+        self._unobserved_seconds = min(max(unseen, self._unobserved_seconds), observed - mpi)
+        work = [stats for name, stats in functions.items() if name not in LIFECYCLE_FUNCTIONS]
+        return replace(
+            rank,
+            functions=functions,
+            observed_seconds=observed,
+            mpi_seconds=None if any(stats.seconds is None for stats in work) else mpi,
+            mpi_seconds_exact=rank.mpi_seconds_exact and all(s.seconds_exact for s in work),
+            unobserved_seconds=self._unobserved_seconds,
+            hot_functions=hot_functions,
+        )
+
+    def _locate(self, place: Place | None) -> Location:
+        """Remembers the answers, which the sampler has only while it follows the rank."""
+        location = self._sampler_locate(place)
+        if location.module:
+            self._locations[place] = location
+        return self._locations.get(place, location)
+
+    def _function(
+        self, stats: FunctionStats, seconds: float, sampled_sites: tuple[CallSite, ...]
+    ) -> FunctionStats:
+        if not self.has_samples:
+            sites = tuple(replace(site, seconds=None) for site in stats.sites)
+            return replace(stats, seconds=None, seconds_exact=False, sites=sites)
+        by_place = {(site.location.module, site.location.offset): site for site in stats.sites}
+        for site in sampled_sites:
+            place = site.location.module, site.location.offset
+            if known := by_place.get(place):
+                site = replace(known, seconds=(known.seconds or 0.0) + (site.seconds or 0.0))
+            by_place[place] = site
+        return replace(
+            stats,
+            seconds=(stats.seconds or 0.0) + seconds,
+            seconds_exact=False,
+            sites=tuple(sorted(by_place.values(), key=lambda site: -(site.seconds or 0.0))),
+        )

@@ -1,0 +1,84 @@
+"""Runs the stack sampler on the ranks whose probes leave something out."""
+
+import contextlib
+import time
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from mpitrace.capture.backend import CaptureOptions
+from mpitrace.capture.bpf.rank import TracedRank
+from mpitrace.capture.sample.sampler import SECONDS_PER_SAMPLE, Sampler
+from mpitrace.capture.symbols import Symbolizer
+from mpitrace.errors import MpitraceError
+from mpitrace.profile.classes import LIFECYCLE_FUNCTIONS
+from mpitrace.target.names import is_selected
+from mpitrace.target.process import ProcessKey
+
+# Of the overhead budget; probes get the rest.
+SAMPLING_BUDGET_SHARE = 0.3
+_LINGER_NS = 500_000_000
+
+
+@dataclass(slots=True)
+class _Run:
+    rank: TracedRank
+    collected_at: int
+    earlier_cost: float
+    needed_at: int = 0
+
+
+class Sampling:
+    def __init__(self, options: CaptureOptions, symbolizer: Symbolizer) -> None:
+        self._options = options
+        self._sampler = Sampler(
+            symbolizer,
+            options.max_sample_rate,
+            lambda name: name in LIFECYCLE_FUNCTIONS or is_selected(name, options.functions),
+        )
+        self.locate = self._sampler.locate
+        self._runs: dict[ProcessKey, _Run] = {}
+
+    def follow(self, ranks: Iterable[TracedRank]) -> None:
+        """Starts and stops sampling to suit what each rank's probes now cover."""
+        now = time.monotonic_ns()
+        for rank in ranks:
+            run = self._runs.get(rank.process.key)
+            if self._options.hot_functions or rank.coverage.needs_samples:
+                (run or self._start(rank)).needed_at = now
+            elif run:
+                # The sampler's files close with it, so places get time to be named first.
+                rank.estimates.name_places()
+                if now - run.needed_at > _LINGER_NS:
+                    self.forget(rank.process.key)
+
+    def collect(self) -> None:
+        if not self._runs:
+            return
+        drained, now = self._sampler.drain(), time.monotonic_ns()
+        for key, run in self._runs.items():
+            run.rank.take_samples(drained.get(key, {}), run.collected_at, now)
+            run.collected_at = now
+            if key in drained:
+                cost = self._sampler.status(key).overhead_seconds
+                run.rank.sampling_seconds = run.earlier_cost + cost
+
+    def forget(self, key: ProcessKey) -> None:
+        if self._runs.pop(key, None):
+            self._sampler.remove(key)
+            self._limit_rate()
+
+    def close(self) -> None:
+        self._sampler.close()
+
+    def _start(self, rank: TracedRank) -> _Run:
+        run = self._runs[rank.process.key] = _Run(rank, time.monotonic_ns(), rank.sampling_seconds)
+        self._limit_rate()
+        # The time of a rank that cannot be sampled is reported as unobserved.
+        with contextlib.suppress(MpitraceError):
+            self._sampler.add(rank.process.key)
+        return run
+
+    def _limit_rate(self) -> None:
+        if self._options.overhead is not None:
+            share = self._options.overhead * SAMPLING_BUDGET_SHARE * len(self._runs)
+            self._sampler.max_rate = min(self._options.max_sample_rate, share / SECONDS_PER_SAMPLE)

@@ -1,0 +1,180 @@
+"""Keeps each rank's probes within the overhead budget, by the governor's decisions."""
+
+import contextlib
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from mpitrace.capture import governor
+from mpitrace.capture.bpf.attacher import Attacher, Closer
+from mpitrace.capture.bpf.costs import ProbeCosts
+from mpitrace.capture.bpf.rank import TracedRank
+from mpitrace.capture.bpf.tables import Tables
+from mpitrace.capture.records import Records
+from mpitrace.profile.classes import LIFECYCLE_FUNCTIONS
+
+# Before Linux 6.12, uprobes on many cores contend for one lock, whatever each rank can afford.
+MAX_NODE_HITS_A_SECOND = 500_000
+
+_REVIEW_SECONDS = 1.0
+# Counts over a longer time than this say little about what has just turned hot.
+_FRESH_SECONDS = 0.3
+_PEEK_SECONDS = 0.003
+# Peeks take no more of a core than this, and no more of a rank's budget than that.
+_PEEK_CORE_SHARE = 0.003
+_PEEK_BUDGET_SHARE = 0.15
+
+
+@dataclass(slots=True)
+class _Account:
+    charged_at: float
+    counted_at: float
+    decision: governor.Decision = field(default_factory=governor.Decision)
+    spent: float = 0.0
+    calls: dict[str, int] = field(default_factory=dict)
+    next_peek: float = 0.0
+
+
+class Throttle:
+    """`budget` is the share of each rank's time. `before_change` is called before any swap."""
+
+    def __init__(
+        self,
+        budget: float,
+        costs: ProbeCosts,
+        attacher: Attacher,
+        closer: Closer,
+        tables: Tables,
+        before_change: Callable[[], None],
+    ) -> None:
+        self._budget = budget
+        self._costs = costs
+        self._peeks = attacher.program.peeks
+        self._closer = closer
+        self._tables = tables
+        self._before_change = before_change
+        self._accounts: dict[int, _Account] = {}
+        self._next_peek = 0.0
+
+    def forget(self, slot: int) -> None:
+        self._accounts.pop(slot, None)
+
+    def tick(self, ranks: Mapping[int, TracedRank], totals: Mapping[int, np.void]) -> None:
+        now = time.monotonic()
+        budget = min(self._budget, MAX_NODE_HITS_A_SECOND / len(ranks) * self._costs.entry)
+        due = [slot for slot in ranks if self._charge(slot, ranks[slot], totals[slot], budget, now)]
+        peeked = {} if due else self._peek_at_one(ranks, budget, now)
+        if not due and not peeked:
+            return
+        sites, now = self._tables.sites(), time.monotonic()
+        changes = {}
+        for slot in (*due, *peeked):
+            rank, account = ranks[slot], self._accounts[slot]
+            self._review(rank, account, sites.get(slot), peeked.get(slot, {}), budget, now)
+            if account.decision.shed != rank.coverage.shed:
+                changes[slot] = account.decision.shed
+        if changes:
+            self._before_change()
+        for slot, shed in changes.items():
+            ranks[slot].set_shed(shed)
+
+    def _charge(
+        self, slot: int, rank: TracedRank, totals: np.void, budget: float, now: float
+    ) -> bool:
+        """Says whether the rank's functions are due for a review."""
+        if slot not in self._accounts:
+            attached_at = rank.coverage.attached_at / 1e9
+            self._accounts[slot] = _Account(attached_at, attached_at)
+        account, spent = self._accounts[slot], self._costs.spent(totals)
+        before = account.decision.credit
+        if spent == account.spent and before == governor.BURST_SECONDS:
+            account.charged_at = now
+            return False
+        account.decision = governor.charge(
+            account.decision, budget, now - account.charged_at, spent - account.spent
+        )
+        account.charged_at, account.spent = now, spent
+        credit = account.decision.credit
+        return credit <= 0 or credit < min(before, governor.BURST_SECONDS * 0.9)
+
+    def _review(
+        self,
+        rank: TracedRank,
+        account: _Account,
+        sites: Records | None,
+        peeked_rates: Mapping[str, float],
+        budget: float,
+        now: float,
+    ) -> None:
+        totals = _calls_by_function(sites, rank.probes.names)
+        calls = {
+            name: count - account.calls.get(name, 0)
+            for name, count in totals.items()
+            if name not in LIFECYCLE_FUNCTIONS
+        }
+        usage = governor.Usage(now, now - account.counted_at, calls, peeked_rates)
+        account.calls, account.counted_at = totals, now
+        if usage.seconds > _FRESH_SECONDS and account.decision.credit <= 0:
+            return
+        prices = {name: self._costs.price(name in rank.probes.single_stepped) for name in totals}
+        account.decision = governor.govern(
+            account.decision, budget, usage, prices, rank.coverage.best
+        )
+
+    def _peek_at_one(
+        self, ranks: Mapping[int, TracedRank], budget: float, now: float
+    ) -> dict[int, dict[str, float]]:
+        """Gives the call rates of the unprobed functions of the rank whose turn it is."""
+        if now < self._next_peek:
+            return {}
+        waiting = [slot for slot, rank in ranks.items() if rank.coverage.shed]
+        slot = min(waiting, key=lambda slot: self._accounts[slot].next_peek, default=None)
+        if slot is None or now < (account := self._accounts[slot]).next_peek:
+            return {}
+        if not account.next_peek:
+            account.next_peek = now + _REVIEW_SECONDS
+            return {}
+
+        rank, work = ranks[slot], time.thread_time()
+        names = [name for name, state in rank.coverage.shed.items() if state == "sampled"]
+        calls, seconds = self._count_briefly(slot, rank, names) if names else ({}, _PEEK_SECONDS)
+        rank.coverage.note_peek(calls, time.monotonic_ns())
+        cost = sum(
+            count * self._costs.price(name in rank.probes.single_stepped)["counted"]
+            for name, count in calls.items()
+        )
+        account.next_peek = now + max(_REVIEW_SECONDS, cost / (budget * _PEEK_BUDGET_SHARE))
+        self._next_peek = now + (time.thread_time() - work) / _PEEK_CORE_SHARE
+        own_seconds = max(seconds - cost, seconds / 10)
+        return {slot: {name: count / own_seconds for name, count in calls.items()}}
+
+    def _count_briefly(
+        self, slot: int, rank: TracedRank, names: list[str]
+    ) -> tuple[dict[str, int], float]:
+        keys = {name: (slot, rank.probes.number(name)) for name in names}
+        calls = {}
+        with contextlib.suppress(OSError):
+            for key in keys.values():
+                self._peeks.reset(key)
+            links = rank.probes.peek(keys)
+            started = time.monotonic()
+            time.sleep(_PEEK_SECONDS)
+            self._closer.close_soon(*links)
+            seconds = time.monotonic() - started
+            counters = {name: self._peeks.get(key) for name, key in keys.items()}
+            calls = {
+                name: int(each["calls"]) for name, each in counters.items() if each is not None
+            }
+        for key in keys.values():
+            self._peeks.delete(key)
+        return calls, seconds if calls else _PEEK_SECONDS
+
+
+def _calls_by_function(sites: Records | None, names: list[str]) -> dict[str, int]:
+    """The library's own calls too: they cost the same."""
+    if sites is None:
+        return {}
+    calls = np.bincount(sites["function"], weights=sites["calls"])
+    return {names[number]: int(calls[number]) for number in np.flatnonzero(calls)}
