@@ -16,7 +16,7 @@ import time
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from statistics import median
+from statistics import mean
 
 from common import Scorecard
 from prometheus_client import generate_latest
@@ -56,24 +56,22 @@ def seconds_and_gigabytes(*command):
 
 
 def measure_report(card, layout):
-    figures = {}
-    for size in (SMALL, LARGE):
-        with tempfile.TemporaryDirectory() as folder:
-            path = Path(folder, "profile")
-            label = f"{layout}, {size:,} ranks"
-            card.show(f"{label}: on disk", write(path, size, layout) / 1e9, "GB")
-            if size == SMALL:
-                seconds, gigabytes = seconds_and_gigabytes(sys.executable, "-c", LOAD, path)
-                card.show(f"{label}: loading alone", seconds, "s", at_most=5)
-                card.show(f"{label}: loading alone", gigabytes, "GB", at_most=1)
-            # A short run is at the mercy of a moment's noise, so it is repeated.
-            command = (mpitrace_command(), "report", path)
-            runs = [seconds_and_gigabytes(*command) for _ in range(3 if size == SMALL else 1)]
-            figures[size] = [median(values) for values in zip(*runs, strict=True)]
-            card.show(f"{label}: report", figures[size][0], "s", at_most=60)
-            card.show(f"{label}: report", figures[size][1], "GB", at_most=4)
-    for kind, small, large in zip(("time", "memory"), *figures.values(), strict=True):
-        card.show(f"{layout}: growth in {kind}", large / small, "x", at_most=12)
+    with tempfile.TemporaryDirectory() as folder:
+        paths = {size: Path(folder, str(size)) for size in (SMALL, LARGE)}
+        for size, path in paths.items():
+            card.show(f"{layout}, {size:,} ranks: on disk", write(path, size, layout) / 1e9, "GB")
+        seconds, gigabytes = seconds_and_gigabytes(sys.executable, "-c", LOAD, paths[SMALL])
+        card.show(f"{layout}, {SMALL:,} ranks: loading all detail", seconds, "s", at_most=5)
+        card.show(f"{layout}, {SMALL:,} ranks: loading all detail", gigabytes, "GB", at_most=1)
+        # The long run averages over the machine's noise, so short runs on both sides of it do too.
+        runs = {SMALL: [], LARGE: []}
+        for size in (SMALL, SMALL, LARGE, SMALL, SMALL):
+            runs[size].append(seconds_and_gigabytes(mpitrace_command(), "report", paths[size]))
+    for index, (kind, unit, limit) in enumerate((("time", "s", 60), ("memory", "GB", 4))):
+        means = {size: mean(run[index] for run in runs[size]) for size in runs}
+        for size, figure in means.items():
+            card.show(f"{layout}, {size:,} ranks: report's {kind}", figure, unit, at_most=limit)
+        card.show(f"{layout}: growth in {kind}", means[LARGE] / means[SMALL], "x", at_most=12)
 
 
 def milliseconds(action, snapshots):

@@ -68,9 +68,10 @@ def show_profile(profile: Profile, format: str = "text", stream: TextIO | None =
 
             write_csv(profile, out)
         elif format == "html":
+            from mpitrace.analysis.diagnose import diagnose
             from mpitrace.output.html.page import render
 
-            print(render(profile), file=out)
+            print(render(profile, diagnose(profile)), file=out)
         else:
             from mpitrace.output.text import report
 

@@ -141,12 +141,12 @@ def _ranks(job: Job, width: int) -> list[str]:
     ]
     if len(job.ranks) <= _RANKS:
         return section(columns, [_rank_row(rank) for rank in job.ranks], width)
-    known = [rank for rank in job.ranks if summary.mpi_share(rank) is not None]
-    ordered = sorted(known or job.ranks, key=lambda rank: summary.mpi_share(rank) or 0.0)
+    ordered = summary.by_share(job.ranks)
     ends = ordered if len(ordered) <= _RANKS else ordered[: _RANKS // 2] + ordered[-_RANKS // 2 :]
     lines = section(columns, [_rank_row(rank) for rank in ends], width)
     rest = plural(len(job.ranks) - len(ends), "more rank")
-    between = " between the lowest and highest shares" if len(known) == len(job.ranks) else ""
+    all_known = len(ordered) == len(job.ranks) and summary.mpi_share(ordered[0]) is not None
+    between = " between the lowest and highest shares" if all_known else ""
     cut = len(lines) - _RANKS // 2 if between else len(lines)
     return [*lines[:cut], *_wrap(f"... {rest}{between}", width), *lines[cut:]]
 

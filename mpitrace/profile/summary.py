@@ -1,5 +1,6 @@
 """A job's figures, summed over its ranks."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -64,6 +65,12 @@ def mpi_share(rank: Rank) -> float | None:
     return ratio(rank.mpi_seconds, rank.observed_seconds)
 
 
+def by_share(ranks: Sequence[Rank]) -> list[Rank]:
+    """Lowest MPI share first. Ranks with none are left out, unless no rank has one."""
+    known = [rank for rank in ranks if mpi_share(rank) is not None]
+    return sorted(known or ranks, key=lambda rank: mpi_share(rank) or 0.0)
+
+
 def spread(labels: Sequence[str], values: Sequence[float | None]) -> Spread | None:
     known = [value for value in values if value is not None]
     if not known:
@@ -75,12 +82,12 @@ def spread(labels: Sequence[str], values: Sequence[float | None]) -> Spread | No
 
 def function_totals(job: Job) -> list[FunctionTotal]:
     """Most time first, then most calls; Init and Finalize last, being outside observed time."""
-    labels = [rank.label for rank in job.ranks]
-    callers: defaultdict[str, dict[int, FunctionStats]] = defaultdict(dict)
-    for index, rank in enumerate(job.ranks):
+    # Rank by rank, as they lie in memory: a large job is far larger than the cache.
+    sums: defaultdict[str, _FunctionSum] = defaultdict(_FunctionSum)
+    for rank in job.ranks:
         for name, stats in rank.functions.items():
-            callers[name][index] = stats
-    totals = [_function_total(name, by_rank, labels) for name, by_rank in callers.items()]
+            sums[name].add(rank, stats)
+    totals = [each.total(name, job.ranks) for name, each in sums.items()]
     totals.sort(key=lambda total: (total.name in LIFECYCLE_FUNCTIONS, *_weight(total), total.name))
     return totals
 
@@ -101,20 +108,18 @@ def site_totals(job: Job) -> list[SiteTotal]:
 
 def hot_totals(job: Job) -> list[HotTotal]:
     """The application's own functions, most time first."""
-    key: object
-    seconds: defaultdict[object, defaultdict[str, float]] = defaultdict(lambda: defaultdict(float))
-    locations: dict[object, Location] = {}
+    seconds: defaultdict[object, float] = defaultdict(float)
+    most: dict[object, tuple[float, Rank, Location]] = {}
     for rank in job.ranks:
-        label = rank.label
+        own: dict[object, float] = {}
         for hot in rank.hot_functions:
             at = hot.location
             key = (at.module, at.function or at.offset)
-            locations.setdefault(key, at)
-            seconds[key][label] += hot.seconds
-    totals = []
-    for key, by_rank in seconds.items():
-        busiest = max(by_rank, key=by_rank.__getitem__)
-        totals.append(HotTotal(locations[key], sum(by_rank.values()), by_rank[busiest], busiest))
+            seconds[key] += hot.seconds
+            own[key] = own.get(key, 0.0) + hot.seconds
+            if key not in most or own[key] > most[key][0]:
+                most[key] = own[key], rank, at
+    totals = (HotTotal(at, seconds[key], top, rank.label) for key, (top, rank, at) in most.items())
     return sorted(totals, key=lambda total: -total.seconds)
 
 
@@ -132,25 +137,48 @@ def known_sum(values: Iterable[_Number | None]) -> _Number | None:
     return sum(known) if known else None
 
 
-def _function_total(
-    name: str, by_rank: dict[int, FunctionStats], labels: Sequence[str]
-) -> FunctionTotal:
-    calls: int | None = None
-    calls_exact = seconds_exact = True
-    each_rank: list[float | None] = [0.0] * len(labels)
-    for index, stats in by_rank.items():
-        each_rank[index] = stats.seconds
-        if stats.calls is not None:
-            calls = (calls or 0) + stats.calls
-        calls_exact &= stats.calls_exact and stats.calls is not None
-        seconds_exact &= stats.seconds_exact and stats.seconds is not None
-    seconds = known_sum(each_rank[index] for index in by_rank)
-    over_ranks = None if seconds is None else spread(labels, each_rank)
-    return FunctionTotal(calls, seconds, calls_exact, seconds_exact, name, over_ranks)
-
-
 def _weight(total: Total) -> tuple[float, int]:
     return -(total.seconds or 0.0), -(total.calls or 0)
+
+
+@dataclass(slots=True)
+class _FunctionSum:
+    calls: int | None = None
+    seconds: float = 0.0
+    calls_exact: bool = True
+    seconds_exact: bool = True
+    callers: int = 0
+    untimed_callers: int = 0
+    least: tuple[float, str] = (math.inf, "")
+    most: tuple[float, str] = (-math.inf, "")
+
+    def add(self, rank: Rank, stats: FunctionStats) -> None:
+        self.callers += 1
+        if stats.calls is not None:
+            self.calls = (self.calls or 0) + stats.calls
+        if stats.calls is None or not stats.calls_exact:
+            self.calls_exact = False
+        if stats.seconds is None or not stats.seconds_exact:
+            self.seconds_exact = False
+        if (seconds := stats.seconds) is None:
+            self.untimed_callers += 1
+            return
+        self.seconds += seconds
+        if seconds < self.least[0]:
+            self.least = seconds, rank.label
+        if seconds > self.most[0]:
+            self.most = seconds, rank.label
+
+    def total(self, name: str, ranks: Sequence[Rank]) -> FunctionTotal:
+        if self.untimed_callers == self.callers:
+            return FunctionTotal(self.calls, None, self.calls_exact, False, name, None)
+        least = self.least
+        if self.callers < len(ranks):
+            least = 0.0, next(rank.label for rank in ranks if name not in rank.functions)
+        mean = self.seconds / (len(ranks) - self.untimed_callers)
+        over_ranks = Spread(least[0], mean, self.most[0], least[1], self.most[1])
+        figures = (self.calls, self.seconds, self.calls_exact, self.seconds_exact)
+        return FunctionTotal(*figures, name, over_ranks)
 
 
 @dataclass(slots=True)

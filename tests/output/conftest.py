@@ -34,6 +34,7 @@ class Browser:
         self._session = self.call("Target.attachToTarget", flatten=True, **tab)
         for domain in ("Page", "Log", "Runtime", "Network"):
             self.call(f"{domain}.enable")
+        self.call("Page.setLifecycleEventsEnabled", enabled=True)
 
     def open(self, path, width=1200, height=900, scheme="light"):
         window = {"width": width, "height": height, "deviceScaleFactor": 1, "mobile": False}
@@ -41,8 +42,11 @@ class Browser:
         preference = {"name": "prefers-color-scheme", "value": scheme}
         self.call("Emulation.setEmulatedMedia", features=[preference])
         self.events.clear()
-        self.call("Page.navigate", url=path.as_uri())
-        while not self.announced("Page.loadEventFired"):
+        loader = self.call("Page.navigate", url=path.as_uri())["loaderId"]
+        while not any(
+            (event["name"], event["loaderId"]) == ("load", loader)
+            for event in self.announced("Page.lifecycleEvent")
+        ):
             self._receive()
 
     def announced(self, method):

@@ -2,6 +2,7 @@
 
 import pytest
 
+from mpitrace.analysis.diagnose import diagnose
 from mpitrace.output.html.page import render
 from mpitrace.profile.model import Checkpoint, FunctionStats
 from support.profiles import awkward_profile, profile, rank, realistic_profile
@@ -13,7 +14,7 @@ SIDEWAYS = "document.documentElement.scrollWidth - document.documentElement.clie
 def show(browser, tmp_path):
     def show(what, **window):
         path = tmp_path / "report.html"
-        path.write_text(render(what), encoding="ascii")
+        path.write_text(render(what, diagnose(what)), encoding="ascii")
         browser.open(path, **window)
         requests = browser.announced("Network.requestWillBeSent")
         assert [each["request"]["url"] for each in requests] == [path.as_uri()]
@@ -34,7 +35,8 @@ def test_the_charts_show_the_profiles_figures(show, browser):
     }
     history = (Checkpoint(105.0, 5.0, 0.5), Checkpoint(110.0, 10.0, 2.5))
     timed = rank(0, functions=functions, history=history, started_at=100.0, unobserved_seconds=1.0)
-    show(profile(timed, rank(1, mpi_seconds=None)))
+    unseen = (Checkpoint(100.0, 0.0, 0.0), Checkpoint(105.0, 5.0, 0.0, 4.0))
+    show(profile(timed, rank(1, mpi_seconds=None, history=unseen)))
     assert browser.each(".heat i", "e.title") == ["10.0%", "40.0%", "unknown", "unknown"]
     assert len(set(browser.each(".heat i", "getComputedStyle(e).backgroundColor"))) == 3
     widths = "[e.className, Math.round(100 * e.offsetWidth / e.parentElement.offsetWidth)]"
@@ -48,6 +50,21 @@ def test_the_charts_show_the_profiles_figures(show, browser):
     assert browser.each("figcaption") == ["MPI_Bcast 5 calls"]
     assert browser.each(".columns i", "e.style.height") == ["100%", "25%"]
     assert browser.each(".share") == ["25.0%", "?"]
+
+
+def test_the_verdict_and_the_efficiency_tree(show, browser):
+    show(profile(rank(0, mpi_seconds=1.0), rank(1, mpi_seconds=9.1)))
+    assert browser.each(".verdict h2")[0].startswith("INEFFICIENT: ")
+    factors = dict(
+        browser.each(".factor", "[e.firstElementChild.innerText, e.lastElementChild.innerText]")
+    )
+    expected = {"Parallel efficiency": "49.5%", "Load balance": "55.0%", "Communication": "90.0%"}
+    assert expected.items() <= factors.items()
+    assert browser.each(".poor > :first-child") == [
+        "Parallel efficiency",
+        "Load balance",
+        "Within nodes",
+    ]
 
 
 def test_call_sites_sort_by_value_and_by_name(show, browser):

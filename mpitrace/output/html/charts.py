@@ -6,17 +6,19 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from operator import attrgetter
 from typing import get_args
 
 from mpitrace.profile.classes import LIFECYCLE_FUNCTIONS, FunctionClass, function_class
 from mpitrace.profile.model import Checkpoint, Job, Rank
-from mpitrace.profile.summary import mpi_share, ratio
+from mpitrace.profile.summary import by_share, ratio
 
 TIME_KINDS = (*get_args(FunctionClass), "application", "unknown")
 
 _BANDS = 32
 _EXTREMES = 4
 _COLUMNS = 60
+_TOTALS = attrgetter("observed_seconds", "mpi_seconds", "unobserved_seconds")
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,19 +76,13 @@ def _shown_ranks(ranks: Sequence[Rank]) -> list[tuple[str, Rank]]:
     if len(ranks) <= _BANDS + 2 * _EXTREMES:
         return [("", rank) for rank in ranks]
     size = math.ceil(len(ranks) / _BANDS)
-    bands = [_by_share(ranks[first : first + size]) for first in range(0, len(ranks), size)]
-    ordered = _by_share(ranks)
+    bands = [by_share(ranks[first : first + size]) for first in range(0, len(ranks), size)]
+    ordered = by_share(ranks)
     return [
         *(("The lowest shares", rank) for rank in ordered[:_EXTREMES]),
         *((f"The median of every {size:,} ranks", band[len(band) // 2]) for band in bands),
         *(("The highest shares", rank) for rank in ordered[-_EXTREMES:]),
     ]
-
-
-def _by_share(ranks: Sequence[Rank]) -> list[Rank]:
-    """Those whose share is known, if there are any."""
-    known = [rank for rank in ranks if mpi_share(rank) is not None]
-    return sorted(known or ranks, key=lambda rank: mpi_share(rank) or 0.0)
 
 
 def _history(rank: Rank) -> list[Checkpoint]:
@@ -97,7 +93,7 @@ def _history(rank: Rank) -> list[Checkpoint]:
     if rank.started_at is not None:
         points.insert(0, Checkpoint(rank.started_at, 0.0, 0.0))
     if rank.ended_at is not None:
-        points.append(Checkpoint(rank.ended_at, rank.observed_seconds, rank.mpi_seconds))
+        points.append(Checkpoint(rank.ended_at, *_TOTALS(rank)))
     return sorted({point.at: point for point in points}.values(), key=lambda point: point.at)
 
 
@@ -113,13 +109,18 @@ def _step_edges(histories: list[list[Checkpoint]]) -> list[float]:
 def _steps(history: list[Checkpoint], edges: list[float]) -> list[float | None]:
     totals = [_totals_at(history, edge) for edge in edges]
     return [
-        ratio(after[1] - before[1], after[0] - before[0]) if before and after else None
-        for before, after in pairwise(totals)
+        _share(before, after) if before and after else None for before, after in pairwise(totals)
     ]
 
 
-def _totals_at(history: list[Checkpoint], at: float) -> tuple[float, float] | None:
-    """The observed and MPI seconds, interpolated."""
+def _share(before: list[float], after: list[float]) -> float | None:
+    """Unknown if the rank was mostly out of sight, when little MPI time would mean nothing."""
+    observed, mpi, unobserved = (late - early for early, late in zip(before, after, strict=True))
+    return None if unobserved > observed / 2 else ratio(mpi, observed)
+
+
+def _totals_at(history: list[Checkpoint], at: float) -> list[float] | None:
+    """The observed, MPI and unobserved seconds, interpolated."""
     if len(history) < 2:
         return None
     index = bisect_left(history, at, 1, len(history) - 1, key=lambda point: point.at)
@@ -127,10 +128,10 @@ def _totals_at(history: list[Checkpoint], at: float) -> tuple[float, float] | No
     if before.mpi_seconds is None or after.mpi_seconds is None:
         return None
     part = min(max((at - before.at) / (after.at - before.at), 0.0), 1.0)
-    return (
-        before.observed_seconds + part * (after.observed_seconds - before.observed_seconds),
-        before.mpi_seconds + part * (after.mpi_seconds - before.mpi_seconds),
-    )
+    return [
+        early + part * (late - early)
+        for early, late in zip(_TOTALS(before), _TOTALS(after), strict=True)
+    ]
 
 
 def _parts(rank: Rank) -> dict[str, float]:

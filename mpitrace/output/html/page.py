@@ -7,13 +7,15 @@ from importlib.resources import files
 
 import jinja2
 
+from mpitrace.analysis.result import ACCEPTABLE_EFFICIENCY, Diagnosis, JobDiagnosis
 from mpitrace.output import overview, wording
 from mpitrace.output.html import charts
+from mpitrace.output.verdict import headline, verdict_facts
 from mpitrace.profile import summary
 from mpitrace.profile.classes import LIFECYCLE_FUNCTIONS, function_class
 from mpitrace.profile.model import Job, Profile
 
-_HISTOGRAMS = 8
+_HISTOGRAMS = 10
 _SITES = 200
 _HOT_FUNCTIONS = 10
 
@@ -23,6 +25,7 @@ class _Section:
     """What the page shows of one job."""
 
     job: Job
+    diagnosis: JobDiagnosis | None
     observed: float
     ranks: charts.RankChart
     functions: list[summary.FunctionTotal]
@@ -31,15 +34,17 @@ class _Section:
     hot_functions: list[summary.HotTotal]
 
 
-def render(profile: Profile) -> str:
+def render(profile: Profile, diagnosis: Diagnosis) -> str:
     """Plain ASCII, so that it is the same page whatever the locale's encoding."""
+    sections = [_section(result.job, result) for result in diagnosis.jobs]
+    sections += [_section(job, None) for job in profile.jobs if not job.ranks]
     assets = files(__package__)
     script = (assets / "sort.js").read_text()
     page = (
         _environment()
         .get_template("page.html.jinja")
         .render(
-            sections=[_section(job) for job in profile.jobs],
+            sections=sections,
             warnings=overview.warnings(profile),
             style=(assets / "page.css").read_text(),
             script=script,
@@ -49,11 +54,12 @@ def render(profile: Profile) -> str:
     return page.encode("ascii", "xmlcharrefreplace").decode()
 
 
-def _section(job: Job) -> _Section:
+def _section(job: Job, diagnosis: JobDiagnosis | None) -> _Section:
     functions = summary.function_totals(job)
     busiest = [each.name for each in functions if each.name not in LIFECYCLE_FUNCTIONS]
     return _Section(
         job,
+        diagnosis,
         sum(rank.observed_seconds for rank in job.ranks),
         charts.rank_chart(job),
         functions,
@@ -75,6 +81,9 @@ def _environment() -> jinja2.Environment:
     environment.globals.update(
         say=wording,
         overview=overview,
+        headline=headline,
+        verdict_facts=verdict_facts,
+        ACCEPTABLE_EFFICIENCY=ACCEPTABLE_EFFICIENCY,
         ratio=summary.ratio,
         mpi_share=summary.mpi_share,
         function_class=function_class,
