@@ -1,13 +1,15 @@
 #include "peek.h"
 
-#include "process.h"
-
 #include <stdlib.h>
 #include <string.h>
 
-bool peek(pid_t pid, pid_t tid, struct capture *capture, struct blocked_call *call,
-          unsigned char *buffer, size_t bytes)
+enum { SHORT_COPY_BYTES = 12 * 1024, LONG_COPY_BYTES = 512 * 1024 };
+
+/* Of the registers, /proc gives only the program counter and the stack pointer. */
+static bool capture_sleeper(pid_t pid, pid_t tid, struct capture *capture,
+                            struct blocked_call *call, size_t bytes)
 {
+    static unsigned char buffer[LONG_COPY_BYTES];
     char before[256];
     char after[sizeof before];
     if (!thread_file(pid, tid, "syscall", before, sizeof before) || before[0] == 'r')
@@ -23,5 +25,17 @@ bool peek(pid_t pid, pid_t tid, struct capture *capture, struct blocked_call *ca
     if (!thread_file(pid, tid, "syscall", after, sizeof after) || strcmp(before, after) != 0)
         return false;
     *call = seen;
+    return true;
+}
+
+bool peek(struct walk *walk, struct blocked_call *call, struct process *process, pid_t tid)
+{
+    struct capture capture;
+    if (!capture_sleeper(process->pid, tid, &capture, call, SHORT_COPY_BYTES))
+        return false;
+    walk_stack(walk, process, &capture);
+    if (walk->end != WALK_COMPLETE && capture.stack_bytes == SHORT_COPY_BYTES &&
+        capture_sleeper(process->pid, tid, &capture, call, LONG_COPY_BYTES))
+        walk_stack(walk, process, &capture);
     return true;
 }

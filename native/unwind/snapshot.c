@@ -52,17 +52,16 @@ static void unwind(struct target *target, const struct capture *capture)
     confine_blame(target->process->pid);
     walk_stack(&target->walk, target->process, capture);
     confine_blame(0);
-    if (register_is_known(&capture->registers, FRAME_POINTER))
-        target->fingerprint = fingerprint_of(capture);
+    target->fingerprint = fingerprint_of(capture);
 }
 
 static bool try_peek(struct target *target)
 {
-    static unsigned char buffer[STACK_BYTES];
-    struct capture capture;
-    if (!peek(target->process->pid, target->tid, &capture, &target->call, buffer, sizeof buffer))
+    confine_blame(target->process->pid);
+    bool is_asleep = peek(&target->walk, &target->call, target->process, target->tid);
+    confine_blame(0);
+    if (!is_asleep)
         return false;
-    unwind(target, &capture);
     bool is_sure = target->walk.end != WALK_LOST && !target->walk.guessed;
     bool may_stop =
         target->state == 'T' || (target->state != 'D' && survives_a_stop(target->call.number));

@@ -11,6 +11,7 @@ enum {
 };
 
 static unsigned char stack_buffer[256 * 1024];
+static struct walk walk;
 
 static int64_t smaller(int64_t a, int64_t b)
 {
@@ -29,16 +30,20 @@ void watch_deinit(struct watch *watch)
     tally_deinit(&watch->tally);
 }
 
-static struct sighting sight(struct watch *watch, struct process *process,
-                             const struct capture *capture)
+static struct sighting judge_walk(struct watch *watch)
 {
-    static struct walk walk;
-    walk_stack(&walk, process, capture);
     struct activity activity = walk_activity(&walk);
     watch->samples++;
     watch->short_copies += activity.wants_more;
     watch->calls_mpi |= activity.call != NULL;
     return sighting_of(&walk, &activity);
+}
+
+static struct sighting sight(struct watch *watch, struct process *process,
+                             const struct capture *capture)
+{
+    walk_stack(&walk, process, capture);
+    return judge_walk(watch);
 }
 
 static void open_clock(struct watch *watch, const struct tick *tick)
@@ -90,13 +95,12 @@ static size_t copy_bytes(const struct watch *watch)
 
 static bool sight_sleeper(struct watch *watch, struct process *process, struct sighting *sighting)
 {
-    struct capture capture;
     struct blocked_call call;
-    if (!peek(process->pid, watch->tid, &capture, &call, stack_buffer, sizeof stack_buffer))
+    if (!peek(&walk, &call, process, watch->tid))
         return false;
     if (may_be_cut_short(call.number))
         watch->spared_until = now() + 10 * SECOND;
-    *sighting = sight(watch, process, &capture);
+    *sighting = judge_walk(watch);
     return true;
 }
 
