@@ -141,7 +141,7 @@ class Ledger:
         returns = sites["histogram"].sum(axis=1).tolist()
         for row, fields in enumerate(sites[_SITE_FIELDS].tolist()):
             address, function, flags, calls, last_seen, total_ns, min_ns, max_ns = fields
-            if not calls or function >= len(self._names):
+            if not (calls or returns[row]) or function >= len(self._names):
                 continue
             place = places.get((function, address))
             if place is None:

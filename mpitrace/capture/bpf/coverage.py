@@ -30,7 +30,8 @@ class Coverage:
         self.sees_progress_since: int | None = attached_at
         # When the latest peek was, if it saw progress in a function that has no probe.
         self.peeked_progress_at: int | None = None
-        self._is_unseen = False
+        # No probe has fired and no sample has come.
+        self.is_unseen = False
         self._maybe_in_flight: set[str] = set()
         self._entries = 0
 
@@ -45,11 +46,11 @@ class Coverage:
 
     @property
     def needs_samples(self) -> bool:
-        return self.best != "timed" or bool(self.shed or self._maybe_in_flight) or self._is_unseen
+        return self.best != "timed" or bool(self.shed or self._maybe_in_flight) or self.is_unseen
 
     @property
     def awaits_first_sample(self) -> bool:
-        return self._is_unseen and self.started_at is None
+        return self.is_unseen and self.started_at is None
 
     def set_shed(self, shed: Mapping[str, FunctionState], now: int) -> None:
         self._maybe_in_flight |= self.shed.keys() - shed.keys()
@@ -69,22 +70,21 @@ class Coverage:
 
     def has_moved_on(self, entries: int) -> bool:
         """Whether a probe has fired since samples began to stand in for an unseen call."""
-        is_standing_in = self._maybe_in_flight or (self._is_unseen and self.started_at)
-        return entries != self._entries and bool(is_standing_in)
+        return entries != self._entries and bool(self._maybe_in_flight)
 
     def note_hits(self, entries: int, first_hit_at: int, now: int) -> None:
         if entries != self._entries:
-            self._entries, self._is_unseen = entries, False
+            self._entries, self.is_unseen = entries, False
             self._maybe_in_flight.clear()
         if self.started_at is None:
             waited = now - self.attached_at
-            self._is_unseen = not entries and waited > _FIRST_HIT_WAIT_NS
+            self.is_unseen = not entries and waited > _FIRST_HIT_WAIT_NS
             self.started_at = first_hit_at or (now if waited > _FIRST_SAMPLE_WAIT_NS else None)
 
     def note_samples(self, threads: Mapping[int, ThreadSamples], since: int) -> None:
         """Before the samples, taken from `since` on, are credited."""
-        if self._is_unseen and any(thread.seen_seconds for thread in threads.values()):
-            self._is_unseen, self.started_at = False, self.started_at or since
+        if self.is_unseen and any(thread.seen_seconds for thread in threads.values()):
+            self.is_unseen, self.started_at = False, self.started_at or since
             self._maybe_in_flight = {
                 name for thread in threads.values() for name, _ in thread.calls
             }

@@ -71,6 +71,11 @@ class RankProbes:
     def number(self, name: str) -> int:
         return self._variants[name][0]
 
+    def hits(self) -> tuple[int, int]:
+        """How many entry probes have fired, and when the first did."""
+        totals = self._attacher.program.ranks.get(self._slot)
+        return (0, 0) if totals is None else (int(totals["entries"]), int(totals["first_hit_at"]))
+
     def take_in_libraries(self) -> None:
         """Notes the MPI libraries that are new in the image; `apply` then probes them."""
         for file in self._image.libraries:

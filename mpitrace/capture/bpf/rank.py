@@ -68,6 +68,9 @@ class TracedRank:
 
     def take_samples(self, threads: Mapping[int, ThreadSamples], since: int, now: int) -> None:
         coverage = self.coverage
+        if coverage.is_unseen:
+            # Only now is it known whether the call in these samples began under our probes.
+            coverage.note_hits(*self.probes.hits(), now)
         coverage.note_samples(threads, since)
         is_needed = coverage.needs_samples and coverage.started_at is not None
         if is_needed or self._options.hot_functions:
