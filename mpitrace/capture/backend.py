@@ -1,12 +1,17 @@
 """What every way of capturing offers to a session."""
 
+from __future__ import annotations
+
 import socket
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Literal, Protocol
+from typing import TYPE_CHECKING, Literal, Protocol
 
 from mpitrace.profile import model
-from mpitrace.target.process import ProcessKey, RankProcess, user_name
+
+# `run` reads its options before every rank starts, and must not wait for numpy.
+if TYPE_CHECKING:
+    from mpitrace.target.process import ProcessKey, RankProcess
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,6 +45,8 @@ class Backend(Protocol):
 
 def blank_rank(process: RankProcess, backend: model.Backend) -> model.Rank:
     """A rank of which nothing has been observed yet."""
+    from mpitrace.target.process import user_name
+
     return model.Rank(
         rank=process.identity.rank,
         host=socket.gethostname(),

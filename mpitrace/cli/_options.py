@@ -9,7 +9,6 @@ from typing import Any
 import click
 
 from mpitrace.capture.backend import CaptureOptions
-from mpitrace.target.finder import Target
 
 Verb = Callable[..., None]
 
@@ -97,6 +96,7 @@ def capture_options(verb: Verb) -> Verb:
 
 def target_options(verb: Verb) -> Verb:
     """Gives the verb `target`, a Target, or None if no option named one."""
+    from mpitrace.target.finder import Target
 
     @click.option(
         "--pid",

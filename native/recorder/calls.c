@@ -204,6 +204,12 @@ RARE void leave_elsewhere(const struct call *call, uint64_t ns, uint64_t returne
 {
     if (mpitrace_is_forked)
         return;
+    /* At worst this races with a new call there, and hides it from readers while it is in flight. */
+    struct mpitrace_frame *frame = &call->thread->frames[call->depth % MPITRACE_MAX_DEPTH];
+    if (__atomic_load_n(&frame->stack_pointer, __ATOMIC_RELAXED) == call->stack_pointer) {
+        PUBLISH(frame->function, UINT32_MAX);
+        PUBLISH(frame->stack_pointer, 0);
+    }
     struct mpitrace_site *site = add_site(call->site->return_address, call->site->function, NULL);
     if (site)
         add_duration(site, ns, returned_at);

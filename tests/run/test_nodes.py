@@ -1,0 +1,88 @@
+"""Ranks on other nodes get the recorder, and reach the profile folder."""
+
+import os
+import signal
+
+import pytest
+
+from mpitrace.capture.native.launch import recorder_path, with_recorder
+from support.mpis import INTEL, MPICH4, OPENMPI4, OPENMPI5
+from support.product import counts, mpitrace_command, ranks_of
+from support.programs import barriers
+
+RUN = [mpitrace_command(), "run", "--output-dir", "out", "--"]
+ON_BOTH_NODES = [("n1", "finalized", {"MPI_Barrier": 19}), ("n2", "finalized", {"MPI_Barrier": 19})]
+
+
+@pytest.fixture
+def saved(mpitrace):
+    def saved():
+        ranks = ranks_of(mpitrace("report", "out", "--format", "json").json())
+        return [(rank["host"], rank["state"], counts(rank)) for rank in ranks]
+
+    return saved
+
+
+def run_through(job):
+    job.wait_at("ready")
+    job.advance_to("done")
+    return job.finish()
+
+
+@pytest.mark.parametrize("mpi", [OPENMPI4, OPENMPI5, MPICH4, INTEL], ids=str)
+def test_around_a_script_that_calls_the_launcher(mpi, launch, cluster, saved, workdir):
+    script = workdir / "job.sh"
+    script.write_text('#!/bin/sh\n"$@"\n')
+    script.chmod(0o755)
+    job = run_through(launch(mpi, barriers(mpi), 19, cluster=cluster, prefix=[*RUN, script]))
+    assert "2 of 2 ranks on 2 nodes" in job.stderr
+    assert "barriers.c:" in job.stderr
+    assert [path.suffix for path in (workdir / "out").iterdir()] == [".json"]
+    assert saved() == ON_BOTH_NODES
+
+
+def test_a_launcher_that_is_told_to_pass_on_few_variables(launch, cluster, saved):
+    options = ["-genvlist", "HANDSHAKE_SOCKET,UCX_TLS,UCX_NET_DEVICES,MPITRACE_TEST_OWNERS"]
+    run_through(launch(MPICH4, barriers(MPICH4), 19, cluster=cluster, prefix=RUN, options=options))
+    assert saved() == ON_BOTH_NODES
+
+
+@pytest.mark.parametrize("mpi", [OPENMPI4, MPICH4], ids=str)
+def test_under_the_launcher(mpi, launch, cluster, saved):
+    job = run_through(launch(mpi, *RUN, barriers(mpi), 19, cluster=cluster))
+    assert job.stderr.count("2 of 2 ranks on 2 nodes") == 1
+    assert saved() == ON_BOTH_NODES
+
+
+def test_a_rank_killed_where_nothing_collects_is_named_as_missing(launch, cluster, workdir):
+    # Each node has a /dev/shm of its own, and the launcher lets the other rank go on.
+    own_shm = ["unshare", "--mount", "sh", "-c", 'mount -t tmpfs none /dev/shm && exec "$@"', "sh"]
+    options = ["--enable-recovery", "--mca", "async_mpi_finalize", "1"]
+    program = [*own_shm, barriers(OPENMPI4), 19]
+    job = launch(OPENMPI4, *program, cluster=cluster, prefix=RUN, options=options)
+    job.wait_at("ready")
+    survivor, victim = job.advance_to("done")
+    job.release(survivor)
+    os.kill(victim, signal.SIGKILL)
+    job.wait(None)
+    assert "1 of 2 ranks" in job.stderr
+    assert job.wait_for_line("Missing").endswith(": 1")
+
+
+@pytest.mark.parametrize(
+    ("given", "expected"),
+    [
+        ("srun --export=ALL,A=1 app", "srun --export=ALL,A=1 app"),
+        ("srun --export=NONE app", "srun --export=LD_PRELOAD,{rest} app"),
+        (
+            "srun --export A,LD_PRELOAD=t.so app",
+            "srun --export A,LD_PRELOAD=t.so:{ours},{rest} app",
+        ),
+        ("mpiexec -genvnone app", "mpiexec -genvlist LD_PRELOAD,{rest} app"),
+        ("app -x LD_PRELOAD=t.so --export=NONE", "app -x LD_PRELOAD=t.so --export=NONE"),
+    ],
+)
+def test_options_that_would_hold_the_recorder_back(given, expected):
+    command, _ = with_recorder(given.split(), {}, "1", None, ())
+    rest = "ASAN_OPTIONS,MPITRACE_RUN,MPITRACE_OUTPUT_DIR,MPITRACE_FUNCTIONS"
+    assert command == expected.format(ours=recorder_path(), rest=rest).split()

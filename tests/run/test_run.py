@@ -1,0 +1,157 @@
+"""`mpitrace run` on one node: the job keeps what is its own, and the profile is whole."""
+
+import os
+import signal
+import socket
+import sys
+
+import pytest
+
+from support import workloads
+from support.mpis import DEBIAN_MPIS, MPICH4, OPENMPI4
+from support.processes import UNPRIVILEGED, as_user, run, wait_until
+from support.product import counts, mpitrace_command, ranks_of
+from support.programs import barriers
+from support.prometheus import check_metrics, free_address, get, wait_for_calls
+from support.requirements import require_root
+
+# Counts SIGUSR1 and SIGINT until SIGTERM comes.
+SIGNAL_COUNTER = """
+import signal
+wanted = {signal.SIGUSR1, signal.SIGINT, signal.SIGTERM}
+signal.pthread_sigmask(signal.SIG_BLOCK, wanted)
+print("ready", flush=True)
+while (number := signal.sigwait(wanted)) != signal.SIGTERM:
+    print(number.name, flush=True)
+raise SystemExit(9)
+"""
+
+
+def test_input_output_and_status_are_the_commands(mpitrace, workdir):
+    traced = mpitrace("run", "--", "sh", "-c", "cat; exit 42", input="a\nb", status=42)
+    assert traced.stdout == "a\nb"
+    assert "No MPI rank was recorded" in traced.stderr
+    assert list(workdir.iterdir()) == []
+
+
+def test_the_command_inherits_what_it_would_untraced():
+    script = 'grep -E "Sig(Blk|Ign)" /proc/self/status; ls /proc/self/fd; echo "[$LC_CTYPE]"'
+    with_descriptor = ["sh", "-c", 'exec "$@" 7</dev/null', "sh"]
+    env = {"LANG": "C", "LC_ALL": None, "LC_CTYPE": None}
+    traced, untraced = (
+        run([*with_descriptor, *prefix, "sh", "-c", script], env=env).stdout
+        for prefix in ([mpitrace_command(), "run", "--output-dir", "/proc/none", "--"], [])
+    )
+    assert traced == untraced
+    assert "7" in traced.split()
+
+
+def test_death_by_a_signal_is_passed_up(mpitrace):
+    mpitrace("run", "--", "sh", "-c", "kill -SEGV $$", status=-signal.SIGSEGV)
+
+
+@pytest.mark.parametrize(("program", "status"), [("no-such-program", 127), ("/etc/passwd", 126)])
+def test_a_command_that_cannot_start(program, status, mpitrace, workdir):
+    failed = mpitrace("run", "--", program, status=status)
+    assert f"Error: cannot run {program}: " in failed.stderr
+    assert "No MPI rank" not in failed.stderr
+    assert list(workdir.iterdir()) == []
+
+
+def test_a_signal_arrives_once_whether_sent_to_run_or_to_its_group(start_mpitrace):
+    traced = start_mpitrace("run", "--", sys.executable, "-c", SIGNAL_COUNTER)
+    traced.wait_for_line("ready", "stdout")
+    traced.send_signal(signal.SIGUSR1)
+    traced.wait_for_line("SIGUSR1", "stdout")
+    os.killpg(traced.pid, signal.SIGINT)
+    traced.wait_for_line("SIGINT", "stdout")
+    traced.send_signal(signal.SIGTERM)
+    assert traced.wait(9).stdout == "ready\nSIGUSR1\nSIGINT\n"
+
+
+def test_an_address_that_is_taken_is_refused_before_the_job_starts(mpitrace, workdir):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        listen = ["--listen", f"127.0.0.1:{taken.getsockname()[1]}"]
+        failed = mpitrace("run", *listen, "--", "touch", "started", status=1)
+    assert "cannot serve metrics" in failed.stderr
+    assert list(workdir.iterdir()) == []
+
+
+def test_the_job_and_its_profile_outlive_a_killed_run(launch, stand_in, mpitrace):
+    prefix = [mpitrace_command(), "run", "--output-dir", "out", "--"]
+    job = launch(None, stand_in("waiting.c"), ranks=1, prefix=prefix)
+    job.wait_at("started")
+    job.advance_to("ready")
+    job.send_signal(signal.SIGKILL)
+    job.release()
+    job.wait_for_line("The profile is in ")
+    [rank] = ranks_of(mpitrace("report", "out", "--format", "json").json())
+    assert (rank["state"], counts(rank)) == ("finalized", {"MPI_Barrier": 37})
+
+
+def test_the_front_of_run_stays_light():
+    script = "import sys, mpitrace.cli.main, mpitrace.cli.run; print(*sys.modules)"
+    modules = run([sys.executable, "-c", script]).stdout.split()
+    assert "mpitrace.cli.run" in modules
+    assert {"numpy", "rich", "prometheus_client"}.isdisjoint(modules)
+
+
+@pytest.mark.parametrize("mpi", DEBIAN_MPIS, ids=str)
+def test_under_the_launcher(mpi, launch, mpitrace, workdir, own_shm):
+    address = free_address()
+    each_rank = [
+        mpitrace_command(UNPRIVILEGED),
+        "run",
+        "--listen",
+        address,
+        "--",
+        barriers(mpi),
+        43,
+    ]
+    prefix = [*own_shm[1], *as_user(UNPRIVILEGED)]
+    job = launch(mpi, *each_rank, ranks=3, prefix=prefix, env={"HOME": workdir})
+    job.wait_at("ready")
+    job.advance_to("done")
+    wait_for_calls(address, "MPI_Barrier", 3 * 43)
+    check_metrics(get(address))
+    job.finish()
+    assert job.stdout == ""
+    assert job.stderr.count("3 of 3 ranks") == 1
+    [folder] = workdir.glob("mpitrace-*")
+    assert [path.suffix for path in folder.iterdir()] == [".json"]
+    ranks = ranks_of(mpitrace("report", folder, "--format", "json").json())
+    assert [(r["rank"], counts(r)) for r in ranks] == [(n, {"MPI_Barrier": 43}) for n in range(3)]
+    assert list(own_shm[0].glob("mpitrace.*")) == []
+
+
+def test_under_a_launcher_that_kills_every_rank(launch, mpitrace, workdir):
+    each_rank = [mpitrace_command(), "run", "--output-dir", "out", "--", barriers(MPICH4), 43]
+    job = launch(MPICH4, *each_rank)
+    job.wait_at("ready")
+    os.kill(job.advance_to("done")[1], signal.SIGKILL)
+    assert job.wait(None).returncode != 0
+    wait_until(lambda: not job.family(), "the collector's end")
+    ranks = ranks_of(mpitrace("report", "out", "--format", "json").json())
+    assert [(r["state"], counts(r)) for r in ranks] == [("died", {"MPI_Barrier": 43})] * 2
+
+
+def test_a_folder_keeps_earlier_runs(stand_in, mpitrace):
+    for _ in range(2):
+        traced = mpitrace("run", "--output-dir", "my profile", "--", stand_in("references.c"))
+        assert traced.stderr.count("Job ") == 1
+    assert len(mpitrace("report", "my profile", "--format", "json").json()["jobs"]) == 2
+
+
+def test_lammps_has_the_same_counts_as_under_bpf(launch, mpitrace, workdir):
+    require_root()
+    lammps = workloads.lammps(workdir, steps=200)
+    found = {}
+    for backend, user in (("native", UNPRIVILEGED), ("bpf", None)):
+        options = ["--backend", backend, "--overhead", "off", "--output-dir", backend]
+        prefix = [mpitrace_command(user), "run", *options, "--"]
+        launch(OPENMPI4, *lammps, prefix=prefix, user=user).wait()
+        ranks = ranks_of(mpitrace("report", backend, "--format", "json").json())
+        assert [rank["backend"] for rank in ranks] == [backend] * 2
+        found[backend] = [counts(rank) for rank in ranks]
+    assert found["native"][0]["MPI_Send"] > 1000
+    assert found["native"] == found["bpf"]

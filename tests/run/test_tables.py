@@ -1,0 +1,197 @@
+"""Tables in /dev/shm and in profile folders: their life, full disks, and hostile ones."""
+
+import os
+import random
+import shutil
+import signal
+import stat
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from mpitrace.capture.native.folder import load_with_tables
+from mpitrace.capture.native.launch import RECORDER_NAME
+from mpitrace.capture.native.table import HEADER
+from mpitrace.errors import ProfileError
+from mpitrace.profile.file import load, save
+from support.namespaces import with_mounts
+from support.processes import UNPRIVILEGED, as_user, run
+from support.product import Attachment, counts, mpitrace_command, ranks_of
+from support.prometheus import free_address, get, wait_for_calls
+
+SAVED_BY_VERSION_1 = Path(__file__).with_name("version_1")
+
+
+@pytest.fixture
+def site_job(launch, stand_in, preload, workdir, own_shm):
+    """Starts a user's job under a site's preload. It waits at "started"."""
+
+    def site_job():
+        recorder = workdir / RECORDER_NAME
+        if not recorder.exists():
+            shutil.copy(preload, recorder)
+        prefix = [*own_shm[1], *as_user(UNPRIVILEGED), "env", f"LD_PRELOAD={recorder}"]
+        job = launch(None, stand_in("waiting.c"), ranks=1, prefix=prefix)
+        job.wait_at("started")
+        return job
+
+    return site_job
+
+
+def test_a_table_is_its_owners_alone_and_goes_with_its_rank(site_job, own_shm):
+    job = site_job()
+    assert list(own_shm[0].iterdir()) == []
+    job.advance_to("ready")
+    [table] = own_shm[0].iterdir()
+    assert (table.owner(), stat.S_IMODE(table.stat().st_mode)) == (UNPRIVILEGED, 0o600)
+    assert job.finish().stderr == ""
+    assert not table.exists()
+
+
+def test_a_killed_ranks_table_is_swept_at_the_next_start(site_job, own_shm):
+    living, killed = site_job(), site_job()
+    living.advance_to("ready")
+    [kept] = own_shm[0].iterdir()
+    killed.advance_to("ready")
+    killed.send_signal(signal.SIGKILL)
+    killed.wait(-signal.SIGKILL)
+    assert len(list(own_shm[0].iterdir())) == 2
+    following = site_job()
+    following.advance_to("ready")
+    following.finish()
+    assert list(own_shm[0].iterdir()) == [kept]
+
+
+@pytest.mark.parametrize("moment", ["started", "ready"])
+def test_attach_reads_a_sites_tables_without_root(moment, site_job, cleanup, workdir):
+    job, address = site_job(), free_address()
+    if moment == "ready":
+        job.advance_to("ready")
+    arguments = ["--pid", job.pid, "--listen", address]
+    tracer = cleanup.enter_context(
+        Attachment(*arguments, output=workdir / "out.json", user=UNPRIVILEGED, cwd=workdir)
+    ).wait_until_tracing()
+    if moment == "started":
+        job.advance_to("ready")
+    wait_for_calls(address, "MPI_Barrier", 31)
+    job.finish()
+    [rank] = ranks_of(tracer.final_profile())
+    assert (rank["backend"], rank["state"]) == ("native", "finalized")
+    assert counts(rank) == {"MPI_Barrier": 37}
+    sites = rank["functions"]["MPI_Barrier"]["sites"]
+    assert {site["location"]["function"] for site in sites} == {"main"}
+
+
+def test_root_survives_a_table_that_shrinks(site_job, own_shm, attach):
+    job = site_job()
+    job.advance_to("ready")
+    tracer = attach(job)
+    wait_for_calls(tracer.address, "MPI_Barrier", 31)
+    os.truncate(*own_shm[0].iterdir(), 100)
+    assert "mpitrace_calls_total" in get(tracer.address)
+    [rank] = ranks_of(tracer.profile())
+    assert counts(rank) == {"MPI_Barrier": 31}
+    assert not rank["functions"]["MPI_Barrier"]["calls_exact"]
+    assert "is cut short" in rank["notes"][0]
+
+
+def small_shm(size):
+    return with_mounts(["mount", "-t", "tmpfs", "-o", f"size={size}", "none", "/dev/shm"])
+
+
+def test_with_no_room_in_shm_the_job_runs_on_and_is_reported(stand_in, mpitrace):
+    twice = ["sh", "-c", '"$0" && "$0"', stand_in("references.c")]
+    traced = mpitrace("run", "--output-dir", "out", "--", *twice, prefix=small_shm("8k"))
+    assert traced.stderr.count("Warning") + traced.stderr.count("mpitrace:") == 1
+    jobs = mpitrace("report", "out", "--format", "json").json()["jobs"]
+    assert [counts(job["ranks"][0]) for job in jobs] == [{"MPI_Barrier": 52}] * 2
+
+
+def test_shm_that_fills_up_later_gives_marked_counts(record, stand_in):
+    _, rank = record(*small_shm("256k"), stand_in("crowd.c"), 20)
+    barrier = rank.functions["MPI_Barrier"]
+    assert 0 < barrier.calls == 2000 - rank.dropped_records < 2000
+    assert not barrier.calls_exact
+
+
+@pytest.mark.parametrize("trouble", ["no folder", "full disk", "file size limit", "full shm"])
+def test_a_rank_on_its_own_warns_once(trouble, preload, stand_in, workdir):
+    folder, prefix = {
+        "no folder": (workdir / "absent", []),
+        "full disk": (workdir, with_mounts(["mount", "-t", "tmpfs", "-osize=4k", "none", workdir])),
+        "file size limit": (workdir, ["prlimit", "--fsize=1000"]),
+        "full shm": (None, small_shm("4k")),
+    }[trouble]
+    env = {"LD_PRELOAD": preload, "MPITRACE_OUTPUT_DIR": folder}
+    [line] = run([*prefix, stand_in("references.c")], env=env).stderr.splitlines()
+    assert line.startswith("mpitrace: cannot ")
+    assert list(workdir.iterdir()) == []
+
+
+def test_an_unwritable_folder_costs_only_the_file(stand_in, workdir):
+    (workdir / "closed").mkdir(0o555)
+    command = [mpitrace_command(UNPRIVILEGED), "run", "--output-dir", "closed/out", "--"]
+    traced = run([*command, stand_in("references.c")], user=UNPRIVILEGED, cwd=workdir)
+    assert traced.stderr.count("cannot write") == 1
+    assert "MPI_Barrier" in traced.stderr
+
+
+def test_a_table_from_the_first_release_still_opens(mpitrace):
+    [rank] = ranks_of(mpitrace("report", SAVED_BY_VERSION_1, "--format", "json").json())
+    assert (rank["rank"], rank["state"], counts(rank)) == (1, "finalized", {"MPI_Barrier": 52})
+
+
+def first_table():
+    return bytearray(next(SAVED_BY_VERSION_1.iterdir()).read_bytes())
+
+
+def with_header(**fields):
+    data = first_table()
+    for name, value in fields.items():
+        np.frombuffer(data, HEADER, 1)[name] = value
+    return data
+
+
+@pytest.mark.parametrize(
+    ("make", "cause"),
+    [
+        (lambda path: os.mkfifo(path), "not a regular file"),
+        (lambda path: path.symlink_to(next(SAVED_BY_VERSION_1.iterdir())), "not a regular file"),
+        (lambda path: path.write_bytes(first_table()[:-1]), "is cut short"),
+        (lambda path: path.write_bytes(b"x" * 9000), "is not one of mpitrace's"),
+        (lambda path: path.write_bytes(with_header(version=2)), "needs a newer mpitrace"),
+        (lambda path: path.write_bytes(with_header(sites=(0, 1 << 60))), "claims more sites"),
+    ],
+    ids=["fifo", "link", "short", "foreign", "newer", "lying"],
+)
+def test_one_bad_table_does_not_lose_the_others(make, cause, workdir):
+    make(workdir / "mpitrace.bad.table")
+    with pytest.raises(ProfileError, match=cause):
+        load_with_tables([workdir])
+    (workdir / "mpitrace.good.table").write_bytes(first_table())
+    profile = load_with_tables([workdir])
+    assert len(list(profile.each_rank())) == 1
+    assert [cause in warning for warning in profile.warnings] == [True]
+
+
+def test_any_damage_gives_a_message_or_a_valid_profile(workdir):
+    generator, whole, outcomes = random.Random(3), first_table(), set()
+    in_use = [at for at in range(0, len(whole), 8) if any(whole[max(at - 8, 0) : at + 8])]
+    for _ in range(400):
+        data = bytearray(whole)
+        for at in generator.sample(in_use, 2):
+            value = generator.choice(
+                [0, 2**64 - 1, generator.getrandbits(generator.randint(1, 64))]
+            )
+            data[at : at + 8] = value.to_bytes(8, "little")
+        (workdir / "mpitrace.x.table").write_bytes(data)
+        try:
+            profile = load_with_tables([workdir])
+        except ProfileError:
+            outcomes.add("refused")
+            continue
+        save(profile, workdir / ".copy")
+        assert len(load([workdir / ".copy"]).jobs) == 1
+        outcomes.add("read")
+    assert outcomes == {"refused", "read"}
