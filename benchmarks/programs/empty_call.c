@@ -3,7 +3,7 @@
 #include "handshake.h"
 #include <mpi.h>
 
-enum { BATCHES = 40, CALLS = 20000 };
+enum { BATCHES = 20, CALLS = 20000 };
 
 static void barriers(void)
 {
@@ -37,7 +37,7 @@ static double fastest_ns(void (*batch)(void))
 int main(int argc, char **argv)
 {
     MPI_Init(&argc, &argv);
-    printf("call_ns %f\n", fastest_ns(barriers));
-    printf("clock_ns %f\n", fastest_ns(clock_pairs));
+    printf("figure call_ns %f\n", fastest_ns(barriers));
+    printf("figure clock_ns %f\n", fastest_ns(clock_pairs));
     return MPI_Finalize();
 }

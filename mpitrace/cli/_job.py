@@ -5,6 +5,7 @@ import os
 import resource
 import signal
 import socket
+import subprocess
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -82,8 +83,11 @@ class Supervisor:
         """Returns the exit status, negative for a signal. Closes every descriptor but `keep`."""
         early = signal.sigpending() & _RELAYED
         try:
-            pid = os.posix_spawnp(
-                command[0], list(command), environment, setsigmask=self._mask, setsigdef=_RESTORED
+            job = subprocess.Popen(
+                command,
+                env=environment,
+                close_fds=False,
+                preexec_fn=lambda: signal.pthread_sigmask(signal.SIG_SETMASK, self._mask),
             )
         except OSError as error:
             raise CommandError(command[0], error) from None
@@ -94,10 +98,10 @@ class Supervisor:
                 number = signal.sigwait({*_RELAYED, signal.SIGCHLD})
                 if number != signal.SIGCHLD:
                     if number in early or not _has_reached_group(witness, number):
-                        os.kill(pid, number)
+                        job.send_signal(number)
                     early.discard(signal.Signals(number))
-                elif (ended := os.waitpid(pid, os.WNOHANG))[0]:
-                    return os.waitstatus_to_exitcode(ended[1])
+                elif job.poll() is not None:
+                    return job.returncode
 
     def wait_for(self, line: socket.socket) -> bytes:
         """A helper's next word. Empty if it has ended, or the user has lost patience."""

@@ -33,6 +33,12 @@
 /* Some MPI functions were past a limit and have no hook. */
 #define MPITRACE_TABLE_UNHOOKED 4
 
+/*
+ * A site's histogram lacks the latest call that returned. That call's bucket, plus one, is the
+ * site's flags divided by this.
+ */
+#define MPITRACE_SITE_LATEST 0x10000
+
 struct mpitrace_table_array {
     uint64_t offset; /* from the start of the file */
     uint64_t count;

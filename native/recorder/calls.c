@@ -38,9 +38,23 @@ INLINE uint64_t elapsed_ns(uint64_t from, uint64_t to)
     return (uint64_t)(((unsigned __int128)ticks * mpitrace_clock.tick_ns_q32) >> 32);
 }
 
+/*
+ * Runs one call behind. A store whose address depends on the clock that has just been read holds
+ * up the loads after it, which would add a third to the cost of recording.
+ */
+INLINE void add_to_histogram(struct mpitrace_site *site, uint64_t ns)
+{
+    uint32_t bucket = 63 - __builtin_clzll(ns | 1);
+    if (bucket >= MPITRACE_BUCKETS)
+        bucket = MPITRACE_BUCKETS - 1;
+    uint32_t flags = site->flags;
+    PUBLISH(site->flags, flags % MPITRACE_SITE_LATEST + (bucket + 1) * MPITRACE_SITE_LATEST);
+    if (!UNLIKELY(flags < MPITRACE_SITE_LATEST))
+        site->histogram[flags / MPITRACE_SITE_LATEST - 1]++;
+}
+
 INLINE void add_duration(struct mpitrace_site *site, uint64_t ns, uint64_t returned_at)
 {
-    unsigned bucket = 63 - __builtin_clzll(ns | 1);
     site->last_seen = returned_at;
     site->total_ns += ns;
     /* Zero stands for no minimum yet. */
@@ -48,7 +62,7 @@ INLINE void add_duration(struct mpitrace_site *site, uint64_t ns, uint64_t retur
         site->min_ns = ns ? ns : 1;
     if (UNLIKELY(ns > site->max_ns))
         site->max_ns = ns;
-    site->histogram[bucket < MPITRACE_BUCKETS ? bucket : MPITRACE_BUCKETS - 1]++;
+    add_to_histogram(site, ns);
 }
 
 RARE struct mpitrace_site *add_site(uintptr_t return_address, uint32_t function, void *target)
@@ -204,7 +218,8 @@ RARE void leave_elsewhere(const struct call *call, uint64_t ns, uint64_t returne
 {
     if (mpitrace_is_forked)
         return;
-    /* At worst this races with a new call there, and hides it from readers while it is in flight. */
+    /* At worst this races with a new call there, and hides it from readers while it is in flight.
+     */
     struct mpitrace_frame *frame = &call->thread->frames[call->depth % MPITRACE_MAX_DEPTH];
     if (__atomic_load_n(&frame->stack_pointer, __ATOMIC_RELAXED) == call->stack_pointer) {
         PUBLISH(frame->function, UINT32_MAX);

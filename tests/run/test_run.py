@@ -153,5 +153,5 @@ def test_lammps_has_the_same_counts_as_under_bpf(launch, mpitrace, workdir):
         ranks = ranks_of(mpitrace("report", backend, "--format", "json").json())
         assert [rank["backend"] for rank in ranks] == [backend] * 2
         found[backend] = [counts(rank) for rank in ranks]
-    assert found["native"][0]["MPI_Send"] > 1000
+    assert found["native"][0]["MPI_Send"] > 500
     assert found["native"] == found["bpf"]

@@ -74,7 +74,7 @@ class TableReader:
             self.saw_alive()
         read_at = time.time()
         table = self.table = Table.read(self.table.fd)
-        sites, threads = table.array("sites"), table.array("threads")["record"]
+        sites, threads = table.sites(), table.array("threads")["record"]
         self._names += table.functions(len(self._names))
         self._modules += table.modules(len(self._modules))
         _check(sites, threads)

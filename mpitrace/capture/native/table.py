@@ -83,6 +83,14 @@ class Table:
             raise TableError(f"claims more {name} than it can hold")
         return _read(self.fd, dtype, offset + start * dtype.itemsize, max(count - start, 0))
 
+    def sites(self) -> Records:
+        """With each one's latest call added to its histogram."""
+        sites = self.array("sites")
+        latest = sites["flags"] // LAYOUT.constants["MPITRACE_SITE_LATEST"]
+        rows = np.flatnonzero((latest > 0) & (latest <= LAYOUT.constants["MPITRACE_BUCKETS"]))
+        sites["histogram"][rows, latest[rows] - 1] += 1
+        return sites
+
     def functions(self, start: int) -> list[str]:
         names = [_text(function["name"]) for function in self.array("functions", start)]
         if any(call_name(name) != name for name in names):

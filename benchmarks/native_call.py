@@ -1,0 +1,73 @@
+"""What the native recorder adds to an empty MPI call, to a rank's start-up, and to its memory.
+
+python benchmarks/native_call.py [--mpip libmpiP.so] [--eztrace eztrace] [--uftrace uftrace]
+"""
+
+import argparse
+import tempfile
+from pathlib import Path
+
+from common import MPI, Scorecard, interleave
+
+from mpitrace.capture.native.launch import recorder_path
+from support.processes import run
+from support.programs import build
+
+PROGRAMS = Path(__file__).with_name("programs")
+
+
+def measure(program, prefix):
+    """The figures that one rank prints, by name. `prefix` goes before the program."""
+    with tempfile.TemporaryDirectory() as folder:
+        words = [word.format(folder=folder) for word in prefix]
+        output = run(MPI.command(*words, program, ranks=1), cwd=folder, env=MPI.env).stdout
+    lines = (line.split() for line in output.splitlines() if line.startswith("figure "))
+    return {name: float(value) for _, name, value in lines}
+
+
+def added(runs, name, figure):
+    return [a[figure] - b[figure] for a, b in zip(runs[name], runs["untraced"], strict=True)]
+
+
+def compare(program, prefixes, rounds):
+    variants = {name: lambda p=prefix: measure(program, p) for name, prefix in prefixes.items()}
+    return interleave(variants, rounds)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--mpip", help="libmpiP.so, built against Debian's Open MPI")
+    parser.add_argument("--eztrace", help="the eztrace command")
+    parser.add_argument("--uftrace", help="the uftrace command")
+    parser.add_argument("--rounds", type=int, default=9)
+    options = parser.parse_args()
+
+    recorder = ["env", f"LD_PRELOAD={recorder_path()}", "MPITRACE_OUTPUT_DIR={folder}"]
+    ours = {"untraced": ["env"], "mpitrace": recorder}
+    peers = {}
+    if options.mpip:
+        peers["mpiP -k 0"] = ["env", f"LD_PRELOAD={options.mpip}", "MPIP=-k 0"]
+    if options.eztrace:
+        peers["EZTrace"] = [options.eztrace, "-t", "openmpi"]
+    if options.uftrace:
+        peers["uftrace"] = [options.uftrace, "record", "--force", "--no-event"]
+
+    card = Scorecard()
+    empty_call = build(MPI, PROGRAMS / "empty_call.c", flags=["-O2"])
+    runs = compare(empty_call, ours | peers, options.rounds)
+    costs = {name: added(runs, name, "call_ns") for name in ("mpitrace", *peers)}
+    costs["two clock reads"] = [figures["clock_ns"] for figures in runs["mpitrace"]]
+    for name, values in costs.items():
+        card.show(f"added to an empty call: {name}", values, "ns")
+    targets = {"two clock reads": 1.5, "mpiP -k 0": 1 / 3}
+    for name in list(costs)[1:]:
+        card.ratio(f"mpitrace over {name}", costs, "mpitrace", name, targets.get(name))
+
+    runs = compare(build(MPI, PROGRAMS / "start_up.c"), ours, options.rounds)
+    card.show("added to a rank's start-up", added(runs, "mpitrace", "start_ms"), "ms", 10)
+    card.show("added to a rank's memory", added(runs, "mpitrace", "resident_mb"), "MB", 4)
+    card.exit()
+
+
+if __name__ == "__main__":
+    main()
