@@ -6,10 +6,10 @@ import pytest
 
 from support.mpis import OPENMPI4
 from support.namespaces import with_mounts
-from support.processes import UNPRIVILEGED
+from support.processes import UNPRIVILEGED, wait_until
 from support.product import barrier_counts, ranks_of
 from support.programs import barriers
-from support.prometheus import free_address
+from support.prometheus import free_address, get
 
 
 @pytest.fixture
@@ -42,6 +42,23 @@ def test_bpf_is_unavailable(name, obstacles, waiting_job, mpitrace):
 
     assert [word for word in [*words, "mpitrace run"] if word not in message] == []
     job.advance_to("done")
+    job.finish()
+
+
+@each_obstacle
+def test_auto_goes_on_to_sampling_and_says_why(name, obstacles, launch, attach, program):
+    options, words = obstacles[name]
+    job = launch(OPENMPI4, program(OPENMPI4, "two_phases.c"), user=UNPRIVILEGED)
+    job.wait_at("ready")
+    job.advance_to("between", count=1)
+    tracer = attach(job, **options)
+    wait_until(lambda: "MPI_Recv" in get(tracer.address), "a sample in MPI_Recv", timeout=60)
+    receiver, _ = ranks_of(tracer.profile())
+
+    assert [word for word in words if word not in tracer.stderr] == [], tracer
+    assert receiver["backend"] == "sample"
+    receive = receiver["functions"]["MPI_Recv"]
+    assert receive["calls"] is None and not receive["seconds_exact"]
     job.finish()
 
 
@@ -111,13 +128,13 @@ def test_the_default_address_is_taken(waiting_job, start_mpitrace, cluster):
     ("arguments", "word"),
     [
         ("", "--pid"),
-        ("--pid 4194305 --job 1", "--job"),
+        ("--pid 4711 --job 1", "--job"),
         ("--pid mpirun", "mpirun"),
         ("--pid 0", "--pid"),
-        ("--pid 4194305 --duration soon", "soon"),
-        ("--pid 4194305 --duration -1", "--duration"),
-        ("--pid 4194305 --overhead lots", "lots"),
-        ("--pid 4194305 --listen 127.0.0.1:99999", "99999"),
+        ("--pid 4711 --duration soon", "soon"),
+        ("--pid 4711 --duration -1", "--duration"),
+        ("--pid 4711 --overhead lots", "lots"),
+        ("--pid 4711 --listen 127.0.0.1:99999", "99999"),
     ],
 )
 def test_usage_errors(arguments, word, mpitrace, pid_namespace):

@@ -120,3 +120,6 @@ def test_command_names_stay_text(session, workdir):
     rows = list(csv.reader(io.StringIO(traced.report("csv"))))
     assert len({len(row) for row in rows}) == 1
     assert not [cell for row in rows for cell in row if cell.startswith("=")]
+    page = traced.report("html")
+    assert "&lt;script&gt;" in page
+    assert page.count("<script") == page.count("</script>")
