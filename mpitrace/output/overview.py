@@ -65,7 +65,7 @@ def warnings(profile: Profile) -> list[str]:
         rest = plural(len(profile.warnings) - _LISTED_GROUPS, "more warning")
         found.append(f"--format json has {rest}.")
     if profile.attach_failures:
-        found.append(f"{plural(profile.attach_failures, 'rank')} could not be traced.")
+        found.append(f"At least {plural(profile.attach_failures, 'rank')} could not be traced.")
     return found
 
 

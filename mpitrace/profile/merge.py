@@ -14,14 +14,17 @@ def merge(profiles: Iterable[Profile]) -> Profile:
     """One job for each launch. A rank's figures are totals, so of two the later one is kept."""
     parts: defaultdict[tuple[str, str], list[Job]] = defaultdict(list)
     warnings: set[str] = set()
+    silent_nodes: set[str] = set()
+    # A sum would count a file twice if it were given twice.
     attach_failures = 0
     for profile in profiles:
         warnings.update(profile.warnings)
+        silent_nodes.update(profile.silent_nodes)
         attach_failures = max(attach_failures, profile.attach_failures)
         for job in profile.jobs:
             parts[job.job_id, job.launch].append(job)
     jobs = tuple(_merge_job(parts[launch], warnings) for launch in sorted(parts))
-    return Profile(jobs, tuple(sorted(warnings)), attach_failures)
+    return Profile(jobs, tuple(sorted(warnings)), attach_failures, tuple(sorted(silent_nodes)))
 
 
 def _merge_job(parts: list[Job], warnings: set[str]) -> Job:

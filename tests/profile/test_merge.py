@@ -5,6 +5,7 @@ from hypothesis import given
 from mpitrace.profile.decoding import Decoder
 from mpitrace.profile.encoding import encode
 from mpitrace.profile.merge import merge
+from mpitrace.profile.model import Profile
 from support.profiles import profile, rank
 from support.strategies import profiles, seeded
 
@@ -18,6 +19,12 @@ def test_nodes_join_in_rank_order_and_launches_stay_apart():
     first, second = merge(parts).jobs
     assert (first.size, [each.label for each in first.ranks]) == (16, ["2", "10", "n01:5"])
     assert (second.launch, len(second.ranks)) == ("4812.1", 1)
+
+
+def test_what_each_profile_lacks_is_kept():
+    first = Profile((), warnings=("a",), attach_failures=2, silent_nodes=("n02",))
+    second = Profile((), warnings=("b",), silent_nodes=("n01", "n02"))
+    assert merge([first, second]) == Profile((), ("a", "b"), 2, ("n01", "n02"))
 
 
 def test_a_copy_is_dropped_silently():
