@@ -1,5 +1,6 @@
 """Plain tables that fit a width by shortening names and dropping columns, never digits."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -7,6 +8,8 @@ from rich.cells import cell_len
 
 _GAP = "  "
 _SHORTEST_NAME = 24
+# A bare address after a function's name, then C++ scopes from the outermost.
+_DETAILS = (re.compile(r" \([^ ()]+\+0x[0-9a-f]+\)"), re.compile(r"\b\w+::"))
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,7 +33,10 @@ def table(columns: Sequence[Column], rows: Sequence[Sequence[str]], width: int) 
 
 
 def shorten(text: str, width: int) -> str:
-    """Cuts the middle, since a call site ends with its file and line."""
+    """Drops what tells least, then cuts the middle: a call site ends with its file and line."""
+    for detail in _DETAILS:
+        while cell_len(text) > width and detail.search(text):
+            text = detail.sub("", text, count=1)
     keep = min(len(text), width)
     result = text
     while cell_len(result) > width and keep > 0:

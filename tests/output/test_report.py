@@ -12,6 +12,7 @@ from rich.cells import cell_len
 
 from mpitrace.cli._output import FORMATS, show_profile
 from mpitrace.output.comparison import comparison_text
+from mpitrace.output.table import shorten
 from mpitrace.output.wording import duration
 from mpitrace.profile.compare import compare
 from mpitrace.profile.file import save
@@ -101,6 +102,18 @@ def test_narrow_windows_keep_whole_figures(width, monkeypatch):
     monkeypatch.setenv("COLUMNS", str(width))
     assert max(map(cell_len, (shown(job) + shown(realistic_profile(20))).splitlines())) <= width
     assert rows(shown(job), "MPI_Send")[0][1] == "123,456,789"
+
+
+@pytest.mark.parametrize(
+    ("site", "short"),
+    [
+        ("Lib::Comm::reverse (lib.so.0+0x2b0caa)", "Lib::Comm::reverse"),
+        ("Lib::Comm::reverse (comm.cpp:88)", "reverse (comm.cpp:88)"),
+        ("exchange_all_the_halos (halo.c:88)", "exchange_al..(halo.c:88)"),
+    ],
+)
+def test_a_shortened_call_site_keeps_its_function_and_line(site, short):
+    assert shorten(site, 24) == short
 
 
 @pytest.mark.parametrize(
