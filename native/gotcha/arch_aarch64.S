@@ -3,24 +3,7 @@
  * This file has no BTI or GCS note on purpose: the stubs have no landing pads, and arch_call_from
  * cannot work under a guarded control stack. */
 #include "arch.h"
-
-.macro symbol name, type
-    .globl \name
-    .hidden \name
-    .type \name, \type
-\name:
-.endm
-
-.macro function name
-    .balign 16
-    symbol \name, %function
-    .cfi_startproc
-.endm
-
-.macro end name
-    .cfi_endproc
-    .size \name, . - \name
-.endm
+#include "symbols.inc"
 
 .macro code words:vararg
     .byte 2f - 1f

@@ -2,24 +2,7 @@
  *
  * This file has no CET note on purpose: arch_call_from cannot work under a shadow stack. */
 #include "arch.h"
-
-.macro symbol name, type
-    .globl \name
-    .hidden \name
-    .type \name, \type
-\name:
-.endm
-
-.macro function name
-    .balign 16
-    symbol \name, @function
-    .cfi_startproc
-.endm
-
-.macro end name
-    .cfi_endproc
-    .size \name, . - \name
-.endm
+#include "symbols.inc"
 
 .macro code bytes:vararg
     .byte 2f - 1f

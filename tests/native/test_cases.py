@@ -18,8 +18,9 @@ LINKINGS = {
     "no-plt": ["-fno-plt"],
     "no-pie": ["-no-pie", "-fno-pie"],
     "no-pie-now": ["-no-pie", "-fno-pie", "-Wl,-z,now"],
-    "branch-protection": None,
+    "branch-protection": ["-fcf-protection", "-Wl,-z,ibtplt"],
 }
+AARCH64_LINKINGS = {**LINKINGS, "branch-protection": ["-mbranch-protection=standard"]}
 
 
 def cases(*sources):
@@ -48,11 +49,7 @@ def test_case(builds, name, source, case):
 @pytest.mark.parametrize(("name", "source", "case"), cases("linking.c"))
 def test_linking(builds, name, source, case, linking):
     build = builds(name)
-    flags = LINKINGS[linking] or (
-        ["-mbranch-protection=standard"]
-        if name == "aarch64"
-        else ["-fcf-protection", "-Wl,-z,ibtplt"]
-    )
+    flags = (AARCH64_LINKINGS if name == "aarch64" else LINKINGS)[linking]
     assert build.run(build.program(source, *flags), case).stdout == "passed\n"
 
 

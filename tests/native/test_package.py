@@ -1,8 +1,11 @@
 """Building against the installed library, in each of the ways that are offered."""
 
+import os
 import re
 import shlex
 import shutil
+import sys
+from pathlib import Path
 
 import pytest
 from native.builds import HERE
@@ -83,3 +86,16 @@ def test_the_library_exports_its_interface_and_imports_nothing_private():
         "mpitrace_hook_callback",
     }
     assert "GLIBC_PRIVATE" not in run(["readelf", "-VW", library]).stdout
+
+
+def test_the_manuals_examples_work(tmp_path):
+    manual = (HERE.parents[1] / "docs/c-api.md").read_text()
+    hook, wrapper = re.findall(r"```c\n(.*?)```", manual, re.S)
+    (commands,) = re.findall(r"```sh\n(.*?)```", manual, re.S)
+    (tmp_path / "timer.c").write_text(hook)
+    (tmp_path / "puts.c").write_text(wrapper + '#include <stdio.h>\nint main(void) { puts(""); }')
+    commands += "cc -fno-builtin puts.c $(mpitrace build-flags --cflags --libs) && ./a.out"
+    env = {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+    shell = run(["sh", "-ec", commands], cwd=tmp_path, env=env)
+    assert float(re.fullmatch(r"nanosleep took (\S+) s\n", shell.stderr)[1]) >= 0.1
+    assert shell.stdout == "(empty)\n"
