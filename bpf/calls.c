@@ -184,6 +184,8 @@ static __always_inline int enter(struct pt_regs *registers, struct mpitrace_prob
     return 0;
 }
 
+#if HAS_COOKIES
+
 int on_entry(struct pt_regs *ctx)
 {
     union {
@@ -193,16 +195,55 @@ int on_entry(struct pt_regs *ctx)
     return enter(ctx, &hit.probe);
 }
 
+#else
+
+BPF_HASH(addresses, struct mpitrace_address_key, struct mpitrace_probe, MAX_ADDRESSES);
+
+/* The library has been loaded again elsewhere, and Python has yet to notice. */
+static __always_inline void count_unknown_address(struct mpitrace_address_key *key)
+{
+    key->address = 0;
+    struct mpitrace_probe *any = addresses.lookup(key);
+    if (!any)
+        return;
+    u32 slot = any->slot;
+    struct mpitrace_rank_totals *rank = ranks.lookup(&slot);
+    if (rank)
+        ADD(rank->dropped, 1);
+}
+
+int on_entry(struct pt_regs *ctx)
+{
+    u32 tag = MPITRACE_BLANK_TAG;
+    OPAQUE(tag);
+    u32 process = SHARES_EVENTS ? bpf_get_current_pid_tgid() >> 32 : 0;
+    struct mpitrace_address_key key = {PROBE_ADDRESS(ctx), process, tag};
+    struct mpitrace_probe *found = addresses.lookup(&key);
+    if (!found) {
+        count_unknown_address(&key);
+        return 0;
+    }
+    struct mpitrace_probe probe = *found;
+    return enter(ctx, &probe);
+}
+
+#endif
+
+/* Without branches, each of which would double the paths that an old verifier walks. */
 static __always_inline u64 bucket_of(u64 nanoseconds)
 {
     u64 bucket = 0;
 #pragma unroll
     for (u32 shift = 32; shift > 0; shift /= 2) {
-        if (nanoseconds >> shift) {
-            nanoseconds >>= shift;
-            bucket += shift;
-        }
+        u64 negated = -(nanoseconds >> shift);
+        OPAQUE(negated);
+        u64 step = (negated >> 63) * shift;
+        nanoseconds >>= step;
+        bucket += step;
     }
+    /* A mask is the one bound on an index that every verifier follows. */
+    OPAQUE(bucket);
+    bucket &= 63;
     return bucket < MPITRACE_BUCKETS ? bucket : MPITRACE_BUCKETS - 1;
 }
 

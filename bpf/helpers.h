@@ -4,8 +4,11 @@
 #define MPITRACE_HELPERS_H
 
 #define attach_cookie ((u64(*)(void *))174)
-#define READ_USER ((long (*)(void *, u32, const void *))112)
+/* bpf_probe_read_user, or before it bpf_probe_read, which would read the kernel's memory too. */
+#define READ_USER ((long (*)(void *, u32, const void *))(HAS_READ_USER ? 112 : 4))
 
 #define COMPILER_BARRIER() __asm__ volatile("" ::: "memory")
+/* The compiler forgets what it knew of the value, and so keeps it, and checks on it, as written. */
+#define OPAQUE(variable) __asm__ volatile("" : "+r"(variable))
 
 #endif

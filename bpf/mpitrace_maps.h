@@ -23,6 +23,16 @@ struct mpitrace_probe {
     uint8_t flags;
 };
 
+/* In the entry program's code, where each copy gets its own number as it is loaded. */
+#define MPITRACE_BLANK_TAG 0x6d706974
+
+/* Names a probe where there are no cookies. Address 0 gives any one probe of the same rank. */
+struct mpitrace_address_key {
+    uint64_t address;
+    uint32_t process; /* 0 unless ranks share events */
+    uint32_t tag;     /* of the program, which tells overlapping links apart */
+};
+
 struct mpitrace_site_key {
     uint64_t return_address;
     uint32_t slot;

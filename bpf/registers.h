@@ -12,6 +12,7 @@ static __always_inline bool is_trampoline(u64 address)
 #if defined(__aarch64__)
 
 #define RETURN_POPS 0
+#define PROBE_ADDRESS(registers) ((registers)->pc)
 
 static __always_inline u64 return_address_at_entry(u64 stack_pointer, struct pt_regs *registers)
 {
@@ -27,11 +28,14 @@ static __always_inline bool may_still_return(u64 stack_pointer_at_entry)
 #else
 
 #define RETURN_POPS 8
+#define PROBE_ADDRESS(registers) ((registers)->ip)
 
 static __always_inline u64 stack_word(u64 address)
 {
     u64 word = 0;
-    READ_USER(&word, sizeof word, (void *)address);
+    /* The process chooses its stack pointer, and may aim it at the kernel. */
+    if (HAS_READ_USER || (s64)address > 0)
+        READ_USER(&word, sizeof word, (void *)address);
     return word;
 }
 

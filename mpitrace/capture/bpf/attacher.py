@@ -1,25 +1,33 @@
 """Putting probes on a process, by whichever way the kernel offers."""
 
+import contextlib
 import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple, Protocol
 
+from mpitrace.capture.bpf import features, support
 from mpitrace.capture.bpf.program import Program
+from mpitrace.capture.bpf.tracefs import Tracefs
 from mpitrace.capture.records import Records
+from mpitrace.errors import BackendUnavailableError
 
 # Closing a link removes its probes at once, and then waits 0.1 s for the kernel.
 _MAX_CLOSING_THREADS = 256
 
 
 class ProbeSet(NamedTuple):
-    """Probes on one file of one process. `probes` has a `mpitrace_probe` for each offset."""
+    """Probes on one file of one process. `probes` has a `mpitrace_probe` for each offset.
+
+    A probe's address in the process is its offset plus one of `bases`.
+    """
 
     pid: int
     file_fd: int
     offsets: Sequence[int]
     probes: Records
     on_return: bool
+    bases: Sequence[int]
 
 
 class Link(Protocol):
@@ -30,6 +38,8 @@ class Link(Protocol):
 class Attacher(Protocol):
     method: str
     program: Program
+    # False where probes are so slow to take down that only the functions in use get one.
+    probes_everything: bool
 
     def attach(self, probe_set: ProbeSet) -> Link:
         """Raises OSError."""
@@ -60,6 +70,21 @@ class Closer:
 
 
 def open_attacher(expected_ranks: int) -> Attacher:
+    """Goes by what the kernel does, since distributions backport features to old versions."""
+    from mpitrace.capture.bpf.classic import ClassicAttacher
     from mpitrace.capture.bpf.multi import MultiAttacher
 
-    return MultiAttacher(expected_ranks)
+    if features.has_uprobe_multi():
+        return MultiAttacher(expected_ranks)
+    try:
+        with contextlib.ExitStack() as undo:
+            tracefs = undo.enter_context(contextlib.closing(Tracefs()))
+            tracefs.sweep()
+            attacher = ClassicAttacher(expected_ranks, tracefs)
+            undo.pop_all()
+            return attacher
+    except OSError as error:
+        raise BackendUnavailableError(
+            f"probes on this kernel need tracefs, which cannot be used ({error.strerror}).",
+            f"Run as root (in a container, add --privileged), {support.USE_RUN}.",
+        ) from None

@@ -51,8 +51,9 @@ def measure_costs(attacher: Attacher, closer: Closer) -> ProbeCosts:
             elf, fd, pid = ElfFile(file.fileno()), file.fileno(), os.getpid()
             addresses = {s.name: s.address for s in elf.dynamic_symbols().starting_with("empty_")}
             offsets = [elf.file_offset(addresses[name]) or 0 for name in _FUNCTIONS]
-            links.append(attacher.attach(ProbeSet(pid, fd, offsets[1:2], probes[1:2], True)))
-            links.append(attacher.attach(ProbeSet(pid, fd, offsets, probes, False)))
+            bases = [(ctypes.cast(library[_FUNCTIONS[0]], ctypes.c_void_p).value or 0) - offsets[0]]
+            links.append(attacher.attach(ProbeSet(pid, fd, offsets[1:2], probes[1:2], True, bases)))
+            links.append(attacher.attach(ProbeSet(pid, fd, offsets, probes, False, bases)))
         counted, with_return, stepped = (
             min(library.time_calls(library[name], _CALLS) for _ in range(_ROUNDS)) / _CALLS / 1e9
             for name in _FUNCTIONS

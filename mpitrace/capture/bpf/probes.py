@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mpitrace.capture.bpf.attacher import Attacher, Closer, Link, ProbeSet
+from mpitrace.capture.bpf.imports import Reach
 from mpitrace.capture.bpf.program import LAYOUT, PROBE
 from mpitrace.capture.bpf.syscall import ENOTSUPP
 from mpitrace.profile.classes import LIFECYCLE_FUNCTIONS
@@ -49,6 +50,7 @@ class _Library:
     fd: int
     probes: list[_Probe]
     links: dict[bool, tuple[list[_Probe], Link | None]] = field(default_factory=dict)
+    bases: frozenset[int] = frozenset()
 
 
 class RankProbes:
@@ -67,6 +69,12 @@ class RankProbes:
         self._variants: dict[str, tuple[int, int]] = {}
         self._libraries: dict[FileKey, _Library] = {}
         self._generation = 0
+        self._reach = None if attacher.probes_everything else Reach(patterns)
+
+    @property
+    def note(self) -> str | None:
+        """What the counts cannot cover."""
+        return self._reach.note if self._reach else None
 
     def number(self, name: str) -> int:
         return self._variants[name][0]
@@ -96,6 +104,14 @@ class RankProbes:
                     for function in wanted
                 ],
             )
+        if self._reach:
+            self._reach.extend(self._image)
+        for key, library in self._libraries.items():
+            bases = {-file.offset_of(0) for file in self._image.files if file.key == key}
+            if not bases <= library.bases:
+                # It has been loaded again at another address, so its links are made anew.
+                library.bases = frozenset(bases)
+                library.links = {kind: ([], link) for kind, (_, link) in library.links.items()}
 
     def apply(self, default: FunctionState, shed: Mapping[str, FunctionState]) -> None:
         """Makes the new links before it closes the old, so that no call goes unseen."""
@@ -105,6 +121,7 @@ class RankProbes:
                 probe._replace(flags=probe.flags | _TIMED) if state == "timed" else probe
                 for probe in library.probes
                 if (state := shed.get(probe.name, default)) != "sampled"
+                and (self._reach is None or probe.name in self._reach)
             ]
             retired: list[Link | None] = []
             try:
@@ -112,7 +129,7 @@ class RankProbes:
                 for on_return in (True, False):
                     wanted = [probe for probe in probes if probe.flags & _TIMED or not on_return]
                     attached, link = library.links.get(on_return, ([], None))
-                    if wanted != attached:
+                    if wanted != attached or (link and not wanted):
                         library.links[on_return] = wanted, self._link(library, wanted, on_return)
                         retired.append(link)
             finally:
@@ -157,8 +174,9 @@ class RankProbes:
         def attach(some: list[_Probe]) -> Link:
             rows = [(self._slot, p.function, self._generation, p.variant, p.flags) for p in some]
             offsets = [probe.offset for probe in some]
+            records, bases = np.array(rows, PROBE), list(library.bases)
             return self._attacher.attach(
-                ProbeSet(self._image.pid, library.fd, offsets, np.array(rows, PROBE), on_return)
+                ProbeSet(self._image.pid, library.fd, offsets, records, on_return, bases)
             )
 
         probes = [probe for probe in probes if probe.name not in self.refused]

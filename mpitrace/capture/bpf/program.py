@@ -3,37 +3,39 @@
 import atexit
 import contextlib
 import os
-import re
+import struct
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
 from mpitrace.bundle import bundle_root
-from mpitrace.capture.bpf import support
-from mpitrace.capture.bpf.syscall import HashMap, open_raw_tracepoint
+from mpitrace.capture.bpf import features, support, syscall
+from mpitrace.capture.bpf.syscall import HashMap
 from mpitrace.capture.records import RECORD_HEADER, SITE, read_layout
 from mpitrace.errors import BackendUnavailableError
 
 LAYOUT = read_layout(RECORD_HEADER, "bpf/mpitrace_maps.h")
 PROBE = LAYOUT.structures["mpitrace_probe"]
 
-_KPROBE, _RAW_TRACEPOINT = 2, 17
+_BLANK_TAG = struct.pack("I", LAYOUT.constants["MPITRACE_BLANK_TAG"])
 _COUNTER = np.dtype([("calls", np.uint64)])
 
 
 class Program:
     """Its maps are sized for `expected_ranks`, or one rank a core if that is more."""
 
-    def __init__(self, expected_ranks: int, defines: Mapping[str, int] = {}) -> None:
+    def __init__(self, expected_ranks: int, defines: Mapping[str, int]) -> None:
         ranks = max(expected_ranks, os.cpu_count() or 1, 128)
         sizes = {
             "MAX_RANKS": 2048,
             "MAX_THREADS": 64 * ranks,
             "MAX_SITES": 256 * ranks,
             "MAX_PEEKS": 4096,
+            # Two links of a large library, while one replaces the other.
+            "MAX_ADDRESSES": 1536 * ranks,
         }
-        self._exit_hook: int | None = None
+        self._descriptors: list[int] = []
         self._bcc = support.import_bcc()
         with _refusal("compile the BPF programs"):
             self._module = self._compile({**sizes, **defines})
@@ -46,8 +48,8 @@ class Program:
         self.sites = self.map("sites", types["mpitrace_site_key"], SITE)
         self.peeks = self.map("peeks", types["mpitrace_peek_key"], _COUNTER)
         with _refusal("load the BPF programs"):
-            on_exit = self._module.load_func(b"on_thread_exit", _RAW_TRACEPOINT).fd
-            self._exit_hook = open_raw_tracepoint("sched_process_exit", on_exit)
+            on_exit = self._load("on_thread_exit", syscall.RAW_TRACEPOINT)
+            self._descriptors.append(syscall.open_raw_tracepoint("sched_process_exit", on_exit))
 
     def map(self, name: str, key: np.dtype[np.generic], value: np.dtype[np.void]) -> HashMap:
         library, module = self._bcc.lib, self._module.module
@@ -55,28 +57,35 @@ class Program:
         capacity = library.bpf_table_max_entries_id(module, number)
         return HashMap(library.bpf_table_fd(module, name.encode()), key, value, capacity)
 
-    def load(self, function: str, attach_type: int | None = None) -> int:
-        """The descriptor of a program for uprobes. It lives as long as this object."""
-        options = {} if attach_type is None else {"attach_type": attach_type}
-        with _refusal("load the BPF programs"):
-            return int(self._module.load_func(function.encode(), _KPROBE, **options).fd)
+    def load(self, function: str, attach_type: int = 0, tag: int = 0) -> int:
+        """The descriptor of a new program for uprobes. It lives as long as this object."""
+        try:
+            return self._load(function, syscall.KPROBE, attach_type, tag)
+        except OSError as error:
+            raise _unavailable("load the BPF programs", str(error.strerror)) from None
 
     def close(self) -> None:
-        if self._exit_hook is not None:
-            os.close(self._exit_hook)
-            self._exit_hook = None
-        for function in self._module.funcs.values():
-            os.close(function.fd)
-        self._module.funcs.clear()
+        while self._descriptors:
+            os.close(self._descriptors.pop())
         self._bcc.lib.bpf_module_destroy(self._module.module)
         self._module.module = None
 
+    def _load(self, function: str, kind: int, attach_type: int = 0, tag: int = 0) -> int:
+        # Not by BCC, which keeps one copy of each function and at 0.18 knows no attach type.
+        code = self._module.dump_func(function.encode()).replace(_BLANK_TAG, struct.pack("I", tag))
+        fd = syscall.load_program(function, kind, code, features.version_code(), attach_type)
+        self._descriptors.append(fd)
+        return fd
+
     def _compile(self, defines: Mapping[str, int]) -> Any:
         share = bundle_root() / "share"
-        major, minor, patch = (int(part) for part in re.findall(r"\d+", os.uname().release)[:3])
-        defines = {**defines, "LINUX_VERSION_CODE": major << 16 | minor << 8 | min(patch, 255)}
+        defines = {
+            **defines,
+            "LINUX_VERSION_CODE": features.version_code(),
+            "HAS_READ_USER": features.has_read_user(),
+        }
         flags = [f"-I{share / 'bpf'}", f"-I{share / 'record'}"]
-        flags += [f"-D{name}={value}" for name, value in defines.items()]
+        flags += [f"-D{name}={value:d}" for name, value in defines.items()]
         with _environment("BCC_KERNEL_SOURCE", str(share / "bpf/kernel")):
             return self._bcc.BPF(text=(share / "bpf/calls.c").read_bytes(), cflags=flags)
 
@@ -105,10 +114,14 @@ def _refusal(action: str) -> Iterator[None]:
             log.seek(0)
             lines = [line for line in log.read().decode(errors="replace").splitlines() if line]
             reasons = [line for line in lines if "error" in line] or lines[-2:] or [str(error)]
-            raise BackendUnavailableError(
-                f"cannot {action} ({' '.join(reasons[:2])[:300]}).",
-                f"In a container, add --privileged; {support.USE_RUN}.",
-            ) from None
+            raise _unavailable(action, " ".join(reasons[:2])) from None
         finally:
             os.dup2(stderr, 2)
             os.close(stderr)
+
+
+def _unavailable(action: str, reason: str) -> BackendUnavailableError:
+    return BackendUnavailableError(
+        f"cannot {action} ({reason[:300]}).",
+        f"In a container, add --privileged; {support.USE_RUN}.",
+    )

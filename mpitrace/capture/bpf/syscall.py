@@ -1,21 +1,30 @@
-"""The bpf system call, for what BCC has no call for, or makes too slowly."""
+"""The system calls that BCC has no call for, makes too slowly, or makes only if it is recent."""
 
+import contextlib
 import ctypes
 import errno
+import fcntl
 import os
 import platform
+import resource
 import struct
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
-_NUMBER = {"x86_64": 321, "aarch64": 280}.get(platform.machine(), -1)
+_NUMBERS = {"x86_64": (321, 298), "aarch64": (280, 241)}
+_BPF, _PERF_EVENT_OPEN = _NUMBERS.get(platform.machine(), (-1, -1))
 _libc = ctypes.CDLL(None, use_errno=True)
-_libc.syscall.argtypes = (ctypes.c_long, ctypes.c_long, ctypes.c_void_p, ctypes.c_long)
+_libc.syscall.argtypes = (ctypes.c_long,) * 6
 _libc.syscall.restype = ctypes.c_long
 
 _LOOKUP, _UPDATE, _DELETE, _NEXT_KEY = 1, 2, 3, 4
-_RAW_TRACEPOINT_OPEN, _LOOKUP_BATCH = 17, 24
+_LOAD, _RAW_TRACEPOINT_OPEN, _LOOKUP_BATCH, _LINK_CREATE = 5, 17, 24, 28
+_TRACEPOINT, _DISABLED, _CLOSE_ON_EXEC, _SET_BPF = 2, 1, 8, 0x40042408
+_LOG_BYTES = 16 << 20
+KPROBE, RAW_TRACEPOINT = 2, 17
+UPROBE_MULTI = 48
 # The kernel's own "not supported", which is not in errno.h.
 ENOTSUPP = 524
 
@@ -25,12 +34,78 @@ Array = NDArray[np.generic]
 def bpf(command: int, attributes: bytes) -> tuple[int, bytes]:
     """Returns the result and the attributes as the kernel left them. Raises OSError."""
     buffer = ctypes.create_string_buffer(attributes, len(attributes))
-    result = _libc.syscall(_NUMBER, command, buffer, len(attributes))
+    result = _libc.syscall(_BPF, command, ctypes.addressof(buffer), len(attributes), 0, 0)
     number = ctypes.get_errno()
     # A batch that reaches the end of the map reports that as an error.
     if result < 0 and (command, number) != (_LOOKUP_BATCH, errno.ENOENT):
-        raise OSError(number, "not supported" if number == ENOTSUPP else os.strerror(number))
+        raise _error(number)
     return result, buffer.raw
+
+
+def _error(number: int) -> OSError:
+    return OSError(number, "not supported" if number == ENOTSUPP else os.strerror(number))
+
+
+def load_program(name: str, kind: int, code: bytes, version: int, attach_type: int = 0) -> int:
+    """Raises OSError, whose text is the verifier's objection if it had one."""
+    texts = [ctypes.create_string_buffer(text) for text in (code, b"GPL")]
+
+    def load(log: NDArray[np.uint8] | None = None) -> int:
+        logging = (0, 0, 0) if log is None else (1, log.size, log.ctypes.data)
+        program = kind, len(code) // 8, *map(ctypes.addressof, texts)
+        details = version, name.encode(), attach_type
+        return bpf(_LOAD, struct.pack("IIQQIIQI4x15sx4xI", *program, *logging, *details))[0]
+
+    try:
+        return load()
+    except PermissionError as error:
+        if error.errno == errno.EPERM:
+            _lift_locked_memory_limit()
+    except OSError:
+        pass
+    log = np.zeros(_LOG_BYTES - 1, np.uint8)
+    try:
+        return load(log)
+    except OSError as error:
+        lines = ctypes.string_at(log.ctypes.data).decode(errors="replace").splitlines()
+        reasons = [line for line in lines if line and not line.startswith("processed ")]
+        raise OSError(error.errno, reasons[-1] if reasons else error.strerror) from None
+
+
+def _lift_locked_memory_limit() -> None:
+    """Before Linux 5.11, programs count against it, together with all of the user's others."""
+    with contextlib.suppress(ValueError):
+        resource.setrlimit(resource.RLIMIT_MEMLOCK, (resource.RLIM_INFINITY,) * 2)
+
+
+def link_uprobes(
+    program_fd: int, path: str, offsets: Sequence[int], cookies: bytes, pid: int, on_return: bool
+) -> int:
+    arrays = path.encode(), struct.pack(f"{len(offsets)}Q", *offsets), cookies
+    buffers = [ctypes.create_string_buffer(array) for array in arrays]
+    probes = *map(ctypes.addressof, buffers), len(offsets), on_return, pid
+    return bpf(_LINK_CREATE, struct.pack("I4xI4xQQ8xQIIi4x", program_fd, UPROBE_MULTI, *probes))[0]
+
+
+def open_trace_event(event_id: int, pid: int, program_fd: int | None = None) -> int:
+    """Applies a tracefs event's probes to every thread of a process. Raises OSError.
+
+    A program, once given, runs for all processes that the event is open on.
+    """
+    # Probes and programs work while the perf event is disabled, and then it costs no scheduling.
+    attributes = ctypes.create_string_buffer(
+        struct.pack("IIQ24xQ16x", _TRACEPOINT, 64, event_id, _DISABLED)
+    )
+    fd = _libc.syscall(_PERF_EVENT_OPEN, ctypes.addressof(attributes), pid, -1, -1, _CLOSE_ON_EXEC)
+    if fd < 0:
+        raise _error(ctypes.get_errno())
+    try:
+        if program_fd is not None:
+            fcntl.ioctl(fd, _SET_BPF, program_fd)
+    except OSError:
+        os.close(fd)
+        raise
+    return int(fd)
 
 
 def open_raw_tracepoint(name: str, program_fd: int) -> int:
@@ -61,6 +136,13 @@ class HashMap:
     def delete(self, key: object) -> None:
         self._element(_DELETE, key, None)
 
+    def store_bytes(self, key: bytes, value: bytes) -> None:
+        """Raises OSError if the map is full."""
+        self._raw_element(_UPDATE, key, value)
+
+    def delete_bytes(self, key: bytes) -> None:
+        self._raw_element(_DELETE, key, b"")
+
     def items(self) -> tuple[NDArray[np.void], NDArray[np.void]]:
         """All keys and values, valid until the next call."""
         count = self._read_batch() if self._has_batches else self._read_one_by_one()
@@ -74,6 +156,11 @@ class HashMap:
         except FileNotFoundError:
             return False
         return True
+
+    def _raw_element(self, command: int, key: bytes, value: bytes) -> None:
+        buffer = ctypes.create_string_buffer(key + value)
+        at = ctypes.addressof(buffer)
+        bpf(command, struct.pack("I4xQQQ", self._fd, at, at + len(key) if value else 0, 0))
 
     def _read_batch(self) -> int:
         cursor = ctypes.c_uint64()

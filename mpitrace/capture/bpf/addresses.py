@@ -1,0 +1,80 @@
+"""What stands in for cookies: a map from the address of a probe to its `mpitrace_probe`."""
+
+from collections import Counter
+from collections.abc import Hashable, Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from mpitrace.capture.bpf.program import LAYOUT, PROBE, Program
+
+_KEY = LAYOUT.structures["mpitrace_address_key"]
+_PEEK = LAYOUT.constants["MPITRACE_PROBE_PEEK"]
+
+
+class Entry(NamedTuple):
+    key: bytes
+    probe: bytes
+
+
+def entries_for(
+    tag: int, process: int, addresses: Iterable[int], probes: Iterable[np.void]
+) -> list[Entry]:
+    keys = np.array([(address, process, tag) for address in addresses], _KEY)
+    return [Entry(key.tobytes(), probe.tobytes()) for key, probe in zip(keys, probes, strict=True)]
+
+
+class AddressBook:
+    """Links may overlap. The newest that is more than a peek speaks for an address."""
+
+    def __init__(self, program: Program) -> None:
+        self._map = program.map("addresses", _KEY, PROBE)
+        self._claims: dict[bytes, list[bytes]] = {}
+
+    def add(self, entry: Entry) -> None:
+        """Raises OSError if the map is full."""
+        claims = self._claims.get(entry.key, [])
+        if claims and _is_peek(entry.probe):
+            claims.insert(0, entry.probe)
+        else:
+            self._map.store_bytes(*entry)
+            self._claims[entry.key] = [*claims, entry.probe]
+
+    def remove(self, entry: Entry) -> None:
+        claims = self._claims[entry.key]
+        current = claims[-1]
+        claims.remove(entry.probe)
+        if not claims:
+            del self._claims[entry.key]
+            self._map.delete_bytes(entry.key)
+        elif claims[-1] != current:
+            self._map.store_bytes(entry.key, claims[-1])
+
+
+def _is_peek(probe: bytes) -> bool:
+    return bool(np.frombuffer(probe, PROBE)["flags"][0] & _PEEK)
+
+
+class EntryPrograms:
+    """Copies of the entry program, each with a tag of its own that is part of the map's key."""
+
+    def __init__(self, program: Program) -> None:
+        self._program = program
+        self._fds: list[int] = []
+        self._tags: dict[Hashable, int] = {}
+        self._users: Counter[Hashable] = Counter()
+
+    def acquire(self, holder: Hashable) -> tuple[int, int]:
+        """A tag that no other holder has, and the descriptor of its program."""
+        if holder not in self._tags:
+            tag = min(set(range(len(self._fds) + 1)) - set(self._tags.values()))
+            if tag == len(self._fds):
+                self._fds.append(self._program.load("on_entry", tag=tag))
+            self._tags[holder] = tag
+        self._users[holder] += 1
+        return self._tags[holder], self._fds[self._tags[holder]]
+
+    def release(self, holder: Hashable) -> None:
+        self._users[holder] -= 1
+        if not self._users[holder]:
+            del self._users[holder], self._tags[holder]
