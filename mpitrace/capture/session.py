@@ -44,6 +44,7 @@ class Session:
         notify: Callable[[str], None],
     ) -> None:
         self.finder = finder
+        self.options = options
         self.symbolizer = Symbolizer()
         self.attach_failures = 0
         self.last_failure: MpitraceError | None = None

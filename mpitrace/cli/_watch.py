@@ -10,8 +10,10 @@ from collections.abc import Callable, Iterator
 import click
 
 from mpitrace.capture.session import Session
+from mpitrace.errors import TargetError
 from mpitrace.output.wording import plural, printable
 from mpitrace.profile.model import Profile
+from mpitrace.target.names import is_selected
 
 _POLL_SECONDS = 0.05
 # Until it has a rank, a session polls faster, to be there before the first call.
@@ -45,6 +47,7 @@ def begin(session: Session) -> float:
     """Attaches to the ranks that are there, and returns how long to wait if there are none."""
     session.poll()
     if session.has_seen_ranks:
+        _check_patterns(session)
         return math.inf
     if session.last_failure:
         raise session.last_failure
@@ -53,6 +56,22 @@ def begin(session: Session) -> float:
         raise session.finder.nothing_found()
     session.prepare()
     return patience or math.inf
+
+
+def _check_patterns(session: Session) -> None:
+    """A misspelt name would otherwise read as a job that spends no time in MPI."""
+    patterns = session.options.functions
+    libraries = [file for rank in session.live_ranks for file in rank.image.libraries]
+    if not patterns or not libraries:
+        return
+    catalogues = {file.key: file.catalogue for file in libraries}.values()
+    names = {function.name for each in catalogues if each for function in each.functions}
+    unmatched = [each for each in patterns if not any(is_selected(name, [each]) for name in names)]
+    cause = f"the job's MPI library has no function that matches {', '.join(unmatched)}."
+    if len(unmatched) == len(patterns):
+        raise TargetError(cause, "Give --functions whole names or globs: MPI_Send,'MPI_*reduce'.")
+    if unmatched:
+        notify(f"Warning: {cause}")
 
 
 def announce(session: Session, duration: float | None) -> None:

@@ -53,6 +53,7 @@ class Finder:
         target: Target,
         accept: Callable[[RankProcess, identity.Environment], bool] = lambda *_: True,
     ) -> None:
+        _check_own_namespace()
         self.target = target
         self._accept = accept
         self._roots = [_check_root(pid) for pid in target.pids]
@@ -217,6 +218,15 @@ def _is_fork_of_rank(stat: procfs.Stat) -> bool:
     parent = Image(stat.parent)
     parent.refresh()
     return bool(parent.libraries)
+
+
+def _check_own_namespace() -> None:
+    """Else a PID read from /proc would name another process to the kernel."""
+    if os.path.realpath("/proc/self") != f"/proc/{os.getpid()}":
+        raise TargetError(
+            "/proc here belongs to another PID namespace than mpitrace does.",
+            "Run mpitrace in the host's PID namespace (for a container, --pid=host).",
+        )
 
 
 def _check_root(pid: int) -> procfs.ProcessKey:

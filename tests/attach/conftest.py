@@ -1,8 +1,8 @@
 from pathlib import Path
 
-import psutil
 import pytest
 
+from support import leftovers
 from support.mpis import OPENMPI4
 from support.programs import barriers, build
 from support.requirements import require_root
@@ -34,16 +34,4 @@ def waiting_job(launch):
 @pytest.fixture
 def is_probed():
     """is_probed(pid) -> whether the code of its MPI library differs from the file"""
-
-    def is_probed(pid):
-        [code] = [
-            mapping
-            for mapping in psutil.Process(pid).memory_maps(grouped=False)
-            if mapping.path == str(OPENMPI4.library.resolve()) and "x" in mapping.perms
-        ]
-        start, end = (int(address, 16) for address in code.addr.split("-"))
-        with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
-            memory.seek(start)
-            return memory.read(end - start) not in OPENMPI4.library.read_bytes()
-
-    return is_probed
+    return lambda pid: leftovers.of(pid)["breakpoints"]

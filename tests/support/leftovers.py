@@ -6,16 +6,16 @@ from pathlib import Path
 
 
 def of(pid):
-    """Its descriptors, its tracer, and the bytes of its MPI library that differ from the file."""
+    """Its descriptors, its tracer, and whether the code of its MPI library differs from the file."""
     status = Path(f"/proc/{pid}/status").read_text()
     return {
         "descriptors": sorted(os.listdir(f"/proc/{pid}/fd")),
         "tracer": re.search(r"TracerPid:\s*(\d+)", status)[1],
-        "breakpoints": _changed_bytes(pid),
+        "breakpoints": _has_breakpoints(pid),
     }
 
 
-def _changed_bytes(pid):
+def _has_breakpoints(pid):
     maps = Path(f"/proc/{pid}/maps").read_text()
     start, end, offset = re.search(r"(\w+)-(\w+) r-xp (\w+) .*/libmpi(?:ch)?\.so", maps).groups()
     size = int(end, 16) - int(start, 16)
@@ -25,4 +25,4 @@ def _changed_bytes(pid):
     ):
         loaded = os.pread(memory.fileno(), size, int(start, 16))
         stored = os.pread(file.fileno(), size, int(offset, 16))
-    return sum(a != b for a, b in zip(loaded, stored, strict=False))
+    return not loaded.startswith(stored)

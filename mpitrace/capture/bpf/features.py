@@ -18,7 +18,7 @@ def _instruction(operation: int, target: int = 0, source: int = 0, constant: int
     return struct.pack("<BBhi", operation, target | source << 4, 0, constant)
 
 
-_RETURN_ZERO = _instruction(_MOVE) + _instruction(_EXIT)
+RETURN_ZERO = _instruction(_MOVE) + _instruction(_EXIT)
 
 
 def _loads(code: bytes, version: int) -> bool:
@@ -34,7 +34,7 @@ def version_code() -> int:
     """Kernels before 5.0 want a program to state their version, which `uname` may not give."""
     major, minor = (int(part) for part in re.findall(r"\d+", os.uname().release)[:2])
     codes = [major << 16 | minor << 8 | patch for patch in range(256)]
-    return next((code for code in codes if _loads(_RETURN_ZERO, code)), codes[0])
+    return next((code for code in codes if _loads(RETURN_ZERO, code)), codes[0])
 
 
 def has_read_user() -> bool:
@@ -46,7 +46,7 @@ def has_read_user() -> bool:
         _instruction(_MOVE, 3),
         _instruction(_CALL, constant=_READ_USER),
     )
-    return _loads(b"".join(read_eight_bytes) + _RETURN_ZERO, version_code())
+    return _loads(b"".join(read_eight_bytes) + RETURN_ZERO, version_code())
 
 
 def has_uprobe_multi() -> bool:
@@ -56,7 +56,7 @@ def has_uprobe_multi() -> bool:
     """
     with contextlib.suppress(OSError), contextlib.ExitStack() as stack:
         program = syscall.load_program(
-            "feature", syscall.KPROBE, _RETURN_ZERO, version_code(), syscall.UPROBE_MULTI
+            "feature", syscall.KPROBE, RETURN_ZERO, version_code(), syscall.UPROBE_MULTI
         )
         stack.callback(os.close, program)
         return [_link_to_a_folder(program, pid) for pid in (0, -1)] == [errno.EBADF, errno.EINVAL]

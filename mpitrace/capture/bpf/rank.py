@@ -155,6 +155,8 @@ class TracedRank:
             )
         if any(stats.calls == 0 for stats in rank.functions.values()):
             yield "A call that began before the attach is not counted; its time is estimated."
+        if self.probes.note:
+            yield self.probes.note
         if self.probes.refused:
             names = ", ".join(sorted(self.probes.refused))
             yield f"The kernel cannot probe {names}, so those calls are missing."

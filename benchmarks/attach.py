@@ -1,0 +1,155 @@
+"""What `attach` itself costs. As root: attach.py [session|probe|cycles]..."""
+
+import contextlib
+import os
+import random
+import signal
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import psutil
+from common import MPI, Scorecard, interleave
+
+from mpitrace.capture.bpf import features, syscall
+from mpitrace.target.catalogue import read_catalogue
+from mpitrace.target.elf import ElfFile
+from support import leftovers
+from support.jobs import Job
+from support.mpis import OPENMPI4
+from support.paths import ROOT
+from support.processes import wait_until
+from support.product import Mpitrace
+from support.programs import build
+
+PROGRAMS = Path(__file__).with_name("programs")
+
+
+def launch(mpi, source, *arguments, ranks, **options):
+    command = mpi.command(build(mpi, source, flags=["-O2"]), *arguments, ranks=ranks)
+    return Job(command, ranks=ranks, env=mpi.env, **options)
+
+
+def attach(job, *flags):
+    return Mpitrace("attach", "--pid", job.pid, "--listen", "0", *flags)
+
+
+def with_helpers(pid):
+    process = psutil.Process(pid)
+    return [process, *process.children(recursive=True)]
+
+
+def cpu_seconds(pid):
+    threads = (t for p in with_helpers(pid) for t in Path(f"/proc/{p.pid}/task").iterdir())
+    return sum(int((thread / "schedstat").read_text().split()[0]) for thread in threads) / 1e9
+
+
+def session(card):
+    for ranks, start_target in ((2, 1.5), (64, 3)):
+        starts, exits = [], []
+        with launch(OPENMPI4, PROGRAMS / "quiet_calls.c", 200, ranks=ranks) as job:
+            job.wait_at("ready")
+            job.release()
+            for number in range(5):
+                started = time.monotonic()
+                with attach(job).wait_until_tracing() as tracer:
+                    starts.append(time.monotonic() - started)
+                    time.sleep(3 if number == 0 else 0.5)
+                    if number == 0:
+                        before = cpu_seconds(tracer.pid)
+                        time.sleep(10)
+                        share = (cpu_seconds(tracer.pid) - before) / 10
+                        memory = sum(each.memory_info().rss for each in with_helpers(tracer.pid))
+                    interrupted = time.monotonic()
+                    exits.append(tracer.stop().ended_at - interrupted)
+        card.show(f"{ranks} ranks: from the command to Tracing", starts, "s", start_target)
+        card.show(f"{ranks} ranks: from Ctrl-C to the exit", exits, "s", 1)
+        card.show(f"{ranks} ranks: CPU, helpers included", 100 * share, "%", 2)
+        card.show(f"{ranks} ranks: resident memory, helpers included", memory / 1e6, "MB", 200)
+
+
+@contextlib.contextmanager
+def empty_programs(pid):
+    """Entry and return programs that do nothing, on MPI_Barrier: the kernel's own cost."""
+    with open(MPI.library, "rb") as library, contextlib.ExitStack() as descriptors:
+        elf = ElfFile(library.fileno())
+        functions = read_catalogue(elf, elf.dynamic_symbols(), is_program=False).functions
+        offsets = [function.offset for function in functions if function.name == "MPI_Barrier"]
+        program = syscall.load_program(
+            "empty", syscall.KPROBE, features.RETURN_ZERO, 0, syscall.UPROBE_MULTI
+        )
+        descriptors.callback(os.close, program)
+        for on_return in (False, True):
+            link = syscall.link_uprobes(program, library.name, offsets, bytes(8), pid, on_return)
+            descriptors.callback(os.close, link)
+        yield
+
+
+def probe(card):
+    with launch(MPI, PROGRAMS / "barrier_rounds.c", ranks=1) as job:
+        [pid] = job.wait_at("round")
+
+        def untraced():
+            job.advance_to("round")
+            return job.told("ns")[pid]
+
+        def empty():
+            with empty_programs(pid):
+                return untraced()
+
+        def traced():
+            with attach(job, "--overhead", "off").wait_until_tracing() as tracer:
+                nanoseconds = untraced()
+                tracer.stop()
+                return nanoseconds
+
+        figures = interleave({"untraced": untraced, "empty": empty, "mpitrace": traced}, rounds=5)
+    for name, values in figures.items():
+        card.show(f"an empty barrier: {name}", values, "ns")
+    card.ratio("a probed call over empty programs", figures, "mpitrace", "empty", at_most=1.25)
+
+
+def bpf_objects():
+    """How many programs, maps and links the kernel holds."""
+    total = 0
+    for get_next_id in (11, 12, 31):
+        attributes = bytes(12)
+        with contextlib.suppress(FileNotFoundError):
+            while True:
+                attributes = syscall.bpf(get_next_id, attributes)[1][4:8] + bytes(8)
+                total += 1
+    return total
+
+
+def cycles(card, count=200):
+    chance, source = random.Random(4), ROOT / "tests/budget/self_checking.c"
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        launch(MPI, source, ranks=2, cwd=folder, time_limit=1200) as job,
+    ):
+        pids = job.wait_at("ready")
+        before, objects = [leftovers.of(pid) for pid in pids], bpf_objects()
+        job.release()
+        for cycle in range(count):
+            with attach(job, "--overhead", chance.choice(["2", "off"])) as tracer:
+                # One in ten is killed while it is still attaching.
+                if cycle % 10:
+                    tracer.wait_until_tracing()
+                time.sleep(chance.uniform(0, 0.2 if cycle % 10 else 1))
+                tracer.send_signal(signal.SIGINT if cycle % 2 else signal.SIGKILL)
+                tracer.wait(0 if cycle % 2 else None)
+        Path(folder, "done").touch()
+        job.wait_at("done")
+        wait_until(lambda: [leftovers.of(pid) for pid in pids] == before, "the ranks to be clean")
+        job.finish()
+        slowdown = job.told("before")[pids[0]] / job.told("after")[pids[0]]
+    card.show(f"after {count} cycles: time for a round, over before", slowdown, "x", 1.05)
+    card.show(f"after {count} cycles: BPF objects left", bpf_objects() - objects, at_most=0)
+
+
+if __name__ == "__main__":
+    card = Scorecard()
+    for name in sys.argv[1:] or ["session", "probe", "cycles"]:
+        {"session": session, "probe": probe, "cycles": cycles}[name](card)
+    card.exit()
