@@ -3,6 +3,7 @@
 import fcntl
 import hashlib
 import os
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -40,21 +41,30 @@ def build(mpi, *sources, flags=(), name=None):
     compiler = (mpi.compilers if mpi else _PLAIN_COMPILERS)[language]
     run_path = [f"-Wl,-rpath,{mpi.library.parent}"] if mpi else []
     options = ["-g", "-O1", "-pthread", "-D_GNU_SOURCE", f"-I{RANK_SIDE}", *run_path]
-    headers = [path for source in sources for path in sorted(source.parent.glob("*.h"))]
+    included = [path for source in sources for path in _included_by(source)]
+    pins = [mpi.library.parents[1] / "pins"] if mpi else []
     return _cached(
         name,
         [*compiler, *options, *sources, "-o", name, *flags],
-        also_reads=[RANK_SIDE / "handshake.h", *headers],
+        also_reads=[RANK_SIDE / "handshake.h", *included, *pins],
         env=mpi.env if mpi else {},
     )
+
+
+def _included_by(source):
+    for name in re.findall(rb'(?m)^#include "(.+)"', source.read_bytes()):
+        if (path := source.parent / name.decode()).is_file():
+            yield path
+            yield from _included_by(path)
 
 
 def _cached(name, command, also_reads=(), env=None):
     digest = hashlib.sha256()
     for word in map(str, [*command, *also_reads]):
         digest.update(word.encode() + b"\0")
-        if os.path.isabs(word) and os.path.isfile(word):
-            digest.update(Path(word).read_bytes())
+        path = word.rpartition("=")[2]  # as in -Wl,--version-script=FILE
+        if os.path.isabs(path) and os.path.isfile(path):
+            digest.update(Path(path).read_bytes())
     folder = CACHE / "programs" / digest.hexdigest()[:20]
     folder.parent.mkdir(parents=True, exist_ok=True)
     with folder.with_suffix(".lock").open("a+") as lock:
