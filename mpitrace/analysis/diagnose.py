@@ -1,18 +1,126 @@
 """From a profile to its verdict."""
 
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from statistics import fmean
+from typing import get_args
+
+from mpitrace.analysis import hangs, singletons, waste
+from mpitrace.analysis.activity import Activity, activities
 from mpitrace.analysis.efficiency import efficiency
-from mpitrace.analysis.result import ACCEPTABLE_EFFICIENCY, Diagnosis, JobDiagnosis
+from mpitrace.analysis.phrases import doing, ranks_of, subject
+from mpitrace.analysis.result import (
+    ACCEPTABLE_EFFICIENCY,
+    Diagnosis,
+    Finding,
+    JobDiagnosis,
+    Verdict,
+)
+from mpitrace.analysis.stall import MIN_STALL_SECONDS, find_stall, is_unusual, quiet_seconds
+from mpitrace.analysis.workload import Workload, coordinator, hidden_share, workload
+from mpitrace.output.wording import duration, plural, rank_list, run_list
 from mpitrace.profile.model import Job, Profile
+from mpitrace.profile.summary import missing_ranks
+
+_MIN_OBSERVED_SECONDS = 0.25
 
 
 def diagnose(profile: Profile) -> Diagnosis:
-    return Diagnosis(tuple(_diagnose_job(job) for job in profile.jobs if job.ranks))
+    results = [_diagnose_job(job) for job in profile.jobs if job.ranks]
+    return Diagnosis(tuple(sorted(results, key=_severity, reverse=True)))
+
+
+def _severity(result: JobDiagnosis) -> tuple[int, float]:
+    wasted = sum(finding.wasted_core_seconds or 0.0 for finding in result.findings)
+    return get_args(Verdict).index(result.verdict), wasted
 
 
 def _diagnose_job(job: Job) -> JobDiagnosis:
-    figures = efficiency(job.ranks)
-    if figures.parallel is None:
-        return JobDiagnosis(job, "inconclusive", "no rank's MPI time is known", figures)
-    summary = f"the ranks do useful work {figures.parallel:.0%} of the time"
-    is_healthy = figures.parallel >= ACCEPTABLE_EFFICIENCY
-    return JobDiagnosis(job, "healthy" if is_healthy else "inefficient", summary, figures)
+    doings = activities(job)
+    stall = find_stall(job, doings)
+    alone = tuple(filter(None, [singletons.find(job)]))
+    if cause := stall and hangs.explain(stall):
+        figures = efficiency(job.ranks)
+        result = JobDiagnosis(job, cause.verdict, cause.summary, figures, (cause, *alone))
+    else:
+        result = _judge_efficiency(job, doings, alone)
+    is_explained = any(each.kind == "missing_rank" and each.culprits for each in result.findings)
+    unknowns = () if is_explained else tuple(_unseen(job))
+    if dead := [each.rank for each in doings if each.rank.state == "died" and each.kind != "dead"]:
+        note = f"{subject(dead, 'has', 'have')} since ended, with no MPI_Finalize seen"
+        result = replace(result, notes=(*result.notes, note))
+    return replace(result, unknowns=(*result.unknowns, *unknowns))
+
+
+def _judge_efficiency(
+    job: Job, doings: Sequence[Activity], alone: tuple[Finding, ...]
+) -> JobDiagnosis:
+    stuck = _stuck(job, doings)
+    left_out = {id(activity.rank) for activity in stuck}
+    ranks = [rank for rank in job.ranks if id(rank) not in left_out]
+    notes = list(_stuck_notes(stuck))
+    if master := coordinator(ranks):
+        ranks = [rank for rank in ranks if rank is not master]
+        notes.append(f"{rank_list([master])} serves the others, so its waiting is not held against it")
+    if (quiet := quiet_seconds(doings)) >= MIN_STALL_SECONDS:
+        notes.append(f"no MPI call was seen to complete in the last {duration(quiet)}")
+
+    work = workload(ranks)
+    is_long_enough = any(rank.observed_seconds >= _MIN_OBSERVED_SECONDS for rank in work.ranks)
+    findings = (*alone, *(waste.find(work) if is_long_enough else ()))
+    verdict: Verdict
+    if findings:
+        verdict, summary = "inefficient", findings[0].summary
+    elif stuck:
+        verdict, summary = "inconclusive", "some ranks make progress and some do not"
+    elif not is_long_enough:
+        reason = "was seen too briefly" if work.ranks else "has no rank whose MPI time is known"
+        verdict, summary = "inconclusive", f"the job {reason}"
+    else:
+        verdict, summary = _without_findings(work, doings)
+    figures = work.efficiency if len(ranks) == len(job.ranks) else efficiency(job.ranks)
+    return JobDiagnosis(job, verdict, summary, figures, findings, tuple(notes), _doubts(work))
+
+
+def _without_findings(work: Workload, doings: Sequence[Activity]) -> tuple[Verdict, str]:
+    useful = work.efficiency.parallel or 0.0
+    certain = fmean(s * (1 - hidden_share(r)) for r, s in zip(work.ranks, work.shares, strict=True))
+    if useful < ACCEPTABLE_EFFICIENCY:
+        return "inconclusive", f"{1 - useful:.0%} of the time is lost, with no one clear cause"
+    if certain < ACCEPTABLE_EFFICIENCY or len(work.ranks) < len(work.everyone):
+        return "inconclusive", "nothing wrong was seen, but too much could not be seen"
+    if any(activity.rank.state == "died" for activity in doings):
+        return "inconclusive", "the job ran efficiently, but did not end normally"
+    return "healthy", f"the ranks work outside MPI {useful:.0%} of the time"
+
+
+def _stuck(job: Job, doings: Sequence[Activity]) -> list[Activity]:
+    """Ranks that are at a standstill in a job that is not. Their time is not useful time."""
+    still = [each for each in doings if each.kind in ("stopped", "blocked", "spinning")]
+    if still and not is_unusual(max(each.stalled_seconds for each in still), job):
+        still = []
+    longest = max((each.stalled_seconds for each in still), default=0.0)
+    dead = [each for each in doings if each.kind == "dead"]
+    return dead + [each for each in still if each.stalled_seconds > longest / 2]
+
+
+def _stuck_notes(stuck: Sequence[Activity]) -> Iterator[str]:
+    for kind in dict.fromkeys(activity.kind for activity in stuck):
+        alike = [activity for activity in stuck if activity.kind == kind]
+        where = "" if kind == "dead" else f": {doing(alike[0])}"
+        yield f"{subject(ranks_of(alike), 'is', 'are')} {kind}{where}"
+
+
+def _doubts(work: Workload) -> tuple[str, ...]:
+    doubts = []
+    if untimed := len(work.everyone) - len(work.ranks):
+        doubts.append(f"the MPI time of {plural(untimed, 'rank')}")
+    if work.ranks and (hidden := fmean(map(hidden_share, work.ranks))) >= 0.05:
+        doubts.append(f"{hidden:.0%} of the time, which samples miss without root")
+    return tuple(doubts)
+
+
+def _unseen(job: Job) -> Iterator[str]:
+    if (unseen := (job.size or 0) - len(job.ranks)) > 0:
+        which = f" ({run_list(missing)})" if (missing := missing_ranks(job)) else ""
+        yield f"this verdict is partial: {plural(unseen, 'rank')} not seen{which}"

@@ -15,12 +15,28 @@ _MAX_STEPS = 63
 _NO_WORK = 0.01
 
 
-def useful_share(rank: Rank) -> float | None:
-    """Of the time that was seen. Shares compare where ranks were watched for different times."""
-    seen = rank.observed_seconds - rank.unobserved_seconds
-    if rank.mpi_seconds is None or seen <= 1e-9:
-        return None
-    return min(max(1 - rank.mpi_seconds / seen, 0.0), 1.0)
+def useful_shares(ranks: Sequence[Rank]) -> list[tuple[Rank, float]]:
+    """Of the ranks whose MPI time is known. Shares compare though ranks were attached in turn.
+
+    A rank that reaches Finalize before the last one does is idle from then on.
+    """
+    last_end = max((rank.ended_at or 0.0 for rank in ranks), default=0.0)
+    tails = [_seconds_since_finalize(rank, last_end) for rank in ranks]
+    common_tail = min(tails, default=0.0)
+    shares = []
+    for rank, tail in zip(ranks, tails, strict=True):
+        seen = rank.observed_seconds - rank.unobserved_seconds
+        whole = rank.observed_seconds + tail - common_tail
+        if rank.mpi_seconds is not None and whole > 1e-9 and (seen > 1e-9 or tail > common_tail):
+            useful = min(max(1 - rank.mpi_seconds / seen, 0.0), 1.0) if seen > 1e-9 else 0.0
+            shares.append((rank, useful * rank.observed_seconds / whole))
+    return shares
+
+
+def _seconds_since_finalize(rank: Rank, last_end: float) -> float:
+    finalize = rank.functions.get("MPI_Finalize")
+    has_left = rank.state == "finalized" and rank.ended_at is not None
+    return ((finalize and finalize.seconds) or 0.0) + has_left * (last_end - (rank.ended_at or 0.0))
 
 
 def node_peaks(ranks: Sequence[Rank], shares: Sequence[float]) -> dict[str, float]:
@@ -32,10 +48,10 @@ def node_peaks(ranks: Sequence[Rank], shares: Sequence[float]) -> dict[str, floa
 
 def efficiency(ranks: Sequence[Rank]) -> Efficiency:
     """Over the ranks whose MPI time is known."""
-    ranks = [rank for rank in ranks if useful_share(rank) is not None]
-    if not ranks:
+    known = useful_shares(ranks)
+    if not known:
         return Efficiency()
-    shares = [useful_share(rank) or 0.0 for rank in ranks]
+    ranks, shares = [rank for rank, _ in known], [share for _, share in known]
     mean, peak = fmean(shares), max(shares)
     exact = all(rank.mpi_seconds_exact and not rank.unobserved_seconds for rank in ranks)
     if peak < _NO_WORK:

@@ -24,12 +24,13 @@ def headline(result: JobDiagnosis) -> str:
 def verdict_facts(result: JobDiagnosis) -> list[Fact]:
     """What stands under the headline: the worst finding in full, and a line for each other."""
     facts = [("Job", job_title(result.job))]
-    if result.efficiency.parallel is not None:
+    is_stalled = any(finding.verdict != "inefficient" for finding in result.findings)
+    if result.efficiency.parallel is not None and not is_stalled:
         facts.append(("Useful", _efficiency(result.efficiency)))
     unknowns = result.unknowns
     for worst in result.findings[:1]:
         facts += worst.evidence
-        if worst.wasted_core_seconds:
+        if worst.wasted_core_seconds and not is_stalled:
             facts.append(("Wasted", _waste(worst, result)))
         unknowns = worst.unknowns + unknowns
     for other in result.findings[1:]:

@@ -1,0 +1,179 @@
+"""What each rank has been doing since it last made progress."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from mpitrace.profile.classes import function_class
+from mpitrace.profile.model import Call, Job, Location, Rank, Snapshot
+
+Kind = Literal[
+    "dead",
+    "finished",
+    "stopped",
+    "blocked",
+    "spinning",
+    "computing",
+    "doing I/O",
+    "moving data",
+    "waiting",
+    "polling",
+    # Outside MPI, with no snapshots to say more.
+    "outside",
+    "unknown",
+]
+
+TIMED_SLEEPS = frozenset({"nanosleep", "clock_nanosleep", "restart_syscall", "select", "pselect"})
+
+_FLUSHES = frozenset({"fsync", "fdatasync", "sync", "msync", "close"})
+_ACCELERATOR = re.compile(r"lib(cuda|hsa-runtime|amdhip|ze_|OpenCL)")
+# Ranks that end within this time of the last were ended together, by a launcher or a scheduler.
+_TOGETHER_SECONDS = 1.0
+# A rank that had less CPU time than this had no chance to make progress.
+_STARVED_SECONDS = 0.001
+_BUSY_CPU_SHARE = 0.02
+_MPI_CHATTER_BYTES = 1 << 16
+
+
+@dataclass(frozen=True, slots=True)
+class Activity:
+    rank: Rank
+    kind: Kind
+    # How long it has made no progress, at least.
+    stalled_seconds: float = 0.0
+    function: str | None = None
+    location: Location = Location()  # noqa: RUF009
+    # Those that were taken during the stall.
+    snapshots: Sequence[Snapshot] = ()
+
+    @property
+    def is_counted(self) -> bool:
+        """Whether any call would have been seen. Samples miss short ones."""
+        return self.rank.stalled_seconds is not None or (
+            self.rank.state != "running" and self.rank.backend != "sample"
+        )
+
+
+def activities(job: Job) -> list[Activity]:
+    last_end = max((rank.ended_at or 0.0 for rank in job.ranks), default=0.0)
+    has_survivors = any(rank.state == "running" for rank in job.ranks)
+
+    def activity(rank: Rank) -> Activity:
+        ended_ago = max(last_end - (rank.ended_at or last_end), 0.0)
+        if rank.state == "finalized":
+            return Activity(rank, "finished", ended_ago, "MPI_Finalize")
+        if rank.state == "died" and (has_survivors or ended_ago > _TOGETHER_SECONDS):
+            return Activity(rank, "dead", ended_ago)
+        return _living(rank)
+
+    return [activity(rank) for rank in job.ranks]
+
+
+def _living(rank: Rank) -> Activity:
+    taken = rank.inspection.snapshots if rank.inspection else ()
+    snapshots = [each for each in taken if each.function or each.outside_mpi or _is_held(each)]
+    stalled = _stalled_seconds(rank, snapshots)
+    since = (rank.ended_at or 0.0) - stalled - 1e-3
+    snapshots = [each for each in snapshots if each.at >= since]
+    if len(snapshots) < 2:
+        kind, call = _without_snapshots(rank)
+        if kind == "outside" and rank.inspection:
+            kind = "unknown"
+        return Activity(rank, kind, stalled, call and call.function, _site(call))
+    kind = _kind(snapshots)
+    telling = [each for each in snapshots if each.function] if kind == "polling" else snapshots
+    if not telling:
+        return Activity(rank, kind, stalled, *_last_poll(rank), snapshots)
+    function, name = Counter((s.function, s.location.function) for s in telling).most_common(1)[0][0]
+    location = next(
+        each.location
+        for each in reversed(telling)
+        if (each.function, each.location.function) == (function, name)
+    )
+    if function and location == Location():
+        location = _site(rank.current_call)
+    return Activity(rank, kind, stalled, function, location, snapshots)
+
+
+def _stalled_seconds(rank: Rank, snapshots: Sequence[Snapshot]) -> float:
+    if rank.stalled_seconds is not None:
+        return max(rank.stalled_seconds, 0.0)
+    if rank.ended_at is None:
+        return 0.0
+    since_progress = None if rank.last_progress_at is None else rank.ended_at - rank.last_progress_at
+    if not snapshots:
+        return max(since_progress or 0.0, 0.0) if rank.state == "died" else 0.0
+    unchanged_since = snapshots[-1].at
+    for earlier in reversed(snapshots):
+        if _blocking_call(earlier) != _blocking_call(snapshots[-1]):
+            break
+        unchanged_since = earlier.at
+    unchanged = rank.ended_at - unchanged_since
+    return max(unchanged if since_progress is None else min(unchanged, since_progress), 0.0)
+
+
+def _blocking_call(snapshot: Snapshot) -> tuple[str, int | None] | None:
+    if snapshot.function is None or function_class(snapshot.function) == "poll":
+        return None
+    return snapshot.function, snapshot.location.offset
+
+
+def _without_snapshots(rank: Rank) -> tuple[Kind, Call | None]:
+    if call := rank.current_call:
+        return "polling" if function_class(call.function) == "poll" else "waiting", call
+    if rank.last_call and function_class(rank.last_call.function) == "poll":
+        return "unknown", None
+    # A call that began before the attach fires no probe, and then nothing at all is known.
+    is_seen = rank.last_call or rank.hot_functions or rank.mpi_seconds is not None
+    return "outside" if is_seen else "unknown", None
+
+
+def _kind(snapshots: Sequence[Snapshot]) -> Kind:
+    first, last = snapshots[0], snapshots[-1]
+    if all(map(_is_held, snapshots[-2:])):
+        return "stopped"
+    cpu_seconds, io_bytes = last.cpu_seconds - first.cpu_seconds, last.io_bytes - first.io_bytes
+    running = [each for each in snapshots if each.state == "running"]
+    if len(running) == len(snapshots) and cpu_seconds < _STARVED_SECONDS:
+        return "unknown"
+    if all(map(_blocking_call, snapshots)):
+        moving = sum(each.moving_data for each in snapshots)
+        is_busy = 2 * moving >= len(snapshots) or io_bytes > _MPI_CHATTER_BYTES
+        return "moving data" if is_busy else "waiting"
+    if any(map(_blocking_call, snapshots)):
+        return "unknown"
+    in_polls = sum(each.function is not None for each in snapshots)
+    computing = sum(each.outside_mpi for each in running)
+    if in_polls or last.polls > first.polls:
+        # Polling between pieces of work is how a program overlaps the two.
+        return "computing" if computing > max(in_polls, 1) else "polling"
+    if io_bytes > 0 or last.system_call in _FLUSHES:
+        return "doing I/O"
+    if _ACCELERATOR.match(last.location.module or ""):
+        return "computing"
+    if _repeats_itself(running) and len(running) == len(snapshots):
+        return "spinning"
+    is_busy = cpu_seconds > _BUSY_CPU_SHARE * (last.at - first.at) or len(running) > 1
+    return "computing" if is_busy or len(running) == len(snapshots) - 1 else "blocked"
+
+
+def _repeats_itself(snapshots: Sequence[Snapshot]) -> bool:
+    """Whether it ended up in the very state that it began in. Useful work never does."""
+    half = len(snapshots) // 2
+    early = {each.fingerprint for each in snapshots[:half]} - {None}
+    is_in_one_function = len({each.location.function for each in snapshots}) == 1
+    return is_in_one_function and any(each.fingerprint in early for each in snapshots[half + 1 :])
+
+
+def _is_held(snapshot: Snapshot) -> bool:
+    return snapshot.state in ("stopped", "debugged")
+
+
+def _last_poll(rank: Rank) -> tuple[str | None, Location]:
+    return rank.last_call and rank.last_call.function, _site(rank.last_call)
+
+
+def _site(call: Call | None) -> Location:
+    return call.location if call else Location()

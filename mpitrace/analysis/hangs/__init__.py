@@ -1,0 +1,41 @@
+"""Why a job has stalled. Each rule is a module with `explain(stall)`; the first to answer wins.
+
+A rule may rely on those before it having found nothing.
+"""
+
+from mpitrace.analysis.hangs import (
+    blocked_rank,
+    collective_mismatch,
+    dead_rank,
+    endless_polling,
+    long_call,
+    missing_rank,
+    point_to_point_deadlock,
+    serial_phase,
+    spinning_rank,
+    stopped_rank,
+    unseen_ranks,
+)
+from mpitrace.analysis.result import Finding
+from mpitrace.analysis.stall import Stall
+
+_RULES = (
+    dead_rank,
+    missing_rank,
+    stopped_rank,
+    spinning_rank,
+    serial_phase,
+    blocked_rank,
+    unseen_ranks,
+    long_call,
+    endless_polling,
+    collective_mismatch,
+    point_to_point_deadlock,
+)
+
+
+def explain(stall: Stall) -> Finding | None:
+    """None if every rank is at work and none waits, which needs no explaining."""
+    if not stall.waiters and stall.of("computing", "doing I/O", "outside"):
+        return stopped_rank.explain(stall)
+    return next(filter(None, (rule.explain(stall) for rule in _RULES)), None)

@@ -1,0 +1,63 @@
+"""A rank sleeps in a system call outside MPI, and neither computes nor moves data."""
+
+from collections import defaultdict
+from dataclasses import replace
+from statistics import fmean, median
+
+from mpitrace.analysis.activity import TIMED_SLEEPS, Activity
+from mpitrace.analysis.phrases import doing, grouped, numbers, ranks_of, subject
+from mpitrace.analysis.result import Confidence, Finding
+from mpitrace.analysis.stall import Stall
+from mpitrace.output.wording import call_at, duration, plural, rank_list, run_list
+from mpitrace.profile.classes import FINALIZE_FUNCTIONS, INIT_FUNCTIONS, function_class
+from mpitrace.profile.summary import missing_ranks
+
+# Such a call returns by itself, given time.
+_SLOW_RATHER_THAN_STUCK_SECONDS = 60.0
+
+
+def explain(stall: Stall) -> Finding | None:
+    blocked = stall.of("blocked")
+    if not blocked or stall.of("moving data"):
+        return None
+    ranks, last = ranks_of(blocked), blocked[0].snapshots[-1]
+    is_timed = all(each.snapshots[-1].system_call in TIMED_SLEEPS for each in blocked)
+    # Samples alone miss the short calls that a rank may make between two sleeps.
+    may_have_moved = any(
+        not each.is_counted and each.snapshots[-1].cpu_seconds > each.snapshots[0].cpu_seconds
+        for each in blocked
+    )
+    is_doubtful = is_timed and (may_have_moved or not stall.waiters)
+    is_certain = last.file and last.state == "sleeping" and last.file != "standard input"
+    return stall.finding(
+        "blocked_rank",
+        "low" if is_doubtful else "high" if is_certain and stall.waiters else "medium",
+        f"{subject(ranks, 'is', 'are')} blocked outside MPI{stall.and_others_wait}",
+        _advice(blocked[0]),
+        blocked,
+        grouped("Culprit", blocked, with_processes=True),
+        verdict="inconclusive"
+        if is_doubtful and stall.seconds < _SLOW_RATHER_THAN_STUCK_SECONDS
+        else "hung",
+        unknowns=["whether the sleep will end by itself"] if is_timed else [],
+    )
+
+
+def _advice(activity: Activity) -> str:
+    last = activity.snapshots[-1]
+    call, file = last.system_call or "", last.file or "the file"
+    if last.state == "uninterruptible":
+        return f"check the file system or device behind {file}, and `dmesg` on {activity.rank.host}"
+    if call in TIMED_SLEEPS:
+        return "see in the code what it sleeps for, such as a file that should appear"
+    if call == "futex":
+        return f"it waits for a lock or a thread: `eu-stack -p {activity.rank.pid}` shows them all"
+    if call.startswith("wait"):
+        return f"check its child process: `pstree -p {activity.rank.pid}`"
+    if call in ("flock", "fcntl"):
+        return f"find who holds the lock on {file}, with `lslocks`"
+    if file == "standard input":
+        return "give the job its input; launchers pass it to rank 0 only"
+    if last.file:
+        return f"check the process at the other end of {file}"
+    return "see in the code what that call waits for"

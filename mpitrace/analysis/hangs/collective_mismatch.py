@@ -1,0 +1,55 @@
+"""The ranks did not all make the same collective call, and Finalize is one."""
+
+from collections import defaultdict
+from dataclasses import replace
+from statistics import fmean, median
+
+from mpitrace.analysis.activity import TIMED_SLEEPS, Activity
+from mpitrace.analysis.phrases import doing, grouped, numbers, ranks_of, subject
+from mpitrace.analysis.result import Confidence, Finding
+from mpitrace.analysis.stall import Stall
+from mpitrace.output.wording import call_at, duration, plural, rank_list, run_list
+from mpitrace.profile.classes import FINALIZE_FUNCTIONS, INIT_FUNCTIONS, function_class
+from mpitrace.profile.summary import missing_ranks
+
+
+def explain(stall: Stall) -> Finding | None:
+    if not any(_is_collective(activity) for activity in stall.activities):
+        return None
+    groups = _groups(stall, by_place=False)
+    by_place = len(groups) == 1
+    if by_place:
+        groups = _groups(stall, by_place=True)
+    largest = max(groups, key=len)
+    has_majority = 2 * len(largest) > len(stall.activities)
+    odd = [each for group in groups if group is not largest for each in group if has_majority]
+    if odd:
+        call = largest[0].function if _is_collective(largest[0]) else "point-to-point calls"
+        where = "elsewhere in the code" if by_place else f"not in {call}"
+        summary = f"{subject(ranks_of(odd), 'is', 'are')} {where}, unlike the other {len(largest):,}"
+    else:
+        summary = "the ranks wait in calls that do not match"
+    is_clear = not by_place and stall.is_counted and len(groups) == 2 and _is_collective(largest[0])
+    return stall.finding(
+        "collective_mismatch",
+        "high" if odd and is_clear else "medium",
+        summary,
+        "look for a branch or an early exit by which ranks skip a call that the others make",
+        odd,
+        grouped("Culprit", odd, with_processes=True),
+        unknowns=[] if odd else ["which side is wrong: neither is a majority"],
+    )
+
+
+def _is_collective(activity: Activity) -> bool:
+    name = activity.function or ""
+    return function_class(name) == "collective" or name in FINALIZE_FUNCTIONS
+
+
+def _groups(stall: Stall, by_place: bool) -> list[list[Activity]]:
+    groups: defaultdict[object, list[Activity]] = defaultdict(list)
+    for activity in stall.activities:
+        call = activity.function if _is_collective(activity) else None
+        place = (activity.location.function, activity.location.line) if by_place else None
+        groups[call, place].append(activity)
+    return list(groups.values())

@@ -1,0 +1,41 @@
+"""A rank that belongs on a node that was looked at has no process there."""
+
+from collections import defaultdict
+from dataclasses import replace
+from statistics import fmean, median
+
+from mpitrace.analysis.activity import TIMED_SLEEPS, Activity
+from mpitrace.analysis.phrases import doing, grouped, numbers, ranks_of, subject
+from mpitrace.analysis.result import Confidence, Finding
+from mpitrace.analysis.stall import Stall
+from mpitrace.output.wording import call_at, duration, plural, rank_list, run_list
+from mpitrace.profile.classes import FINALIZE_FUNCTIONS, INIT_FUNCTIONS, function_class
+from mpitrace.profile.summary import missing_ranks
+
+
+def explain(stall: Stall) -> Finding | None:
+    absent: dict[str, int] = {}
+    for rank in stall.job.ranks:
+        if rank.inspection and rank.inspection.absent_ranks:
+            absent.setdefault(rank.host, rank.inspection.absent_ranks)
+            absent[rank.host] -= rank.state != "running"
+    hosts = sorted(host for host, number in absent.items() if number > 0)
+    if not hosts or not stall.waiters:
+        return None
+    number, missing = sum(absent[host] for host in hosts), missing_ranks(stall.job)
+    # If other nodes were not seen, the numbers of the ranks that belong here are unknown.
+    named = [rank for run in missing for rank in run] if sum(map(len, missing)) == number else []
+    who = f"rank{'s' * (number > 1)} {run_list(missing)}" if named else plural(number, "rank")
+    nodes = hosts[0] if len(hosts) == 1 else plural(len(hosts), "node")
+    is_starting = any(activity.function in INIT_FUNCTIONS for activity in stall.waiters)
+    finding = stall.finding(
+        "missing_rank",
+        "medium",
+        f"{who} {'has' if number == 1 else 'have'} no process{stall.and_others_wait}",
+        f"look for the cause in the job's output and in `dmesg` on {hosts[0]}",
+        facts=[("Culprit", f"{who}: placed on {nodes}, where no such process has MPI loaded")],
+        # It may still be loading.
+        verdict="inconclusive" if is_starting else "hung",
+        unknowns=["whether it ended or never started"],
+    )
+    return replace(finding, culprits=tuple(named))

@@ -1,0 +1,48 @@
+"""Ranks wait for one that is still at work. That is slow, and not known to be a hang."""
+
+from collections import defaultdict
+from dataclasses import replace
+from statistics import fmean, median
+
+from mpitrace.analysis.activity import TIMED_SLEEPS, Activity
+from mpitrace.analysis.phrases import doing, grouped, numbers, ranks_of, subject
+from mpitrace.analysis.result import Confidence, Finding
+from mpitrace.analysis.stall import Stall
+from mpitrace.output.wording import call_at, duration, plural, rank_list, run_list
+from mpitrace.profile.classes import FINALIZE_FUNCTIONS, INIT_FUNCTIONS, function_class
+from mpitrace.profile.summary import missing_ranks
+
+# With no stack to look at, only the length of a stall tells a hang from a phase.
+_HUNG_WITHOUT_STACKS_SECONDS = 300.0
+
+
+def explain(stall: Stall) -> Finding | None:
+    working = stall.of("computing", "doing I/O", "outside")
+    if not working:
+        return None
+    ranks, kinds = ranks_of(working), {activity.kind for activity in working}
+    what = "outside MPI" if len(kinds) > 1 or "outside" in kinds else kinds.pop()
+    is_hung = len(stall.of("outside")) == len(working) and (
+        stall.seconds >= _HUNG_WITHOUT_STACKS_SECONDS
+    )
+    if stall.of("outside"):
+        advice = f"on {ranks[0].host}, `mpitrace diagnose` on the running job shows its stack"
+    else:
+        advice = "look again later, or with a longer --duration; if it is a phase, share that work"
+    return stall.finding(
+        "serial_phase",
+        "low" if is_hung or not stall.is_counted else "medium",
+        f"{subject(ranks, 'is', 'are')} still {what}{stall.and_others_wait}",
+        advice,
+        working,
+        grouped("Busy", working, _describe, with_processes=True),
+        verdict="hung" if is_hung else "inconclusive",
+        unknowns=["whether this is a long phase or an endless loop"],
+    )
+
+
+def _describe(activity: Activity) -> str:
+    if activity.kind != "doing I/O":
+        return doing(activity)
+    moved = activity.snapshots[-1].io_bytes - activity.snapshots[0].io_bytes
+    return doing(activity) + ("; its I/O counters are rising" if moved else "")

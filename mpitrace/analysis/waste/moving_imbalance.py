@@ -1,0 +1,42 @@
+"""The totals are even, but at each moment some other rank is the one that is waited for."""
+
+from collections import defaultdict
+from dataclasses import replace
+from statistics import fmean, median
+
+from mpitrace.analysis.efficiency import node_peaks, shares_over_time
+from mpitrace.analysis.phrases import at, numbers, subject, whereabouts
+from mpitrace.analysis.result import ACCEPTABLE_EFFICIENCY, Confidence, Fact, Finding
+from mpitrace.analysis.sites import costliest_call, hottest_functions, program_site
+from mpitrace.analysis.workload import NOTABLE_SHARE, Workload, hidden_share, run_queue_share
+from mpitrace.output.wording import duration, plural, rank_list, count
+from mpitrace.profile.classes import LIFECYCLE_FUNCTIONS, function_class
+from mpitrace.profile.model import FunctionStats, Location, Rank
+
+
+def find(work: Workload) -> Finding | None:
+    figures = work.efficiency
+    if figures.transfer is None or figures.communication is None or work.contended:
+        return None
+    wasted = figures.transfer - figures.communication
+    # The largest of many noisy estimates is well above their mean, even when all are equal.
+    threshold = NOTABLE_SHARE if figures.exact else 2.5 * NOTABLE_SHARE
+    if wasted < threshold:
+        return None
+    return Finding(
+        kind="moving_imbalance",
+        verdict="inefficient",
+        confidence="medium" if figures.exact else "low",
+        summary="the ranks take turns at being the one that the others wait for",
+        evidence=(
+            (
+                "Evidence",
+                f"the busiest rank of each moment is busy {figures.transfer:.0%} of the time, "
+                f"but no rank more than {figures.communication:.0%} overall",
+            ),
+            ("Waiting", f"all ranks in turn{costliest_call(work.ranks)}"),
+        ),
+        advice="rebalance as the work moves, or synchronize less often; it is not the network",
+        waiting=numbers(work.ranks),
+        wasted_core_seconds=wasted * work.core_seconds,
+    )

@@ -1,0 +1,60 @@
+"""Time goes into a flood of calls that each cost little more than the latency."""
+
+from collections import defaultdict
+from dataclasses import replace
+from statistics import fmean, median
+
+from mpitrace.analysis.efficiency import node_peaks, shares_over_time
+from mpitrace.analysis.phrases import at, numbers, subject, whereabouts
+from mpitrace.analysis.result import ACCEPTABLE_EFFICIENCY, Confidence, Fact, Finding
+from mpitrace.analysis.sites import costliest_call, hottest_functions, program_site
+from mpitrace.analysis.workload import NOTABLE_SHARE, Workload, hidden_share, run_queue_share
+from mpitrace.output.wording import duration, plural, rank_list, count
+from mpitrace.profile.classes import LIFECYCLE_FUNCTIONS, function_class
+from mpitrace.profile.model import FunctionStats, Location, Rank
+
+# Histogram buckets below this hold calls of under 33 microseconds.
+_SHORT_EXPONENT = 15
+
+
+def find(work: Workload) -> Finding | None:
+    seconds: defaultdict[str, float] = defaultdict(float)
+    calls: defaultdict[str, float] = defaultdict(float)
+    for rank in work.ranks:
+        for name, stats in rank.functions.items():
+            if function_class(name) not in ("poll", "io") and name not in LIFECYCLE_FUNCTIONS:
+                short_seconds, short_calls = _short_part(stats)
+                seconds[name] += short_seconds
+                calls[name] += short_calls
+    wasted = sum(seconds.values())
+    if not wasted or wasted < NOTABLE_SHARE * work.core_seconds:
+        return None
+    name = max(seconds, key=seconds.__getitem__)
+    rate = count(int(float(f"{sum(calls.values()) / work.core_seconds:.2g}")), exact=False)
+    mean = duration(seconds[name] / calls[name], exact=False)
+    return Finding(
+        kind="short_calls",
+        verdict="inefficient",
+        confidence="high" if work.efficiency.exact else "medium",
+        summary="the job is bound by latency, in a flood of short calls",
+        evidence=(
+            ("Evidence", f"{rate} short calls a second on each rank; {name} takes {mean}"),
+            ("Waiting", f"all ranks{costliest_call(work.ranks, {name})}"),
+        ),
+        advice="pack many small messages or reductions into one; more bandwidth will not help",
+        wasted_core_seconds=wasted,
+    )
+
+
+def _short_part(stats: FunctionStats) -> tuple[float, float]:
+    """The seconds and the number of short calls. The timed calls stand for all of them."""
+    if not stats.seconds or not stats.histogram or stats.histogram[0][0] >= _SHORT_EXPONENT:
+        return 0.0, 0.0
+    weights = [(exponent, calls, calls * 1.5e-9 * 2**exponent) for exponent, calls in stats.histogram]
+    short = [(calls, weight) for exponent, calls, weight in weights if exponent < _SHORT_EXPONENT]
+    total = sum(weight for _, _, weight in weights)
+    if not total:
+        return 0.0, 0.0
+    # A function whose calls were all timed may have one more in flight, and that is not short.
+    scale = (stats.timed_seconds if stats.seconds_exact else stats.seconds) / total
+    return scale * sum(weight for _, weight in short), scale * sum(calls for calls, _ in short)

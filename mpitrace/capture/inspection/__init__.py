@@ -1,0 +1,1 @@
+"""Gathers what `diagnose` needs besides the figures. It only reads."""
