@@ -81,19 +81,21 @@ def _living(rank: Rank) -> Activity:
         kind, call = _without_snapshots(rank)
         if kind == "outside" and rank.inspection:
             kind = "unknown"
-        return Activity(rank, kind, stalled, call and call.function, _site(call))
+        return Activity(rank, kind, stalled, *_name_and_site(call))
     kind = _kind(snapshots)
     telling = [each for each in snapshots if each.function] if kind == "polling" else snapshots
     if not telling:
-        return Activity(rank, kind, stalled, *_last_poll(rank), snapshots)
-    function, name = Counter((s.function, s.location.function) for s in telling).most_common(1)[0][0]
+        return Activity(rank, kind, stalled, *_name_and_site(rank.last_call), snapshots)
+    function, name = Counter((s.function, s.location.function) for s in telling).most_common(1)[0][
+        0
+    ]
     location = next(
         each.location
         for each in reversed(telling)
         if (each.function, each.location.function) == (function, name)
     )
     if function and location == Location():
-        location = _site(rank.current_call)
+        _, location = _name_and_site(rank.current_call)
     return Activity(rank, kind, stalled, function, location, snapshots)
 
 
@@ -102,7 +104,9 @@ def _stalled_seconds(rank: Rank, snapshots: Sequence[Snapshot]) -> float:
         return max(rank.stalled_seconds, 0.0)
     if rank.ended_at is None:
         return 0.0
-    since_progress = None if rank.last_progress_at is None else rank.ended_at - rank.last_progress_at
+    since_progress = (
+        None if rank.last_progress_at is None else rank.ended_at - rank.last_progress_at
+    )
     if not snapshots:
         return max(since_progress or 0.0, 0.0) if rank.state == "died" else 0.0
     unchanged_since = snapshots[-1].at
@@ -160,20 +164,20 @@ def _kind(snapshots: Sequence[Snapshot]) -> Kind:
 
 
 def _repeats_itself(snapshots: Sequence[Snapshot]) -> bool:
-    """Whether it ended up in the very state that it began in. Useful work never does."""
-    half = len(snapshots) // 2
-    early = {each.fingerprint for each in snapshots[:half]} - {None}
-    is_in_one_function = len({each.location.function for each in snapshots}) == 1
-    return is_in_one_function and any(each.fingerprint in early for each in snapshots[half + 1 :])
+    """Whether it keeps coming back to the very same state. Useful work does so only by chance."""
+    states = [each.fingerprint for each in snapshots]
+    half = len(states) // 2
+    return (
+        None not in states
+        and len(states) - len(set(states)) >= max(2, len(states) // 3)
+        and not set(states[:half]).isdisjoint(states[half + 1 :])
+        and len({each.location.function for each in snapshots}) == 1
+    )
 
 
 def _is_held(snapshot: Snapshot) -> bool:
     return snapshot.state in ("stopped", "debugged")
 
 
-def _last_poll(rank: Rank) -> tuple[str | None, Location]:
-    return rank.last_call and rank.last_call.function, _site(rank.last_call)
-
-
-def _site(call: Call | None) -> Location:
-    return call.location if call else Location()
+def _name_and_site(call: Call | None) -> tuple[str | None, Location]:
+    return (call.function, call.location) if call else (None, Location())

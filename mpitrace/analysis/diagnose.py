@@ -26,8 +26,8 @@ _MIN_OBSERVED_SECONDS = 0.25
 
 
 def diagnose(profile: Profile) -> Diagnosis:
-    results = [_diagnose_job(job) for job in profile.jobs if job.ranks]
-    return Diagnosis(tuple(sorted(results, key=_severity, reverse=True)))
+    results = [_diagnose_job(job, profile.silent_nodes) for job in profile.jobs if job.ranks]
+    return Diagnosis(tuple(sorted(results, key=_severity, reverse=True)), profile.silent_nodes)
 
 
 def _severity(result: JobDiagnosis) -> tuple[int, float]:
@@ -35,7 +35,7 @@ def _severity(result: JobDiagnosis) -> tuple[int, float]:
     return get_args(Verdict).index(result.verdict), wasted
 
 
-def _diagnose_job(job: Job) -> JobDiagnosis:
+def _diagnose_job(job: Job, silent_nodes: Sequence[str]) -> JobDiagnosis:
     doings = activities(job)
     stall = find_stall(job, doings)
     alone = tuple(filter(None, [singletons.find(job)]))
@@ -45,11 +45,11 @@ def _diagnose_job(job: Job) -> JobDiagnosis:
     else:
         result = _judge_efficiency(job, doings, alone)
     is_explained = any(each.kind == "missing_rank" and each.culprits for each in result.findings)
-    unknowns = () if is_explained else tuple(_unseen(job))
+    unknowns = () if is_explained else tuple(_unseen(job, silent_nodes))
     if dead := [each.rank for each in doings if each.rank.state == "died" and each.kind != "dead"]:
         note = f"{subject(dead, 'has', 'have')} since ended, with no MPI_Finalize seen"
         result = replace(result, notes=(*result.notes, note))
-    return replace(result, unknowns=(*result.unknowns, *unknowns))
+    return replace(result, unknowns=(*result.unknowns, *unknowns), is_partial=bool(unknowns))
 
 
 def _judge_efficiency(
@@ -61,7 +61,9 @@ def _judge_efficiency(
     notes = list(_stuck_notes(stuck))
     if master := coordinator(ranks):
         ranks = [rank for rank in ranks if rank is not master]
-        notes.append(f"{rank_list([master])} serves the others, so its waiting is not held against it")
+        notes.append(
+            f"{rank_list([master])} serves the others, so its waiting is not held against it"
+        )
     if (quiet := quiet_seconds(doings)) >= MIN_STALL_SECONDS:
         notes.append(f"no MPI call was seen to complete in the last {duration(quiet)}")
 
@@ -120,7 +122,12 @@ def _doubts(work: Workload) -> tuple[str, ...]:
     return tuple(doubts)
 
 
-def _unseen(job: Job) -> Iterator[str]:
+def _unseen(job: Job, silent_nodes: Sequence[str]) -> Iterator[str]:
+    gaps = []
     if (unseen := (job.size or 0) - len(job.ranks)) > 0:
         which = f" ({run_list(missing)})" if (missing := missing_ranks(job)) else ""
-        yield f"this verdict is partial: {plural(unseen, 'rank')} not seen{which}"
+        gaps.append(f"{plural(unseen, 'rank')} not seen{which}")
+    if silent_nodes:
+        gaps.append(f"no answer from {run_list([], silent_nodes)}")
+    if gaps:
+        yield f"this verdict is partial: {', '.join(gaps)}"

@@ -49,7 +49,7 @@ def doing(activity: Activity) -> str:
     if activity.function:
         moving = "moving data " if activity.kind == "moving data" else ""
         return f"{moving}in {activity.function}{where}"
-    if last and last.system_call:
+    if last and last.system_call and activity.kind != "stopped":
         return f"{last.system_call}(){f' on {last.file}' if last.file else ''}{where}"
     if activity.kind == "unknown":
         return "in a place that could not be seen"
@@ -75,6 +75,9 @@ def grouped(
         others = f"in {len(ordered) - _LISTED_GROUPS + 1:,} other places"
         ordered = [*ordered[: _LISTED_GROUPS - 2], ordered[-1], (others, rest)]
     return [
-        (heading, f"{whereabouts(ranks)}: {what}" if with_processes else f"{rank_list(ranks)} {what}")
+        (
+            heading,
+            f"{whereabouts(ranks)}: {what}" if with_processes else f"{rank_list(ranks)} {what}",
+        )
         for what, ranks in ordered
     ]

@@ -59,12 +59,15 @@ class JobDiagnosis:
     findings: tuple[Finding, ...] = ()
     notes: tuple[str, ...] = ()
     unknowns: tuple[str, ...] = ()
+    # Some of its ranks or nodes were not seen.
+    is_partial: bool = False
 
 
 @dataclass(frozen=True, slots=True)
 class Diagnosis:
     # Worst first.
     jobs: tuple[JobDiagnosis, ...]
+    silent_nodes: tuple[str, ...] = ()
 
     @property
     def verdict(self) -> Verdict:

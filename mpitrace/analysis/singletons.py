@@ -22,7 +22,7 @@ def find(job: Job) -> Finding | None:
                 f"{alone[0].mpi or 'this MPI'} speaks, and no memory is shared with another rank",
             ),
         ),
-        advice="start it with the mpirun of the MPI that it was built with, or the right srun --mpi",
+        advice="use the mpirun of the MPI that it was built with, or the right srun --mpi",
         culprits=numbers(alone),
         wasted_core_seconds=sum(rank.observed_seconds for rank in alone[1:]),
     )

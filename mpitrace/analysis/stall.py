@@ -43,7 +43,9 @@ class Stall:
     def and_others_wait(self) -> str:
         """The end of a summary that began with the culprits."""
         waiters = len(self.waiters)
-        return f" and {plural(waiters, 'rank')} wait{'s' * (waiters == 1)} in MPI" if waiters else ""
+        return (
+            f" and {plural(waiters, 'rank')} wait{'s' * (waiters == 1)} in MPI" if waiters else ""
+        )
 
     def finding(
         self,
@@ -79,7 +81,8 @@ class Stall:
             advice=advice,
             culprits=numbers(ranks_of(culprits)),
             waiting=numbers(ranks_of(waiters)),
-            wasted_core_seconds=self.seconds * len(self.activities if verdict == "hung" else waiters),
+            wasted_core_seconds=self.seconds
+            * len(self.activities if verdict == "hung" else waiters),
             unknowns=tuple(unknowns),
         )
 

@@ -7,8 +7,7 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 
-from mpitrace.analysis.activity import activities
-from mpitrace.analysis.stall import MIN_STALL_SECONDS, quiet_seconds
+from mpitrace.analysis.stall import MIN_STALL_SECONDS
 from mpitrace.capture.backend import CaptureOptions
 from mpitrace.capture.choice import AUTO
 from mpitrace.capture.inspection.inspector import Inspector
@@ -21,7 +20,7 @@ _POLL_SECONDS = 0.05
 _FIRST_POLL_SECONDS = 0.01
 _ROUNDS = 10
 # On a crowded node a round is slow, and the watch is drawn out to get this many.
-_MIN_ROUNDS = 4
+_MIN_ROUNDS = 6
 _OVERTIME_SECONDS = 10.0
 # Reading the figures, for their history, takes no more of a core than this.
 _READING_SHARE = 0.03

@@ -31,7 +31,9 @@ def is_hung_for_good(profile: Profile) -> bool:
 
 
 @contextlib.contextmanager
-def started(words: Sequence[str], functions: Sequence[str], duration: float | None) -> Iterator[int]:
+def started(
+    words: Sequence[str], functions: Sequence[str], duration: float | None
+) -> Iterator[int]:
     """Yields the command's PID. The ranks record their own calls, which needs no root."""
     command, environment = launch.with_recorder(
         words, original_environment(), shm.SITE, None, functions

@@ -11,13 +11,15 @@ from mpitrace.cli import _trial
 from mpitrace.cli._examine import examine
 from mpitrace.cli._options import capture_options, duration_option, target_options
 from mpitrace.cli._output import results, show_lines, show_profile, show_warnings, width_of
-from mpitrace.cli._watch import stop_signals
+from mpitrace.cli._watch import notify, stop_signals
 from mpitrace.output.verdict import verdict_json, verdict_text
+from mpitrace.output.wording import plural
 from mpitrace.profile.file import check_writable, save
 from mpitrace.profile.model import Profile
-from mpitrace.target.finder import Target
+from mpitrace.target.finder import Finder, Target
 
 _DEFAULT_SECONDS = 5.0
+_METRICS_SECONDS = 300.0
 _HUNG_STATUS = 3
 
 
@@ -36,6 +38,11 @@ class _WithCommand(click.Command):
     "profiles", metavar="[PROFILE... | -- COMMAND]", nargs=-1, type=click.Path(readable=False)
 )
 @target_options
+@click.option(
+    "--prometheus",
+    metavar="URL",
+    help="Judge --job from the agents' metrics of the last 5 minutes, or of --duration.",
+)
 @duration_option
 @click.option(
     "--output",
@@ -46,21 +53,24 @@ class _WithCommand(click.Command):
 @capture_options
 @click.option(
     "--format",
-    type=click.Choice(["text", "json", "html"], case_sensitive=False),
+    type=click.Choice(["text", "json", "html", "profile"], case_sensitive=False),
+    metavar="[text|json|html]",
     default="text",
     show_default=True,
     help="The form of the verdict.",
 )
-@click.option("--node-profile", is_flag=True, hidden=True)
+# With `--format profile`, this is what --job runs on each node.
+@click.option("--this-node", is_flag=True, hidden=True)
 def command(
     profiles: tuple[str, ...],
     words: tuple[str, ...],
     target: Target | None,
+    prometheus: str | None,
     duration: float | None,
     output: Path | None,
     options: CaptureOptions,
     format: str,
-    node_profile: bool,
+    this_node: bool,
 ) -> None:
     """Say why a job is stuck or slow, which rank is at fault, and where in the code.
 
@@ -81,6 +91,8 @@ def command(
         raise click.UsageError(
             "Give one thing to diagnose: --pid PID, --job ID, --all, profiles, or -- COMMAND."
         )
+    if prometheus and not (target and target.job):
+        raise click.UsageError("--prometheus needs --job ID.")
     if profiles and duration:
         raise click.UsageError("--duration is for a running job; a profile is judged as a whole.")
     if output:
@@ -90,15 +102,45 @@ def command(
             profile = examine(
                 Target((pid,)), options, stop, duration, _trial.is_hung_for_good, is_starting=True
             )
+    elif prometheus and target and target.job:
+        from mpitrace.cluster.prometheus import read_job
+
+        profile = read_job(prometheus, target.job, duration or _METRICS_SECONDS)
     elif target:
-        with stop_signals() as stop:
-            profile = examine(target, options, stop, duration or _DEFAULT_SECONDS)
+        profile = _examine_target(target, options, duration or _DEFAULT_SECONDS, this_node)
     else:
         profile = load_with_tables(profiles)
-    if node_profile:
+    if format == "profile":
         show_profile(profile, "json")
     else:
         _conclude(profile, output, format)
+
+
+def _examine_target(
+    target: Target, options: CaptureOptions, duration: float, this_node: bool
+) -> Profile:
+    if this_node and not Finder(target).poll():
+        return Profile(())
+    if target.job and not this_node:
+        from mpitrace.cluster import slurm
+
+        if allocation := slurm.job_nodes(target.job):
+            target = Target(job=allocation.target)
+            if not allocation.is_local:
+                notify(f"Tracing on {plural(len(allocation.nodes), 'node')} for {duration:g} s.")
+                arguments = _node_arguments(allocation.target, options, duration)
+                return slurm.gather(allocation, arguments, duration)
+    with stop_signals() as stop:
+        return examine(target, options, stop, duration)
+
+
+def _node_arguments(job: str, options: CaptureOptions, duration: float) -> list[str]:
+    overhead = "off" if options.overhead is None else f"{100 * options.overhead:f}"
+    return [
+        *("diagnose", "--job", job, "--this-node", "--format", "profile"),
+        *("--duration", f"{duration:f}", "--overhead", overhead, "--returns", options.returns),
+        *(("--functions", ",".join(options.functions)) if options.functions else ()),
+    ]
 
 
 def _conclude(profile: Profile, output: Path | None, format: str) -> None:
@@ -115,7 +157,7 @@ def _conclude(profile: Profile, output: Path | None, format: str) -> None:
             elif format == "html":
                 from mpitrace.output.html.page import render
 
-                out.write(render(profile, diagnosis))
+                print(render(profile, diagnosis), file=out)
             else:
                 show_lines(verdict_text(diagnosis, width_of(out)), out)
     if diagnosis.verdict == "hung":

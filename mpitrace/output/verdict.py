@@ -17,8 +17,10 @@ _JOBS_IN_FULL = 5
 
 def headline(result: JobDiagnosis) -> str:
     """`HUNG: rank 17 is blocked outside MPI and 63 ranks wait for it (confidence: high)`."""
-    confidence = f" (confidence: {result.findings[0].confidence})" if result.findings else ""
-    return printable(f"{result.verdict.upper()}: {result.summary}{confidence}")
+    limits = [f"confidence: {worst.confidence}" for worst in result.findings[:1]]
+    limits += ["partial"] * result.is_partial
+    aside = f" ({'; '.join(limits)})" if limits else ""
+    return printable(f"{result.verdict.upper()}: {result.summary}{aside}")
 
 
 def verdict_facts(result: JobDiagnosis) -> list[Fact]:
@@ -73,6 +75,8 @@ def verdict_json(diagnosis: Diagnosis) -> str:
             "verdict": diagnosis.verdict,
             "efficiency": asdict(jobs[0].efficiency if jobs else Efficiency()),
             "findings": [_finding(each, result) for result in jobs for each in result.findings],
+            "partial": any(result.is_partial for result in jobs),
+            "silent_nodes": diagnosis.silent_nodes,
             "jobs": [_job(result) for result in jobs],
         }
     )

@@ -1,16 +1,9 @@
 """A rank sleeps in a system call outside MPI, and neither computes nor moves data."""
 
-from collections import defaultdict
-from dataclasses import replace
-from statistics import fmean, median
-
 from mpitrace.analysis.activity import TIMED_SLEEPS, Activity
-from mpitrace.analysis.phrases import doing, grouped, numbers, ranks_of, subject
-from mpitrace.analysis.result import Confidence, Finding
+from mpitrace.analysis.phrases import grouped, ranks_of, subject
+from mpitrace.analysis.result import Finding
 from mpitrace.analysis.stall import Stall
-from mpitrace.output.wording import call_at, duration, plural, rank_list, run_list
-from mpitrace.profile.classes import FINALIZE_FUNCTIONS, INIT_FUNCTIONS, function_class
-from mpitrace.profile.summary import missing_ranks
 
 # Such a call returns by itself, given time.
 _SLOW_RATHER_THAN_STUCK_SECONDS = 60.0

@@ -1,16 +1,12 @@
 """The ranks did not all make the same collective call, and Finalize is one."""
 
 from collections import defaultdict
-from dataclasses import replace
-from statistics import fmean, median
 
-from mpitrace.analysis.activity import TIMED_SLEEPS, Activity
-from mpitrace.analysis.phrases import doing, grouped, numbers, ranks_of, subject
-from mpitrace.analysis.result import Confidence, Finding
+from mpitrace.analysis.activity import Activity
+from mpitrace.analysis.phrases import grouped, ranks_of, subject
+from mpitrace.analysis.result import Finding
 from mpitrace.analysis.stall import Stall
-from mpitrace.output.wording import call_at, duration, plural, rank_list, run_list
-from mpitrace.profile.classes import FINALIZE_FUNCTIONS, INIT_FUNCTIONS, function_class
-from mpitrace.profile.summary import missing_ranks
+from mpitrace.profile.classes import FINALIZE_FUNCTIONS, function_class
 
 
 def explain(stall: Stall) -> Finding | None:
@@ -26,7 +22,9 @@ def explain(stall: Stall) -> Finding | None:
     if odd:
         call = largest[0].function if _is_collective(largest[0]) else "point-to-point calls"
         where = "elsewhere in the code" if by_place else f"not in {call}"
-        summary = f"{subject(ranks_of(odd), 'is', 'are')} {where}, unlike the other {len(largest):,}"
+        summary = (
+            f"{subject(ranks_of(odd), 'is', 'are')} {where}, unlike the other {len(largest):,}"
+        )
     else:
         summary = "the ranks wait in calls that do not match"
     is_clear = not by_place and stall.is_counted and len(groups) == 2 and _is_collective(largest[0])

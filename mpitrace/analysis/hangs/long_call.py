@@ -1,16 +1,9 @@
 """Every rank is in a call that may well complete, so nothing shows a deadlock."""
 
-from collections import defaultdict
-from dataclasses import replace
-from statistics import fmean, median
-
-from mpitrace.analysis.activity import TIMED_SLEEPS, Activity
-from mpitrace.analysis.phrases import doing, grouped, numbers, ranks_of, subject
-from mpitrace.analysis.result import Confidence, Finding
+from mpitrace.analysis.phrases import ranks_of, subject
+from mpitrace.analysis.result import Finding
 from mpitrace.analysis.stall import Stall
-from mpitrace.output.wording import call_at, duration, plural, rank_list, run_list
 from mpitrace.profile.classes import FINALIZE_FUNCTIONS, INIT_FUNCTIONS, function_class
-from mpitrace.profile.summary import missing_ranks
 
 
 def explain(stall: Stall) -> Finding | None:
@@ -45,7 +38,9 @@ def explain(stall: Stall) -> Finding | None:
 
 def _may_be_matched(functions: set[str]) -> bool:
     """Whether a healthy loop could consist of these calls alone."""
-    if any(function_class(name) == "collective" or name in FINALIZE_FUNCTIONS for name in functions):
+    if any(
+        function_class(name) == "collective" or name in FINALIZE_FUNCTIONS for name in functions
+    ):
         return False
     receiving = {name for name in functions if name.startswith(("MPI_Recv", "MPI_Probe"))}
     sending = {name for name in functions if name.removesuffix("_c").lower().endswith("send")}

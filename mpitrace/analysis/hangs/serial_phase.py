@@ -1,16 +1,9 @@
 """Ranks wait for one that is still at work. That is slow, and not known to be a hang."""
 
-from collections import defaultdict
-from dataclasses import replace
-from statistics import fmean, median
-
-from mpitrace.analysis.activity import TIMED_SLEEPS, Activity
-from mpitrace.analysis.phrases import doing, grouped, numbers, ranks_of, subject
-from mpitrace.analysis.result import Confidence, Finding
+from mpitrace.analysis.activity import Activity
+from mpitrace.analysis.phrases import doing, grouped, ranks_of, subject
+from mpitrace.analysis.result import Finding
 from mpitrace.analysis.stall import Stall
-from mpitrace.output.wording import call_at, duration, plural, rank_list, run_list
-from mpitrace.profile.classes import FINALIZE_FUNCTIONS, INIT_FUNCTIONS, function_class
-from mpitrace.profile.summary import missing_ranks
 
 # With no stack to look at, only the length of a stall tells a hang from a phase.
 _HUNG_WITHOUT_STACKS_SECONDS = 300.0

@@ -2,16 +2,13 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
-from statistics import fmean, median
 
-from mpitrace.analysis.efficiency import node_peaks, shares_over_time
-from mpitrace.analysis.phrases import at, numbers, subject, whereabouts
-from mpitrace.analysis.result import ACCEPTABLE_EFFICIENCY, Confidence, Fact, Finding
-from mpitrace.analysis.sites import costliest_call, hottest_functions, program_site
-from mpitrace.analysis.workload import NOTABLE_SHARE, Workload, hidden_share, run_queue_share
-from mpitrace.output.wording import duration, plural, rank_list, count
-from mpitrace.profile.classes import LIFECYCLE_FUNCTIONS, function_class
-from mpitrace.profile.model import CallSite, Location, Rank
+from mpitrace.analysis.phrases import at, numbers
+from mpitrace.analysis.result import Finding
+from mpitrace.analysis.sites import program_site
+from mpitrace.analysis.workload import NOTABLE_SHARE, Workload
+from mpitrace.profile.classes import LIFECYCLE_FUNCTIONS
+from mpitrace.profile.model import CallSite, Location
 
 _LISTED_SITES = 3
 

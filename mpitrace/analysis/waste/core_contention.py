@@ -2,17 +2,13 @@
 
 import re
 from collections import defaultdict
-from dataclasses import replace
-from statistics import fmean, median
+from statistics import fmean
 
-from mpitrace.analysis.efficiency import node_peaks, shares_over_time
-from mpitrace.analysis.phrases import at, numbers, subject, whereabouts
-from mpitrace.analysis.result import ACCEPTABLE_EFFICIENCY, Confidence, Fact, Finding
-from mpitrace.analysis.sites import costliest_call, hottest_functions, program_site
-from mpitrace.analysis.workload import NOTABLE_SHARE, Workload, hidden_share, run_queue_share
-from mpitrace.output.wording import duration, plural, rank_list, count
-from mpitrace.profile.classes import LIFECYCLE_FUNCTIONS, function_class
-from mpitrace.profile.model import FunctionStats, Location, Rank
+from mpitrace.analysis.phrases import numbers, subject, whereabouts
+from mpitrace.analysis.result import Finding
+from mpitrace.analysis.workload import Workload, run_queue_share
+from mpitrace.output.wording import rank_list
+from mpitrace.profile.model import Rank
 
 
 def find(work: Workload) -> Finding | None:
@@ -30,17 +26,27 @@ def find(work: Workload) -> Finding | None:
     }
     culprits = [rank for ranks in crowded.values() for rank in ranks] or list(work.contended)
     delay = fmean(map(run_queue_share, culprits))
-    facts = [("Culprit", f"{whereabouts(culprits)}: ready to run, with no CPU, {delay:.0%} of the time")]
+    facts = [
+        ("Culprit", f"{whereabouts(culprits)}: ready to run, with no CPU, {delay:.0%} of the time")
+    ]
     facts += [
         ("Binding", f"{rank_list(ranks)} on {host} may run only on CPU {cpus}")
         for (host, cpus), ranks in list(crowded.items())[:2]
     ]
     if crowded:
         summary = f"{rank_list(culprits)} share too few cores"
-        advice = "start one rank for each core, and check the binding (--report-bindings, --cpu-bind)"
+        advice = (
+            "start one rank for each core, and check the binding (--report-bindings, --cpu-bind)"
+        )
     else:
         summary = f"{subject(culprits, 'waits', 'wait')} for a core that something else is using"
         advice = f"see with `top` what else runs on {culprits[0].host}; check OMP_NUM_THREADS too"
+    # A rank that is waiting for another loses nothing by having no CPU.
+    useful = {id(rank): share for rank, share in zip(work.ranks, work.shares, strict=True)}
+    wasted = sum(
+        run_queue_share(rank) * useful.get(id(rank), 1.0) * rank.observed_seconds
+        for rank in work.contended
+    )
     return Finding(
         kind="shared_cores" if crowded else "core_contention",
         verdict="inefficient",
@@ -49,7 +55,7 @@ def find(work: Workload) -> Finding | None:
         evidence=tuple(facts),
         advice=advice,
         culprits=numbers(culprits),
-        wasted_core_seconds=sum(run_queue_share(r) * r.observed_seconds for r in work.contended),
+        wasted_core_seconds=wasted,
     )
 
 

@@ -1,17 +1,13 @@
 """Time goes into a flood of calls that each cost little more than the latency."""
 
 from collections import defaultdict
-from dataclasses import replace
-from statistics import fmean, median
 
-from mpitrace.analysis.efficiency import node_peaks, shares_over_time
-from mpitrace.analysis.phrases import at, numbers, subject, whereabouts
-from mpitrace.analysis.result import ACCEPTABLE_EFFICIENCY, Confidence, Fact, Finding
-from mpitrace.analysis.sites import costliest_call, hottest_functions, program_site
-from mpitrace.analysis.workload import NOTABLE_SHARE, Workload, hidden_share, run_queue_share
-from mpitrace.output.wording import duration, plural, rank_list, count
+from mpitrace.analysis.result import Finding
+from mpitrace.analysis.sites import costliest_call
+from mpitrace.analysis.workload import NOTABLE_SHARE, Workload
+from mpitrace.output.wording import count, duration
 from mpitrace.profile.classes import LIFECYCLE_FUNCTIONS, function_class
-from mpitrace.profile.model import FunctionStats, Location, Rank
+from mpitrace.profile.model import FunctionStats
 
 # Histogram buckets below this hold calls of under 33 microseconds.
 _SHORT_EXPONENT = 15
@@ -50,7 +46,9 @@ def _short_part(stats: FunctionStats) -> tuple[float, float]:
     """The seconds and the number of short calls. The timed calls stand for all of them."""
     if not stats.seconds or not stats.histogram or stats.histogram[0][0] >= _SHORT_EXPONENT:
         return 0.0, 0.0
-    weights = [(exponent, calls, calls * 1.5e-9 * 2**exponent) for exponent, calls in stats.histogram]
+    weights = [
+        (exponent, calls, calls * 1.5e-9 * 2**exponent) for exponent, calls in stats.histogram
+    ]
     short = [(calls, weight) for exponent, calls, weight in weights if exponent < _SHORT_EXPONENT]
     total = sum(weight for _, _, weight in weights)
     if not total:

@@ -1,17 +1,14 @@
 """All the ranks of a node take longer than those of the other nodes."""
 
 from collections import defaultdict
-from dataclasses import replace
-from statistics import fmean, median
+from statistics import fmean
 
-from mpitrace.analysis.efficiency import node_peaks, shares_over_time
-from mpitrace.analysis.phrases import at, numbers, subject, whereabouts
-from mpitrace.analysis.result import ACCEPTABLE_EFFICIENCY, Confidence, Fact, Finding
-from mpitrace.analysis.sites import costliest_call, hottest_functions, program_site
+from mpitrace.analysis.efficiency import node_peaks
+from mpitrace.analysis.phrases import numbers, whereabouts
+from mpitrace.analysis.result import Finding
+from mpitrace.analysis.sites import costliest_call, hottest_functions
 from mpitrace.analysis.workload import NOTABLE_SHARE, Workload, hidden_share, run_queue_share
-from mpitrace.output.wording import duration, plural, rank_list, count
-from mpitrace.profile.classes import LIFECYCLE_FUNCTIONS, function_class
-from mpitrace.profile.model import FunctionStats, Location, Rank
+from mpitrace.output.wording import rank_list
 
 _SLOWER = 1.2
 

@@ -25,7 +25,9 @@ class HotFunctions:
         for key in keys:
             if key not in self._totals:
                 self._totals[key] = SampleTotals()
-                self._sampler.max_rate = min(_SAMPLES_A_SECOND * len(self._totals), _NODE_SAMPLES_A_SECOND)
+                self._sampler.max_rate = min(
+                    _SAMPLES_A_SECOND * len(self._totals), _NODE_SAMPLES_A_SECOND
+                )
                 with contextlib.suppress(MpitraceError):
                     self._sampler.add(key)
         self._drain()

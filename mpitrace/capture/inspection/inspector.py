@@ -1,6 +1,5 @@
 """Looks at the ranks of a session again and again, and adds what it saw to their profile."""
 
-import contextlib
 import time
 from collections import defaultdict, deque
 from collections.abc import Sequence
@@ -11,14 +10,11 @@ from mpitrace.capture.inspection.accounting import Accounts, allowed_cpus
 from mpitrace.capture.inspection.hot import HotFunctions
 from mpitrace.capture.inspection.launch import absent_ranks, are_unconnected
 from mpitrace.capture.inspection.snapshots import is_programs_own, snapshot_of, telling_thread
-from mpitrace.capture.sample.sampler import Sampler
 from mpitrace.capture.sample.stacks import ProcessStacks, StackReader
-from mpitrace.capture.sample.totals import SampleTotals
 from mpitrace.capture.symbols import Symbolizer
-from mpitrace.errors import MpitraceError
 from mpitrace.profile.classes import function_class
-from mpitrace.profile.model import HotFunction, Inspection, Profile, Rank, Snapshot
-from mpitrace.target.process import ProcessKey, RankProcess
+from mpitrace.profile.model import Inspection, Profile, Rank, Snapshot
+from mpitrace.target.process import RankProcess
 
 _KEPT_SNAPSHOTS = 12
 _KEPT_FRAMES = 32
