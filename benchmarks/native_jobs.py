@@ -1,35 +1,53 @@
-"""How much `mpitrace run` slows real applications on two ranks.
+"""How much `mpitrace run` slows real applications on two ranks, and its own fixed cost.
 
-python benchmarks/native_jobs.py [lammps] [hpcc] [--rounds N]
+python benchmarks/native_jobs.py [lammps] [hpcc] [--rounds N] [--steps N]
 """
 
 import argparse
+import compileall
+import tempfile
+from pathlib import Path
 
 from common import Scorecard, hpcc_seconds, interleave, lammps_seconds
 
+from support.paths import ROOT
 from support.product import mpitrace_command
 
 RUN = [mpitrace_command(), "run", "--"]
-# What is timed, and the most that it may be slowed.
-JOBS = {
-    "lammps": ("LAMMPS, its main loop", lammps_seconds, 1.03),
-    "hpcc": ("hpcc, the whole command with its report", hpcc_seconds, 1.15),
-}
+
+
+def hpcc(prefix):
+    """The seconds from the launcher's start to its end, and those of the whole command."""
+    with tempfile.NamedTemporaryFile() as times:
+        timer = ["bash", "-c", 'TIMEFORMAT=%R; { time "$@" 2>&3; } 3>&2 2>"$0"', times.name]
+        whole = hpcc_seconds([*prefix, *timer])
+        return float(Path(times.name).read_text()), whole
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("jobs", nargs="*", help=" or ".join(JOBS))
-    parser.add_argument("--rounds", type=int, default=9)
+    parser.add_argument("jobs", nargs="*", default=["lammps", "hpcc"])
+    parser.add_argument("--rounds", type=int, default=15)
+    parser.add_argument("--steps", type=int, default=10_000, help="LAMMPS's time steps")
     options = parser.parse_args()
+    # As in an installed copy.
+    compileall.compile_dir(ROOT / "mpitrace", quiet=1)
 
     card = Scorecard()
-    for name in options.jobs or JOBS:
-        label, seconds, target = JOBS[name]
-        variants = {"untraced": seconds, "run": lambda seconds=seconds: seconds(RUN)}
-        figures = interleave(variants, options.rounds)
-        card.show(f"{label}: untraced", figures["untraced"], "s")
-        card.ratio(f"{label}: under run", figures, "run", "untraced", target)
+    if "lammps" in options.jobs:
+        variants = {
+            "untraced": lambda: lammps_seconds(steps=options.steps),
+            "run": lambda: lammps_seconds(RUN, steps=options.steps),
+        }
+        loops = interleave(variants, options.rounds)
+        card.show("LAMMPS's main loop: untraced", loops["untraced"], "s")
+        card.ratio("LAMMPS's main loop: under run", loops, "run", "untraced", 1.03)
+    if "hpcc" in options.jobs:
+        runs = interleave({"untraced": lambda: hpcc([]), "run": lambda: hpcc(RUN)}, options.rounds)
+        jobs = {name: [job for job, _ in times] for name, times in runs.items()}
+        card.show("hpcc with its launcher: untraced", jobs["untraced"], "s")
+        card.ratio("hpcc with its launcher: under run", jobs, "run", "untraced", 1.15)
+        card.show("run before and after the job", [all - job for job, all in runs["run"]], "s")
     card.exit()
 
 

@@ -12,32 +12,46 @@ import sys
 import time
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Protocol
 
 import click
 
 from mpitrace.capture.backend import CaptureOptions
 from mpitrace.capture.native import shm
-from mpitrace.capture.native.collector import Collector
+from mpitrace.capture.native.dormant import DormantCollector
 from mpitrace.capture.native.folder import load_with_tables
-from mpitrace.capture.native.gate import GatedSession
-from mpitrace.capture.native.reader import PRIVATE_NOTE
 from mpitrace.cli._output import Address, metrics_server, show_profile
 from mpitrace.cli._plan import ENDED, NEVER_STARTED, READY, Plan, file_name
 from mpitrace.errors import MpitraceError, ProfileError
-from mpitrace.output import text  # noqa: F401  Now, so that the report does not wait for it.
 from mpitrace.output.wording import printable
 from mpitrace.profile.file import save
 from mpitrace.profile.model import Profile
 from mpitrace.profile.summary import missing_ranks
 
 _POLL_SECONDS = 0.1
-_HISTORY_SECONDS = 2.0
+_HISTORY_SECONDS = 1.0
 # How long ranks get to end after the command has, and other nodes to save theirs.
 _GRACE_SECONDS = 2.0
 _UNTRACED = (
     "Warning: the job runs untraced. Its MPI library is static, and {0.cause}\n"
     "Relink the program with `mpitrace link -- mpicc ...`, which needs no root."
 )
+
+
+class Source(Protocol):
+    @property
+    def is_awake(self) -> bool: ...
+
+    @property
+    def has_live_ranks(self) -> bool: ...
+
+    def poll(self) -> None: ...
+
+    def snapshot(self, max_age: float = 0.0) -> Profile: ...
+
+    def final_snapshot(self) -> Profile: ...
+
+    def close(self) -> None: ...
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,7 +83,7 @@ def collect(task: Task, line: socket.socket) -> None:
             return
         _follow(source, seconds=_GRACE_SECONDS)
         # The job may go on: other ranks beside this one, or all of it if `run` was killed.
-        if source.live_ranks and (task.plan.rank or word != ENDED):
+        if source.has_live_ranks and (task.plan.rank or word != ENDED):
             _save(task, source)
             line.close()
             _follow(source)
@@ -78,13 +92,15 @@ def collect(task: Task, line: socket.socket) -> None:
             _report(task, profile)
 
 
-def _start(task: Task, stack: contextlib.ExitStack) -> Collector | GatedSession:
+def _start(task: Task, stack: contextlib.ExitStack) -> Source:
     stack.callback(shm.give_up, task.plan.name)
-    source: Collector | GatedSession
+    source: Source
     if task.gate:
+        from mpitrace.capture.native.gate import GatedSession
+
         source = GatedSession(task.gate, task.plan.root, task.options, _say)
     else:
-        source = Collector(task.plan.name, task.options.functions)
+        source = DormantCollector(task.plan.name, task.options.functions)
     stack.callback(source.close)
     shm.sweep()
 
@@ -98,16 +114,15 @@ def _start(task: Task, stack: contextlib.ExitStack) -> Collector | GatedSession:
     return source
 
 
-def _follow(
-    source: Collector | GatedSession, until: socket.socket | None = None, seconds: float = 1e18
-) -> None:
+def _follow(source: Source, until: socket.socket | None = None, seconds: float = 1e18) -> None:
     """Polls until there is word on the line or, without one, until no rank is left."""
     deadline = time.monotonic() + seconds
     while True:
         source.poll()
-        if time.monotonic() > deadline or not (until or source.live_ranks):
+        if time.monotonic() > deadline or not (until or source.has_live_ranks):
             return
-        source.snapshot(max_age=_HISTORY_SECONDS)
+        if source.is_awake:
+            source.snapshot(max_age=_HISTORY_SECONDS)
         if select.select([until] if until else [], [], [], _POLL_SECONDS)[0]:
             return
 
@@ -118,16 +133,18 @@ def _hear(line: socket.socket) -> bytes:
     return b""
 
 
-def _save(task: Task, source: Collector | GatedSession) -> Profile:
+def _save(task: Task, source: Source) -> Profile:
     """Replaces the tables that this process has read by one profile in the folder."""
     plan = task.plan
     tables = shm.saved_tables(plan.folder, plan.name)
     collected = []
-    if isinstance(source, Collector):
+    if isinstance(source, DormantCollector):
+        collector = source.awake()
+        collector.poll()
         # Under a launcher, each node collects its own.
         if plan.rank is None:
-            source.add_saved(tables)
-        collected = list(filter(source.has_collected, tables))
+            collector.add_saved(tables)
+        collected = list(filter(collector.has_collected, tables))
     profile = source.final_snapshot()
     if profile.jobs and task.can_save:
         name = f"{file_name(socket.gethostname())}-{plan.name[:8]}-{os.getpid()}.json"
@@ -148,7 +165,7 @@ def _report(task: Task, profile: Profile) -> None:
             return
         if task.can_save:
             profile = _whole_launch(plan.folder, plan.rank.launch, profile)
-    if any(PRIVATE_NOTE in rank.notes for _, rank in profile.each_rank()):
+    if any(shm.FULL_NOTE in rank.notes for _, rank in profile.each_rank()):
         _say("Warning: /dev/shm is full, so ranks could not be read until they had ended.")
     if profile.jobs or profile.warnings:
         show_profile(profile, stream=sys.stderr)

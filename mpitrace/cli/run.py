@@ -76,6 +76,8 @@ def command(
 
     def collect(line: socket.socket) -> None:
         os.setsid()
+        # numpy would otherwise start a spinning thread on each of the job's cores.
+        os.environ["OPENBLAS_NUM_THREADS"] = "1"
         # Imported here, so that the job need not wait for it.
         from mpitrace.cli import _collect
 

@@ -3,7 +3,7 @@
 import os
 import threading
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -30,9 +30,15 @@ class _Live:
 
 
 class Collector:
-    """Any thread may call it."""
+    """Any thread may call it. `seen_alive` says when tables were last known to have a rank."""
 
-    def __init__(self, run: str | None, patterns: Sequence[str] = ()) -> None:
+    def __init__(
+        self,
+        run: str | None,
+        patterns: Sequence[str] = (),
+        seen_alive: Mapping[Path, float] | None = None,
+    ) -> None:
+        self._seen_alive = seen_alive or {}
         self._run = run
         self._patterns = patterns
         self._modules = Modules()
@@ -46,8 +52,8 @@ class Collector:
         self._latest_at = float("-inf")
 
     @property
-    def live_ranks(self) -> list[Identity]:
-        return [live.identity for live in self._live.values()]
+    def has_live_ranks(self) -> bool:
+        return bool(self._live)
 
     def poll(self) -> None:
         """Picks up new tables, and collects and removes those whose rank has gone."""
@@ -88,9 +94,6 @@ class Collector:
                 self._latest_at = time.monotonic()
             return self._latest
 
-    def final_snapshot(self) -> Profile:
-        return self.snapshot()
-
     def close(self) -> None:
         with self._lock:
             while self._live:
@@ -128,6 +131,8 @@ class Collector:
                 raise UnfinishedTableError
             blank = _blank_rank(table, self._modules.product(libraries[0]) if libraries else None)
             reader = TableReader(table, blank, self._modules.locate, self._patterns)
+            if path in self._seen_alive:
+                reader.was_alive_at(self._seen_alive[path])
             reader.read_or_raise(has_ended)
         except TableError as error:
             os.close(fd)

@@ -14,7 +14,6 @@ from mpitrace.capture.session import Session
 from mpitrace.profile.model import Profile
 from mpitrace.target import procfs
 from mpitrace.target.finder import Finder, Target
-from mpitrace.target.identity import Identity
 
 _ABOUT_TO_EXEC = b"X"
 _PTRACE_CONT, _PTRACE_DETACH, _PTRACE_SEIZE = 7, 17, 0x4206
@@ -32,7 +31,9 @@ class _Waiting:
 
 
 class GatedSession:
-    """Offers what a Collector does. `poll` must stay on one thread, as ptrace demands."""
+    """`poll` must stay on one thread, as ptrace demands."""
+
+    is_awake = True
 
     def __init__(
         self,
@@ -51,8 +52,8 @@ class GatedSession:
         self._waiting: dict[int, _Waiting] = {}
 
     @property
-    def live_ranks(self) -> list[Identity]:
-        return [rank.identity for rank in self._session.live_ranks if procfs.is_running(rank.key)]
+    def has_live_ranks(self) -> bool:
+        return any(procfs.is_running(rank.key) for rank in self._session.live_ranks)
 
     def poll(self) -> None:
         with contextlib.suppress(BlockingIOError):

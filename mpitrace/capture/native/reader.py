@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from mpitrace.capture.callers import Caller
 from mpitrace.capture.ledger import Ledger, Reading
+from mpitrace.capture.native import shm
 from mpitrace.capture.native.table import Module, Table, TableError
 from mpitrace.capture.records import Records
 from mpitrace.profile.model import Location, Rank
@@ -19,7 +20,6 @@ _LONGEST_NS = 1 << 57
 # A call reads the clock twice, and the rest of its recording takes about half a read.
 _CLOCK_READS_A_CALL = 2.5
 
-PRIVATE_NOTE = "/dev/shm had no room for the table, so there were no live figures."
 _UNHOOKED_NOTE = "Some MPI functions could not be hooked, and their calls are missing."
 _UNPLACED_NOTE = "The table of call sites filled up; calls from further places have no location."
 _LOST_RETURN_NOTE = "Some calls never returned, as after a longjmp, so their time is unknown."
@@ -49,6 +49,10 @@ class TableReader:
     def saw_alive(self) -> None:
         """A rank that is killed ends at the last such moment."""
         self._seen_alive = self.table.timestamp_now()
+
+    def was_alive_at(self, unix_time: float) -> None:
+        seconds = unix_time - self._ledger.unix_time(0)
+        self._seen_alive = self._started + max(int(seconds * 1e9 / self._tick_ns), 0)
 
     def read(self, has_ended: bool) -> Rank:
         """Once a table has gone wrong, the rank keeps its last figures, with a note."""
@@ -86,7 +90,7 @@ class TableReader:
         rank = self._ledger.update(Reading(sites, threads, 0, now, has_ended, dropped=dropped))
 
         notes = {
-            PRIVATE_NOTE: table.has_flag("PRIVATE"),
+            shm.FULL_NOTE: table.has_flag("PRIVATE"),
             _UNHOOKED_NOTE: table.has_flag("UNHOOKED"),
             _UNPLACED_NOTE: not sites["return_address"].all(),
             _LOST_RETURN_NOTE: any(

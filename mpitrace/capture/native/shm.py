@@ -11,6 +11,7 @@ FOLDER = Path("/dev/shm")
 SITE = "site"
 # A saved table has its live name and this.
 SAVED_SUFFIX = ".table"
+FULL_NOTE = "/dev/shm had no room for the table, so there were no live figures."
 
 
 def open_regular(path: Path | str) -> int:
@@ -65,8 +66,8 @@ def remove(path: Path) -> None:
 def sweep() -> None:
     """Removes this user's tables that have neither a rank nor a collector."""
     for path in _starting_with(f"mpitrace.{os.geteuid()}."):
-        is_abandoned = path.suffix != SAVED_SUFFIX and _holder_is_alive(path) is False
-        if is_abandoned and not _holder_is_alive(path.with_suffix("")):
+        is_abandoned = path.suffix != SAVED_SUFFIX and holder_is_alive(path) is False
+        if is_abandoned and not holder_is_alive(path.with_suffix("")):
             remove(path)
 
 
@@ -100,7 +101,8 @@ def _starting_with(prefix: str, folder: Path = FOLDER) -> list[Path]:
         return []
 
 
-def _holder_is_alive(path: Path) -> bool | None:
+def holder_is_alive(path: Path) -> bool | None:
+    """None where `open_own` gives None."""
     fd = open_own(path)
     if fd is None:
         return None
