@@ -6,12 +6,12 @@ nothing that goes wrong in it can touch the job.
 
 import contextlib
 import os
+import resource
 import select
 import socket
 import sys
 import time
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Protocol
 
 import click
@@ -94,6 +94,9 @@ def collect(task: Task, line: socket.socket) -> None:
 
 def _start(task: Task, stack: contextlib.ExitStack) -> Source:
     stack.callback(shm.give_up, task.plan.name)
+    # Each rank's table stays open.
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     source: Source
     if task.gate:
         from mpitrace.capture.native.gate import GatedSession
@@ -164,7 +167,7 @@ def _report(task: Task, profile: Profile) -> None:
         if numbers.isdisjoint((0, None)):
             return
         if task.can_save:
-            profile = _whole_launch(plan.folder, plan.rank.launch, profile)
+            profile = _whole_launch(plan, plan.rank.launch, profile)
     if any(shm.FULL_NOTE in rank.notes for _, rank in profile.each_rank()):
         _say("Warning: /dev/shm is full, so ranks could not be read until they had ended.")
     if profile.jobs or profile.warnings:
@@ -175,21 +178,26 @@ def _report(task: Task, profile: Profile) -> None:
         _say(f"\nThe profile is in {printable(str(plan.folder))}")
 
 
-def _whole_launch(folder: Path, launch: str, profile: Profile) -> Profile:
+def _whole_launch(plan: Plan, launch: str, local: Profile) -> Profile:
     """Waits for the other nodes' ranks, for as long as more keep coming."""
-    files: list[str] = []
-    deadline = time.monotonic() + _GRACE_SECONDS
-    while time.monotonic() < deadline:
-        if profile.jobs and not any(map(missing_ranks, profile.jobs)):
-            break
-        if files == (files := sorted(os.listdir(folder))):
-            time.sleep(_POLL_SECONDS)
-            continue
+
+    def saved() -> Profile:
         with contextlib.suppress(ProfileError):
-            loaded = load_with_tables([folder])
-            jobs = tuple(job for job in loaded.jobs if job.launch == launch)
-            profile = replace(profile, jobs=jobs or profile.jobs)
-        deadline = time.monotonic() + _GRACE_SECONDS
+            jobs = load_with_tables([plan.folder]).jobs
+            return replace(local, jobs=tuple(job for job in jobs if job.launch == launch))
+        return local
+
+    profile, changed_at = local, time.monotonic()
+    files: set[str] = set()
+    while not profile.jobs or any(map(missing_ranks, profile.jobs)):
+        if time.monotonic() > changed_at + _GRACE_SECONDS:
+            return saved()
+        time.sleep(_POLL_SECONDS)
+        if files != (files := set(os.listdir(plan.folder))):
+            # Tables take long to read, and their own nodes are about to replace them.
+            if not shm.saved_tables(plan.folder, plan.name):
+                profile = saved()
+            changed_at = time.monotonic()
     return profile
 
 

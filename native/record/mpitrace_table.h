@@ -32,6 +32,8 @@
 #define MPITRACE_TABLE_PRIVATE 2
 /* Some MPI functions were past a limit and have no hook. */
 #define MPITRACE_TABLE_UNHOOKED 4
+/* Only the functions that the user chose are recorded. */
+#define MPITRACE_TABLE_CHOSEN 8
 
 /*
  * A site's histogram lacks the latest call that returned. That call's bucket, plus one, is the

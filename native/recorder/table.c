@@ -111,6 +111,7 @@ bool mpitrace_table_create(void)
     madvise(table, table_size, MADV_DONTDUMP);
     table->version = MPITRACE_TABLE_VERSION;
     table->flags |= mpitrace_clock.is_counter ? MPITRACE_TABLE_COUNTER_CLOCK : 0;
+    table->flags |= mpitrace_functions_chosen() ? MPITRACE_TABLE_CHOSEN : 0;
     table->id = id;
     table->tick_ns_q32 = mpitrace_clock.tick_ns_q32;
     table->clock_read_ps = mpitrace_clock_read_ps();

@@ -23,6 +23,10 @@ static inline const uint64_t *arch_stack_arguments(const uint64_t *stack_pointer
 }
 
 #else
+/* Marks the object as fit for shadow stacks, where the build asks for them. */
+#ifdef __CET__
+#include <cet.h>
+#endif
 /* clang-format off */
 
 .macro STUB index

@@ -7,8 +7,10 @@ import pytest
 
 from mpitrace.capture.native.launch import recorder_path, with_recorder
 from support.mpis import INTEL, MPICH4, OPENMPI4, OPENMPI5
+from support.processes import UNPRIVILEGED
 from support.product import counts, mpitrace_command, ranks_of
 from support.programs import barriers
+from support.slurm import Slurm
 
 RUN = [mpitrace_command(), "run", "--output-dir", "out", "--"]
 ON_BOTH_NODES = [("n1", "finalized", {"MPI_Barrier": 19}), ("n2", "finalized", {"MPI_Barrier": 19})]
@@ -67,6 +69,24 @@ def test_a_rank_killed_where_nothing_collects_is_named_as_missing(launch, cluste
     job.wait(None)
     assert "1 of 2 ranks" in job.stderr
     assert job.wait_for_line("Missing").endswith(": 1")
+
+
+def test_srun_in_both_forms(cleanup, workdir, start, mpitrace, program):
+    slurm = cleanup.enter_context(Slurm(workdir / "slurm"))
+    run = [mpitrace_command(UNPRIVILEGED), "run", "--output-dir"]
+    srun = ["srun", "--mpi=pmi2", "--nodes=2", "--ntasks=3"]
+    env = {**MPICH4.env, **slurm.env, "UCX_TLS": "tcp,self", "UCX_NET_DEVICES": "eth0"}
+    reductions = program(MPICH4, "reductions.c")
+    keeps_few = "--export=UCX_TLS,UCX_NET_DEVICES,HWLOC_COMPONENTS"
+    for folder, words in {
+        "under": [*srun, *run, "under", "--", reductions],
+        "around": [*run, "around", "--", *srun, keeps_few, reductions],
+    }.items():
+        job = start([*slurm.head(UNPRIVILEGED), *words], env=env).wait()
+        assert job.stderr.count("The profile is in") == 1
+        ranks = ranks_of(mpitrace("report", folder, "--format", "json").json())
+        found = [(rank["rank"], rank["host"], counts(rank)["MPI_Barrier"]) for rank in ranks]
+        assert found == [(0, "n1", 29), (1, "n1", 29), (2, "n2", 29)]
 
 
 @pytest.mark.parametrize(

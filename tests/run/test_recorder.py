@@ -6,6 +6,7 @@ import shutil
 import pytest
 
 from mpitrace.capture.native.launch import recorder_path
+from mpitrace.capture.native.table import Table
 from support.namespaces import with_mounts
 from support.paths import ROOT
 from support.processes import run
@@ -22,11 +23,13 @@ def calls(rank):
 def test_arguments_results_and_errno_arrive_intact(record, stand_in):
     _, rank = record(stand_in("arguments.c"))
     assert calls(rank) == {f"MPI_{name}": 521 for name in EVERY_KIND}
+    for stats in rank.functions.values():
+        assert sum(count for _, count in stats.histogram) == 521
+        longest_bucket = stats.histogram[-1][0]
+        assert 2**longest_bucket <= round(stats.max_seconds * 1e9) < 2 ** (longest_bucket + 1)
 
 
 def test_a_counter_that_the_kernel_distrusts_is_not_used(record, stand_in, workdir):
-    from mpitrace.capture.native.table import Table
-
     (workdir / "sources").write_text("kvm-clock acpi_pm \n")
     listing = "/sys/devices/system/clocksource/clocksource0/available_clocksource"
     prefix = with_mounts(["mount", "--bind", workdir / "sources", listing])

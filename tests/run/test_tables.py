@@ -15,10 +15,12 @@ from mpitrace.capture.native.launch import RECORDER_NAME
 from mpitrace.capture.native.table import HEADER
 from mpitrace.errors import ProfileError
 from mpitrace.profile.file import load, save
+from support.mpis import OPENMPI4
 from support.namespaces import with_mounts
-from support.processes import UNPRIVILEGED, as_user, run
+from support.processes import UNPRIVILEGED, as_user, run, wait_until
 from support.product import Attachment, counts, mpitrace_command, ranks_of
-from support.prometheus import free_address, get, wait_for_calls
+from support.programs import barriers
+from support.prometheus import free_address, get, samples, wait_for_calls
 
 SAVED_BY_VERSION_1 = Path(__file__).with_name("version_1")
 
@@ -81,6 +83,16 @@ def test_attach_reads_a_sites_tables_without_root(moment, site_job, cleanup, wor
     assert counts(rank) == {"MPI_Barrier": 37}
     sites = rank["functions"]["MPI_Barrier"]["sites"]
     assert {site["location"]["function"] for site in sites} == {"main"}
+
+
+def test_stack_samples_see_through_the_recorder(launch, attach, preload):
+    job = launch(OPENMPI4, barriers(OPENMPI4), 1, env={"LD_PRELOAD": preload})
+    job.release(job.wait_at("ready")[0])
+    tracer = attach(job, "--backend", "sample")
+    seconds = "mpitrace_rank_call_seconds_total"
+    wait_until(lambda: samples(get(tracer.address), seconds, function="MPI_Barrier"), "a sample")
+    sites = ranks_of(tracer.profile())[0]["functions"]["MPI_Barrier"]["sites"]
+    assert [site["location"]["function"] for site in sites] == ["main"]
 
 
 def test_root_survives_a_table_that_shrinks(site_job, own_shm, attach):

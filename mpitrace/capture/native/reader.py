@@ -21,6 +21,7 @@ _LONGEST_NS = 1 << 57
 _CLOCK_READS_A_CALL = 2.5
 
 _UNHOOKED_NOTE = "Some MPI functions could not be hooked, and their calls are missing."
+_CHOSEN_NOTE = "Only the functions that `run --functions` chose were recorded."
 _UNPLACED_NOTE = "The table of call sites filled up; calls from further places have no location."
 _LOST_RETURN_NOTE = "Some calls never returned, as after a longjmp, so their time is unknown."
 
@@ -69,6 +70,7 @@ class TableReader:
                 state="died" if has_ended and self.latest.state == "running" else self.latest.state,
                 functions=functions,
                 mpi_seconds_exact=False,
+                stalled_seconds=None,
                 notes=(note,),
             )
         return self.latest
@@ -92,15 +94,19 @@ class TableReader:
         notes = {
             shm.FULL_NOTE: table.has_flag("PRIVATE"),
             _UNHOOKED_NOTE: table.has_flag("UNHOOKED"),
+            _CHOSEN_NOTE: table.has_flag("CHOSEN"),
             _UNPLACED_NOTE: not sites["return_address"].all(),
             _LOST_RETURN_NOTE: any(
                 stats.calls_exact and not stats.seconds_exact for stats in rank.functions.values()
             ),
         }
+        misses_calls = notes[_CHOSEN_NOTE] or notes[_UNHOOKED_NOTE] or dropped
         call_seconds = min(table.number("clock_read_ps") / 1e12, 1e-3) * _CLOCK_READS_A_CALL
         rank = replace(
             rank,
             notes=(*rank.notes, *(note for note in notes if notes[note])),
+            mpi_seconds_exact=rank.mpi_seconds_exact and not notes[_UNHOOKED_NOTE],
+            stalled_seconds=None if misses_calls else rank.stalled_seconds,
             overhead_seconds=int(sites["calls"].sum()) * call_seconds,
         )
         if not has_ended:
