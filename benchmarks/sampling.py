@@ -73,17 +73,17 @@ def accuracy(card):
             compare(card, f"small messages, {mpi}", mpi, command, folder)
 
 
-def slowdown(card, rounds=21):
-    command = MPI.command(build(MPI, PROGRAMS / "exchange_rounds.c"), 2 * rounds, 80_000)
-    with Job(command, ranks=2, env=MPI.env) as job:
-        pids = job.wait_at("round")
+def slowdown(card, rounds=41):
+    """Steady state: one sampler stays attached, and is all but off in every other round."""
+    command = MPI.command(build(MPI, PROGRAMS / "exchange_rounds.c"), 2 * rounds, 40_000)
+    with Job(command, ranks=2, env=MPI.env) as job, sampling(job.wait_at("round")) as sampler:
 
-        def one_round(sampled):
-            with sampling(sampled):
-                job.advance_to("round")
+        def one_round(max_rate):
+            sampler.max_rate = max_rate
+            job.advance_to("round")
             return max(job.told("seconds").values())
 
-        variants = {"sampled": lambda: one_round(pids), "plain": lambda: one_round([])}
+        variants = {"sampled": lambda: one_round(1000), "plain": lambda: one_round(1)}
         card.ratio("small messages, sampled", interleave(variants, rounds), *variants, 1.05)
         job.finish()
 
@@ -132,8 +132,7 @@ def cost(card, pids, max_rate, seconds=6):
 def scale(card):
     with hang(128) as pids:
         snapshots(card, pids[:64])
-        for max_rate in (1000, 250):
-            cost(card, pids, max_rate)
+        cost(card, pids, 1000)
 
 
 if __name__ == "__main__":

@@ -44,10 +44,14 @@ static unsigned long long started;
 int MPI_Init(int *argc, char ***argv)
 {
     int result = PMPI_Init(argc, argv);
-    unsigned long long before = ticks_now();
-    for (int reading = 0; reading < 999; reading++)
-        ticks_now();
-    own_cost = (ticks_now() - before) / 1000;
+    own_cost = -1;
+    for (int attempt = 0; attempt < 100; attempt++) {
+        unsigned long long before = ticks_now();
+        for (int reading = 0; reading < 99; reading++)
+            ticks_now();
+        unsigned long long cost = (ticks_now() - before) / 100;
+        own_cost = cost < own_cost ? cost : own_cost;
+    }
     pause_at("ready");
     started = ticks_now();
     return result;

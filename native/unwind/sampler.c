@@ -10,14 +10,14 @@
 
 enum {
     /* Not a round number, so that it keeps step with nothing in the job. */
-    SHORTEST_PERIOD = 4037011,
+    SHORTEST_PERIOD = 4973011,
     SHORTEST_PAUSE_INTERVAL = 50 * MILLISECOND,
     SAMPLES_PER_PAUSE = 5, /* what a pause counts for against the limit */
     PAUSE_BATCH = 128,
     PAUSE_STACK_BYTES = 128 * 1024,
-    FEW_THREADS = 8,
+    FEW_THREADS = 4,
     SCAN_INTERVAL_PER_RANK = 25 * MILLISECOND,
-    SHORTEST_SCAN_INTERVAL = 100 * MILLISECOND,
+    SHORTEST_SCAN_INTERVAL = 200 * MILLISECOND,
     SCANS_PER_LOOK = 8,
     IDLE_SECONDS = 5,
 };
@@ -37,7 +37,7 @@ static int64_t rank_count;
 static double limit = 1000;
 static struct tick clock_tick = {.period = SHORTEST_PERIOD};
 static struct tick pause_tick;
-static int64_t next_tick, next_pauses;
+static int64_t next_tick, next_pauses, absence_seen_at;
 
 /* From a half to one and a half times `mean`. */
 static int64_t jittered(int64_t mean)
@@ -57,7 +57,9 @@ static void set_rates(void)
     if (needed > clock_tick.period || needed < clock_tick.period * 2 / 3)
         for (clock_tick.period = SHORTEST_PERIOD; clock_tick.period < needed;)
             clock_tick.period += clock_tick.period / 4;
-    clock_tick.interval = 2 * clock_tick.period;
+    /* While every thread is on a CPU, a tick only has to come before the smaller rings fill. */
+    bool sees_absence = now() - absence_seen_at < SECOND + 4 * clock_tick.period;
+    clock_tick.interval = (sees_absence ? 2 : 4) * clock_tick.period;
     clock_tick.ring_samples = threads < FEW_THREADS ? 32 : 8;
     pause_tick.interval = SAMPLES_PER_PAUSE * needed;
     if (pause_tick.interval < SHORTEST_PAUSE_INTERVAL)
@@ -212,8 +214,8 @@ static void sample_by_clocks(void)
     for (struct rank *rank = ranks; rank; rank = rank->next) {
         confine_blame(rank->process.pid);
         for (struct watch *watch = rank->watches; watch < rank->watches + rank->count; watch++)
-            if (watch->clock.page)
-                watch_tick(watch, &rank->process, &clock_tick);
+            if (watch->clock.page && watch_tick(watch, &rank->process, &clock_tick))
+                absence_seen_at = clock_tick.at;
         if (clock_tick.at >= rank->next_scan)
             scan_threads(rank);
     }

@@ -141,12 +141,12 @@ static int64_t advance(struct watch *watch, const struct tick *tick)
     return smaller(elapsed, MAX_INTERVALS * tick->interval);
 }
 
-void watch_tick(struct watch *watch, struct process *process, const struct tick *tick)
+bool watch_tick(struct watch *watch, struct process *process, const struct tick *tick)
 {
     int64_t weight = advance(watch, tick);
     watch_collect(watch, process);
+    struct sighting sighting = {0};
     if (watch->calls_mpi && watch->unclaimed > 0) {
-        struct sighting sighting = {0};
         if (watch->method == METHOD_WALL_CLOCK) {
             sighting = sight_switched_out(watch, process, tick);
             /* Every kind of absence is seen here, so ticks may make up for those that missed. */
@@ -167,6 +167,7 @@ void watch_tick(struct watch *watch, struct process *process, const struct tick 
         watch->stack_bytes = (size_t)smaller(4 * (int64_t)watch->stack_bytes, RING_MAX_STACK_BYTES);
     if (grow || watch->period != tick->period)
         open_clock(watch, tick);
+    return sighting.known;
 }
 
 int64_t watch_peek(struct watch *watch, struct process *process, const struct tick *tick)

@@ -51,8 +51,8 @@ bool watch_sleeps_in_mpi(struct watch *watch, struct process *process);
 /* Takes the samples that wait in the ring. */
 void watch_collect(struct watch *watch, struct process *process);
 
-/* For the methods that use perf events. */
-void watch_tick(struct watch *watch, struct process *process, const struct tick *tick);
+/* For the methods that use perf events. Returns whether it found the thread off the CPU. */
+bool watch_tick(struct watch *watch, struct process *process, const struct tick *tick);
 
 /* For METHOD_PAUSES. Returns the time that a pause would stand for, or 0 if none is needed. */
 int64_t watch_peek(struct watch *watch, struct process *process, const struct tick *tick);

@@ -14,7 +14,7 @@ from support.mpis import MPICH4, OPENMPI4
 from support.processes import PATIENCE, wait_until
 from support.programs import build
 
-# Five standard deviations, for the few hundred samples that a test waits for.
+# About five standard deviations, for the few hundred samples that a test waits for.
 TOLERANCE = 0.15
 
 
@@ -68,7 +68,7 @@ def test_sleep_counts_where_it_happens(launch, sampler, symbolizer):
 @pytest.mark.parametrize("mpi", [OPENMPI4, MPICH4], ids=["yielding", "spinning"])
 def test_waiting_for_a_shared_core_counts_where_it_happens(mpi, launch, sampler):
     one_core = ["taskset", "-c", min(os.sched_getaffinity(0))]
-    for total, share in sample_phases(sampler, launch, mpi, "work", 3, prefix=one_core):
+    for total, share in sample_phases(sampler, launch, mpi, "work", 4, prefix=one_core):
         assert total.mpi_seconds / total.seen_seconds == pytest.approx(share, abs=TOLERANCE)
 
 

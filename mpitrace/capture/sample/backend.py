@@ -27,7 +27,7 @@ _MAX_ENDINGS = 512
 _PROGRESS_SECONDS = 2.0
 
 _METHOD_NOTES = {
-    Method.PAUSES: "Perf events are refused, so times come from a few brief stops a second.",
+    Method.PAUSES: "Perf events are refused or lack locked memory, so the rank is stopped briefly.",
     Method.USER_CLOCK: "Without root, time in the kernel or waiting for a core is unobserved.",
 }
 

@@ -14,8 +14,8 @@ from mpitrace.target.process import ProcessKey
 
 SampledCall = tuple[str, Place | None]
 
-# Taken from the rank by the timer's interrupt and the copy of the stack; see docs/sampling.md.
-SECONDS_PER_SAMPLE = 20e-6
+# What a sample takes from a rank on a full node, roughly: an interrupt, a copy and the unwinding.
+SECONDS_PER_SAMPLE = 30e-6
 
 
 class Method(IntEnum):
