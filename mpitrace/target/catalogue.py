@@ -21,6 +21,7 @@ _PRODUCTS = {
     "MVAPICH": b"MVAPICH",
     "MPICH": b"MPICH Version",
 }
+_INTEL_VERSION = re.compile(rb"\0(20\d\d\.\d{1,2})\.\d{1,2}\0")
 _VERSION = re.compile(rb"\0([1-9]\d{0,3}(?:\.\d{1,3}){1,2}(?:(?:a|b|rc)\d)?)(?=\0)")
 
 
@@ -121,6 +122,9 @@ def _product(elf: ElfFile, table: SymbolTable) -> str | None:
     product = next((name for name, mark in _PRODUCTS.items() if mark in constants), None)
     if product is None:
         return None
+    if product == "Intel MPI":
+        # Its version symbol is that of the MPICH which it grew from.
+        return " ".join([product, *map(bytes.decode, _INTEL_VERSION.findall(constants)[:1])])
     symbols = table.starting_with("ompi_version_string", "MPII_Version_string")
     offsets = [elf.file_offset(symbol.address) for symbol in symbols if symbol.defined]
     # With no symbol to go by, a version is given only if it is the one that the file holds.

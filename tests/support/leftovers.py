@@ -6,7 +6,7 @@ from pathlib import Path
 
 
 def of(pid):
-    """Its descriptors, its tracer, and whether the code of its MPI library differs from the file."""
+    """Its descriptors, its tracer, and whether its MPI library's code differs from the file."""
     status = Path(f"/proc/{pid}/status").read_text()
     return {
         "descriptors": sorted(os.listdir(f"/proc/{pid}/fd")),

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from mpitrace.profile.classes import function_class
@@ -6,6 +8,16 @@ from mpitrace.target.elf import ElfFile
 from mpitrace.target.hazards import kills_filtered_returns
 from mpitrace.target.names import call_name, is_selected
 from support.processes import run
+
+# PyPI's MPICH 5 has no symbol for its version.
+PRODUCTS = {
+    "openmpi4": r"Open MPI 4\.\d+\.\d+",
+    "openmpi5": r"Open MPI 5\.\d+\.\d+",
+    "mpich4": r"MPICH 4\.[\d.]+",
+    "mpich5": "MPICH",
+    "mpich5-abi": "MPICH",
+    "intel": r"Intel MPI 2021\.\d+",
+}
 
 
 def test_every_call_of_a_real_library_is_listed_once(mpi):
@@ -17,11 +29,10 @@ def test_every_call_of_a_real_library_is_listed_once(mpi):
         for line in run(["nm", "-D", "--defined-only", mpi.library]).stdout.splitlines()
     ]
     addresses = {address for address, kind, name in listed if kind in "TW" and call_name(name)}
-    names = [function.name for function in catalogue.functions]
-    assert len(names) == len(set(names)) == len(addresses) > 400
-    assert {"MPI_Send", "MPI_File_write_all"} <= set(names)
-    product = {"ope": "Open MPI", "mpi": "MPICH", "int": "Intel MPI"}[str(mpi)[:3]]
-    assert catalogue.product.removeprefix(f"{product} ")[0] in "245"
+    offsets = [function.offset for function in catalogue.functions]
+    assert len(offsets) == len(set(offsets)) == len(addresses) > 400
+    assert {"MPI_Send", "MPI_File_write_all"} <= {function.name for function in catalogue.functions}
+    assert re.fullmatch(PRODUCTS[str(mpi)], catalogue.product)
 
 
 @pytest.mark.parametrize(
