@@ -112,11 +112,12 @@ static __always_inline int enter(struct pt_regs *registers, struct mpitrace_prob
     struct mpitrace_rank_totals *rank = ranks.lookup(&slot);
     if (!rank)
         return 0;
-    ADD(rank->entries, 1);
+    /* These feed only an estimate of the cost, which is not worth a locked instruction. */
+    rank->entries++;
     if (probe->flags & MPITRACE_PROBE_SINGLE_STEPPED)
-        ADD(rank->single_steps, 1);
+        rank->single_steps++;
     if (probe->flags & MPITRACE_PROBE_TIMED)
-        ADD(rank->returns, 1);
+        rank->returns++;
     if (probe->flags & MPITRACE_PROBE_PEEK) {
         count_peek(probe);
         return 0;

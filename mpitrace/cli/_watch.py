@@ -15,11 +15,12 @@ from mpitrace.output.wording import plural, printable
 from mpitrace.profile.model import Profile
 from mpitrace.target.names import is_selected
 
-_POLL_SECONDS = 0.05
+# Polls come as often as their share of a core allows, within these bounds.
+_POLL_SECONDS, _SLOWEST_POLL_SECONDS, _POLL_SHARE = 0.05, 0.1, 0.008
 # Until it has a rank, a session polls faster, to be there before the first call.
 _FIRST_POLL_SECONDS = 0.01
 # Refreshing slows down on a node with many ranks, so that it takes no more of a core than this.
-_REFRESH_SHARE = 0.008
+_REFRESH_SHARE = 0.006
 _BACKEND_WORDS = {"bpf": "with BPF", "native": "from the job's own hooks", "sample": "by sampling"}
 
 
@@ -95,7 +96,11 @@ def watch(
     started = time.monotonic()
     deadline, next_refresh = started + (duration or math.inf), started + refresh_seconds
     while not stop.is_set() and (now := time.monotonic()) < deadline:
+        work = time.thread_time()
         session.poll()
+        pause = min(
+            max((time.thread_time() - work) / _POLL_SHARE, _POLL_SECONDS), _SLOWEST_POLL_SECONDS
+        )
         if not session.live_ranks and (
             session.has_seen_ranks
             or session.finder.roots_have_ended()
@@ -106,7 +111,7 @@ def watch(
             work = time.thread_time()
             show(session.snapshot())
             next_refresh = now + max(refresh_seconds, (time.thread_time() - work) / _REFRESH_SHARE)
-        pause = _POLL_SECONDS if session.has_seen_ranks else _FIRST_POLL_SECONDS
+        pause = pause if session.has_seen_ranks else _FIRST_POLL_SECONDS
         time.sleep(max(min(pause, deadline - time.monotonic()), 0))
     if not session.has_seen_ranks:
         raise session.last_failure or session.finder.nothing_found()

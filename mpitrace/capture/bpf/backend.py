@@ -38,6 +38,7 @@ class BpfBackend:
         support.check_lockdown()
         self._options = options
         self._symbolizer = symbolizer
+        self._expected_ranks = expected_ranks
         self._ranks: dict[int, TracedRank] = {}
         self._slots = itertools.cycle(range(costs.SLOT + 1, 1 << 16))
         self._closer = Closer()
@@ -64,8 +65,9 @@ class BpfBackend:
     def add(self, process: RankProcess) -> None:
         slot = next(slot for slot in self._slots if slot not in self._ranks)
         _make_room_for_descriptors(len(self._ranks))
+        ranks = max(self._expected_ranks, len(self._ranks) + 1, process.identity.size or 0)
         probes = RankProbes(
-            self._attacher, self._closer, process.image, slot, self._options.functions
+            self._attacher, self._closer, process.image, slot, self._options.functions, ranks
         )
         rank = self._ranks[slot] = TracedRank(
             process, probes, self._options, self._symbolizer, self._sampling.locate

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from mpitrace.profile.classes import LIFECYCLE_FUNCTIONS
-from mpitrace.target import procfs
+from mpitrace.target import hazards, procfs
 from mpitrace.target.elf import ElfError, ElfFile, SymbolTable
 from mpitrace.target.image import FileKey, Image, LoadedFile, is_component
 
@@ -20,7 +20,7 @@ _PREFIXES = ("MPI_", "MPIX_", "PMPI_", "PMPIX_", "mpi_", "mpix_", "pmpi_", "pmpi
 _SPELLING = re.compile(r"p?(mpix?_\w+?)(?:_f08(?:ts)?|_f|_cptr)?(_large)?_*")
 _REMEMBERED_FILES = 8192
 _NOTE = (
-    "On this kernel only the MPI functions that the program imports are probed: one that it "
+    "Only the MPI functions that the program imports are probed here: one that it "
     "finds with dlsym or ctypes is not counted unless --functions gives its full name."
 )
 
@@ -28,6 +28,7 @@ _NOTE = (
 class _Imports(NamedTuple):
     names: frozenset[str] = frozenset()
     uses_cxx: bool = False
+    uses_dlsym: bool = False
 
 
 _imports_by_file: dict[FileKey, _Imports] = {}
@@ -39,19 +40,26 @@ class Reach:
     def __init__(self, patterns: Iterable[str]) -> None:
         self._names = {name.lower() for name in (*LIFECYCLE_FUNCTIONS, *patterns)}
         self._is_everything = False
+        self._may_call_by_name = False
 
     def __contains__(self, name: str) -> bool:
         return self._is_everything or name.lower() in self._names
 
     @property
     def note(self) -> str | None:
-        return None if self._is_everything else _NOTE
+        return _NOTE if self._may_call_by_name and not self._is_everything else None
 
     def extend(self, image: Image) -> None:
         imported = imported_calls(image)
         self._names |= imported
         # A linker takes from a static library only what is used, and dlsym leaves no trace.
         self._is_everything |= not imported or any(file.is_program for file in image.libraries)
+        self._may_call_by_name |= any(
+            _imports_of(image.pid, file).uses_dlsym
+            for file in image.files
+            if not (file.catalogue or is_component(file.mapping.name))
+            and (file.is_program or not hazards.is_exempt(file.mapping, file.contents.calls_mpi))
+        )
 
 
 def imported_calls(image: Image) -> set[str]:
@@ -90,4 +98,8 @@ def _imports_of(pid: int, file: LoadedFile) -> _Imports:
 
 def _read(table: SymbolTable) -> _Imports:
     names = c_names(s.name for s in table.starting_with(*_PREFIXES) if not s.defined)
-    return _Imports(names, uses_cxx=any(table.starting_with(*_CXX_COMMUNICATORS)))
+    return _Imports(
+        names,
+        uses_cxx=any(table.starting_with(*_CXX_COMMUNICATORS)),
+        uses_dlsym=any(table.starting_with("dlsym", "dlvsym")),
+    )

@@ -33,6 +33,9 @@ _DEPRECATED = frozenset({"MPI_Type_hindexed", "MPI_Type_hvector", "MPI_Type_stru
     for verb in verbs
 )
 _MAX_LIBRARIES = 8
+# For each probe on each rank, the kernel visits every process that maps the library. Every function
+# of 64 ranks took 4 s to attach and 10 s to detach, so past this only the imported ones are probed.
+_FEW_RANKS = 16
 _MAX_REFUSED = 8
 _UNSUPPORTED_INSTRUCTION = (ENOTSUPP, errno.ENOEXEC)
 
@@ -55,7 +58,13 @@ class _Library:
 
 class RankProbes:
     def __init__(
-        self, attacher: Attacher, closer: Closer, image: Image, slot: int, patterns: Sequence[str]
+        self,
+        attacher: Attacher,
+        closer: Closer,
+        image: Image,
+        slot: int,
+        patterns: Sequence[str],
+        ranks: int,
     ) -> None:
         # A function's number is its place in `names`, which only grows.
         self.names: list[str] = []
@@ -69,7 +78,8 @@ class RankProbes:
         self._variants: dict[str, tuple[int, int]] = {}
         self._libraries: dict[FileKey, _Library] = {}
         self._generation = 0
-        self._reach = None if attacher.probes_everything else Reach(patterns)
+        probes_everything = attacher.probes_everything and ranks <= _FEW_RANKS
+        self._reach = None if probes_everything else Reach(patterns)
 
     @property
     def note(self) -> str | None:
