@@ -2,9 +2,12 @@
 
 import uuid
 
+import pytest
+
 from support.mpis import OPENMPI4, PYTHON
+from support.paths import ROOT
 from support.product import barrier_counts, ranks_of
-from support.programs import barriers
+from support.programs import barriers, build
 from support.prometheus import wait_until_traced
 
 
@@ -73,3 +76,20 @@ def test_ranks_on_other_nodes_share_one_launch(mpi, launch, attach, cluster):
     assert len({profile["jobs"][0]["launch"] for profile in profiles}) == 1
     seen = [(rank["rank"], rank["host"]) for profile in profiles for rank in ranks_of(profile)]
     assert seen == [(0, "n1"), (1, "n2")]
+
+
+@pytest.mark.parametrize("tracers", [1, 2])
+def test_return_probes_on_one_job_do_not_kill_another(tracers, waiting_job, launch, attach):
+    """The kernel keeps probes by file and offset, and both jobs use one library."""
+    safe = waiting_job(ranks=1)
+    fibers = build(OPENMPI4, ROOT / "tests/conformance/programs/fibers.c")
+    fragile = launch(OPENMPI4, fibers, ranks=1)
+    [pid] = fragile.wait_at("ready")
+    if tracers == 2:
+        attach(safe, "--overhead", "off")
+    also = ["--pid", safe.pid] if tracers == 1 else []
+    tracer = attach(pid, *also, "--overhead", "off")
+    fragile.finish()
+    safe.advance_to("done")
+    safe.finish()
+    assert barrier_counts(tracer.final_profile())[pid] == 31
