@@ -22,7 +22,7 @@ _SHORTEST_SLEEP_SECONDS = 1.0
 
 
 class DormantCollector:
-    """Asleep, it notes only when each rank was last alive. A scrape or a rank's end wakes it."""
+    """Asleep, it notes only when each rank was last alive. A snapshot wakes it."""
 
     def __init__(self, run: str, patterns: Sequence[str]) -> None:
         self._run = run
@@ -40,7 +40,7 @@ class DormantCollector:
     def has_live_ranks(self) -> bool:
         if self._collector:
             return self._collector.has_live_ranks
-        return bool(self._seen_alive)
+        return any(map(shm.holder_is_alive, shm.tables_of(self._run)))
 
     def awake(self) -> Collector:
         with self._lock:
@@ -51,8 +51,11 @@ class DormantCollector:
             return self._collector
 
     def poll(self) -> None:
-        if self.is_awake or self._has_lost_a_rank() or self._can_afford_to_wake():
+        if self.is_awake or self._can_afford_to_wake():
             self.awake().poll()
+        else:
+            alive = filter(shm.holder_is_alive, shm.tables_of(self._run))
+            self._seen_alive.update(dict.fromkeys(alive, time.time()))
 
     def snapshot(self, max_age: float = 0.0) -> Profile:
         return self.awake().snapshot(max_age)
@@ -64,14 +67,11 @@ class DormantCollector:
         if self._collector:
             self._collector.close()
 
-    def _has_lost_a_rank(self) -> bool:
-        alive = {path: shm.holder_is_alive(path) for path in shm.tables_of(self._run)}
-        self._seen_alive |= {path: time.time() for path in alive if alive[path]}
-        return False in alive.values() or not self._seen_alive.keys() <= alive.keys()
-
     def _can_afford_to_wake(self) -> bool:
         asleep = time.monotonic() - self._created_at
+        if asleep > _LONGEST_SLEEP_SECONDS:
+            return True
         if asleep < _SHORTEST_SLEEP_SECONDS or not self._seen_alive:
             return False
         running = int(Path("/proc/loadavg").read_text().split()[3].partition("/")[0])
-        return asleep > _LONGEST_SLEEP_SECONDS or running <= len(os.sched_getaffinity(0))
+        return running <= len(os.sched_getaffinity(0))
