@@ -170,6 +170,9 @@ def _report(task: Task, profile: Profile) -> None:
             profile = _whole_launch(plan, plan.rank.launch, profile)
     if any(shm.FULL_NOTE in rank.notes for _, rank in profile.each_rank()):
         _say("Warning: /dev/shm is full, so ranks could not be read until they had ended.")
+    if profile.jobs and not any(rank.functions for _, rank in profile.each_rank()):
+        patterns = printable(",".join(task.options.functions) or "MPI_*")
+        _say(f"Warning: no function that matches {patterns} was called.")
     if profile.jobs or profile.warnings:
         show_profile(profile, stream=sys.stderr)
     else:

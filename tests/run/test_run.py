@@ -142,6 +142,11 @@ def test_a_folder_keeps_earlier_runs(stand_in, mpitrace):
     assert len(mpitrace("report", "my profile", "--format", "json").json()["jobs"]) == 2
 
 
+def test_patterns_that_match_nothing_are_pointed_out(stand_in, mpitrace):
+    traced = mpitrace("run", "--functions", "MPI_Barier", "--", stand_in("references.c"))
+    assert "no function that matches MPI_Barier" in traced.stderr
+
+
 def test_lammps_has_the_same_counts_as_under_bpf(launch, mpitrace, workdir):
     require_root()
     lammps = workloads.lammps(workdir, steps=200)

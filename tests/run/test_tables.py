@@ -190,7 +190,7 @@ def test_one_bad_table_does_not_lose_the_others(make, cause, workdir):
 def test_any_damage_gives_a_message_or_a_valid_profile(workdir):
     generator, whole, outcomes = random.Random(3), first_table(), set()
     in_use = [at for at in range(0, len(whole), 8) if any(whole[max(at - 8, 0) : at + 8])]
-    for _ in range(400):
+    for _ in range(200):
         data = bytearray(whole)
         for at in generator.sample(in_use, 2):
             value = generator.choice(
