@@ -25,7 +25,7 @@ class Launches:
     def admit(self, process: RankProcess) -> bool:
         """Ended ranks stay while their launch runs, so one launch may have only so many."""
         launch = self._launches.setdefault(process.identity.launch, _Launch(process.uid))
-        if launch.uid != process.uid or launch.ranks >= MAX_RANKS:
+        if launch.ranks >= MAX_RANKS:
             return False
         launch.ranks += 1
         launch.finished_at = None

@@ -1,6 +1,7 @@
 """Follows every MPI job on the node, and collects their metrics and its own."""
 
 import contextlib
+import gc
 import math
 import socket
 import threading
@@ -16,6 +17,7 @@ from prometheus_client.registry import Collector
 
 from mpitrace.agent.events import ProcessEvents
 from mpitrace.agent.launches import Launches
+from mpitrace.agent.readings import Readings
 from mpitrace.agent.selection import Selection
 from mpitrace.agent.spool import Spool
 from mpitrace.agent.systemd import tell_systemd
@@ -23,7 +25,6 @@ from mpitrace.capture.backend import CaptureOptions
 from mpitrace.capture.choice import AUTO
 from mpitrace.capture.session import Session
 from mpitrace.output.prometheus import ProfileCollector
-from mpitrace.profile.model import Profile
 from mpitrace.target.finder import Finder, Target
 from mpitrace.target.identity import Environment
 from mpitrace.target.process import RankProcess
@@ -33,13 +34,11 @@ _CALM_POLL_SECONDS = 0.2
 _IDLE_POLL_SECONDS = 1.0
 # MPI is usually loaded within this long of an exec.
 _BUSY_SECONDS = 1.0
-_SCRAPE_MAX_AGE_SECONDS = 0.2
-# Without scrapes, nothing else would notice a rank that has become a zombie.
-_UNSCRAPED_MAX_AGE_SECONDS = 20.0
 _TEXTFILE_SECONDS = 15.0
 _STUCK_SECONDS = 60.0
 _COMPLAINT_SECONDS = 60.0
 _STAGES = ("trace", "spool", "textfile")
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 _OWN_SERIES = 16
 # Its totals, and its part of what the functions need.
 _SERIES_FOR_A_RANK = 15
@@ -63,9 +62,10 @@ class Agent(Collector):
         self._log = log
         self._launches = Launches(settings.keep_finished, settings.max_series // _SERIES_FOR_A_RANK)
         self._session = Session(Finder(Target(), self._accept), settings.capture, AUTO, log)
+        self._readings = Readings(self._session.snapshot)
         self._events = ProcessEvents()
         self._jobs = ProfileCollector(
-            self._snapshot,
+            self._readings.for_scrape,
             per_rank_functions=settings.rank_functions,
             max_series=settings.max_series - _OWN_SERIES,
         )
@@ -79,11 +79,13 @@ class Agent(Collector):
         self._errors = Counter(dict.fromkeys(_STAGES, 0))
         self._complained_at = dict.fromkeys(_STAGES, -math.inf)
         self._polled_at = time.monotonic()
-        self._scraped_at = -math.inf
 
     def prepare(self) -> None:
         """Compiles the probes, and attaches to the ranks that are there."""
         self._session.prepare()
+        # Each reading makes tens of thousands of objects and no cycle: searching them is waste.
+        gc.freeze()
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
         self._step()
 
     def run(self, stop: threading.Event, write_textfile: Callable[[], None] | None) -> None:
@@ -134,29 +136,35 @@ class Agent(Collector):
 
     def _accept(self, process: RankProcess, environment: Environment) -> bool:
         is_wanted = self._settings.selection.accepts(process, environment)
-        return is_wanted and self._launches.admit(process)
-
-    def _snapshot(self) -> Profile:
-        self._scraped_at = time.monotonic()
-        return self._session.snapshot(_SCRAPE_MAX_AGE_SECONDS)
+        if not (is_wanted and self._launches.admit(process)):
+            return False
+        if self._spool:
+            with self._surviving("spool", "write in the spool"):
+                self._spool.expect(process.identity, process.uid)
+        return True
 
     def _step(self) -> bool:
         """Returns whether a launch has finished."""
         finished: dict[str, int] = {}
         with self._surviving("trace", "follow the ranks"):
             self._session.poll()
-            self._session.snapshot(_UNSCRAPED_MAX_AGE_SECONDS)
+            self._readings.tick()
             now = self._polled_at = time.monotonic()
             tell_systemd("WATCHDOG=1")
             finished = self._launches.finish(self._session.live_ranks, now)
             if finished and self._spool:
-                for job in self._session.snapshot(math.inf).jobs:
-                    if job.launch in finished:
-                        with self._surviving("spool", f"save launch {job.launch}"):
-                            self._spool.save(job, finished[job.launch])
-            for launch in self._launches.expire(now, self._scraped_at):
+                self._save(self._spool, finished)
+            for launch in self._launches.expire(now, self._readings.scraped_at):
                 self._session.forget(launch)
         return bool(finished)
+
+    def _save(self, spool: Spool, owners: dict[str, int]) -> None:
+        for job in self._session.ended_jobs():
+            if job.launch in owners:
+                with self._surviving("spool", f"save launch {job.launch}"):
+                    spool.save(job, owners[job.launch])
+        for launch in owners:
+            spool.settle(launch)
 
     @contextlib.contextmanager
     def _surviving(self, stage: str, action: str) -> Iterator[None]:

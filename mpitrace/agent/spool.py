@@ -15,9 +15,11 @@ from mpitrace.agent.folder import pinned, replace_file
 from mpitrace.errors import MpitraceError
 from mpitrace.profile.encoding import encode
 from mpitrace.profile.model import Job, Profile
+from mpitrace.target.identity import Identity
 
 _BLOCK_BYTES = 4096
 _LONGEST_NAME = 100
+_PENDING = ".pending"
 # Making room frees a little more than it must, so that the next job need not list every file.
 _FILL_AFTER_EVICTION = 0.9
 
@@ -28,7 +30,26 @@ class Spool:
     def __init__(self, root: Path, max_bytes: int) -> None:
         self._root = root
         self._max_bytes = max_bytes
+        self._pending: dict[str, Path] = {}
+        for stale in root.glob(f"[0-9]*/*/.*{_PENDING}"):
+            _remove(stale)
         self._make_room(0)
+
+    def expect(self, identity: Identity, uid: int) -> None:
+        """Leaves a mark until `settle`, which tells an epilog to wait. Raises OSError."""
+        if identity.launch not in self._pending:
+            mark = self._folder(uid, identity.job_id) / f".{_file_name(identity.launch)}{_PENDING}"
+            self._pending[identity.launch] = mark
+            mark.touch()
+
+    def settle(self, launch: str) -> None:
+        """The launch is saved, or never will be."""
+        if mark := self._pending.pop(launch, None):
+            _remove(mark)
+
+    def close(self) -> None:
+        for launch in list(self._pending):
+            self.settle(launch)
 
     def save(self, job: Job, uid: int) -> None:
         """Raises OSError."""
@@ -38,14 +59,17 @@ class Spool:
             raise OSError(errno.EFBIG, "the profile is larger than the whole spool")
         if self.used_bytes + size > self._max_bytes:
             self._make_room(size)
-        home = self._root / str(uid)
-        home.mkdir(0o700, exist_ok=True)
-        folder = home / _file_name(job.job_id)
-        folder.mkdir(exist_ok=True)
-        folder.chmod(0o755)
+        folder = self._folder(uid, job.job_id)
         replace_file(_unused_path(folder, job.launch), pieces)
         self.used_bytes += size
-        _let_read(home, uid)
+        _let_read(folder.parent, uid)
+
+    def _folder(self, uid: int, job_id: str) -> Path:
+        folder = self._root / str(uid) / _file_name(job_id)
+        folder.parent.mkdir(0o700, exist_ok=True)
+        folder.mkdir(exist_ok=True)
+        folder.chmod(0o755)
+        return folder
 
     def _make_room(self, size: int) -> None:
         """The user who holds the most loses the oldest, so that nobody can flush the others out."""
@@ -62,10 +86,8 @@ class Spool:
             while held.total() > max(self._max_bytes * _FILL_AFTER_EVICTION - size, 0):
                 [(user, _)] = held.most_common(1)
                 _, freed, path = files[user].pop()
-                path.unlink(missing_ok=True)
+                _remove(path)
                 held[user] -= freed
-                with contextlib.suppress(OSError):
-                    path.parent.rmdir()
         self.used_bytes = held.total()
 
 
@@ -85,7 +107,15 @@ def open_spool(folder: Path, max_bytes: int) -> Iterator[Spool]:
                 f"cannot use {folder} as the spool: {error.strerror}.",
                 "Set --spool to a folder that only the agent's user may write to, or to `off`.",
             ) from None
+        stack.callback(spool.close)
         yield spool
+
+
+def _remove(path: Path) -> None:
+    """And its folder, if that is now empty."""
+    with contextlib.suppress(OSError):
+        path.unlink()
+        path.parent.rmdir()
 
 
 def _disk_bytes(size: int) -> int:

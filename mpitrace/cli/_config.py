@@ -14,6 +14,9 @@ if sys.version_info >= (3, 11):
 else:
     import tomli as tomllib
 
+# Marks the options that take several values, between commas or in a TOML list.
+LIST_METAVAR = "GLOBS"
+
 _MAX_BYTES = 1 << 20
 
 
@@ -28,6 +31,8 @@ def read_defaults(ctx: click.Context, path: Path) -> dict[str, Any]:
         if name in defaults:
             raise MpitraceError(f"{path} sets `{name}` twice.", "Remove one of the two.")
         try:
+            if isinstance(value, list) and options[name].metavar != LIST_METAVAR:
+                raise ValueError("it takes one value, not a list.")
             defaults[name] = _as_text(value)
             options[name].type_cast_value(ctx, defaults[name])
         except (click.BadParameter, ValueError) as error:

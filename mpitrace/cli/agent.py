@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from mpitrace.cli._config import read_defaults
+from mpitrace.cli._config import LIST_METAVAR, read_defaults
 from mpitrace.cli._options import Verb, parse_duration, parse_functions, parse_overhead
 from mpitrace.cli._output import DEFAULT_ADDRESS, Address, parse_address
 from mpitrace.errors import MpitraceError
@@ -84,12 +84,14 @@ def _setting(name: str, kind: Any, metavar: str, help: str, **more: Any) -> Call
 @_setting("tls-certificate", _parse_path, "FILE", "Serve HTTPS with this PEM certificate.")
 @_setting("tls-key", _parse_path, "FILE", "Its key, unless the same file holds it.")
 @_setting("tls-client-ca", _parse_path, "FILE", "Serve only clients that this authority signed.")
-@_setting("users", _parse_patterns, "GLOBS", "Trace only these users, by name or number.")
-@_setting("exclude-users", _parse_patterns, "GLOBS", "Leave these users alone.")
-@_setting("commands", _parse_patterns, "GLOBS", "Trace only these programs, such as 'lmp*,wrf'.")
-@_setting("exclude-commands", _parse_patterns, "GLOBS", "Leave these programs alone.")
+@_setting("users", _parse_patterns, LIST_METAVAR, "Trace only these users, by name or number.")
+@_setting("exclude-users", _parse_patterns, LIST_METAVAR, "Leave these users alone.")
+@_setting(
+    "commands", _parse_patterns, LIST_METAVAR, "Trace only these programs, such as 'lmp*,wrf'."
+)
+@_setting("exclude-commands", _parse_patterns, LIST_METAVAR, "Leave these programs alone.")
 @_setting("allow-opt-out", bool, "on|off", "Skip jobs with MPITRACE_OPT_OUT=1.", default="on")
-@_setting("functions", _parse_functions, "GLOBS", "Trace only these, such as 'MPI_*reduce'.")
+@_setting("functions", _parse_functions, LIST_METAVAR, "Trace only these, such as 'MPI_*reduce'.")
 @_setting("overhead", parse_overhead, "PERCENT|off", "How much a rank may be slowed.", default="2")
 @_setting(
     "returns",

@@ -46,9 +46,15 @@ class Node:
     def samples(self, name, **labels):
         return samples(get(self.address), f"mpitrace_{name}", **labels)
 
+    def value(self, name, **labels):
+        """The sum of the series that match."""
+        return sum(sample.value for sample in self.samples(name, **labels))
+
     def barriers(self, job_id):
-        found = self.samples("calls_total", job_id=job_id, function="MPI_Barrier")
-        return sum(sample.value for sample in found)
+        return self.value("calls_total", job_id=job_id, function="MPI_Barrier")
+
+    def series(self):
+        return [line for line in get(self.address).splitlines() if not line.startswith("#")]
 
     def job_ids(self):
         return {sample.labels["job_id"] for sample in self.samples("rank_info")}

@@ -1,0 +1,107 @@
+"""The files in deploy/ that start the agent."""
+
+import json
+import os
+import re
+import shlex
+import shutil
+import signal
+import socket
+
+import psutil
+import pytest
+import yaml
+
+from support.mpis import OPENMPI4
+from support.paths import ROOT
+from support.processes import UNPRIVILEGED, run, wait_until
+from support.product import mpitrace_command
+from support.programs import build
+from support.requirements import require_program
+
+DEPLOY = ROOT / "deploy"
+UNIT = DEPLOY / "systemd/mpitrace-agent.service"
+CAPABILITIES = re.findall(r"CAP_(\w+)", UNIT.read_text())
+
+
+def holding(capabilities):
+    bounds = ",".join(["-all", *(f"+{name.lower()}" for name in capabilities)])
+    return ["setpriv", f"--bounding-set={bounds}", "--inh-caps=-all", "--no-new-privs"]
+
+
+@pytest.fixture
+def installed_unit(workdir):
+    unit = workdir / UNIT.name
+    unit.write_text(UNIT.read_text().replace("/opt/mpitrace/bin/mpitrace", str(mpitrace_command())))
+    return unit
+
+
+@pytest.mark.parametrize("old_kernel", [False, True])
+def test_systemd_accepts_the_unit(installed_unit, old_kernel):
+    if old_kernel:
+        os.mkdir(f"{installed_unit}.d")
+        shutil.copy(DEPLOY / "systemd/old-kernel.conf", f"{installed_unit}.d")
+    result = run([require_program("systemd-analyze"), "verify", installed_unit])
+    assert result.stdout + result.stderr == ""
+
+
+def test_systemd_rates_the_unit_as_hardened(installed_unit):
+    run(["systemd-analyze", "security", "--offline=true", "--threshold=40", installed_unit])
+
+
+def test_the_units_capabilities_are_enough_for_another_users_private_program(node, workdir):
+    home = workdir / "home"
+    home.mkdir(0o700)
+    program = shutil.copy(build(OPENMPI4, ROOT / "tests/support/rank/barriers.c"), home)
+    for path in (home, program):
+        os.chmod(path, 0o700)
+        shutil.chown(path, UNPRIVILEGED)
+    job = node.start_job("81", program, 41, user=UNPRIVILEGED)
+    os.unlink(program)
+    agent = node.start_agent(prefix=holding(CAPABILITIES))
+
+    job.release(job.rank_pids[0])
+    wait_until(lambda: node.value("rank_mpi_seconds_total", rank="0") > 0.2, "sampled time")
+    wait_until(
+        lambda: any("main" in s.labels["site"] for s in node.samples("rank_current_call_seconds")),
+        "the name of the call site",
+    )
+    helpers = psutil.Process(agent.pid).children(recursive=True)
+    [reader] = [each for each in helpers if each.name().startswith("mpitrace-symbol")]
+    assert reader.uids().effective != 0, "debug information is read without root"
+    job.advance_to("done")
+    job.finish()
+
+    [saved] = wait_until(lambda: list(node.spool.glob("*/81/*.json")), "the profile")
+    ranks = json.loads(run(["cat", saved], user=UNPRIVILEGED).stdout)["jobs"][0]["ranks"]
+    figures = [(r["backend"], r["state"], r["functions"]["MPI_Barrier"]["calls"]) for r in ranks]
+    assert figures == [("bpf", "finalized", 41)] * 2
+    assert agent.stop(signal.SIGTERM).stderr.splitlines()[2:] == []
+
+
+def test_systemd_is_told_that_the_agent_is_ready_and_alive(node, workdir):
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
+        systemd.bind(str(workdir / "notify"))
+        systemd.settimeout(60)
+        node.start_agent(env={"NOTIFY_SOCKET": workdir / "notify"})
+        while systemd.recv(100) != b"READY=1":
+            pass
+        assert systemd.recv(100) == b"WATCHDOG=1"
+
+
+def test_the_daemonset_matches_the_unit_and_the_image():
+    _, daemonset = yaml.safe_load_all((DEPLOY / "kubernetes/daemonset.yaml").read_text())
+    template = daemonset["spec"]["template"]
+    [container] = template["spec"]["containers"]
+    assert daemonset["spec"]["selector"]["matchLabels"] == template["metadata"]["labels"]
+    assert template["spec"]["hostPID"]
+    assert container["securityContext"]["capabilities"] == {"drop": ["ALL"], "add": CAPABILITIES}
+    volumes = {volume["name"] for volume in template["spec"]["volumes"]}
+    assert {mount["name"] for mount in container["volumeMounts"]} == volumes
+
+    dockerfile = (DEPLOY / "Dockerfile").read_text()
+    [port] = container["ports"]
+    assert f"EXPOSE {port['containerPort']}\n" in dockerfile
+    assert f"CMD {json.dumps(container['args'])}\n" in dockerfile
+    [installer] = re.findall(r"^RUN /source/(.+)$", dockerfile, re.M)
+    assert os.access(ROOT / shlex.split(installer)[0], os.X_OK)

@@ -1,0 +1,96 @@
+"""The ways in which metrics leave the agent."""
+
+import http.client
+import signal
+import socket
+import ssl
+import urllib.error
+
+import pytest
+from prometheus_client import ProcessCollector
+
+from mpitrace.agent.endpoint import AgentServer
+from support.processes import UNPRIVILEGED, run, wait_until
+from support.prometheus import check_metrics, get, samples
+from support.requirements import require_program
+
+
+def certificate(folder, name):
+    """A self-signed one, and its key."""
+    files = folder / f"{name}.crt", folder / f"{name}.key"
+    request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 1".split()
+    names = ["-subj", f"/CN={name}", "-addext", "subjectAltName=IP:127.0.0.1"]
+    run([require_program("openssl"), *request, *names, "-out", files[0], "-keyout", files[1]])
+    return files
+
+
+def test_tls_with_client_certificates(node, workdir):
+    server, client, stranger = (certificate(workdir, name) for name in ("n1", "scraper", "other"))
+    tls = ["--tls-certificate", server[0], "--tls-key", server[1], "--tls-client-ca", client[0]]
+    agent = node.start_agent(*tls)
+    host, port = node.address.split(":")
+
+    def scrape(identity):
+        context = ssl.create_default_context(cafile=server[0])
+        if identity:
+            context.load_cert_chain(*identity)
+        connection = http.client.HTTPSConnection(host, port, context=context, timeout=60)
+        connection.request("GET", "/metrics")
+        return connection.getresponse().read().decode()
+
+    for refused in (lambda: scrape(None), lambda: scrape(stranger), lambda: get(node.address)):
+        with pytest.raises((OSError, http.client.HTTPException)):
+            refused()
+    with socket.create_connection((host, port)):
+        assert "mpitrace_agent_info" in scrape(client), "a silent client holds nobody up"
+    assert "https://" in agent.stderr and "Traceback" not in agent.stop().stderr
+
+
+def test_start_up_errors_name_their_cause(mpitrace, pid_namespace, workdir):
+    def error(*arguments):
+        command = ["agent", "--spool", "off", *arguments]
+        return mpitrace(*command, status=1, prefix=pid_namespace.prefix).error()
+
+    ours, other = certificate(workdir, "n1"), certificate(workdir, "n2")
+    assert "n2.key" in error("--tls-certificate", ours[0], "--tls-key", other[1])
+    assert "No such file" in error("--textfile", workdir / "no/such/folder.prom")
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        assert "already in use" in error("--listen", taken.getsockname()[1])
+
+
+def test_health_and_idle_connections(cleanup):
+    problems = []
+    collector = ProcessCollector(registry=None)
+    server = AgentServer("127.0.0.1", 0, collector, lambda: next(iter(problems), None), None)
+    cleanup.enter_context(server.serving())
+    address = server.url.split("/")[2]
+    idle = [
+        cleanup.enter_context(socket.create_connection(server.server_address)) for _ in range(70)
+    ]
+    assert get(address, "/healthz") == "ok\n"
+    assert idle[0].recv(1) == b"", "the oldest connection was closed to make room"
+
+    problems.append("stuck")
+    for path, status in (("/healthz", 503), ("/other", 404)):
+        with pytest.raises(urllib.error.HTTPError) as refusal:
+            get(address, path)
+        assert refusal.value.code == status
+
+
+def test_textfile_mode_opens_no_port_and_follows_no_link(node, start_mpitrace, workdir):
+    file, precious = workdir / "mpitrace.prom", workdir / "precious"
+    precious.write_text("kept")
+    run(["ln", "-s", precious, file], user=UNPRIVILEGED)
+    job = node.start_job("95", calls=43)
+    agent = start_mpitrace("agent", "--spool", "off", "--textfile", file, prefix=node.prefix)
+    agent.wait_until_tracing()
+    job.advance_to("done")
+    job.finish()
+
+    wait_until(lambda: len(samples(file.read_text(), "mpitrace_rank_ended")) == 2, "the job's end")
+    text = run(["cat", file], user=UNPRIVILEGED).stdout
+    assert [s.value for s in samples(text, "mpitrace_calls_total", function="MPI_Barrier")] == [86]
+    check_metrics(text)
+    assert all(line.startswith(("mpitrace_", "#")) for line in text.splitlines())
+    assert "Serving" not in agent.stop(signal.SIGTERM).stderr
+    assert not file.exists() and precious.read_text() == "kept"

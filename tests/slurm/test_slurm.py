@@ -1,0 +1,126 @@
+"""Jobs under a real Slurm, on two nodes."""
+
+import json
+import pwd
+import sys
+
+import pytest
+
+from support.mpis import MPICH4, OPENMPI4
+from support.processes import UNPRIVILEGED, run, wait_until
+from support.product import Mpitrace, counts, mpitrace_command, ranks_of
+from support.programs import barriers
+from support.prometheus import samples
+
+SCRAPE = (
+    "from support.prometheus import get; print(get('127.0.0.1:10971'))"  # on a node's own loopback
+)
+
+
+def metrics(slurm, node, name, job):
+    command = [*slurm.node(node), sys.executable, "-c", SCRAPE]
+    text = run(command, env={"PYTHONPATH": ":".join(sys.path)}).stdout
+    return samples(text, name, job_id=job.id)
+
+
+def traced_ranks(slurm, job):
+    """The labels of the one rank on each node."""
+    return [
+        wait_until(lambda node=node: metrics(slurm, node, "mpitrace_rank_info", job), node)[
+            0
+        ].labels
+        for node in ("n1", "n2")
+    ]
+
+
+def diagnose(slurm, job_id, *arguments, user=None, status=3):
+    """From the head node, where no rank runs. The job's owner has to reach the installation."""
+    command = [mpitrace_command(UNPRIVILEGED), "diagnose", "--job", job_id, "--duration", "2"]
+    return run([*slurm.head(user), *command, *arguments], env=slurm.env, cwd="/", status=status)
+
+
+@pytest.fixture
+def hung_job(submit):
+    """Rank 0 waits in a barrier for rank 1, which is blocked outside MPI on the other node."""
+    job = submit(OPENMPI4, "srun", "--mpi=pmix", "-N2", barriers(OPENMPI4), 1)
+    job.release(job.rank_pids[0])
+    return job
+
+
+@pytest.mark.parametrize(
+    ("mpi", "command", "is_a_step"),
+    [
+        (OPENMPI4, ["srun", "--mpi=pmix", "-N2", "{}", "7"], True),
+        (MPICH4, ["srun", "--mpi=pmi2", "-N2", "{}", "7"], True),
+        (OPENMPI4, ["sbatch", "-N2", "--wrap", "mpirun.openmpi -n 2 --map-by node {} 7"], False),
+    ],
+    ids=["pmix", "pmi2", "sbatch"],
+)
+def test_a_job_is_traced_under_its_id_and_leaves_a_summary(
+    slurm, submit, workdir, mpi, command, is_a_step
+):
+    words = [word.format(barriers(mpi)) for word in command]
+    if words[0] == "sbatch":
+        # `sbatch --wait` polls too slowly, and the handshake needs a command that stays.
+        words = ["sh", "-c", '"$@" && sleep 240', "sh", *words]
+    job = submit(mpi, *words)
+    first, second = traced_ranks(slurm, job)
+    assert (first["rank"], second["rank"], first["user"]) == ("0", "1", UNPRIVILEGED)
+    assert first["launch"] == second["launch"]
+    assert (first["launch"] == f"{job.id}.0") == is_a_step
+    job.advance_to("done")
+    job.release()
+
+    wait_until(lambda: not slurm.ask("squeue", "--noheader", "--jobs", job.id), "the epilogs")
+    folder = workdir / f"mpitrace-{job.id}"
+    summary = (folder / "summary.txt").read_text()
+    assert "2 of 2 ranks" in summary and "MPI_Barrier" in summary and "Error" not in summary
+    owners = {path.stat().st_uid for path in (folder, *folder.iterdir())}
+    assert owners == {pwd.getpwnam(UNPRIVILEGED).pw_uid}
+    with Mpitrace("report", "--format", "json", folder) as report:
+        ranks = ranks_of(report.wait().json())
+    assert [(r["host"], r["state"], counts(r)) for r in ranks] == [
+        (node, "finalized", {"MPI_Barrier": 7}) for node in ("n1", "n2")
+    ]
+
+
+def test_a_job_without_mpi_leaves_nothing_and_drains_no_node(slurm, workdir):
+    run([*slurm.head(UNPRIVILEGED), "srun", "-N2", "true"], env=slurm.env, cwd=workdir)
+    wait_until(lambda: slurm.ask("sinfo", "-h", "-o", "%t %D") == "idle 2", "idle nodes")
+    assert list(workdir.iterdir()) == []
+
+
+def test_diagnose_finds_a_hang_across_nodes_for_the_owner_and_for_root(slurm, hung_job):
+    for user, name in ((UNPRIVILEGED, hung_job.id), (None, f"{hung_job.id}.0")):
+        result = diagnose(slurm, name, "--format", "json", user=user)
+        verdict = json.loads(result.stdout)
+        [finding] = verdict["findings"]
+        assert (verdict["verdict"], finding["culprits"], finding["waiting"]) == ("hung", [1], [0])
+        assert not verdict["partial"]
+
+    refusal = diagnose(slurm, hung_job.id, user="daemon", status=1).stderr
+    assert f"belongs to {UNPRIVILEGED}" in refusal and "--prometheus" in refusal
+    hung_job.advance_to("done")
+    hung_job.finish()
+
+
+def test_nodes_share_a_step_when_there_are_more_than_steps(slurm, hung_job):
+    python = mpitrace_command(UNPRIVILEGED).with_name("python")
+    script = (
+        "import mpitrace.cluster.slurm as s, mpitrace.cli.main as m; s._MAX_STEPS = 1; m.main()"
+    )
+    arguments = ["diagnose", "--job", hung_job.id, "--duration", "0.5", "--format", "json"]
+    result = run([*slurm.head(), python, "-c", script, *arguments], None, env=slurm.env, cwd="/")
+    assert json.loads(result.stdout)["jobs"][0]["ranks_seen"] == 2
+
+
+def test_a_node_that_does_not_answer_is_named(slurm, hung_job):
+    """On n2, the installation is missing."""
+    installation = mpitrace_command(UNPRIVILEGED).parents[1]
+    run([*slurm.node("n2"), "mount", "-t", "tmpfs", "tmpfs", installation])
+    try:
+        result = diagnose(slurm, hung_job.id, status=None)
+    finally:
+        run([*slurm.node("n2"), "umount", installation])
+    assert "Node n2 did not answer" in result.stderr and "not found" in result.stderr
+    assert "partial" in result.stdout.lower() and "n2" in result.stdout
