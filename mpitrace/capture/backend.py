@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import socket
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal, Protocol
 
@@ -35,8 +35,10 @@ class Backend(Protocol):
     def tick(self) -> None:
         """Is called 10 to 20 times a second, so it must be cheap."""
 
-    def read(self, ended: Mapping[ProcessKey, int]) -> Mapping[ProcessKey, model.Rank]:
-        """All its ranks. `ended` gives, for those that exited, the last monotonic ns alive."""
+    def read(
+        self, keys: Container[ProcessKey], ended: Mapping[ProcessKey, int]
+    ) -> Mapping[ProcessKey, model.Rank]:
+        """Its ranks among `keys`. `ended` gives, for each that exited, its last monotonic ns."""
 
     def remove(self, key: ProcessKey) -> None: ...
 

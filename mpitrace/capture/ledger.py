@@ -3,8 +3,7 @@
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-
-import numpy as np
+from functools import lru_cache
 
 from mpitrace.capture.callers import Caller
 from mpitrace.capture.records import RECORD, Records
@@ -14,7 +13,15 @@ from mpitrace.profile.classes import (
     LIFECYCLE_FUNCTIONS,
     function_class,
 )
-from mpitrace.profile.model import Call, CallSite, FunctionStats, Location, Rank, RankState
+from mpitrace.profile.model import (
+    Call,
+    CallSite,
+    FunctionState,
+    FunctionStats,
+    Location,
+    Rank,
+    RankState,
+)
 from mpitrace.target.names import is_local, is_selected
 
 _NESTED = RECORD.constants["MPITRACE_SITE_NESTED"]
@@ -45,6 +52,8 @@ class Reading:
     has_ended: bool = False
     ended_threads_ns: int = 0
     dropped: int = 0
+    # How functions are measured, unless the backend says otherwise afterwards.
+    state: FunctionState = "timed"
 
 
 @dataclass(slots=True)
@@ -68,6 +77,7 @@ class _Place:
         return (self.total_ns + self.in_flight_ns) / 1e9
 
 
+@lru_cache(maxsize=4096)
 def is_progress(name: str) -> bool:
     return function_class(name) != "poll" and not is_local(name)
 
@@ -183,33 +193,47 @@ class Ledger:
         return busiest_ns, oldest
 
     def _function(self, name: str, places: list[_Place], reading: Reading) -> FunctionStats:
-        calls = sum(place.calls for place in places)
-        returned = [place for place in places if place.min_ns is not None]
-        rows = [row for place in returned for row in place.rows]
-        histogram = reading.sites["histogram"][rows].sum(axis=0)
-        buckets = np.flatnonzero(histogram)
+        # One pass, since a full node has thousands of these in each snapshot.
+        calls = accounted = total_ns = in_flight_ns = max_ns = 0
+        is_complete = not reading.dropped
+        minima, rows = [], []
+        for place in places:
+            calls += place.calls
+            accounted += place.returned + place.in_flight
+            total_ns += place.total_ns
+            in_flight_ns += place.in_flight_ns
+            is_complete = is_complete and place.caller.is_certain
+            if place.min_ns is not None:
+                minima.append(place.min_ns)
+                max_ns = max(max_ns, place.max_ns)
+                rows += place.rows
         before = self._previous.functions.get(name)
-        seconds = sum(place.seconds for place in places)
-        is_complete = not reading.dropped and all(place.caller.is_certain for place in places)
+        seconds = (total_ns + in_flight_ns) / 1e9
+        has_lost_returns = self._has_lost_returns(name, calls, calls - accounted, reading)
         return FunctionStats(
             calls=calls,
             seconds=max(seconds, before.seconds or 0.0) if before else seconds,
             calls_exact=is_complete,
-            seconds_exact=not self._has_lost_returns(name, places, reading) and is_complete,
-            min_seconds=min(p.min_ns or 0 for p in returned) / 1e9 if returned else None,
-            max_seconds=max(p.max_ns for p in returned) / 1e9 if returned else None,
-            timed_seconds=sum(place.total_ns for place in places) / 1e9,
-            histogram=tuple(zip(buckets.tolist(), histogram[buckets].tolist(), strict=True)),
+            seconds_exact=is_complete and not has_lost_returns,
+            state=reading.state,
+            min_seconds=min(minima) / 1e9 if minima else None,
+            max_seconds=max_ns / 1e9 if minima else None,
+            timed_seconds=total_ns / 1e9,
+            histogram=_histogram(reading.sites, rows) if rows else (),
             sites=_call_sites(places),
         )
 
-    def _has_lost_returns(self, name: str, places: list[_Place], reading: Reading) -> bool:
-        calls = sum(place.calls for place in places)
-        missing = calls - sum(place.returned + place.in_flight for place in places)
+    def _has_lost_returns(self, name: str, calls: int, missing: int, reading: Reading) -> bool:
         was_missing = self._unreturned.get(name) == (calls, missing)
         self._unreturned[name] = (calls, missing)
         # Each thread may be caught between two records, but not at the same count twice.
         return missing > 0 and (reading.has_ended or was_missing or missing > len(reading.threads))
+
+
+def _histogram(sites: Records, rows: list[int]) -> tuple[tuple[int, int], ...]:
+    every = sites["histogram"]
+    counts = every[rows[0]] if len(rows) == 1 else every[rows].sum(axis=0)
+    return tuple([pair for pair in enumerate(counts.tolist()) if pair[1]])
 
 
 def _call_sites(places: list[_Place]) -> tuple[CallSite, ...]:
@@ -222,6 +246,8 @@ def _call_sites(places: list[_Place]) -> tuple[CallSite, ...]:
             None if place.min_ns is None else place.min_ns / 1e9,
             None if place.min_ns is None else place.max_ns / 1e9,
         )
+        if len(places) == 1:
+            return (site,)
         # Places in code that no file holds have no location to tell them apart.
         if other := sites.get(site.location):
             seconds = place.seconds + (other.seconds or 0.0)
@@ -242,7 +268,9 @@ def _lifetime(places: list[_Place], reading: Reading, now: int) -> tuple[int, in
 
     finalized_at = max((place.last_seen for place in finals), default=0)
     # Callbacks make calls during Finalize; after one session's end, another may go on.
-    others_at = max((place.last_seen for place in places if place not in finals), default=0)
+    others_at = max(
+        (place.last_seen for place in places if place.name not in FINALIZE_FUNCTIONS), default=0
+    )
     is_over = any(place.name == "MPI_Finalize" for place in finals) or finalized_at > others_at
     is_over = is_over and sum(place.calls for place in finals) >= init_calls
     if is_over and not any(place.in_flight for place in finals):

@@ -1,5 +1,6 @@
 """Follows the ranks of a target, each through the first backend that will take it."""
 
+import contextlib
 import os
 import threading
 import time
@@ -20,6 +21,7 @@ from mpitrace.target.process import Identity, ProcessKey, RankProcess
 
 MAX_RANKS = 1024
 _SYMBOL_WAIT_SECONDS = 0.4
+_ATTACH_TICK_SECONDS = 0.15
 
 
 @dataclass(slots=True)
@@ -86,19 +88,16 @@ class Session:
     def poll(self) -> None:
         """Picks up new ranks and keeps the overhead in check. Call it 10 to 20 times a second."""
         found = self.finder.poll()
-        with self._lock:
-            for process in found:
+        ticked_at = time.monotonic()
+        for process in found:
+            with self._lock:
                 self._follow(process, expected_ranks=len(found))
-            now, has_lost_rank = time.monotonic_ns(), False
-            for followed in self._live.values():
-                if _exists(followed.process.pid):
-                    followed.seen_alive_at = now
-                else:
-                    has_lost_rank = True
-            for backend in self._choice.started:
-                backend.tick()
-            if has_lost_rank:
-                self.snapshot()
+                # Attaching to a full node takes seconds, and the first ranks need their governor.
+                if time.monotonic() - ticked_at > _ATTACH_TICK_SECONDS:
+                    self._tick()
+                    ticked_at = time.monotonic()
+        with self._lock:
+            self._tick()
 
     def snapshot(self, max_age: float = 0.0) -> Profile:
         with self._lock:
@@ -113,6 +112,11 @@ class Session:
         self.symbolizer.settle(_SYMBOL_WAIT_SECONDS)
         return self.snapshot()
 
+    def ended_jobs(self) -> tuple[Job, ...]:
+        """The ranks that have ended, at no cost for those that run."""
+        with self._lock:
+            return _jobs(self._ended.values())
+
     def forget(self, launch: str) -> None:
         """Drops the ranks of a launch that have ended."""
         with self._lock:
@@ -125,6 +129,18 @@ class Session:
             self._choice.close()
             self.symbolizer.close()
 
+    def _tick(self) -> None:
+        now, has_lost_rank = time.monotonic_ns(), False
+        for key, followed in self._live.items():
+            if _exists(key.pid):
+                followed.seen_alive_at = now
+            else:
+                has_lost_rank = True
+        for backend in self._choice.started:
+            backend.tick()
+        if has_lost_rank:
+            self._retire_ended()
+
     def _follow(self, process: RankProcess, expected_ranks: int) -> None:
         try:
             if len(self._live) >= MAX_RANKS:
@@ -135,35 +151,64 @@ class Session:
             backend = self._choice.add(process, expected_ranks)
         except MpitraceError as error:
             if procfs.is_running(process.key):
-                self.attach_failures += 1
-                self.last_failure = error
-                if self.has_seen_ranks:
-                    self._notify(f"Not tracing process {process.pid}: {error.cause}")
-            return
-        self._live[process.key] = _Followed(process, backend, time.monotonic_ns())
+                self._note_failure(process, error)
+        except Exception as error:  # noqa: BLE001 (one rank must not cost the others their figures)
+            self._drop_faulty(process, error)
+        else:
+            self._live[process.key] = _Followed(process, backend, time.monotonic_ns())
+
+    def _note_failure(self, process: RankProcess, error: MpitraceError) -> None:
+        self.attach_failures += 1
+        self.last_failure = error
+        if self.has_seen_ranks:
+            self._notify(f"Not tracing process {process.pid}: {error.cause}")
+
+    def _drop_faulty(self, process: RankProcess, error: Exception) -> None:
+        cause = f"process {process.pid} could not be read ({error!r})."
+        self._note_failure(process, TargetError(cause, "This is a fault in mpitrace: report it."))
+        self._live.pop(process.key, None)
+        for backend in self._choice.started:
+            with contextlib.suppress(Exception):
+                backend.remove(process.key)
 
     def _read(self) -> Profile:
-        ended = {k: v.seen_alive_at for k, v in self._live.items() if not procfs.is_running(k)}
-        ranks = self._read_backends(ended)
-        if ended:
-            # This is the last chance to name their call sites.
-            self.symbolizer.settle(_SYMBOL_WAIT_SECONDS)
-            ranks = self._read_backends(ended)
-        members = list(self._ended.values())
-        for key, rank in ranks.items():
-            followed = self._live[key]
-            member = followed.process.identity, replace(rank, history=followed.history.add(rank))
-            members.append(member)
-            if key in ended:
-                self._ended[key] = member
-                self._live.pop(key).backend.remove(key)
-        for key in ended.keys() - ranks.keys():
-            self._live.pop(key).backend.remove(key)
+        self._retire_ended()
+        running = self._read_ranks(set(self._live), {})
+        members = [*self._ended.values(), *(self._member(*each) for each in running.items())]
         return Profile(_jobs(members), attach_failures=self.attach_failures)
 
-    def _read_backends(self, ended: dict[ProcessKey, int]) -> dict[ProcessKey, Rank]:
-        backends = self._choice.started
-        return {key: rank for each in backends for key, rank in each.read(ended).items()}
+    def _retire_ended(self) -> None:
+        ended = {k: v.seen_alive_at for k, v in self._live.items() if not procfs.is_running(k)}
+        if not ended:
+            return
+        self._read_ranks(set(ended), ended)
+        # This is the last chance to name their call sites.
+        self.symbolizer.settle(_SYMBOL_WAIT_SECONDS)
+        for key, rank in self._read_ranks(ended.keys() & self._live, ended).items():
+            self._ended[key] = self._member(key, rank)
+        for key in ended.keys() & self._live:
+            self._live.pop(key).backend.remove(key)
+        self._latest_at = float("-inf")
+
+    def _member(self, key: ProcessKey, rank: Rank) -> tuple[Identity, Rank]:
+        followed = self._live[key]
+        return followed.process.identity, replace(rank, history=followed.history.add(rank))
+
+    def _read_ranks(
+        self, keys: set[ProcessKey], ended: dict[ProcessKey, int]
+    ) -> dict[ProcessKey, Rank]:
+        """If the reading fails, each rank is read alone, and those that fail again are dropped."""
+        ranks: dict[ProcessKey, Rank] = {}
+        for backend in self._choice.started:
+            try:
+                ranks |= backend.read(keys, ended)
+            except Exception:  # noqa: BLE001
+                for key in [k for k, v in self._live.items() if k in keys and v.backend is backend]:
+                    try:
+                        ranks |= backend.read({key}, ended)
+                    except Exception as error:  # noqa: BLE001
+                        self._drop_faulty(self._live[key].process, error)
+        return ranks
 
 
 def _exists(pid: int) -> bool:

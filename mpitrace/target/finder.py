@@ -21,6 +21,9 @@ _INTERPRETER = re.compile(r"(ba|da|z|t?c|k)?sh|python.*|julia.*|perl|R|java|sudo
 _EAGER_SECONDS = 10.0
 _EAGER_RANK_SECONDS = 120.0
 _SCAN_SECONDS = 2.0
+# Once ranks have stopped arriving, a node's other processes must not keep us listing /proc.
+_LISTING_CORE_SHARE = 0.002
+_LONGEST_LISTING_PAUSE = 0.3
 _TICKS_A_SECOND = os.sysconf("SC_CLK_TCK")
 
 
@@ -63,20 +66,33 @@ class Finder:
         self._candidates: dict[int, _Candidate] = {}
         self._newest_pid = ""
         self._next_scan = 0.0
+        self._next_listing = 0.0
+        self._settled_at = float("inf")
+        self._found: list[RankProcess] = []
         self._denied = False
 
     def poll(self) -> list[RankProcess]:
         """The ranks that are new since the last call. Cheap enough to call 20 times a second."""
         now = time.monotonic()
         scan = now >= self._next_scan
-        newest_pid = Path("/proc/loadavg").read_text().rpartition(" ")[2]
-        if scan or newest_pid != self._newest_pid:
-            self._list_processes(now)
-        self._newest_pid = newest_pid
+        if scan or now >= self._next_listing:
+            newest_pid = Path("/proc/loadavg").read_text().rpartition(" ")[2]
+            if scan or newest_pid != self._newest_pid:
+                self._newest_pid, work = newest_pid, time.thread_time()
+                self._list_processes(now)
+                if now > self._settled_at:
+                    pause = (time.thread_time() - work) / _LISTING_CORE_SHARE
+                    self._next_listing = now + min(pause, _LONGEST_LISTING_PAUSE)
         if scan:
             self._next_scan = now + _SCAN_SECONDS
         due = [each for each in self._candidates.values() if scan or now < each.eager_until]
-        return [rank for candidate in due if (rank := self._examine(candidate))]
+        # Should one candidate raise, the ranks before it are returned by the next call.
+        for candidate in due:
+            if rank := self._examine(candidate):
+                self._found.append(rank)
+                self._settled_at = now + _SCAN_SECONDS
+        found, self._found = self._found, []
+        return found
 
     def notice(self, pid: int) -> None:
         """Takes word that a process has called exec, so that an old one is watched closely."""

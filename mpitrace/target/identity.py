@@ -134,6 +134,11 @@ class Worlds:
         self._by_launch: dict[str, list[tuple[tuple[int, int | None], set[int | None]]]] = {}
 
     def admit(self, identity: Identity, uid: int) -> Identity:
+        # No launcher's name may pose as one of those that are made below.
+        if "+" in identity.launch:
+            launch = identity.launch.replace("+", "%2B")
+            job_id = launch if identity.job_id == identity.launch else identity.job_id
+            identity = replace(identity, job_id=job_id, launch=launch)
         worlds = self._by_launch.pop(identity.launch, [])
         self._by_launch[identity.launch] = worlds
         if len(self._by_launch) > _REMEMBERED_LAUNCHES:

@@ -3,7 +3,7 @@
 import itertools
 import resource
 import time
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from mpitrace.capture.bpf.probes import RankProbes
 from mpitrace.capture.bpf.program import LAYOUT
 from mpitrace.capture.bpf.rank import TracedRank
 from mpitrace.capture.bpf.sampling import SAMPLING_BUDGET_SHARE, Sampling
-from mpitrace.capture.bpf.tables import Tables, forget_abandoned_calls
+from mpitrace.capture.bpf.tables import Tables, Totals, forget_abandoned_calls
 from mpitrace.capture.bpf.throttle import Throttle
 from mpitrace.capture.ledger import Reading
 from mpitrace.capture.records import SITE
@@ -92,7 +92,7 @@ class BpfBackend:
         totals, now = self._tables.totals(), time.monotonic_ns()
         self._note_hits(totals)
         for slot, rank in self._ranks.items():
-            sites = int(totals[slot]["sites"])
+            sites = totals[slot]["sites"]
             if sites != rank.known_sites or now - rank.coverage.attached_at < _LOADING_NS:
                 rank.known_sites = sites
                 rank.follow_loads()
@@ -100,20 +100,23 @@ class BpfBackend:
             self._throttle.tick(self._ranks, totals)
         self._sampling.follow(self._ranks.values())
 
-    def read(self, ended: Mapping[ProcessKey, int]) -> dict[ProcessKey, Rank]:
-        if not self._ranks:
+    def read(
+        self, keys: Container[ProcessKey], ended: Mapping[ProcessKey, int]
+    ) -> dict[ProcessKey, Rank]:
+        wanted = {slot: rank for slot, rank in self._ranks.items() if rank.process.key in keys}
+        if not wanted:
             return {}
         self._note_hits(self._tables.totals())
         self._sampling.collect()
         now = time.monotonic_ns()
         sites, threads, totals = self._tables.sites(), self._tables.threads(), self._tables.totals()
-        for slot, rank in self._ranks.items():
+        for slot, rank in wanted.items():
             if slot in threads and rank.process.key not in ended:
                 forget_abandoned_calls(rank.process.pid, threads[slot])
                 if threads[slot]["ended"].any() and procfs.is_running(rank.process.key):
                     self._tables.drop_ended_threads(slot)
         figures = {}
-        for slot, rank in self._ranks.items():
+        for slot, rank in wanted.items():
             key = rank.process.key
             rank.follow_loads()
             reading = Reading(
@@ -122,8 +125,9 @@ class BpfBackend:
                 started_at=rank.coverage.started_at or now,
                 now=ended.get(key, now),
                 has_ended=key in ended,
-                ended_threads_ns=int(totals[slot]["ended_threads_ns"]),
-                dropped=int(totals[slot]["dropped"]),
+                ended_threads_ns=totals[slot]["ended_threads_ns"],
+                dropped=totals[slot]["dropped"],
+                state=rank.coverage.best,
             )
             figures[key] = rank.figures(reading, self.costs.spent(totals[slot]))
         return figures
@@ -143,16 +147,17 @@ class BpfBackend:
         self._closer.wait()
         self._attacher.close()
 
-    def _note_hits(self, totals: Mapping[int, np.void]) -> None:
-        entries = {slot: int(totals[slot]["entries"]) for slot in self._ranks}
+    def _note_hits(self, totals: Mapping[int, Totals]) -> None:
+        pairs = [(rank.coverage, totals[slot]) for slot, rank in self._ranks.items()]
+        news = [(coverage, each) for coverage, each in pairs if coverage.has_news(each["entries"])]
         if any(
-            rank.coverage.has_moved_on(entries[slot]) or rank.coverage.awaits_first_sample
-            for slot, rank in self._ranks.items()
+            coverage.has_moved_on(each["entries"]) or coverage.awaits_first_sample
+            for coverage, each in news
         ):
             self._sampling.collect()
         now = time.monotonic_ns()
-        for slot, rank in self._ranks.items():
-            rank.coverage.note_hits(entries[slot], int(totals[slot]["first_hit_at"]), now)
+        for coverage, each in news:
+            coverage.note_hits(each["entries"], each["first_hit_at"], now)
 
 
 def _make_room_for_descriptors(ranks: int) -> None:

@@ -9,6 +9,7 @@ import numpy as np
 from mpitrace.bundle import bundle_root
 from mpitrace.capture.bpf.attacher import Attacher, Closer, ProbeSet
 from mpitrace.capture.bpf.program import LAYOUT, PROBE
+from mpitrace.capture.bpf.tables import Totals
 from mpitrace.capture.governor import Price
 from mpitrace.target.elf import ElfFile
 
@@ -29,8 +30,8 @@ class ProbeCosts:
         counted = self.entry + self.single_step * single_stepped
         return {"sampled": 0.0, "counted": counted, "timed": counted + self.on_return}
 
-    def spent(self, totals: np.void) -> float:
-        return float(
+    def spent(self, totals: Totals) -> float:
+        return (
             totals["entries"] * self.entry
             + totals["returns"] * self.on_return
             + totals["single_steps"] * self.single_step

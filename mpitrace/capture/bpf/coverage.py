@@ -68,6 +68,10 @@ class Coverage:
             has_progressed = any(count and is_progress(name) for name, count in calls.items())
             self.peeked_progress_at = now if has_progressed else None
 
+    def has_news(self, entries: int) -> bool:
+        """Whether `note_hits` would change anything."""
+        return entries != self._entries or self.started_at is None
+
     def has_moved_on(self, entries: int) -> bool:
         """Whether a probe has fired since samples began to stand in for an unseen call."""
         return entries != self._entries and bool(self._maybe_in_flight)

@@ -9,6 +9,8 @@ from mpitrace.capture.sample.unwinder import Place
 from mpitrace.profile.classes import INIT_FUNCTIONS, LIFECYCLE_FUNCTIONS
 from mpitrace.profile.model import Call, CallSite, FunctionStats, Location, Rank
 
+_NEVER_COUNTED = FunctionStats(calls=0, seconds=0.0)
+
 
 class Estimates:
     """For one rank."""
@@ -64,7 +66,9 @@ class Estimates:
         sampled = self._work.function_seconds | self._lifecycle
         functions = dict(rank.functions)
         for name in sorted({*filter(was_untimed, functions), *sampled}):
-            stats = functions.get(name, FunctionStats(calls=0, seconds=0.0))
+            stats = functions.get(name, _NEVER_COUNTED)
+            if name not in sampled and self.has_samples and not stats.seconds_exact:
+                continue
             functions[name] = self._function(
                 stats, sampled.get(name, 0.0), self._work.sites(name, self._locate)
             )

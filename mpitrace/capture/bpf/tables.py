@@ -11,6 +11,9 @@ from numpy.typing import NDArray
 from mpitrace.capture.bpf.program import Program
 from mpitrace.capture.records import SITE, Records
 
+# A `mpitrace_rank_totals`, by field.
+Totals = dict[str, int]
+
 _PAGE_BYTES = 4096
 # Checking that a call is still in flight costs a read of the rank's stack, so let it age first.
 _DOUBTFUL_AFTER_NS = 100_000_000
@@ -26,9 +29,12 @@ class Tables:
     def __init__(self, program: Program) -> None:
         self._program = program
 
-    def totals(self) -> dict[int, np.void]:
+    def totals(self) -> dict[int, Totals]:
         slots, totals = self._program.ranks.items()
-        return dict(zip(slots.tolist(), totals.copy(), strict=True))
+        # Plain numbers: arithmetic on numpy's scalars would take most of each tick.
+        fields = totals.dtype.names or ()
+        rows = (dict(zip(fields, row, strict=True)) for row in totals.tolist())
+        return dict(zip(slots.tolist(), rows, strict=True))
 
     def sites(self) -> dict[int, Records]:
         keys, sites = self._program.sites.items()

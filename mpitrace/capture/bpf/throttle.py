@@ -11,7 +11,7 @@ from mpitrace.capture import governor
 from mpitrace.capture.bpf.attacher import Attacher, Closer
 from mpitrace.capture.bpf.costs import ProbeCosts
 from mpitrace.capture.bpf.rank import TracedRank
-from mpitrace.capture.bpf.tables import Tables
+from mpitrace.capture.bpf.tables import Tables, Totals
 from mpitrace.capture.records import Records
 from mpitrace.profile.classes import LIFECYCLE_FUNCTIONS
 
@@ -61,7 +61,7 @@ class Throttle:
     def forget(self, slot: int) -> None:
         self._accounts.pop(slot, None)
 
-    def tick(self, ranks: Mapping[int, TracedRank], totals: Mapping[int, np.void]) -> None:
+    def tick(self, ranks: Mapping[int, TracedRank], totals: Mapping[int, Totals]) -> None:
         now = time.monotonic()
         budget = min(self._budget, MAX_NODE_HITS_A_SECOND / len(ranks) * self._costs.entry)
         due = [slot for slot in ranks if self._charge(slot, ranks[slot], totals[slot], budget, now)]
@@ -81,7 +81,7 @@ class Throttle:
             ranks[slot].set_shed(shed)
 
     def _charge(
-        self, slot: int, rank: TracedRank, totals: np.void, budget: float, now: float
+        self, slot: int, rank: TracedRank, totals: Totals, budget: float, now: float
     ) -> bool:
         """Says whether the rank's functions are due for a review."""
         if slot not in self._accounts:
@@ -89,8 +89,9 @@ class Throttle:
             self._accounts[slot] = _Account(attached_at, attached_at)
         account, spent = self._accounts[slot], self._costs.spent(totals)
         before = account.decision.credit
-        if spent == account.spent and before == governor.BURST_SECONDS:
-            account.charged_at = now
+        is_affordable = spent - account.spent <= budget * (now - account.charged_at)
+        if is_affordable and before == governor.BURST_SECONDS:
+            account.charged_at, account.spent = now, spent
             return False
         account.decision = governor.charge(
             account.decision, budget, now - account.charged_at, spent - account.spent

@@ -3,7 +3,7 @@
 import contextlib
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -72,8 +72,10 @@ class NativeBackend:
             elif shm.is_held(followed.reader.table.fd):
                 followed.reader.saw_alive()
 
-    def read(self, ended: Mapping[ProcessKey, int]) -> Mapping[ProcessKey, Rank]:
-        return {key: _read(followed, key in ended) for key, followed in self._ranks.items()}
+    def read(
+        self, keys: Container[ProcessKey], ended: Mapping[ProcessKey, int]
+    ) -> Mapping[ProcessKey, Rank]:
+        return {key: _read(each, key in ended) for key, each in self._ranks.items() if key in keys}
 
     def remove(self, key: ProcessKey) -> None:
         followed = self._ranks.pop(key)

@@ -1,7 +1,7 @@
 """A profile from stack samples alone: shares of time at a fixed cost, and no call counts."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass, field, replace
 
 from mpitrace.capture.backend import CaptureOptions, blank_rank
@@ -61,17 +61,21 @@ class SampleBackend:
     def tick(self) -> None:
         """The helper keeps its own time."""
 
-    def read(self, ended: Mapping[ProcessKey, int]) -> Mapping[ProcessKey, Rank]:
+    def read(
+        self, keys: Container[ProcessKey], ended: Mapping[ProcessKey, int]
+    ) -> Mapping[ProcessKey, Rank]:
         drained, now = self._sampler.drain(), time.monotonic()
         for key, sampled in self._ranks.items():
             if any(map(_shows_progress, drained[key].values())):
                 sampled.progress_at = now
             sampled.totals.add(drained[key])
+            if key not in keys:
+                continue
             until = ended[key] / 1e9 if key in ended else now
             sampled.rank = self._figures(sampled, self._sampler.status(key), until)
             if key in ended:
                 sampled.rank = _concluded(sampled.rank, sampled.ending)
-        return {key: sampled.rank for key, sampled in self._ranks.items()}
+        return {key: sampled.rank for key, sampled in self._ranks.items() if key in keys}
 
     def remove(self, key: ProcessKey) -> None:
         if (sampled := self._ranks.pop(key, None)) and sampled.ending:

@@ -91,6 +91,8 @@ class Helper:
 
     def close(self) -> None:
         self._socket.close()
-        self._process.kill()
+        # One that has given up root is out of reach without CAP_KILL, and ends by itself.
+        with suppress(PermissionError):
+            self._process.kill()
         with suppress(subprocess.TimeoutExpired):
             self._process.wait(timeout=1)
