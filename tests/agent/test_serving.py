@@ -18,7 +18,7 @@ from support.requirements import require_program
 def certificate(folder, name):
     """A self-signed one, and its key."""
     files = folder / f"{name}.crt", folder / f"{name}.key"
-    request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 1".split()
+    request = ["req", "-x509", "-newkey", "ed25519", "-nodes", "-days", "1"]
     names = ["-subj", f"/CN={name}", "-addext", "subjectAltName=IP:127.0.0.1"]
     run([require_program("openssl"), *request, *names, "-out", files[0], "-keyout", files[1]])
     return files

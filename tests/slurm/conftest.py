@@ -25,11 +25,14 @@ def slurm():
         )
         epilog.chmod(0o700)
         scripts = (f"Prolog={ROOT}/deploy/slurm/prolog.sh", f"Epilog={epilog}")
-        with Slurm(folder, *scripts) as slurm:
-            with _agent(slurm, "n1") as first, _agent(slurm, "n2") as second:
-                first.wait_until_tracing()
-                second.wait_until_tracing()
-                yield slurm
+        with (
+            Slurm(folder, *scripts) as slurm,
+            _agent(slurm, "n1") as first,
+            _agent(slurm, "n2") as second,
+        ):
+            first.wait_until_tracing()
+            second.wait_until_tracing()
+            yield slurm
 
 
 def _agent(slurm, node):
