@@ -19,8 +19,9 @@ static unsigned long long own_cost;
     X(Alltoall)                                                                                    \
     X(Barrier)                                                                                     \
     X(Bcast)                                                                                       \
-    X(Iprobe) X(Irecv) X(Isend) X(Recv) X(Reduce) X(Send) X(Sendrecv) X(Test) X(Testany) X(Wait)   \
-        X(Waitall) X(Waitany)
+    X(Iprobe)                                                                                      \
+    X(Irecv)                                                                                       \
+    X(Isend) X(Recv) X(Reduce) X(Send) X(Sendrecv) X(Test) X(Testany) X(Wait) X(Waitall) X(Waitany)
 #define PARAMETERS                                                                                 \
     long a, long b, long c, long d, long e, long f, long g, long h, long i, long j, long k, long l
 
