@@ -3,9 +3,10 @@
 #ifndef MPITRACE_HELPERS_H
 #define MPITRACE_HELPERS_H
 
-#define attach_cookie ((u64(*)(void *))174)
+/* Variables, which the compiler folds away: BCC 0.18 aborts on a call to a bare number. */
+static u64 (*const attach_cookie)(void *) = (void *)174;
 /* bpf_probe_read_user, or before it bpf_probe_read, which would read the kernel's memory too. */
-#define READ_USER ((long (*)(void *, u32, const void *))(HAS_READ_USER ? 112 : 4))
+static long (*const read_user)(void *, u32, const void *) = (void *)(HAS_READ_USER ? 112 : 4);
 
 #define COMPILER_BARRIER() __asm__ volatile("" ::: "memory")
 /* The compiler forgets what it knew of the value, and so keeps it, and checks on it, as written. */

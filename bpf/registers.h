@@ -35,7 +35,7 @@ static __always_inline u64 stack_word(u64 address)
     u64 word = 0;
     /* The process chooses its stack pointer, and may aim it at the kernel. */
     if (HAS_READ_USER || (s64)address > 0)
-        READ_USER(&word, sizeof word, (void *)address);
+        read_user(&word, sizeof word, (void *)address);
     return word;
 }
 
