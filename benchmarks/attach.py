@@ -75,7 +75,9 @@ def empty_programs(pid):
     with open(MPI.library, "rb") as library, contextlib.ExitStack() as descriptors:
         elf = ElfFile(library.fileno())
         functions = read_catalogue(elf, elf.dynamic_symbols(), is_program=False).functions
-        offsets = [function.offset for function in functions if function.name == "MPI_Barrier"]
+        offsets = [
+            function.entry.offset for function in functions if function.name == "MPI_Barrier"
+        ]
         program = syscall.load_program(
             "empty", syscall.KPROBE, features.RETURN_ZERO, 0, syscall.UPROBE_MULTI
         )

@@ -20,6 +20,8 @@ BPF_HASH(peeks, struct mpitrace_peek_key, u64, MAX_PEEKS);
 BPF_ARRAY(blank_site, struct mpitrace_site, 1);
 BPF_ARRAY(blank_thread, struct mpitrace_thread_state, 1);
 
+#define MAX_OVERLAPPING_LINKS 16
+
 #define ADD(counter, amount) __sync_fetch_and_add(&(counter), amount)
 
 static __always_inline struct mpitrace_thread_state *this_thread(u32 slot)
@@ -86,8 +88,9 @@ static __always_inline u32 live_depth(struct mpitrace_thread *thread, u64 stack_
 /* The kernel runs the newest link first, so a hit on an older one repeats what was just counted. */
 static __always_inline bool repeats(struct mpitrace_probe *last, struct mpitrace_probe *probe)
 {
-    return last->function == probe->function && last->variant == probe->variant &&
-           (s16)(probe->generation - last->generation) < 0;
+    u8 age = last->generation - probe->generation;
+    return last->function == probe->function && last->variant == probe->variant && age > 0 &&
+           age <= MAX_OVERLAPPING_LINKS;
 }
 
 /* Whether the last call, given the same stack, has jumped here: a shim, or a deprecated name. */
@@ -131,7 +134,7 @@ static __always_inline int enter(struct pt_regs *registers, struct mpitrace_prob
     if (repeats(&thread->last_hit, probe))
         return 0;
 
-    u64 stack_pointer = registers->sp;
+    u64 stack_pointer = registers->sp + 8 * (u64)probe->stack_words;
     u64 return_address = return_address_at_entry(stack_pointer, registers);
     u32 depth = live_depth(&thread->record, stack_pointer);
     bool same_stack = stack_pointer == thread->last_stack_pointer;
@@ -155,6 +158,9 @@ static __always_inline int enter(struct pt_regs *registers, struct mpitrace_prob
     if (is_tail_call)
         return 0;
 
+    /* Another tracer's return probe, at the entry, has taken the address away. */
+    if (probe->flags & MPITRACE_PROBE_INNER && is_trampoline(return_address))
+        return_address = 0;
     struct mpitrace_site_key key = {return_address, slot, probe->function};
     struct mpitrace_site *site = find_site(&key, rank, depth);
     if (!site) {

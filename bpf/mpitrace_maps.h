@@ -10,6 +10,7 @@
 #define MPITRACE_PROBE_FORWARDS 4       /* may jump to a function of another name */
 #define MPITRACE_PROBE_SINGLE_STEPPED 8 /* costs about ten times as much */
 #define MPITRACE_PROBE_PEEK 16          /* only tells how hot an unprobed function is */
+#define MPITRACE_PROBE_INNER 32         /* past the first instruction */
 
 /* Past this, a rank's calls from new places are added up without their place. */
 #define MPITRACE_SITES_PER_RANK 1024
@@ -18,7 +19,8 @@
 struct mpitrace_probe {
     uint16_t slot; /* the rank */
     uint16_t function;
-    uint16_t generation; /* of the link: while one replaces another, both fire */
+    uint8_t generation;  /* of the link: while one replaces another, both fire */
+    uint8_t stack_words; /* that the function has pushed by then */
     uint8_t variant;     /* tells apart the addresses that share one name */
     uint8_t flags;
 };

@@ -267,11 +267,13 @@ def _lifetime(places: list[_Place], reading: Reading, now: int) -> tuple[int, in
     start = min(start, now)
 
     finalized_at = max((place.last_seen for place in finals), default=0)
-    # Callbacks make calls during Finalize; after one session's end, another may go on.
+    # Callbacks make calls during Finalize; after one session's end, the rank may well go on.
     others_at = max(
         (place.last_seen for place in places if place.name not in FINALIZE_FUNCTIONS), default=0
     )
-    is_over = any(place.name == "MPI_Finalize" for place in finals) or finalized_at > others_at
+    is_over = any(place.name == "MPI_Finalize" for place in finals) or (
+        reading.has_ended and finalized_at > others_at
+    )
     is_over = is_over and sum(place.calls for place in finals) >= init_calls
     if is_over and not any(place.in_flight for place in finals):
         if reading.has_ended or all(place.returned == place.calls for place in finals):

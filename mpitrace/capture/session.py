@@ -185,7 +185,9 @@ class Session:
         # This is the last chance to name their call sites.
         self.symbolizer.settle(_SYMBOL_WAIT_SECONDS)
         for key, rank in self._read_ranks(ended.keys() & self._live, ended).items():
-            self._ended[key] = self._member(key, rank)
+            # A tool that is merely linked with MPI was never a rank, and has not died.
+            if rank.functions or rank.rank is not None:
+                self._ended[key] = self._member(key, rank)
         for key in ended.keys() & self._live:
             self._live.pop(key).backend.remove(key)
         self._latest_at = float("-inf")

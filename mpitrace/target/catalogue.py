@@ -4,15 +4,13 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from mpitrace.target import prologue
 from mpitrace.target.elf import ElfError, ElfFile, Symbol, SymbolTable
 from mpitrace.target.names import call_name
 
 MAX_FUNCTIONS = 4096
 
 _INIT_SYMBOLS = ("MPI_Init", "MPI_Init_thread", "MPI_Session_init")
-_ENDBR64 = b"\xf3\x0f\x1e\xfa"
-# The x86 instructions that the kernel emulates: push, nop, call and the jumps.
-_EMULATED = re.compile(rb"\x41?[\x50-\x57]|[\x90\xe8\xe9\xeb\x70-\x7f]|\x0f[\x80-\x8f]")
 _BINDING = re.compile(r"p?mpix?_\w+_|ompi_\w+_f")
 _INTERNAL_PREFIXES = ("PMPI_", "MPIR_", "MPID", "MPII_", "MPIO", "ADIO", "ompi_", "mca_", "opal_")
 _PRODUCTS = {
@@ -27,11 +25,13 @@ _VERSION = re.compile(rb"\0([1-9]\d{0,3}(?:\.\d{1,3}){1,2}(?:(?:a|b|rc)\d)?)(?=\
 
 @dataclass(frozen=True, slots=True)
 class Function:
-    """One address. `offset` is where in the file a probe belongs."""
+    """One address. `inner` is for probes that must never meet a return probe."""
 
     name: str
-    offset: int
-    single_stepped: bool
+    entry: prologue.Point
+    inner: prologue.Point | None
+    # Whether it may jump to where another function is probed.
+    forwards: bool
 
 
 @dataclass(frozen=True, slots=True)
@@ -107,13 +107,36 @@ def _one_per_address(elf: ElfFile, symbols: Sequence[Symbol]) -> tuple[Function,
     if len(names) > MAX_FUNCTIONS:
         raise ElfError(f"it has {len(names)} MPI functions, and the limit is {MAX_FUNCTIONS}")
 
+    named = {offset: min(sorted(aliases), key=len) for offset, aliases in sorted(names.items())}
+    entries = {offset: prologue.entry_point(elf.read, offset) for offset in named}
+    targets = {offset: prologue.jump_target(elf.read, entry) for offset, entry in entries.items()}
+    # A function that is only a jump is probed in the body that it jumps to. Where two share one,
+    # the other is its deprecated name, which is the shorter.
+    bodies = {
+        target: offset
+        for offset in sorted(named, key=lambda offset: len(named[offset]))
+        if (target := targets[offset]) is not None and target >= 0
+        if target not in named and not prologue.leaves_the_file(elf.read, target)
+    }
+    jumping = {named[offset] for offset, target in targets.items() if target is not None}
+
     functions = []
-    for offset, aliases in sorted(names.items()):
-        code = elf.read(offset, 8)
-        # A probe on endbr64 is single-stepped, which costs ten times as much.
-        skipped = len(_ENDBR64) if code.startswith(_ENDBR64) else 0
-        name = min(aliases, key=lambda alias: (len(alias), alias))
-        functions.append(Function(name, offset + skipped, not _EMULATED.match(code, skipped)))
+    for offset, name in named.items():
+        entry, target = entries[offset], targets[offset]
+        if target is not None and bodies.get(target) == offset:
+            inner, forwards = (
+                prologue.inner_point(elf.read, prologue.entry_point(elf.read, target)),
+                False,
+            )
+        elif target is not None or prologue.leaves_the_file(elf.read, offset):
+            inner, forwards = None, True
+        else:
+            # A large-count form checks its count, and may then jump into the plain form's body.
+            inner, forwards = (
+                prologue.inner_point(elf.read, entry),
+                name.removesuffix("_c") in jumping,
+            )
+        functions.append(Function(name, entry, inner, forwards))
     return tuple(functions)
 
 

@@ -1,5 +1,6 @@
 """Finds the ranks of a target, also those that start or load MPI later."""
 
+import itertools
 import os
 import re
 import socket
@@ -20,6 +21,7 @@ _INTERPRETER = re.compile(r"(ba|da|z|t?c|k)?sh|python.*|julia.*|perl|R|java|sudo
 # A process that is young, or has a rank's variables, is looked at on every poll for this long.
 _EAGER_SECONDS = 10.0
 _EAGER_RANK_SECONDS = 120.0
+_CHILD_GENERATIONS = 4
 _SCAN_SECONDS = 2.0
 # Once ranks have stopped arriving, a node's other processes must not keep us listing /proc.
 _LISTING_CORE_SHARE = 0.002
@@ -179,7 +181,7 @@ class Finder:
             if identity.was_launched_as_rank(candidate.environment):
                 candidate.launched_as_rank = True
                 candidate.eager_until = time.monotonic() + _EAGER_RANK_SECONDS
-            if not candidate.image.libraries or _is_fork_of_rank(stat):
+            if not candidate.image.libraries or _is_child_of_rank(pid, candidate.environment):
                 return None
             rank = self._describe(candidate)
         except PermissionError:
@@ -228,12 +230,20 @@ def _ancestor_arguments(pid: int) -> Iterator[list[str]]:
             return
 
 
-def _is_fork_of_rank(stat: procfs.Stat) -> bool:
-    if not stat.is_plain_fork:
-        return False
-    parent = Image(stat.parent)
-    parent.refresh()
-    return bool(parent.libraries)
+def _is_child_of_rank(pid: int, environment: identity.Environment) -> bool:
+    """A rank's fork, or a tool that it runs, may have MPI loaded and has inherited its identity."""
+    own = identity.identify(environment, None, "")
+    for ancestor in itertools.islice(procfs.ancestors(pid), _CHILD_GENERATIONS):
+        try:
+            if identity.identify(procfs.read_environment(ancestor.key.pid), None, "") != own:
+                return False
+            image = Image(ancestor.key.pid)
+            image.refresh()
+        except OSError:
+            return False
+        if image.libraries:
+            return True
+    return False
 
 
 def _check_own_namespace() -> None:

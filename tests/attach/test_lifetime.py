@@ -139,3 +139,11 @@ def test_the_saved_profile_is_what_report_shows(waiting_job, attach, mpitrace):
     assert mpitrace("report", tracer.output).stdout == tracer.stdout
     shown = mpitrace("report", tracer.output, "--format", "json").json()
     assert shown == json.loads(tracer.output.read_text())
+
+
+def test_a_tracer_with_no_return_probes_counts_beside_one_that_has_them(waiting_job, attach):
+    job = waiting_job()
+    timing, counting = attach(job, "--returns", "on"), attach(job, "--returns", "off")
+    job.advance_to("done")
+    for tracer in (timing, counting):
+        assert barrier_counts(tracer.profile()) == dict.fromkeys(job.rank_pids, 31)

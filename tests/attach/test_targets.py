@@ -93,3 +93,12 @@ def test_return_probes_on_one_job_do_not_kill_another(tracers, waiting_job, laun
     safe.advance_to("done")
     safe.finish()
     assert barrier_counts(tracer.final_profile())[pid] == 31
+
+
+def test_a_tool_that_a_rank_runs_is_not_a_rank(launch, attach, program):
+    job = launch(OPENMPI4, program(OPENMPI4, "runs_a_tool.c"))
+    tools = job.wait_at("tool")
+    tracer = attach(job)
+    job.finish()
+    counted = barrier_counts(tracer.final_profile())
+    assert list(counted.values()) == [1, 1] and not counted.keys() & tools

@@ -11,8 +11,15 @@ from mpitrace.capture.ledger import Ledger, Reading
 from mpitrace.capture.records import SITE, THREAD
 from mpitrace.profile.model import Location, Rank
 
-NAMES = ["MPI_Send", "MPI_Iprobe", "MPI_Barrier", "MPI_Init", "MPI_Finalize"]
-SEND, IPROBE, BARRIER, INIT, FINALIZE = range(5)
+NAMES = [
+    "MPI_Send",
+    "MPI_Iprobe",
+    "MPI_Barrier",
+    "MPI_Init",
+    "MPI_Finalize",
+    "MPI_Session_finalize",
+]
+SEND, IPROBE, BARRIER, INIT, FINALIZE, SESSION_FINALIZE = range(6)
 LIBRARY, SECOND = 9, 10**9
 
 
@@ -126,3 +133,12 @@ def test_history_is_bounded_and_spans_the_whole_run():
         checkpoints = history.add(thread.read())
     assert 30 <= len(checkpoints) <= 65
     assert (checkpoints[0].mpi_seconds, checkpoints[-1].mpi_seconds) == (0, 1000)
+
+
+def test_a_session_that_ends_does_not_end_the_rank():
+    thread = Thread()
+    thread.call(SESSION_FINALIZE, SECOND)
+    thread.now += 5 * SECOND
+    rank = thread.read()
+    assert (rank.state, rank.observed_seconds) == ("running", 5)
+    assert thread.read(has_ended=True).state == "finalized"

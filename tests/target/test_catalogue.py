@@ -29,7 +29,7 @@ def test_every_call_of_a_real_library_is_listed_once(mpi):
         for line in run(["nm", "-D", "--defined-only", mpi.library]).stdout.splitlines()
     ]
     addresses = {address for address, kind, name in listed if kind in "TW" and call_name(name)}
-    offsets = [function.offset for function in catalogue.functions]
+    offsets = [function.entry.offset for function in catalogue.functions]
     assert len(offsets) == len(set(offsets)) == len(addresses) > 400
     assert {"MPI_Send", "MPI_File_write_all"} <= {function.name for function in catalogue.functions}
     assert re.fullmatch(PRODUCTS[str(mpi)], catalogue.product)

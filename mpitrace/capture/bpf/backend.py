@@ -34,6 +34,7 @@ class BpfBackend:
     def __init__(
         self, options: CaptureOptions, symbolizer: Symbolizer, expected_ranks: int
     ) -> None:
+        support.check_architecture()
         support.check_privileges()
         support.check_lockdown()
         self._options = options

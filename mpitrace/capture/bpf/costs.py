@@ -44,7 +44,7 @@ def measure_costs(attacher: Attacher, closer: Closer) -> ProbeCosts:
     library = ctypes.CDLL(str(path))
     library.time_calls.restype = ctypes.c_int64
     timed = LAYOUT.constants["MPITRACE_PROBE_TIMED"]
-    probes = np.array([(SLOT, n, 0, 0, timed * (n == 1)) for n in range(len(_FUNCTIONS))], PROBE)
+    probes = np.array([(SLOT, n, 0, 0, 0, timed * (n == 1)) for n in range(len(_FUNCTIONS))], PROBE)
     attacher.program.ranks.reset(SLOT)
     links = []
     try:

@@ -15,22 +15,14 @@ from mpitrace.capture.bpf.syscall import ENOTSUPP
 from mpitrace.profile.classes import LIFECYCLE_FUNCTIONS
 from mpitrace.profile.model import FunctionState
 from mpitrace.target import procfs
+from mpitrace.target.catalogue import Function
 from mpitrace.target.image import FileKey, Image
 from mpitrace.target.names import is_selected
+from mpitrace.target.prologue import Point
 
-_TIMED, _LIFECYCLE, _FORWARDS, _SINGLE_STEPPED, _PEEK = (
+_TIMED, _LIFECYCLE, _FORWARDS, _SINGLE_STEPPED, _PEEK, _INNER = (
     LAYOUT.constants[f"MPITRACE_PROBE_{name}"]
-    for name in ("TIMED", "LIFECYCLE", "FORWARDS", "SINGLE_STEPPED", "PEEK")
-)
-# Libraries write these deprecated calls as a jump to their successors.
-_DEPRECATED = frozenset({"MPI_Type_hindexed", "MPI_Type_hvector", "MPI_Type_struct"}) | frozenset(
-    f"MPI_{kind}_{verb}"
-    for kind, verbs in (
-        ("Errhandler", ("create", "get", "set")),
-        ("Attr", ("delete", "get", "put")),
-        ("Keyval", ("create", "free")),
-    )
-    for verb in verbs
+    for name in ("TIMED", "LIFECYCLE", "FORWARDS", "SINGLE_STEPPED", "PEEK", "INNER")
 )
 _MAX_LIBRARIES = 8
 # For each probe on each rank, the kernel visits every process that maps the library. Every function
@@ -46,12 +38,14 @@ class _Probe(NamedTuple):
     function: int
     variant: int
     flags: int
+    stack_words: int
 
 
 @dataclass(slots=True)
 class _Library:
     fd: int
-    probes: list[_Probe]
+    functions: list[Function]
+    probes: list[_Probe] = field(default_factory=list)
     links: dict[bool, tuple[list[_Probe], Link | None]] = field(default_factory=dict)
     bases: frozenset[int] = frozenset()
 
@@ -78,6 +72,7 @@ class RankProbes:
         self._variants: dict[str, tuple[int, int]] = {}
         self._libraries: dict[FileKey, _Library] = {}
         self._generation = 0
+        self._is_inner = False
         probes_everything = attacher.probes_everything and ranks <= _FEW_RANKS
         self._reach = None if probes_everything else Reach(patterns)
 
@@ -94,6 +89,14 @@ class RankProbes:
         totals = self._attacher.program.ranks.get(self._slot)
         return (0, 0) if totals is None else (int(totals["entries"]), int(totals["first_hit_at"]))
 
+    def avoid_return_probes(self) -> None:
+        """From the next `apply` on, probes stand where nobody's return probe can."""
+        if not self._is_inner:
+            self._is_inner = True
+            self.single_stepped.clear()
+            for library in self._libraries.values():
+                self._place_probes(library)
+
     def take_in_libraries(self) -> None:
         """Notes the MPI libraries that are new in the image; `apply` then probes them."""
         for file in self._image.libraries:
@@ -107,13 +110,9 @@ class RankProbes:
                 if function.name in LIFECYCLE_FUNCTIONS
                 or is_selected(function.name, self._patterns)
             ]
-            self._libraries[file.key] = _Library(
-                procfs.open_mapping(self._image.pid, file.mapping),
-                [
-                    self._new_probe(function.name, function.offset, function.single_stepped)
-                    for function in wanted
-                ],
-            )
+            fd = procfs.open_mapping(self._image.pid, file.mapping)
+            self._libraries[file.key] = _Library(fd, wanted)
+            self._place_probes(self._libraries[file.key])
         if self._reach:
             self._reach.extend(self._image)
         for key, library in self._libraries.items():
@@ -125,7 +124,7 @@ class RankProbes:
 
     def apply(self, default: FunctionState, shed: Mapping[str, FunctionState]) -> None:
         """Makes the new links before it closes the old, so that no call goes unseen."""
-        self._generation = (self._generation + 1) % (1 << 16)
+        self._generation = (self._generation + 1) % 256
         for library in self._libraries.values():
             probes = [
                 probe._replace(flags=probe.flags | _TIMED) if state == "timed" else probe
@@ -165,24 +164,37 @@ class RankProbes:
             self._closer.close_soon(*(link for _, link in library.links.values() if link))
             os.close(library.fd)
 
-    def _new_probe(self, name: str, offset: int, single_stepped: bool) -> _Probe:
+    def _place_probes(self, library: _Library) -> None:
+        library.probes = []
+        for function in library.functions:
+            if point := function.inner if self._is_inner else function.entry:
+                library.probes.append(self._new_probe(function, point))
+            elif not function.forwards:
+                self.refused.add(function.name)
+
+    def _new_probe(self, function: Function, point: Point) -> _Probe:
+        name = function.name
         if name not in self._variants:
             self._variants[name] = len(self.names), 0
             self.names.append(name)
-        function, variant = self._variants[name]
-        self._variants[name] = function, (variant + 1) % 256
-        if single_stepped:
+        number, variant = self._variants[name]
+        self._variants[name] = number, (variant + 1) % 256
+        if point.single_stepped:
             self.single_stepped.add(name)
         flags = (
-            _SINGLE_STEPPED * single_stepped
+            _SINGLE_STEPPED * point.single_stepped
             | _LIFECYCLE * (name in LIFECYCLE_FUNCTIONS)
-            | _FORWARDS * (name in _DEPRECATED)
+            | _FORWARDS * function.forwards
+            | _INNER * self._is_inner
         )
-        return _Probe(name, offset, function, variant, flags)
+        return _Probe(name, point.offset, number, variant, flags, point.stack_words)
 
     def _link(self, library: _Library, probes: list[_Probe], on_return: bool) -> Link | None:
         def attach(some: list[_Probe]) -> Link:
-            rows = [(self._slot, p.function, self._generation, p.variant, p.flags) for p in some]
+            rows = [
+                (self._slot, p.function, self._generation, p.stack_words, p.variant, p.flags)
+                for p in some
+            ]
             offsets = [probe.offset for probe in some]
             records, bases = np.array(rows, PROBE), list(library.bases)
             return self._attacher.attach(

@@ -50,6 +50,7 @@ class TracedRank:
             self._hazard = self.process.image.return_hazard()
         if self._hazard:
             self.coverage.best = "counted"
+            self.probes.avoid_return_probes()
         self._callers.hold_likely_files()
         self.probes.take_in_libraries()
         self.probes.apply(self.coverage.best, self.coverage.shed)
@@ -159,6 +160,6 @@ class TracedRank:
             yield self.probes.note
         if self.probes.refused:
             names = ", ".join(sorted(self.probes.refused))
-            yield f"The kernel cannot probe {names}, so those calls are missing."
+            yield f"No probe can be put on {names}, so those calls are missing."
         if self._failure:
             yield f"The kernel refused new probes ({self._failure}), so counting ended early."

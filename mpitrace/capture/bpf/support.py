@@ -34,6 +34,13 @@ def check_privileges() -> None:
         raise BackendUnavailableError("BPF needs root.", f"Run the command with sudo, {USE_RUN}.")
 
 
+def check_architecture() -> None:
+    if os.uname().machine != "x86_64":
+        raise BackendUnavailableError(
+            "BPF probes are placed only on x86-64.", f"Use --backend sample, {USE_RUN}."
+        )
+
+
 def check_lockdown() -> None:
     mode = Path("/sys/kernel/security/lockdown")
     if os.access(mode, os.R_OK) and "[confidentiality]" in mode.read_text():
