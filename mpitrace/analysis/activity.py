@@ -20,6 +20,8 @@ Kind = Literal[
     "moving data",
     "waiting",
     "polling",
+    # In a timed sleep that is no sign of trouble.
+    "asleep",
     # Outside MPI, with no snapshots to say more.
     "outside",
     "unknown",
@@ -34,6 +36,8 @@ _TOGETHER_SECONDS = 1.0
 # A rank that had less CPU time than this had no chance to make progress.
 _STARVED_SECONDS = 0.001
 _BUSY_CPU_SHARE = 0.02
+_POLLING_SHARE = 0.1
+_SHORT_SLEEP_SECONDS = 300.0
 _MPI_CHATTER_BYTES = 1 << 16
 
 
@@ -82,7 +86,9 @@ def _living(rank: Rank) -> Activity:
         if kind == "outside" and rank.inspection:
             kind = "unknown"
         return Activity(rank, kind, stalled, *_name_and_site(call))
-    kind = _kind(snapshots)
+    kind = _kind(rank, snapshots)
+    if kind == "blocked" and _will_wake(snapshots, is_counted=rank.stalled_seconds is not None):
+        kind = "asleep"
     telling = [each for each in snapshots if each.function] if kind == "polling" else snapshots
     if not telling:
         return Activity(rank, kind, stalled, *_name_and_site(rank.last_call), snapshots)
@@ -134,7 +140,7 @@ def _without_snapshots(rank: Rank) -> tuple[Kind, Call | None]:
     return "outside" if is_seen else "unknown", None
 
 
-def _kind(snapshots: Sequence[Snapshot]) -> Kind:
+def _kind(rank: Rank, snapshots: Sequence[Snapshot]) -> Kind:
     first, last = snapshots[0], snapshots[-1]
     if all(map(_is_held, snapshots[-2:])):
         return "stopped"
@@ -148,11 +154,8 @@ def _kind(snapshots: Sequence[Snapshot]) -> Kind:
         return "moving data" if is_busy else "waiting"
     if any(map(_blocking_call, snapshots)):
         return "unknown"
-    in_polls = sum(each.function is not None for each in snapshots)
-    computing = sum(each.outside_mpi for each in running)
-    if in_polls or last.polls > first.polls:
-        # Polling between pieces of work is how a program overlaps the two.
-        return "computing" if computing > max(in_polls, 1) else "polling"
+    if last.polls > first.polls or any(each.function for each in snapshots):
+        return "computing" if _works_between_polls(rank, snapshots) else "polling"
     if io_bytes > 0 or last.system_call in _FLUSHES:
         return "doing I/O"
     if _ACCELERATOR.match(last.location.module or ""):
@@ -161,6 +164,29 @@ def _kind(snapshots: Sequence[Snapshot]) -> Kind:
         return "spinning"
     is_busy = cpu_seconds > _BUSY_CPU_SHARE * (last.at - first.at) or len(running) > 1
     return "computing" if is_busy or len(running) == len(snapshots) - 1 else "blocked"
+
+
+def _works_between_polls(rank: Rank, snapshots: Sequence[Snapshot]) -> bool:
+    """That is how a program overlaps work with messages. The polling loop itself is no work."""
+    polls = [each for each in snapshots if each.function]
+    outside = [each for each in snapshots if each.outside_mpi and each.state == "running"]
+    stats = (each for name, each in rank.functions.items() if function_class(name) == "poll")
+    if sum(each.seconds or 0.0 for each in stats) > _POLLING_SHARE * rank.observed_seconds:
+        loops = {each.location.function for each in polls} | {
+            _name_and_site(rank.last_call)[1].function
+        }
+        outside = [each for each in outside if each.location.function not in loops]
+    return len(outside) > max(len(polls), 1)
+
+
+def _will_wake(snapshots: Sequence[Snapshot], is_counted: bool) -> bool:
+    last = snapshots[-1]
+    if last.system_call not in TIMED_SLEEPS:
+        return False
+    if last.cpu_seconds > snapshots[0].cpu_seconds:
+        # Samples alone miss the short calls that a rank may make between two sleeps.
+        return not is_counted
+    return last.sleep_seconds is not None and last.sleep_seconds <= _SHORT_SLEEP_SECONDS
 
 
 def _repeats_itself(snapshots: Sequence[Snapshot]) -> bool:

@@ -52,7 +52,7 @@ def examine(
             notify("Waiting for the first rank. Press Ctrl-C to give up.")
         _await_rank(session, stop, patience if target.pids else min(patience, duration or math.inf))
         announce(session, duration)
-        _watch(session, inspector, stop, duration, is_decided)
+        _watch(session, inspector, stop, duration, is_decided, is_starting)
         inspector.finish_round()
         return inspector.annotated(session.final_snapshot(), session.live_ranks)
 
@@ -73,6 +73,7 @@ def _watch(
     stop: threading.Event,
     duration: float | None,
     is_decided: Callable[[Profile], bool],
+    may_launch_again: bool,
 ) -> None:
     deadline = time.monotonic() + (duration or math.inf)
     next_reading, looked_at, is_quiet = 0.0, -math.inf, False
@@ -82,8 +83,7 @@ def _watch(
         has_enough = inspector.rounds >= _MIN_ROUNDS or now > deadline + _OVERTIME_SECONDS
         if now >= deadline and has_enough:
             return
-        # A script may start one launch after another.
-        if not session.live_ranks and (duration or session.finder.roots_have_ended()):
+        if not session.live_ranks and (not may_launch_again or session.finder.roots_have_ended()):
             return
         if now >= next_reading:
             work = time.thread_time()

@@ -109,6 +109,8 @@ class Snapshot:
     system_call: str | None = None
     # What the system call waits on, such as `FIFO /scratch/input`.
     file: str | None = None
+    # In a timed sleep, the most that was left of it.
+    sleep_seconds: Seconds | None = None
     # Equal in two snapshots if the registers and the top of the stack were.
     fingerprint: Count | None = None
     # Running totals, of the rank and its child processes.

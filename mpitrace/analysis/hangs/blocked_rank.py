@@ -5,8 +5,8 @@ from mpitrace.analysis.phrases import grouped, ranks_of, subject
 from mpitrace.analysis.result import Finding
 from mpitrace.analysis.stall import Stall
 
-# Such a call returns by itself, given time.
-_SLOW_RATHER_THAN_STUCK_SECONDS = 60.0
+# If no rank waits for them, ranks that sleep may be meant to.
+_IDLE_SECONDS = 60.0
 
 
 def explain(stall: Stall) -> Finding | None:
@@ -15,12 +15,7 @@ def explain(stall: Stall) -> Finding | None:
         return None
     ranks, last = ranks_of(blocked), blocked[0].snapshots[-1]
     is_timed = all(each.snapshots[-1].system_call in TIMED_SLEEPS for each in blocked)
-    # Samples alone miss the short calls that a rank may make between two sleeps.
-    may_have_moved = any(
-        not each.is_counted and each.snapshots[-1].cpu_seconds > each.snapshots[0].cpu_seconds
-        for each in blocked
-    )
-    is_doubtful = is_timed and (may_have_moved or not stall.waiters)
+    is_doubtful = is_timed and not stall.waiters
     is_certain = last.file and last.state == "sleeping" and last.file != "standard input"
     return stall.finding(
         "blocked_rank",
@@ -29,9 +24,7 @@ def explain(stall: Stall) -> Finding | None:
         _advice(blocked[0]),
         blocked,
         grouped("Culprit", blocked, with_processes=True),
-        verdict="inconclusive"
-        if is_doubtful and stall.seconds < _SLOW_RATHER_THAN_STUCK_SECONDS
-        else "hung",
+        verdict="inconclusive" if is_doubtful and stall.seconds < _IDLE_SECONDS else "hung",
         unknowns=["whether the sleep will end by itself"] if is_timed else [],
     )
 

@@ -1,5 +1,6 @@
 """A rank that belongs on a node that was looked at has no process there."""
 
+from collections import Counter
 from dataclasses import replace
 
 from mpitrace.analysis.result import Finding
@@ -10,13 +11,13 @@ from mpitrace.profile.summary import missing_ranks
 
 
 def explain(stall: Stall) -> Finding | None:
-    absent: dict[str, int] = {}
+    absent: Counter[str] = Counter()
     for rank in stall.job.ranks:
         if rank.inspection and rank.inspection.absent_ranks:
-            absent.setdefault(rank.host, rank.inspection.absent_ranks)
-            absent[rank.host] -= rank.state != "running"
+            absent[rank.host] = rank.inspection.absent_ranks
+    absent.subtract(rank.host for rank in stall.job.ranks if rank.state != "running")
     hosts = sorted(host for host, number in absent.items() if number > 0)
-    if not hosts or not stall.waiters:
+    if not hosts or not stall.unseen or not stall.waiters:
         return None
     number, missing = sum(absent[host] for host in hosts), missing_ranks(stall.job)
     # If other nodes were not seen, the numbers of the ranks that belong here are unknown.

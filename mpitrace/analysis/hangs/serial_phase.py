@@ -10,7 +10,7 @@ _HUNG_WITHOUT_STACKS_SECONDS = 300.0
 
 
 def explain(stall: Stall) -> Finding | None:
-    working = stall.of("computing", "doing I/O", "outside")
+    working = stall.of("computing", "doing I/O", "asleep", "outside")
     if not working:
         return None
     ranks, kinds = ranks_of(working), {activity.kind for activity in working}

@@ -4,6 +4,7 @@ import contextlib
 import os
 import platform
 import struct
+import time
 
 import psutil
 
@@ -62,6 +63,9 @@ _NAMES = {
 }
 _MAX_PATH_BYTES = 512
 _DESCRIPTOR = struct.Struct("i")
+_TIMESPEC = struct.Struct("qq")
+_TIMER_ABSTIME = 1
+_LONGEST_SLEEP_SECONDS = 1e12
 
 
 def system_call_name(call: Syscall) -> str:
@@ -80,6 +84,19 @@ def awaited_file(pid: int, tid: int, call: Syscall) -> str | None:
         if name in _ON_PATH or name in _ON_PATH_AT:
             text = _memory(pid, first if name in _ON_PATH else second, _MAX_PATH_BYTES)
             return _with_kind(pid, tid, text.partition(b"\0")[0].decode(errors="replace"))
+    return None
+
+
+def sleep_seconds(pid: int, call: Syscall) -> float | None:
+    """The most that is left of a timed sleep."""
+    name = system_call_name(call)
+    if name not in ("nanosleep", "clock_nanosleep"):
+        return None
+    clock, flags, address = call.arguments[:3] if name != "nanosleep" else (0, 0, call.arguments[0])
+    with contextlib.suppress(OSError, OverflowError, struct.error):
+        whole, nanoseconds = _TIMESPEC.unpack(_memory(pid, address, _TIMESPEC.size))
+        start = time.clock_gettime(clock) if flags & _TIMER_ABSTIME else 0.0
+        return min(max(float(whole + nanoseconds / 1e9 - start), 0.0), _LONGEST_SLEEP_SECONDS)
     return None
 
 

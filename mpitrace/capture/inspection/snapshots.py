@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from mpitrace.capture.inspection.blocking import awaited_file, system_call_name
+from mpitrace.capture.inspection.blocking import awaited_file, sleep_seconds, system_call_name
 from mpitrace.capture.sample.stacks import ThreadStack
 from mpitrace.profile.model import Location, Snapshot, ThreadState
 from mpitrace.target.names import is_local
@@ -53,6 +53,7 @@ def snapshot_of(pid: int, thread: ThreadStack, at: float) -> Snapshot:
         moving_data=call is not None and _is_moving_data(thread),
         system_call=thread.syscall and system_call_name(thread.syscall),
         file=thread.syscall and awaited_file(pid, thread.tid, thread.syscall),
+        sleep_seconds=thread.syscall and sleep_seconds(pid, thread.syscall),
         fingerprint=thread.fingerprint,
     )
 
