@@ -28,6 +28,10 @@ class Workload:
     # The ranks that often waited for a CPU. That makes any rank look slow, or late.
     contended: Sequence[Rank]
 
+    @property
+    def contention_doubts(self) -> tuple[str, ...]:
+        return ("how much of this comes of waiting for a CPU",) if self.contended else ()
+
 
 def workload(ranks: Sequence[Rank]) -> Workload:
     known = useful_shares(ranks)

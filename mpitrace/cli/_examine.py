@@ -7,7 +7,8 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 
-from mpitrace.analysis.stall import MIN_STALL_SECONDS
+from mpitrace.analysis.activity import activities
+from mpitrace.analysis.stall import MIN_STALL_SECONDS, find_stall, quiet_seconds
 from mpitrace.capture.backend import CaptureOptions
 from mpitrace.capture.choice import AUTO
 from mpitrace.capture.inspection.inspector import Inspector
@@ -19,7 +20,7 @@ from mpitrace.target.finder import Finder, Target
 _POLL_SECONDS = 0.05
 _FIRST_POLL_SECONDS = 0.01
 _ROUNDS = 10
-# On a crowded node a round is slow, and the watch is drawn out to get this many.
+# The watch is drawn out to get this many on a crowded node, and to see how a new stall ends.
 _MIN_ROUNDS = 6
 _OVERTIME_SECONDS = 10.0
 # Reading the figures, for their history, takes no more of a core than this.
@@ -76,13 +77,17 @@ def _watch(
     may_launch_again: bool,
 ) -> None:
     deadline = time.monotonic() + (duration or math.inf)
+    profile = Profile(())
     next_reading, looked_at, is_quiet = 0.0, -math.inf, False
     while not stop.is_set():
         session.poll()
         now = time.monotonic()
-        has_enough = inspector.rounds >= _MIN_ROUNDS or now > deadline + _OVERTIME_SECONDS
-        if now >= deadline and has_enough:
-            return
+        if now >= deadline:
+            is_unsettled = inspector.rounds < _MIN_ROUNDS or (
+                is_quiet and _has_just_stalled(profile)
+            )
+            if not is_unsettled or now > deadline + _OVERTIME_SECONDS:
+                return
         if not session.live_ranks and (not may_launch_again or session.finder.roots_have_ended()):
             return
         if now >= next_reading:
@@ -104,6 +109,14 @@ def _round_seconds(duration: float | None, is_quiet: bool) -> float:
     if duration:
         return min(duration / _ROUNDS, _OPEN_ENDED_ROUND_SECONDS if is_quiet else math.inf)
     return _OPEN_ENDED_ROUND_SECONDS if is_quiet else _BUSY_ROUND_SECONDS
+
+
+def _has_just_stalled(profile: Profile) -> bool:
+    for job in profile.jobs:
+        doings = activities(job)
+        if quiet_seconds(doings) >= MIN_STALL_SECONDS and not find_stall(job, doings):
+            return True
+    return False
 
 
 def _may_be_stalled(profile: Profile) -> bool:

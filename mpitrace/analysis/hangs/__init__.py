@@ -36,6 +36,7 @@ _RULES = (
 
 def explain(stall: Stall) -> Finding | None:
     """None if every rank is at work and none waits, which needs no explaining."""
-    if not stall.waiters and stall.of("computing", "doing I/O", "asleep", "outside"):
+    may_wait = stall.waiters or stall.of("unknown", "moving data")
+    if not may_wait and stall.of("computing", "doing I/O", "asleep", "outside"):
         return stopped_rank.explain(stall)
     return next(filter(None, (rule.explain(stall) for rule in _RULES)), None)

@@ -15,7 +15,7 @@ from mpitrace.analysis.workload import Workload
 
 
 def find(work: Workload) -> list[Finding]:
-    """The costliest first."""
+    """The costliest first, but a doubtful one after all others."""
     findings = [core_contention.find(work)]
     if (work.efficiency.parallel or 0.0) < ACCEPTABLE_EFFICIENCY and work.ranks:
         causes = [
@@ -27,4 +27,7 @@ def find(work: Workload) -> list[Finding]:
         ]
         explained = sum(cause.wasted_core_seconds or 0.0 for cause in causes if cause)
         findings += [*causes, communication.find(work, explained)]
-    return sorted(filter(None, findings), key=lambda finding: -(finding.wasted_core_seconds or 0.0))
+    return sorted(
+        filter(None, findings),
+        key=lambda finding: (finding.confidence == "low", -(finding.wasted_core_seconds or 0.0)),
+    )

@@ -11,6 +11,7 @@ from mpitrace.profile.classes import LIFECYCLE_FUNCTIONS
 from mpitrace.profile.model import CallSite, Location
 
 _LISTED_SITES = 3
+_HARDLY_WORKING = 0.2
 
 
 @dataclass(slots=True)
@@ -25,7 +26,9 @@ def find(work: Workload, explained_seconds: float) -> Finding | None:
     lost = (1 - (figures.parallel or 0.0)) * work.core_seconds
     wasted = min(lost - explained_seconds, (1 - max(work.shares)) * work.core_seconds)
     # A rank that is kept off its CPU makes the others wait, through no fault of the messages.
-    if work.contended or wasted < max(NOTABLE_SHARE * work.core_seconds, explained_seconds / 2):
+    if work.contended and max(work.shares) > _HARDLY_WORKING:
+        return None
+    if wasted < max(NOTABLE_SHARE * work.core_seconds, explained_seconds / 2):
         return None
     sites = sorted(_sites(work).items(), key=lambda item: -item[1].seconds)[:_LISTED_SITES]
     facts = [
@@ -36,14 +39,14 @@ def find(work: Workload, explained_seconds: float) -> Finding | None:
     return Finding(
         kind="communication",
         verdict="inefficient",
-        confidence="medium",
+        confidence="low" if work.contended else "medium",
         summary=f"even the busiest rank spends {1 - max(work.shares):.0%} of its time in MPI",
         evidence=tuple(facts),
         advice="where it is transfer, send less or overlap it with work; where it may be waiting, "
         "look for uneven work just before the call",
         waiting=numbers(work.ranks),
         wasted_core_seconds=wasted,
-        unknowns=("how much of the waiting is larger messages: sizes are not compared",),
+        unknowns=("how much of the waiting is due to larger messages", *work.contention_doubts),
     )
 
 

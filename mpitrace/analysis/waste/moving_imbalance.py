@@ -8,17 +8,18 @@ from mpitrace.analysis.workload import NOTABLE_SHARE, Workload
 
 def find(work: Workload) -> Finding | None:
     figures = work.efficiency
-    if figures.transfer is None or figures.communication is None or work.contended:
+    if figures.transfer is None or figures.communication is None:
         return None
     wasted = figures.transfer - figures.communication
-    # The largest of many noisy estimates is well above their mean, even when all are equal.
-    threshold = NOTABLE_SHARE if figures.exact else 2.5 * NOTABLE_SHARE
+    # The largest of many noisy figures is well above their mean, even when all are equal.
+    is_clear = figures.exact and not work.contended
+    threshold = NOTABLE_SHARE if is_clear else 2.5 * NOTABLE_SHARE
     if wasted < threshold:
         return None
     return Finding(
         kind="moving_imbalance",
         verdict="inefficient",
-        confidence="medium" if figures.exact else "low",
+        confidence="medium" if is_clear else "low",
         summary="the ranks take turns at being the one that the others wait for",
         evidence=(
             (
@@ -31,4 +32,5 @@ def find(work: Workload) -> Finding | None:
         advice="rebalance as the work moves, or synchronize less often; it is not the network",
         waiting=numbers(work.ranks),
         wasted_core_seconds=wasted * work.core_seconds,
+        unknowns=work.contention_doubts,
     )
