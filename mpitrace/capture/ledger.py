@@ -24,6 +24,7 @@ from mpitrace.profile.model import (
 )
 from mpitrace.target.names import is_local, is_selected
 
+_CHOSEN_NOTE = "Only the calls that --functions chose are shown, and count as MPI time."
 _NESTED = RECORD.constants["MPITRACE_SITE_NESTED"]
 _SITE_FIELDS = [
     "return_address",
@@ -93,7 +94,7 @@ class Ledger:
         patterns: Sequence[str] = (),
         unix_offset: float | None = None,
     ) -> None:
-        self._previous = blank
+        self._previous = replace(blank, notes=(*blank.notes, _CHOSEN_NOTE)) if patterns else blank
         self._names = names
         self._find_caller = find_caller
         self._patterns = patterns
@@ -123,22 +124,22 @@ class Ledger:
         progress = [group for name, group in by_name.items() if is_progress(name)]
         progress_at = max((place.last_seen for group in progress for place in group), default=0)
         stalled = (now - (progress_at or start)) / 1e9
-        sees_all_progress = not self._patterns and not reading.dropped
+        sees_all_calls = not self._patterns and not reading.dropped
         self._previous = replace(
             self._previous,
             state=state,
             observed_seconds=max((end - start) / 1e9 - lifecycle, mpi),
             mpi_seconds=mpi,
-            mpi_seconds_exact=all(stats.seconds_exact for stats in work) and not reading.dropped,
+            mpi_seconds_exact=all(stats.seconds_exact for stats in work) and sees_all_calls,
             functions=functions,
             started_at=self.unix_time(start),
             ended_at=self.unix_time(end),
             current_call=current_call,
             last_call=Call(last.name, last.caller.location) if last else None,
             last_progress_at=self.unix_time(progress_at)
-            if progress_at and sees_all_progress
+            if progress_at and sees_all_calls
             else None,
-            stalled_seconds=stalled if sees_all_progress and state == "running" else None,
+            stalled_seconds=stalled if sees_all_calls and state == "running" else None,
             dropped_records=reading.dropped,
         )
         return self._previous

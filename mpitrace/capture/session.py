@@ -55,6 +55,7 @@ class Session:
         self._live: dict[ProcessKey, _Followed] = {}
         self._ended: dict[ProcessKey, tuple[Identity, Rank]] = {}
         self._lock = threading.RLock()
+        self._is_closed = False
         self._latest = Profile(())
         self._latest_at = float("-inf")
 
@@ -101,7 +102,7 @@ class Session:
 
     def snapshot(self, max_age: float = 0.0) -> Profile:
         with self._lock:
-            if time.monotonic() - self._latest_at > max_age:
+            if not self._is_closed and time.monotonic() - self._latest_at > max_age:
                 self._latest = self._read()
                 self._latest_at = time.monotonic()
             return self._latest
@@ -123,8 +124,14 @@ class Session:
             self._ended = {k: v for k, v in self._ended.items() if v[0].launch != launch}
             self._latest_at = float("-inf")
 
+    def close_soon(self) -> None:
+        """Starts to detach, which takes a moment, and must not wait for a report to be read."""
+        self._is_closed = True
+        threading.Thread(target=self.close, name="detach").start()
+
     def close(self) -> None:
         with self._lock:
+            self._is_closed = True
             self._live.clear()
             self._choice.close()
             self.symbolizer.close()

@@ -6,6 +6,7 @@ import signal
 import threading
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 
 import click
 
@@ -13,6 +14,7 @@ from mpitrace.capture.session import Session
 from mpitrace.errors import TargetError
 from mpitrace.output.wording import plural, printable
 from mpitrace.profile.model import Profile
+from mpitrace.target import procfs
 from mpitrace.target.names import is_selected
 
 # Polls come as often as their share of a core allows, within these bounds.
@@ -37,6 +39,8 @@ def stop_signals() -> Iterator[threading.Event]:
     if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
         numbers.append(signal.SIGHUP)
     before = {number: signal.signal(number, lambda *_: stop.set()) for number in numbers}
+    # Suspended, we would leave the probes in place with nothing to keep them within the budget.
+    before[signal.SIGTSTP] = signal.signal(signal.SIGTSTP, lambda *_: None)
     try:
         yield stop
     finally:
@@ -44,11 +48,27 @@ def stop_signals() -> Iterator[threading.Event]:
             signal.signal(number, handler)
 
 
+@contextlib.contextmanager
+def in_background(show: Callable[[Profile], None]) -> Iterator[Callable[[Profile], None]]:
+    """A terminal that stops reading must not stop the governor, so it misses updates instead."""
+    with ThreadPoolExecutor(1, "view") as worker:
+        drawing = worker.submit(lambda: None)
+
+        def show_if_idle(profile: Profile) -> None:
+            nonlocal drawing
+            if drawing.done():
+                drawing.result()
+                drawing = worker.submit(show, profile)
+
+        yield show_if_idle
+
+
 def begin(session: Session) -> float:
     """Attaches to the ranks that are there, and returns how long to wait if there are none."""
     session.poll()
     if session.has_seen_ranks:
         _check_patterns(session)
+        _warn_of_idle_pids(session)
         return math.inf
     if session.last_failure:
         raise session.last_failure
@@ -57,6 +77,15 @@ def begin(session: Session) -> float:
         raise session.finder.nothing_found()
     session.prepare()
     return patience or math.inf
+
+
+def _warn_of_idle_pids(session: Session) -> None:
+    pids = session.finder.target.pids
+    if len(pids) > 1:
+        ranks = [rank.pid for rank in session.live_ranks]
+        covered = {*ranks, *(stat.key.pid for pid in ranks for stat in procfs.ancestors(pid))}
+        for pid in sorted(set(pids) - covered):
+            notify(f"Warning: no MPI rank is traced at or below process {pid} yet.")
 
 
 def _check_patterns(session: Session) -> None:
@@ -96,8 +125,10 @@ def watch(
     started = time.monotonic()
     deadline, next_refresh = started + (duration or math.inf), started + refresh_seconds
     while not stop.is_set() and (now := time.monotonic()) < deadline:
-        work = time.thread_time()
+        work, had_ranks = time.thread_time(), session.has_seen_ranks
         session.poll()
+        if not had_ranks:
+            _check_patterns(session)
         pause = min(
             max((time.thread_time() - work) / _POLL_SHARE, _POLL_SECONDS), _SLOWEST_POLL_SECONDS
         )

@@ -9,7 +9,7 @@ from mpitrace.capture.choice import AUTO
 from mpitrace.capture.session import Session
 from mpitrace.cli._options import capture_options, duration_option, target_options
 from mpitrace.cli._output import Address, format_option, listen_option, metrics_server, show_profile
-from mpitrace.cli._watch import announce, begin, notify, stop_signals, watch
+from mpitrace.cli._watch import announce, begin, in_background, notify, stop_signals, watch
 from mpitrace.output.live import LiveView
 from mpitrace.profile.file import check_writable, save
 from mpitrace.target.finder import Finder, Target
@@ -72,12 +72,14 @@ def attach(
     if output:
         check_writable(output)
     backends = AUTO if backend == "auto" else (backend,)
-    with stop_signals() as stop, Session(Finder(target), options, backends, notify) as session:
-        patience = begin(session)
-        with metrics_server(listen, lambda: session.snapshot(_SCRAPE_MAX_AGE_SECONDS)):
-            announce(session, duration)
-            with LiveView() as view:
-                profile = watch(session, stop, duration, patience, view.update)
+    with Session(Finder(target), options, backends, notify) as session:
+        with stop_signals() as stop:
+            patience = begin(session)
+            with metrics_server(listen, lambda: session.snapshot(_SCRAPE_MAX_AGE_SECONDS)):
+                announce(session, duration)
+                with LiveView() as view, in_background(view.update) as show:
+                    profile = watch(session, stop, duration, patience, show)
+                    session.close_soon()
         # Whichever of the two fails, the other must not be lost.
         try:
             if output:

@@ -1,6 +1,7 @@
 """`attach` with its default budget, on real jobs."""
 
 import random
+import re
 import signal
 import time
 from pathlib import Path
@@ -109,11 +110,41 @@ def test_a_call_in_flight_at_the_attach_is_shown(mpi, returns, launch, attach):
     assert (call["function"], call["location"]["function"]) == ("MPI_Recv", "wait_for_message")
     assert not call["seconds_exact"] and not figures["seconds_exact"]
     assert figures["calls"] == 0
+    assert figures["seconds"] <= waiter["observed_seconds"] * 1.02
     assert 0.3 < waiter["mpi_seconds"] <= waiter["observed_seconds"]
     assert waiter["stalled_seconds"] > 0.3 and waiter.get("last_progress_at") is None
     assert not sender.get("current_call") and sender["mpi_seconds"] == 0
     job.advance_to("done")
     job.finish()
+
+
+def test_a_call_in_flight_is_found_while_another_thread_makes_calls(launch, attach):
+    job = launch(OPENMPI4, build(OPENMPI4, HERE / "late_sender.c"), "poll")
+    job.wait_at("ready", count=1)
+    job.told("waiting", count=1)
+    tracer = attach(job)
+    wait_until(
+        lambda: metric(tracer, "mpitrace_call_seconds_total", function="MPI_Recv") > 1,
+        "the call's time to rise",
+    )
+    waiter, _ = ranks_of(tracer.profile())
+    assert waiter["functions"]["MPI_Iprobe"]["calls"] > 0
+    assert waiter["mpi_seconds"] > 1 and not waiter["mpi_seconds_exact"]
+
+
+def test_ctrl_z_does_not_stop_the_governor(launch, attach):
+    job = launch(OPENMPI4, build(OPENMPI4, HERE / "phases.c"), "poll", ranks=1)
+    job.wait_at("ready")
+    tracer = attach(job)
+    assert signal.SIGTSTP in caught_signals(tracer.pid)
+    tracer.send_signal(signal.SIGTSTP)
+    job.release()
+    wait_for_state(tracer, "MPI_Iprobe", "sampled")
+
+
+def caught_signals(pid):
+    mask = int(re.search(r"SigCgt:\s*(\w+)", Path(f"/proc/{pid}/status").read_text())[1], 16)
+    return {number for number in signal.Signals if mask >> (number - 1) & 1}
 
 
 def test_with_no_return_probes_times_come_from_samples(launch, attach):

@@ -28,6 +28,8 @@ _NO_SITES = np.zeros(0, SITE)
 _NO_THREADS = np.zeros(0, LAYOUT.structures["mpitrace_thread_state"])
 # A rank that was found while starting up is still loading libraries.
 _LOADING_NS = 500_000_000
+# How late it may be noticed that a call which samples stand in for has ended.
+_DOUBT_NS = 150_000_000
 
 
 class BpfBackend:
@@ -46,7 +48,7 @@ class BpfBackend:
         self._attacher = open_attacher(expected_ranks)
         self.method = self._attacher.method
         self._tables = Tables(self._attacher.program)
-        self._sampling = Sampling(options, symbolizer)
+        self._sampling = Sampling(options, symbolizer, self._tables)
         try:
             self.costs = costs.measure_costs(self._attacher, self._closer)
         except (OSError, LookupError) as error:
@@ -85,7 +87,7 @@ class BpfBackend:
                 raise
             raise _refused(f"the probes on process {process.pid}", error) from None
         rank.coverage.attached_at = time.monotonic_ns()
-        self._sampling.follow(self._ranks.values())
+        self._sampling.follow([rank])
 
     def tick(self) -> None:
         if not self._ranks:
@@ -151,14 +153,10 @@ class BpfBackend:
     def _note_hits(self, totals: Mapping[int, Totals]) -> None:
         pairs = [(rank.coverage, totals[slot]) for slot, rank in self._ranks.items()]
         news = [(coverage, each) for coverage, each in pairs if coverage.has_news(each["entries"])]
-        if any(
-            coverage.has_moved_on(each["entries"]) or coverage.awaits_first_sample
-            for coverage, each in news
-        ):
-            self._sampling.collect()
-        now = time.monotonic_ns()
+        if any(coverage.is_in_doubt for coverage, _ in news):
+            self._sampling.collect(unless_within_ns=_DOUBT_NS)
         for coverage, each in news:
-            coverage.note_hits(each["entries"], each["first_hit_at"], now)
+            coverage.note_hits(each["entries"], each["first_hit_at"])
 
 
 def _make_room_for_descriptors(ranks: int) -> None:

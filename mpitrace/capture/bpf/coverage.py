@@ -1,14 +1,14 @@
 """What the probes of one rank can see now, and what they have missed."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 
 from mpitrace.capture.ledger import is_progress
 from mpitrace.capture.sample.sampler import ThreadSamples
 from mpitrace.profile.model import FunctionState
 
-# A rank that fires no probe for this long after the attach may be inside a call already.
-_FIRST_HIT_WAIT_NS = 40_000_000
-_FIRST_SAMPLE_WAIT_NS = 1_000_000_000
+# How long after the attach a call that began before it is looked for: with samples, and with none.
+_SEARCH_NS = 300_000_000
+_FIRST_SAMPLE_WAIT_NS = 2_000_000_000
 
 
 class Coverage:
@@ -23,37 +23,43 @@ class Coverage:
         self.shed: Mapping[str, FunctionState] = {}
         self.ever_shed: set[str] = set()
         self.ever_unprobed: set[str] = set()
+        self.attached_at = attached_at
         # None until it is known what the rank is doing.
         self.started_at: int | None = None
-        self.attached_at = attached_at
         # Since when every call that is progress has been probed; None while some are not.
         self.sees_progress_since: int | None = attached_at
         # When the latest peek was, if it saw progress in a function that has no probe.
         self.peeked_progress_at: int | None = None
-        # No probe has fired and no sample has come.
-        self.is_unseen = False
-        self._maybe_in_flight: set[str] = set()
+        self.is_searching = True
+        # The functions of calls that began before the attach, and have yet to be seen to end.
+        self.earlier_calls: set[str] = set()
+        self._earlier_threads: set[int] = set()
+        self._restored: set[str] = set()
+        self._has_sample = False
         self._entries = 0
 
     def state(self, name: str) -> FunctionState:
         return self.shed.get(name, self.best)
 
     def is_untimed(self, name: str) -> bool:
-        return self.state(name) != "timed" or name in self._maybe_in_flight
+        return self.state(name) != "timed" or name in self.earlier_calls or name in self._restored
 
     def was_untimed(self, name: str) -> bool:
         return self.best != "timed" or name in self.ever_shed
 
     @property
-    def needs_samples(self) -> bool:
-        return self.best != "timed" or bool(self.shed or self._maybe_in_flight) or self.is_unseen
+    def depends_on_samples(self) -> bool:
+        """Also where nothing at all has shown what the rank is doing."""
+        is_unseen = not (self._has_sample or self._entries)
+        is_standing_in = bool(self.earlier_calls or self._restored)
+        return self.best != "timed" or bool(self.shed) or is_standing_in or is_unseen
 
     @property
-    def awaits_first_sample(self) -> bool:
-        return self.is_unseen and self.started_at is None
+    def needs_samples(self) -> bool:
+        return self.is_searching or self.depends_on_samples
 
     def set_shed(self, shed: Mapping[str, FunctionState], now: int) -> None:
-        self._maybe_in_flight |= self.shed.keys() - shed.keys()
+        self._restored |= self.shed.keys() - shed.keys()
         self.shed = shed
         self.ever_shed.update(shed)
         unprobed = [name for name, state in shed.items() if state == "sampled"]
@@ -69,32 +75,51 @@ class Coverage:
             self.peeked_progress_at = now if has_progressed else None
 
     def has_news(self, entries: int) -> bool:
-        """Whether `note_hits` would change anything."""
-        return entries != self._entries or self.started_at is None
+        return entries != self._entries or self.is_searching
 
-    def has_moved_on(self, entries: int) -> bool:
-        """Whether a probe has fired since samples began to stand in for an unseen call."""
-        return entries != self._entries and bool(self._maybe_in_flight)
+    @property
+    def is_in_doubt(self) -> bool:
+        """Whether news may change what samples stand in for."""
+        return self.is_searching or bool(self.earlier_calls or self._restored)
 
-    def note_hits(self, entries: int, first_hit_at: int, now: int) -> None:
+    def note_hits(self, entries: int, first_hit_at: int) -> None:
         if entries != self._entries:
-            self._entries, self.is_unseen = entries, False
-            self._maybe_in_flight.clear()
-        if self.started_at is None:
-            waited = now - self.attached_at
-            self.is_unseen = not entries and waited > _FIRST_HIT_WAIT_NS
-            self.started_at = first_hit_at or (now if waited > _FIRST_SAMPLE_WAIT_NS else None)
+            self._entries = entries
+            self._restored.clear()
+        self.started_at = self.started_at or first_hit_at or None
 
-    def note_samples(self, threads: Mapping[int, ThreadSamples], since: int) -> None:
-        """Before the samples, taken from `since` on, are credited."""
-        if self.is_unseen and any(thread.seen_seconds for thread in threads.values()):
-            self.is_unseen, self.started_at = False, self.started_at or since
-            self._maybe_in_flight = {
-                name for thread in threads.values() for name, _ in thread.calls
-            }
+    def find_earlier_calls(
+        self, threads: Mapping[int, ThreadSamples], entered: Set[str], now: int
+    ) -> None:
+        """Before samples are credited. `entered` was read after they were taken.
 
-    def release_finished_calls(self, threads: Mapping[int, ThreadSamples]) -> None:
-        """After the samples are credited."""
+        A function that is in a sample, and whose probe has never fired, was entered before it.
+        """
+        self._has_sample |= any(thread.seen_seconds for thread in threads.values())
+        if not self.is_searching:
+            return
+        for tid, thread in threads.items():
+            if names := {name for name, _ in thread.calls} - entered:
+                self.earlier_calls |= names
+                self._earlier_threads.add(tid)
+        wait = _SEARCH_NS if self._has_sample else _FIRST_SAMPLE_WAIT_NS
+        self.is_searching = now - self.attached_at < wait
+        is_known = self._has_sample and not entered
+        is_sampled_from_the_start = self.earlier_calls or self.best != "timed"
+        if is_sampled_from_the_start or (
+            self.started_at is None and (is_known or not self.is_searching)
+        ):
+            self.started_at = self.attached_at
+
+    def release_finished_calls(
+        self, threads: Mapping[int, ThreadSamples], entered: Set[str]
+    ) -> None:
+        """After samples are credited."""
+        self.earlier_calls -= entered
         seen = [thread for thread in threads.values() if thread.seen_seconds]
-        if seen and not any(thread.in_call for thread in seen):
-            self._maybe_in_flight.clear()
+        if seen:
+            inside = {t.latest_call[0] for t in seen if t.in_call and t.latest_call}
+            self._restored &= inside
+            # A few samples may have missed the call's own thread.
+            if self._earlier_threads <= {tid for tid in threads if threads[tid].seen_seconds}:
+                self.earlier_calls &= inside

@@ -67,7 +67,7 @@ class RankProbes:
         self._attacher = attacher
         self._closer = closer
         self._image = image
-        self._slot = slot
+        self.slot = slot
         self._patterns = patterns
         self._variants: dict[str, tuple[int, int]] = {}
         self._libraries: dict[FileKey, _Library] = {}
@@ -83,11 +83,6 @@ class RankProbes:
 
     def number(self, name: str) -> int:
         return self._variants[name][0]
-
-    def hits(self) -> tuple[int, int]:
-        """How many entry probes have fired, and when the first did."""
-        totals = self._attacher.program.ranks.get(self._slot)
-        return (0, 0) if totals is None else (int(totals["entries"]), int(totals["first_hit_at"]))
 
     def avoid_return_probes(self) -> None:
         """From the next `apply` on, probes stand where nobody's return probe can."""
@@ -192,7 +187,7 @@ class RankProbes:
     def _link(self, library: _Library, probes: list[_Probe], on_return: bool) -> Link | None:
         def attach(some: list[_Probe]) -> Link:
             rows = [
-                (self._slot, p.function, self._generation, p.stack_words, p.variant, p.flags)
+                (self.slot, p.function, self._generation, p.stack_words, p.variant, p.flags)
                 for p in some
             ]
             offsets = [probe.offset for probe in some]

@@ -9,8 +9,10 @@ from mpitrace.capture.backend import CaptureOptions, blank_rank
 from mpitrace.capture.bpf.coverage import Coverage
 from mpitrace.capture.bpf.estimates import Estimates
 from mpitrace.capture.bpf.probes import RankProbes
+from mpitrace.capture.bpf.tables import calls_by_function
 from mpitrace.capture.callers import Callers
 from mpitrace.capture.ledger import Ledger, Reading
+from mpitrace.capture.records import Records
 from mpitrace.capture.sample.sampler import ThreadSamples
 from mpitrace.capture.sample.totals import Locate
 from mpitrace.capture.symbols import Symbolizer
@@ -67,17 +69,18 @@ class TracedRank:
             self.probes.apply(self.coverage.best, shed)
         self.coverage.set_shed(shed, time.monotonic_ns())
 
-    def take_samples(self, threads: Mapping[int, ThreadSamples], since: int, now: int) -> None:
+    def take_samples(
+        self, threads: Mapping[int, ThreadSamples], since: int, now: int, sites: Records | None
+    ) -> None:
+        """`sites` were read after the samples, if the coverage was in doubt."""
         coverage = self.coverage
-        if coverage.is_unseen:
-            # Only now is it known whether the call in these samples began under our probes.
-            coverage.note_hits(*self.probes.hits(), now)
-        coverage.note_samples(threads, since)
-        is_needed = coverage.needs_samples and coverage.started_at is not None
+        entered = calls_by_function(sites, self.probes.names).keys()
+        coverage.find_earlier_calls(threads, entered, now)
+        is_needed = coverage.depends_on_samples and coverage.started_at is not None
         if is_needed or self._options.hot_functions:
             seconds = max(now - max(since, coverage.started_at or now), 0) / 1e9
             self.estimates.credit(threads, seconds, coverage.is_untimed if is_needed else None)
-        coverage.release_finished_calls(threads)
+        coverage.release_finished_calls(threads, entered)
 
     def figures(self, reading: Reading, probe_seconds: float) -> Rank:
         measured = self._ledger.update(reading)
@@ -91,17 +94,22 @@ class TracedRank:
         return replace(
             rank,
             state=state,
+            mpi_seconds_exact=rank.mpi_seconds_exact and not self._may_miss_calls,
             functions={name: self._marked(name, each) for name, each in rank.functions.items()},
             current_call=None if state == "finalized" else current_call,
             last_progress_at=last_progress_at,
             stalled_seconds=stalled_seconds,
             overhead_seconds=probe_seconds + self.sampling_seconds,
-            notes=tuple(self._notes(rank)),
+            notes=(*measured.notes, *self._notes(rank)),
         )
 
     def close(self) -> None:
         self.probes.close()
         self._callers.close()
+
+    @property
+    def _may_miss_calls(self) -> bool:
+        return bool(self._failure or self.probes.note or self.probes.refused)
 
     @contextlib.contextmanager
     def _noting_failure(self) -> Iterator[None]:
@@ -140,7 +148,7 @@ class TracedRank:
             coverage.peeked_progress_at
         )
         latest = max(filter(None, (rank.last_progress_at, peeked_at)), default=None)
-        if coverage.sees_progress_since is None or self._failure:
+        if coverage.sees_progress_since is None or self._may_miss_calls:
             return (latest if peeked_at else None), None
         certain_for = max(now - coverage.sees_progress_since, 0) / 1e9
         return latest, rank.stalled_seconds and min(rank.stalled_seconds, certain_for)

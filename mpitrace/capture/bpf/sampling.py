@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from mpitrace.capture.backend import CaptureOptions
 from mpitrace.capture.bpf.rank import TracedRank
+from mpitrace.capture.bpf.tables import Tables
 from mpitrace.capture.sample.sampler import SECONDS_PER_SAMPLE, Sampler
 from mpitrace.capture.symbols import Symbolizer
 from mpitrace.errors import MpitraceError
@@ -28,13 +29,15 @@ class _Run:
 
 
 class Sampling:
-    def __init__(self, options: CaptureOptions, symbolizer: Symbolizer) -> None:
+    def __init__(self, options: CaptureOptions, symbolizer: Symbolizer, tables: Tables) -> None:
+        self._tables = tables
         self._options = options
         self._sampler = Sampler(
             symbolizer,
             options.max_sample_rate,
             lambda name: name in LIFECYCLE_FUNCTIONS or is_selected(name, options.functions),
         )
+        self._collected_at = 0
         self.locate = self._sampler.locate
         self._runs: dict[ProcessKey, _Run] = {}
 
@@ -51,12 +54,16 @@ class Sampling:
                 if now - run.needed_at > _LINGER_NS:
                     self.forget(rank.process.key)
 
-    def collect(self) -> None:
-        if not self._runs:
+    def collect(self, unless_within_ns: int = 0) -> None:
+        if not self._runs or time.monotonic_ns() - self._collected_at < unless_within_ns:
             return
         drained, now = self._sampler.drain(), time.monotonic_ns()
+        self._collected_at = now
+        is_in_doubt = any(run.rank.coverage.is_in_doubt for run in self._runs.values())
+        sites = self._tables.sites() if is_in_doubt else {}
         for key, run in self._runs.items():
-            run.rank.take_samples(drained.get(key, {}), run.collected_at, now)
+            own_sites = sites.get(run.rank.probes.slot)
+            run.rank.take_samples(drained.get(key, {}), run.collected_at, now, own_sites)
             run.collected_at = now
             if key in drained:
                 cost = self._sampler.status(key).overhead_seconds

@@ -85,3 +85,11 @@ def _return_is_lost(pid: int, stack_pointer: int) -> bool:
             address = int.from_bytes(word, "little")
             return bool(word) and (not address or address % _PAGE_BYTES != 0)
     return False
+
+
+def calls_by_function(sites: Records | None, names: list[str]) -> dict[str, int]:
+    """The library's own calls too: they cost the same."""
+    if sites is None:
+        return {}
+    calls = np.bincount(sites["function"], weights=sites["calls"])
+    return {names[number]: int(calls[number]) for number in np.flatnonzero(calls)}

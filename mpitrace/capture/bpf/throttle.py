@@ -5,13 +5,11 @@ import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
-import numpy as np
-
 from mpitrace.capture import governor
 from mpitrace.capture.bpf.attacher import Attacher, Closer
 from mpitrace.capture.bpf.costs import ProbeCosts
 from mpitrace.capture.bpf.rank import TracedRank
-from mpitrace.capture.bpf.tables import Tables, Totals
+from mpitrace.capture.bpf.tables import Tables, Totals, calls_by_function
 from mpitrace.capture.records import Records
 from mpitrace.profile.classes import LIFECYCLE_FUNCTIONS
 
@@ -109,7 +107,7 @@ class Throttle:
         budget: float,
         now: float,
     ) -> None:
-        totals = _calls_by_function(sites, rank.probes.names)
+        totals = calls_by_function(sites, rank.probes.names)
         calls = {
             name: count - account.calls.get(name, 0)
             for name, count in totals.items()
@@ -171,11 +169,3 @@ class Throttle:
         for key in keys.values():
             self._peeks.delete(key)
         return calls, seconds if calls else _PEEK_SECONDS
-
-
-def _calls_by_function(sites: Records | None, names: list[str]) -> dict[str, int]:
-    """The library's own calls too: they cost the same."""
-    if sites is None:
-        return {}
-    calls = np.bincount(sites["function"], weights=sites["calls"])
-    return {names[number]: int(calls[number]) for number in np.flatnonzero(calls)}
