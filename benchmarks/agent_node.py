@@ -18,7 +18,7 @@ from support.mpis import OPENMPI4
 from support.namespaces import PidNamespace
 from support.processes import wait_until
 from support.product import Mpitrace
-from support.programs import barriers, build
+from support.programs import build
 from support.prometheus import get
 
 SCRAPE_SECONDS = 15
@@ -54,22 +54,31 @@ def megabytes(agent):
     return sum(each.memory_info().rss for each in processes(agent)) / 1e6
 
 
+def timed_scrapes(node, count):
+    milliseconds = []
+    for _ in range(count):
+        time.sleep(SCRAPE_SECONDS)
+        asked = time.monotonic()
+        get(node.address)
+        milliseconds.append(1000 * (time.monotonic() - asked))
+    return milliseconds
+
+
 def full(card, scrapes, **_):
     program = build(OPENMPI4, Path(__file__).with_name("programs") / "fifty_functions.c")
     with private_node() as node:
         agent = node.start_agent()
         node.start_traced_job("1", program, ranks=128).release()
         wait_until(lambda: node.value("calls_total", function="MPI_Testsome") >= 3 * 128, "calls")
-        started, cpu_before, durations = time.monotonic(), cpu_seconds(agent), []
-        for _ in range(scrapes):
-            time.sleep(SCRAPE_SECONDS)
-            asked = time.monotonic()
-            get(node.address)
-            durations.append(1000 * (time.monotonic() - asked))
+        # The agent learns the rhythm from the first two.
+        unexpected = timed_scrapes(node, 2)
+        started, cpu_before = time.monotonic(), cpu_seconds(agent)
+        durations = timed_scrapes(node, scrapes)
         share = (cpu_seconds(agent) - cpu_before) / (time.monotonic() - started)
         card.show("128 ranks: CPU of the agent and its helpers", 100 * share, "%", at_most=2)
         card.show("128 ranks: their resident memory", megabytes(agent), "MB", at_most=250)
         card.show("128 ranks: a scrape", durations, "ms", at_most=100)
+        card.show("128 ranks: a scrape that is not expected", unexpected, "ms")
         card.show("128 ranks: series", len(node.series()), at_most=2000)
         card.show("128 ranks: functions", len(node.samples("calls_total")))
         unobserved = node.value("rank_unobserved_seconds_total")
@@ -95,7 +104,7 @@ def latency(card, **_):
 def churn(card, jobs, **_):
     def figures_after(numbers):
         for number in numbers:
-            with node.start_traced_job(str(number), barriers(OPENMPI4), 3, ranks=1) as job:
+            with node.start_traced_job(str(number), calls=3, ranks=1) as job:
                 job.advance_to("done")
                 job.finish()
         wait_until(lambda: not node.job_ids(), "the jobs to expire")

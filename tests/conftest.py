@@ -27,6 +27,8 @@ def pytest_addoption(parser):
 def pytest_configure():
     # An unprivileged user has to read what root builds.
     os.umask(0o022)
+    # `diagnose --job` must never ask the Slurm of the machine that runs the tests.
+    os.environ["SLURM_CONF"] = os.devnull
 
 
 def _fail_if_skipped(report, config):

@@ -34,7 +34,7 @@ def test_a_ruined_table_and_borrowed_names_leave_another_users_job_alone(node):
         for line in Path(f"/proc/{ruined.rank_pids[0]}/maps").read_text().splitlines()
         if "/dev/shm/mpitrace." in line
     }
-    os.truncate(table, 100)
+    os.truncate(f"/proc/{ruined.rank_pids[0]}/root{table}", 100)
     honest.advance_to("done")
     impostor.advance_to("done")
 

@@ -33,10 +33,11 @@ def traced_ranks(slurm, job):
     ]
 
 
-def diagnose(slurm, job_id, *arguments, user=None, status=3):
-    """From the head node, where no rank runs. The job's owner has to reach the installation."""
+def diagnose(slurm, job_id, *arguments, user=None, node=None, status=3):
+    """From `node`, or the head. The job's owner has to reach the installation."""
     command = [mpitrace_command(UNPRIVILEGED), "diagnose", "--job", job_id, "--duration", "2"]
-    return run([*slurm.head(user), *command, *arguments], env=slurm.env, cwd="/", status=status)
+    place = slurm.node(node) if node else slurm.head(user)
+    return run([*place, *command, *arguments], env=slurm.env, cwd="/", status=status)
 
 
 @pytest.fixture
@@ -91,8 +92,11 @@ def test_a_job_without_mpi_leaves_nothing_and_drains_no_node(slurm, workdir):
 
 
 def test_diagnose_finds_a_hang_across_nodes_for_the_owner_and_for_root(slurm, hung_job):
-    for user, name in ((UNPRIVILEGED, hung_job.id), (None, f"{hung_job.id}.0")):
-        result = diagnose(slurm, name, "--format", "json", user=user)
+    for name, asker in (
+        (hung_job.id, {"user": UNPRIVILEGED}),
+        (f"{hung_job.id}.0", {"node": "n1"}),
+    ):
+        result = diagnose(slurm, name, "--format", "json", **asker)
         verdict = json.loads(result.stdout)
         [finding] = verdict["findings"]
         assert (verdict["verdict"], finding["culprits"], finding["waiting"]) == ("hung", [1], [0])

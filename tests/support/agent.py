@@ -2,19 +2,21 @@
 
 from support.mpis import OPENMPI4
 from support.namespaces import inner_pid
-from support.processes import as_user
+from support.processes import as_user, run
 from support.programs import barriers
 from support.prometheus import get, samples, wait_until_traced
 
 
 class Node:
-    """Starts agents and jobs behind one `prefix`."""
+    """Starts agents and jobs behind the `prefix` of a PidNamespace."""
 
     def __init__(self, prefix, start_mpitrace, launch, spool):
         self.prefix = prefix
         self.spool = spool
         self._start_mpitrace = start_mpitrace
         self._launch = launch
+        # Killed ranks leave their shared memory behind, so it goes with the namespace.
+        run([*prefix, "mount", "-t", "tmpfs", "tmpfs", "/dev/shm"])
 
     def start_agent(self, *arguments, prefix=(), **options):
         """Once it is tracing. Its metrics are at `address`, which this node has too."""
