@@ -12,8 +12,9 @@ from pyroute2.netlink.exceptions import NetlinkError
 # The kernel serves only its initial namespaces, which have fixed numbers, and ignores the others.
 _INITIAL_NAMESPACES = {"pid": 0xEFFFFFFC, "user": 0xEFFFFFFD}
 # A storm of processes must not cost more than this. The periodic scan makes up for what is lost.
-_MAX_EVENTS_A_WAIT = 512
-_MAX_EXECS_A_WAIT = 32
+_MAX_EVENTS_A_READ = 512
+_MAX_EXECS_A_READ = 32
+_GATHER_SECONDS = 0.02
 
 
 class ProcessEvents:
@@ -32,26 +33,32 @@ class ProcessEvents:
         if self._socket is None:
             time.sleep(seconds)
             return []
+        deadline = time.monotonic() + seconds
         poller = select.poll()
         poller.register(self._socket, select.POLLIN)
-        poller.poll(seconds * 1000)
+        while not (pids := self._read(self._socket)) and (left := deadline - time.monotonic()) > 0:
+            if poller.poll(left * 1000):
+                time.sleep(min(_GATHER_SECONDS, left))
+        return pids
+
+    def close(self) -> None:
+        if self._socket:
+            self._socket.close()
+
+    def _read(self, source: socket.socket) -> list[int]:
         pids: list[int] = []
-        for _ in range(_MAX_EVENTS_A_WAIT):
+        for _ in range(_MAX_EVENTS_A_READ):
             try:
-                data = self._socket.recv(256, socket.MSG_DONTWAIT)
+                data = source.recv(256, socket.MSG_DONTWAIT)
             except BlockingIOError:
                 break
             except OSError:
                 continue  # The queue has overflowed.
             # Most events are forks and exits, and decoding one is what costs.
             [kind] = memoryview(data)[self._marshal.key_offset :][:4].cast("I")
-            if kind == PROC_EVENT_EXEC and len(pids) < _MAX_EXECS_A_WAIT:
+            if kind == PROC_EVENT_EXEC and len(pids) < _MAX_EXECS_A_READ:
                 pids += [event["process_tgid"] for event in self._marshal.parse(data)]
         return pids
-
-    def close(self) -> None:
-        if self._socket:
-            self._socket.close()
 
 
 def _subscribe() -> socket.socket | None:

@@ -30,7 +30,8 @@ from mpitrace.target.identity import Environment
 from mpitrace.target.process import RankProcess
 
 _BUSY_POLL_SECONDS = 0.05
-_CALM_POLL_SECONDS = 0.2
+# The governor needs two looks at a rank within 0.3 s.
+_CALM_POLL_SECONDS = 0.22
 _IDLE_POLL_SECONDS = 1.0
 # MPI is usually loaded within this long of an exec.
 _BUSY_SECONDS = 1.0
@@ -38,7 +39,7 @@ _TEXTFILE_SECONDS = 15.0
 _STUCK_SECONDS = 60.0
 _COMPLAINT_SECONDS = 60.0
 _STAGES = ("trace", "spool", "textfile")
-_OBJECTS_BETWEEN_COLLECTIONS = 50_000
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 _OWN_SERIES = 16
 # Its totals, and its part of what the functions need.
 _SERIES_FOR_A_RANK = 15
@@ -98,10 +99,11 @@ class Agent(Collector):
                 next_textfile = now + _TEXTFILE_SECONDS
                 with self._surviving("textfile", "write the textfile"):
                     write_textfile()
-            time.sleep(_BUSY_POLL_SECONDS)
+            if now < busy_until:
+                time.sleep(_BUSY_POLL_SECONDS)
             is_idle = self._events.are_available and not self._session.live_ranks
             pause = _IDLE_POLL_SECONDS if is_idle else _CALM_POLL_SECONDS
-            for pid in self._events.wait(0 if now < busy_until else pause - _BUSY_POLL_SECONDS):
+            for pid in self._events.wait(0 if now < busy_until else pause):
                 self._session.finder.notice(pid)
                 busy_until = time.monotonic() + _BUSY_SECONDS
 
@@ -156,6 +158,8 @@ class Agent(Collector):
                 self._save(self._spool, finished)
             for launch in self._launches.expire(now, self._readings.scraped_at):
                 self._session.forget(launch)
+            if finished:
+                gc.collect()
         return bool(finished)
 
     def _save(self, spool: Spool, owners: dict[str, int]) -> None:

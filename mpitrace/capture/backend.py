@@ -24,6 +24,8 @@ class CaptureOptions:
     max_sample_rate: int = 1000
     # Sample stacks even while every call is timed, to learn the application's hottest functions.
     hot_functions: bool = False
+    # Whether a running rank's figures need their call sites. Its last figures always have them.
+    live_sites: bool = True
 
 
 class Backend(Protocol):

@@ -55,6 +55,7 @@ class Reading:
     dropped: int = 0
     # How functions are measured, unless the backend says otherwise afterwards.
     state: FunctionState = "timed"
+    wants_sites: bool = True
 
 
 @dataclass(slots=True)
@@ -221,7 +222,7 @@ class Ledger:
             max_seconds=max_ns / 1e9 if minima else None,
             timed_seconds=total_ns / 1e9,
             histogram=_histogram(reading.sites, rows) if rows else (),
-            sites=_call_sites(places),
+            sites=_call_sites(places) if reading.wants_sites else (),
         )
 
     def _has_lost_returns(self, name: str, calls: int, missing: int, reading: Reading) -> bool:

@@ -195,7 +195,7 @@ def _settings(
     filters = {name: value or () for name, value in patterns.items()}
     return Settings(
         Selection(allow_opt_out=allow_opt_out, **filters),
-        CaptureOptions(functions or (), overhead, returns, sample_rate),
+        CaptureOptions(functions or (), overhead, returns, sample_rate, live_sites=False),
         rank_functions,
         max_series,
         keep_finished,

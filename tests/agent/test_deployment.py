@@ -53,11 +53,12 @@ def test_the_units_capabilities_are_enough_for_another_users_private_program(nod
     home = workdir / "home"
     home.mkdir(0o700)
     program = shutil.copy(build(OPENMPI4, ROOT / "tests/support/rank/barriers.c"), home)
-    for path in (home, program):
+    library = shutil.copy(OPENMPI4.library, home)
+    for path in (home, program, library):
         os.chmod(path, 0o700)
         shutil.chown(path, UNPRIVILEGED)
-    job = node.start_job("81", program, 41, user=UNPRIVILEGED)
-    os.unlink(program)
+    job = node.start_job("81", program, 41, user=UNPRIVILEGED, env={"LD_LIBRARY_PATH": home})
+    os.unlink(library)
     agent = node.start_agent(prefix=holding(CAPABILITIES))
 
     job.release(job.rank_pids[0])

@@ -131,6 +131,7 @@ class BpfBackend:
                 ended_threads_ns=totals[slot]["ended_threads_ns"],
                 dropped=totals[slot]["dropped"],
                 state=rank.coverage.best,
+                wants_sites=self._options.live_sites or key in ended,
             )
             figures[key] = rank.figures(reading, self.costs.spent(totals[slot]))
         return figures
