@@ -12,12 +12,15 @@ import psutil
 import pytest
 import yaml
 
+from mpitrace.capture.bpf.attacher import Closer, open_attacher
+from mpitrace.capture.bpf.costs import measure_costs
+from mpitrace.target import hazards
 from support.mpis import OPENMPI4
 from support.paths import ROOT
 from support.processes import UNPRIVILEGED, run, wait_until
 from support.product import mpitrace_command
 from support.programs import build
-from support.requirements import require_program
+from support.requirements import require_program, require_root
 
 DEPLOY = ROOT / "deploy"
 UNIT = DEPLOY / "systemd/mpitrace-agent.service"
@@ -78,6 +81,20 @@ def test_the_units_capabilities_are_enough_for_another_users_private_program(nod
     figures = [(r["backend"], r["state"], r["functions"]["MPI_Barrier"]["calls"]) for r in ranks]
     assert figures == [("bpf", "finalized", 41)] * 2
     assert agent.stop(signal.SIGTERM).stderr.splitlines()[2:] == []
+
+
+def test_no_return_probe_is_tried_on_ourselves_where_the_units_filter_makes_it_fatal(
+    monkeypatch, cleanup
+):
+    require_root()
+    monkeypatch.setattr(hazards, "seccomp_hazard", lambda pid: "a filter")
+    attacher, closer, tried = open_attacher(0), Closer(), []
+    cleanup.callback(attacher.close)
+    cleanup.callback(closer.wait)
+    attach = attacher.attach
+    attacher.attach = lambda probes: tried.append(probes.on_return) or attach(probes)
+    costs = measure_costs(attacher, closer)
+    assert tried == [False] and costs.on_return > 0
 
 
 def test_systemd_is_told_that_the_agent_is_ready_and_alive(node, workdir):

@@ -11,6 +11,7 @@ from mpitrace.capture.bpf.attacher import Attacher, Closer, ProbeSet
 from mpitrace.capture.bpf.program import LAYOUT, PROBE
 from mpitrace.capture.bpf.tables import Totals
 from mpitrace.capture.governor import Price
+from mpitrace.target import hazards
 from mpitrace.target.elf import ElfFile
 
 SLOT = 0
@@ -43,7 +44,9 @@ def measure_costs(attacher: Attacher, closer: Closer) -> ProbeCosts:
     path = bundle_root() / "lib/libmpitrace-calibrate.so"
     library = ctypes.CDLL(str(path))
     library.time_calls.restype = ctypes.c_int64
-    timed = LAYOUT.constants["MPITRACE_PROBE_TIMED"]
+    # Under systemd or in a container we have a seccomp filter ourselves.
+    may_return = not hazards.seccomp_hazard(os.getpid())
+    timed = LAYOUT.constants["MPITRACE_PROBE_TIMED"] * may_return
     probes = np.array([(SLOT, n, 0, 0, 0, timed * (n == 1)) for n in range(len(_FUNCTIONS))], PROBE)
     attacher.program.ranks.reset(SLOT)
     links = []
@@ -53,7 +56,9 @@ def measure_costs(attacher: Attacher, closer: Closer) -> ProbeCosts:
             addresses = {s.name: s.address for s in elf.dynamic_symbols().starting_with("empty_")}
             offsets = [elf.file_offset(addresses[name]) or 0 for name in _FUNCTIONS]
             bases = [(ctypes.cast(library[_FUNCTIONS[0]], ctypes.c_void_p).value or 0) - offsets[0]]
-            links.append(attacher.attach(ProbeSet(pid, fd, offsets[1:2], probes[1:2], True, bases)))
+            if may_return:
+                on_return = ProbeSet(pid, fd, offsets[1:2], probes[1:2], True, bases)
+                links.append(attacher.attach(on_return))
             links.append(attacher.attach(ProbeSet(pid, fd, offsets, probes, False, bases)))
         counted, with_return, stepped = (
             min(library.time_calls(library[name], _CALLS) for _ in range(_ROUNDS)) / _CALLS / 1e9
@@ -64,4 +69,6 @@ def measure_costs(attacher: Attacher, closer: Closer) -> ProbeCosts:
     totals = attacher.program.ranks.get(SLOT)
     if totals is None or not totals["entries"]:
         raise LookupError("a test probe never fired")
-    return ProbeCosts(counted, max(with_return - counted, 0.0), max(stepped - counted, 0.0))
+    # A return probe costs about as much as an entry probe.
+    return_cost = max(with_return - counted, 0.0) if may_return else counted
+    return ProbeCosts(counted, return_cost, max(stepped - counted, 0.0))
