@@ -29,7 +29,11 @@ size_t mpitrace_read_file(const char *path, char *buffer, size_t size)
 /* The kernel fetches the mask before it rejects the operation, and no sandbox forbids this call. */
 bool mpitrace_is_readable(uintptr_t page)
 {
-    return syscall(SYS_rt_sigprocmask, -1, page, NULL, KERNEL_SIGSET_BYTES) != 0 && errno != EFAULT;
+    int saved_errno = errno;
+    bool is_readable =
+        syscall(SYS_rt_sigprocmask, -1, page, NULL, KERNEL_SIGSET_BYTES) != 0 && errno != EFAULT;
+    errno = saved_errno;
+    return is_readable;
 }
 
 /* A store by the kernel fails with EFAULT, and needs no descriptor to be kept open in the job. */
