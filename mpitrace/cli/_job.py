@@ -1,6 +1,7 @@
 """Runs the user's command as nearly as possible as if mpitrace were not there."""
 
 import contextlib
+import errno
 import os
 import resource
 import signal
@@ -23,6 +24,15 @@ _RELAYED = {
     signal.SIGALRM,
     signal.SIGURG,
     signal.SIGXCPU,
+    signal.SIGABRT,
+    signal.SIGVTALRM,
+    signal.SIGPROF,
+    signal.SIGIO,
+    signal.SIGPWR,
+    signal.SIGWINCH,
+    signal.SIGTSTP,
+    signal.SIGCONT,
+    *range(signal.SIGRTMIN, signal.SIGRTMAX + 1),
 }
 # Python ignores these, and a command would inherit that.
 _RESTORED = (signal.SIGPIPE, signal.SIGXFSZ)
@@ -36,7 +46,9 @@ class CommandError(MpitraceError):
     def __init__(self, program: str, error: OSError) -> None:
         super().__init__(
             f"cannot run {program}: {error.strerror}.",
-            "Check the command after `--`; a program in this folder needs `./` before its name.",
+            "A script needs a first line such as `#!/bin/sh`; a program must be for this processor."
+            if error.errno == errno.ENOEXEC
+            else "Check the command after `--`; a program in this folder needs `./` in front.",
         )
         self.exit_status = 127 if isinstance(error, FileNotFoundError) else 126
 
@@ -81,7 +93,7 @@ class Supervisor:
 
     def run(self, command: Sequence[str], environment: Mapping[str, str], keep: int) -> int:
         """Returns the exit status, negative for a signal. Closes every descriptor but `keep`."""
-        early = signal.sigpending() & _RELAYED
+        early = _RELAYED.intersection(signal.sigpending())
         try:
             job = subprocess.Popen(
                 command,
@@ -97,9 +109,8 @@ class Supervisor:
             while True:
                 number = signal.sigwait({*_RELAYED, signal.SIGCHLD})
                 if number != signal.SIGCHLD:
-                    if number in early or not _has_reached_group(witness, number):
-                        job.send_signal(number)
-                    early.discard(signal.Signals(number))
+                    _relay(job, number, _has_reached_group(witness, number), number in early)
+                    early.discard(number)
                 elif job.poll() is not None:
                     return job.returncode
 
@@ -126,12 +137,32 @@ def exit_like(status: int) -> NoReturn:
     os._exit(status if status >= 0 else 128 - status)
 
 
+def _relay(job: subprocess.Popen[bytes], number: int, to_group: bool, is_early: bool) -> None:
+    if number == signal.SIGTSTP and signal.SIGCONT in signal.sigpending():
+        return  # Already undone, and the witness has lost it.
+    with contextlib.suppress(OSError):
+        # A command such as `timeout` makes a group of its own. Untraced, that is the shell's job.
+        if to_group and os.getpgid(job.pid) == job.pid:
+            os.killpg(job.pid, number)
+        elif is_early or not to_group:
+            os.kill(job.pid, number)
+    # The shell waits for this process to stop.
+    if number == signal.SIGTSTP:
+        os.kill(os.getpid(), number)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, {number})
+        signal.pthread_sigmask(signal.SIG_BLOCK, {number})
+
+
 def _witness(line: socket.socket) -> None:
     """A signal that reaches this process too was sent to the whole group, the command included.
 
     Passing it on would deliver it twice, and a second Ctrl-C makes a launcher skip its clean-up.
     """
-    os.close(sys.stderr.fileno())
+    with contextlib.suppress(OSError):
+        # `killall mpitrace` misses the command, and so must miss this process too.
+        Path("/proc/self/comm").write_text("signal-witness")
+    with contextlib.suppress(OSError):
+        os.close(2)
     with contextlib.suppress(OSError):
         while asked := line.recv(1):
             line.send(b"y" if signal.sigtimedwait(asked, _WITNESS_SECONDS) else b"n")

@@ -15,6 +15,7 @@
 /* Reads the start of a file and ends it with a zero. Returns the length, 0 on failure. */
 size_t mpitrace_read_file(const char *path, char *buffer, size_t size);
 
+/* Keeps errno. */
 bool mpitrace_is_readable(uintptr_t page);
 
 /* Gives storage to an unused page of a mapped file. False where a store would raise SIGBUS. */
