@@ -11,7 +11,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from mpitrace.capture.native.launch import is_launcher
+from mpitrace.capture.native.command_line import outline
 from mpitrace.target import identity, procfs
 from mpitrace.target.identity import Identity
 
@@ -33,10 +33,10 @@ class Plan:
 
 def make_plan(command: Sequence[str], environment: Mapping[str, str], folder: Path | None) -> Plan:
     # A shell from `srun --pty` has a rank's variables too.
-    if not identity.was_launched_as_rank(environment) or any(map(is_launcher, command)):
+    if not identity.was_launched_as_rank(environment) or outline(command).has_launcher:
         name = os.urandom(8).hex()
         default = f"mpitrace-{time.strftime('%Y%m%d-%H%M%S')}-{name[:4]}"
-        return Plan(name, None, os.getpid(), (folder or Path(default)).absolute())
+        return Plan(name, None, os.getpid(), _absolute(folder or Path(default)))
 
     ancestors = [ancestor.key for ancestor in procfs.ancestors(os.getpid())]
     daemon = next((key for key in ancestors if not _has_rank(key.pid)), ancestors[-1])
@@ -47,7 +47,7 @@ def make_plan(command: Sequence[str], environment: Mapping[str, str], folder: Pa
     )
     name = hashlib.sha256(rank.launch.encode(errors="replace")).hexdigest()[:16]
     default = f"mpitrace-{file_name(rank.launch)}"
-    return Plan(name, rank, daemon.pid, (folder or Path(default)).absolute())
+    return Plan(name, rank, daemon.pid, _absolute(folder or Path(default)))
 
 
 def file_name(text: str) -> str:
@@ -60,6 +60,14 @@ def prepare_folder(folder: Path) -> bool:
     folder.mkdir(parents=True, exist_ok=True)
     tempfile.TemporaryFile(dir=folder, prefix=".").close()
     return is_new
+
+
+def _absolute(folder: Path) -> Path:
+    try:
+        return folder.absolute()
+    except FileNotFoundError:
+        # The current folder has been removed, which `prepare_folder` will find too.
+        return folder
 
 
 def _has_rank(pid: int) -> bool:

@@ -99,6 +99,15 @@ def test_srun_in_both_forms(cleanup, workdir, start, mpitrace, program):
             "srun --export A,LD_PRELOAD=t.so:{ours},{rest} app",
         ),
         ("mpiexec -genvnone app", "mpiexec -genvlist LD_PRELOAD,{rest} app"),
+        ("srun -J test --export=NONE true", "srun -J test --export=LD_PRELOAD,{rest} true"),
+        ("srun -l true --export vtk", "srun -l true --export vtk"),
+        ("mpirun -n 2 true -x LD_PRELOAD=t.so", "mpirun -n 2 true -x LD_PRELOAD=t.so"),
+        (
+            "mpiexec -launcher sh true envlist a : -envnone true -envnone",
+            "mpiexec -launcher sh true envlist a : -envlist LD_PRELOAD,{rest} true -envnone",
+        ),
+        ("env A=1 LD_PRELOAD=t.so mpirun true", "env A=1 LD_PRELOAD=t.so:{ours} mpirun true"),
+        ("app srun.log --export=NONE", "app srun.log --export=NONE"),
         ("app -x LD_PRELOAD=t.so --export=NONE", "app -x LD_PRELOAD=t.so --export=NONE"),
     ],
 )

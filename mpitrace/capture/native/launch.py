@@ -1,17 +1,17 @@
 """Gets the recorder into every rank of a command, on other nodes too."""
 
-import os
+import platform
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from mpitrace.bundle import bundle_root
+from mpitrace.capture.native.command_line import outline
 from mpitrace.errors import MpitraceError
 
 RECORDER_NAME = "libmpitrace-recorder.so"
 GATE_VARIABLE = "MPITRACE_GATE"
 
-_LAUNCHER = re.compile(r"(mpirun|mpiexec|orterun|prterun|oshrun|srun|aprun|jsrun|ibrun)([._].*)?")
 _PASSED_ON = (
     "LD_PRELOAD",
     "ASAN_OPTIONS",
@@ -21,11 +21,16 @@ _PASSED_ON = (
 )
 
 
-def is_launcher(word: str) -> bool:
-    return _LAUNCHER.fullmatch(os.path.basename(word)) is not None
+def require_recorder() -> None:
+    if not (bundle_root() / "lib" / RECORDER_NAME).exists():
+        raise MpitraceError(
+            f"this build has no recorder, which needs x86-64 (this node is {platform.machine()}).",
+            "Start the job as usual, and use `mpitrace attach` or `mpitrace diagnose --pid` on it.",
+        )
 
 
 def recorder_path() -> str:
+    require_recorder()
     path = str(bundle_root() / "lib" / RECORDER_NAME)
     if re.search(r"[\s:,]", path):
         raise MpitraceError(
@@ -93,11 +98,14 @@ def _open_mpi_forwarding(environment: Mapping[str, str]) -> dict[str, str]:
 def _keep_variables(command: Sequence[str]) -> list[str]:
     """Amends the launcher's options that would replace the preload or hold variables back."""
     words = list(command)
-    launcher = next((index for index, word in enumerate(words) if is_launcher(word)), len(words))
-    for index in range(launcher + 1, len(words)):
+    for index, reader in outline(command).options.items():
         word, previous = command[index], command[index - 1].lstrip("-")
         name, equals, value = word.partition("=")
-        if name == "LD_PRELOAD" and equals and previous in ("x", "env", "genv"):
+        if (
+            name == "LD_PRELOAD"
+            and equals
+            and (reader == "env" or previous in ("x", "env", "genv"))
+        ):
             words[index] = f"LD_PRELOAD={_with_recorder(value)}"
         elif previous == "LD_PRELOAD" and command[index - 2].lstrip("-") in ("env", "genv"):
             words[index] = _with_recorder(word)
@@ -105,7 +113,7 @@ def _keep_variables(command: Sequence[str]) -> list[str]:
             words[index] = _join(",", word, *_PASSED_ON)
         elif word in ("-envnone", "-genvnone"):
             words[index] = f"{word.removesuffix('none')}list\0{','.join(_PASSED_ON)}"
-        elif os.path.basename(command[launcher]) == "srun":
+        elif reader == "srun":
             if name == "--export" and equals:
                 words[index] = f"--export={_slurm_export(value)}"
             elif command[index - 1] == "--export":

@@ -1,9 +1,9 @@
 """Recognises programs that have their MPI library linked in, which no preload can reach."""
 
 import mmap
-import os
-import shutil
 from collections.abc import Sequence
+
+from mpitrace.capture.native.command_line import find_program, outline
 
 # The name of a symbol, and a string that only the recorder has.
 _MPI_MARK = b"PMPI_Init\0"
@@ -12,12 +12,8 @@ _RECORDER_MARK = b"MPITRACE_OUTPUT_DIR\0"
 
 def static_programs(command: Sequence[str]) -> list[int]:
     """The places in `command` of such programs, unless `mpitrace link` has made them."""
-    found = []
-    for index, word in enumerate(command):
-        path = shutil.which(word) or shutil.which(os.path.join(os.curdir, word))
-        if path and _needs_probes(path):
-            found.append(index)
-    return found
+    paths = {index: find_program(command[index]) for index in outline(command).programs}
+    return [index for index, path in paths.items() if path and _needs_probes(path)]
 
 
 def _needs_probes(path: str) -> bool:
