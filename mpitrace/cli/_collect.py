@@ -177,7 +177,7 @@ def _report(task: Task, profile: Profile) -> None:
         show_profile(profile, stream=sys.stderr)
     else:
         _say("No MPI rank was recorded. A static program needs `mpitrace link`, or root.")
-    if task.can_save and any(plan.folder.iterdir()):
+    if profile.jobs and task.can_save and any(plan.folder.iterdir()):
         _say(f"\nThe profile is in {printable(str(plan.folder))}")
 
 

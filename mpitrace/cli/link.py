@@ -25,11 +25,12 @@ def command(words: tuple[str, ...]) -> None:
       mpitrace link -- mpicc solver.o -l:libmpich.a -o solver
       mpitrace run -- mpirun -n 4 ./solver
     """
-    from mpitrace.capture.native import relink
+    from mpitrace.capture.native import launch, relink
     from mpitrace.target.elf import ElfError
 
     if not {"-c", "-S", "-E", "-r", "-shared"}.isdisjoint(words):
         raise MpitraceError("the command does not link a program.", _EXAMPLE)
+    launch.require_recorder()
     program = relink.output_of(words)
     # A first link shows which of the library's functions the program needs.
     first = relink.keeping_symbols(words)
@@ -50,7 +51,10 @@ def command(words: tuple[str, ...]) -> None:
         )
         return
     with tempfile.TemporaryDirectory(prefix="mpitrace-link-") as folder:
-        _link([*words, *relink.wrapping_arguments(wrapped, Path(folder))], quietly=False)
+        # A language that the command names would apply to the added files too.
+        by_suffix = ["-x", "none"] if "-x" in words else []
+        added = relink.wrapping_arguments(wrapped, Path(folder))
+        _link([*words, *by_suffix, *added], quietly=False)
 
 
 def _link(words: Sequence[str], quietly: bool) -> bytes:

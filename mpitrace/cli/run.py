@@ -51,10 +51,14 @@ def command(
       mpitrace run -- mpirun -n 64 ./solver
       srun mpitrace run --output-dir profile -- ./solver
     """
+    if not words[0]:
+        raise click.UsageError("The command after `--` is empty.")
     environment = _job.original_environment()
     plan = make_plan(words, environment, output_dir)
     static = static_programs(words)
     uses_bpf = backend == "bpf" or (backend == "auto" and bool(static))
+    if not (uses_bpf and static):
+        launch.recorder_path()  # Raises, before anything has been made.
     speaks = plan.rank is None or not plan.rank.rank
     made_folder = _prepare_folder(plan, speaks)
     can_save = made_folder is not None

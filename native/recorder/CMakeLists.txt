@@ -1,3 +1,11 @@
+add_executable(mpitrace-gate gate.c gate_main.c)
+install(TARGETS mpitrace-gate DESTINATION libexec)
+
+if(NOT CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+  message(STATUS "Leaving out the recorder, which has no trampoline for ${CMAKE_SYSTEM_PROCESSOR}")
+  return()
+endif()
+
 add_library(mpitrace_recording OBJECT
   calls.c clock.c hooks.c identity.c modules.c shm.c sites.c system.c table.c trampoline.S)
 set_target_properties(mpitrace_recording PROPERTIES POSITION_INDEPENDENT_CODE ON)
@@ -16,10 +24,9 @@ set_target_properties(mpitrace-linked PROPERTIES POSITION_INDEPENDENT_CODE ON)
 target_link_libraries(mpitrace-linked PRIVATE mpitrace_recording)
 
 add_library(mpitrace-counter MODULE counter.c)
-add_executable(mpitrace-gate gate.c gate_main.c)
 
 install(TARGETS mpitrace-recorder mpitrace-linked DESTINATION lib)
-install(TARGETS mpitrace-counter mpitrace-gate DESTINATION libexec)
+install(TARGETS mpitrace-counter DESTINATION libexec)
 # `mpitrace link` assembles a program's stubs from these.
 install(FILES arch.h x86_64.h DESTINATION share/recorder)
 install(FILES open-mpi.tune DESTINATION share/recorder)

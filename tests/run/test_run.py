@@ -5,20 +5,25 @@ import signal
 import socket
 import sys
 
+import psutil
 import pytest
+from click.testing import CliRunner
 
+from mpitrace.capture.native import launch as launching
+from mpitrace.cli.main import main
 from support import workloads
 from support.mpis import DEBIAN_MPIS, MPICH4, OPENMPI4
+from support.paths import ROOT
 from support.processes import UNPRIVILEGED, as_user, run, wait_until
 from support.product import counts, mpitrace_command, ranks_of
 from support.programs import barriers
 from support.prometheus import check_metrics, free_address, get, wait_for_calls
 from support.requirements import require_root
 
-# Counts SIGUSR1 and SIGINT until SIGTERM comes.
+# Names each signal until SIGTERM comes.
 SIGNAL_COUNTER = """
 import signal
-wanted = {signal.SIGUSR1, signal.SIGINT, signal.SIGTERM}
+wanted = {signal.SIGUSR1, signal.SIGINT, signal.SIGRTMIN, signal.SIGCONT, signal.SIGTERM}
 signal.pthread_sigmask(signal.SIG_BLOCK, wanted)
 print("ready", flush=True)
 while (number := signal.sigwait(wanted)) != signal.SIGTERM:
@@ -67,6 +72,99 @@ def test_a_signal_arrives_once_whether_sent_to_run_or_to_its_group(start_mpitrac
     traced.wait_for_line("SIGINT", "stdout")
     traced.send_signal(signal.SIGTERM)
     assert traced.wait(9).stdout == "ready\nSIGUSR1\nSIGINT\n"
+
+
+def test_a_real_time_signal_is_the_commands(start_mpitrace):
+    traced = start_mpitrace("run", "--", sys.executable, "-c", SIGNAL_COUNTER)
+    traced.wait_for_line("ready", "stdout")
+    traced.send_signal(signal.SIGRTMIN)
+    traced.wait_for_line("SIGRTMIN", "stdout")
+    traced.send_signal(signal.SIGTERM)
+    traced.wait(9)
+
+
+def test_ctrl_c_reaches_a_command_that_makes_its_own_group(start_mpitrace):
+    traced = start_mpitrace("run", "--", "timeout", "200", "sh", "-c", "echo ready; exec sleep 200")
+    traced.wait_for_line("ready", "stdout")
+    wait_for_witness(traced)
+    os.killpg(traced.pid, signal.SIGINT)
+    traced.wait(-signal.SIGINT)
+
+
+def test_a_signal_to_each_process_named_like_run_reaches_the_command(start_mpitrace):
+    traced = start_mpitrace("run", "--", sys.executable, "-c", SIGNAL_COUNTER)
+    traced.wait_for_line("ready", "stdout")
+    wait_for_witness(traced)
+    front = psutil.Process(traced.pid)
+    for process in [*front.children(), front]:
+        if process.name() == front.name():
+            process.terminate()
+    traced.wait(9)
+
+
+def test_suspending_run_suspends_the_command(start):
+    # In an orphaned group, as a new session's is, SIGTSTP stops nothing.
+    as_shell_job = (
+        "import os, subprocess, sys\nsys.exit(subprocess.call(sys.argv[1:], preexec_fn=os.setpgrp))"
+    )
+    command = [mpitrace_command(), "run", "--", sys.executable, "-c", SIGNAL_COUNTER]
+    shell = start([sys.executable, "-c", as_shell_job, *command])
+    shell.wait_for_line("ready", "stdout")
+    [front] = psutil.Process(shell.pid).children()
+    [job] = (child for child in front.children() if child.cmdline()[1] == "-c")
+    front.send_signal(signal.SIGTSTP)
+    wait_until(lambda: front.status() == job.status() == psutil.STATUS_STOPPED, "both to stop")
+    front.resume()
+    shell.wait_for_line("SIGCONT", "stdout")
+    front.terminate()
+    shell.wait(9)
+
+
+def wait_for_witness(traced):
+    children = psutil.Process(traced.pid).children
+    wait_until(lambda: "signal-witness" in (child.name() for child in children()), "the witness")
+
+
+def test_a_script_with_no_interpreter_is_told_so(mpitrace, workdir):
+    (workdir / "job.sh").write_text("true\n")
+    (workdir / "job.sh").chmod(0o755)
+    assert "#!/bin/sh" in mpitrace("run", "--", "./job.sh", status=126).stderr
+
+
+def test_an_empty_command_is_a_usage_error(mpitrace):
+    assert "is empty" in mpitrace("run", "--", "", status=2).stderr
+
+
+def test_the_job_runs_in_a_folder_that_has_been_removed(workdir):
+    in_removed = ["sh", "-c", 'mkdir gone && cd gone && rmdir ../gone && exec "$@"', "sh"]
+    traced = run([*in_removed, mpitrace_command(), "run", "--", "echo", "ran"], cwd=workdir)
+    assert traced.stdout == "ran\n"
+    assert "No profile will be saved" in traced.stderr
+
+
+def test_no_profile_is_announced_where_none_was_saved(mpitrace, workdir):
+    (workdir / "notes").touch()
+    assert "The profile is in" not in mpitrace("run", "--output-dir", ".", "--", "true").stderr
+
+
+def test_a_build_for_arm_leaves_the_recorder_out(workdir, monkeypatch):
+    (workdir / "CMakeLists.txt").write_text(
+        "cmake_minimum_required(VERSION 3.18)\nproject(part LANGUAGES C ASM)\n"
+        f'add_compile_definitions(_GNU_SOURCE)\nadd_subdirectory("{ROOT}/native/recorder" part)\n'
+    )
+    cross = ["SYSTEM_NAME=Linux", "SYSTEM_PROCESSOR=aarch64", "C_COMPILER=aarch64-linux-gnu-gcc"]
+    build, prefix = workdir / "build", workdir / "prefix"
+    run(["cmake", "-S", workdir, "-B", build, *(f"-DCMAKE_{setting}" for setting in cross)])
+    run(["cmake", "--build", build])
+    run(["cmake", "--install", build, "--prefix", prefix])
+    assert (prefix / "libexec/mpitrace-gate").exists()
+
+    monkeypatch.setattr(launching, "bundle_root", lambda: prefix)
+    for verb in (["run", "--output-dir", str(workdir / "out")], ["link"]):
+        result = CliRunner().invoke(main, [*verb, "--", "true"])
+        assert result.exit_code == 1
+        assert "has no recorder, which needs x86-64" in result.output
+    assert not (workdir / "out").exists()
 
 
 def test_an_address_that_is_taken_is_refused_before_the_job_starts(mpitrace, workdir):

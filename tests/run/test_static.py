@@ -2,6 +2,8 @@
 
 import pytest
 
+from mpitrace.capture.native.relink import output_of
+from mpitrace.capture.native.static import static_programs
 from support.mpis import MPICH4
 from support.processes import UNPRIVILEGED, run
 from support.product import counts, mpitrace_command, ranks_of
@@ -46,6 +48,31 @@ def test_a_user_is_told_to_relink_and_the_job_runs(static, launch):
     job = launch(MPICH4, static, prefix=run_words(UNPRIVILEGED), user=UNPRIVILEGED).wait()
     assert job.stdout.startswith("0x1.333")
     assert "mpitrace link" in job.stderr
+
+
+def test_a_static_program_among_the_arguments_stays_an_argument(static, mpitrace):
+    assert mpitrace("run", "--", "echo", static).stdout == f"{static}\n"
+
+
+@pytest.mark.parametrize(
+    ("command", "places"),
+    [
+        ("srun -J {0} {0} {0}", [3]),
+        ("timeout 9 mpirun --mca a {0} -n 2 taskset 1 {0} : -n 1 {0}", [10, 14]),
+    ],
+)
+def test_static_programs_are_found_where_a_program_stands(command, places, static):
+    assert static_programs([word.format(static) for word in command.split()]) == places
+
+
+def test_an_option_that_begins_like_the_output_is_not_it():
+    assert output_of(["icc", "a.o", "-o", "app", "-opt-report"]).name == "app"
+
+
+def test_a_link_that_names_its_sources_language(main, mpitrace, workdir):
+    (workdir / "extra.txt").write_text("int extra;\n")
+    mpitrace("link", "--", "gcc", main, "-x", "c", "extra.txt", *STATIC_MPICH)
+    assert "__wrap_MPI_Barrier" in run(["nm", workdir / "a.out"]).stdout
 
 
 def test_a_stripped_link_with_another_wrapping_tool(main, program, mpitrace, launch, profile):

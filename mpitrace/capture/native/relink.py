@@ -80,13 +80,11 @@ def wrapping_arguments(wrapped: dict[str, str], folder: Path) -> list[str]:
 def output_of(command: Sequence[str]) -> Path:
     """The file that a compiler's command line makes."""
     words = [part for word in command for part in _expanded(word)]
-    output = "a.out"
-    for previous, word in pairwise(words):
-        if previous in ("-o", "--output"):
-            output = word
-        elif joined := re.fullmatch(r"(?:-o(?!penmp)|--output=)(.+)", word):
-            output = joined[1]
-    return Path(output)
+    apart = [word for previous, word in pairwise(words) if previous in ("-o", "--output")]
+    # Less certain, since other options begin alike, such as Intel's -opt-report.
+    matches = (re.fullmatch(r"(?:-o(?!penmp)|--output=)(.+)", word) for word in words)
+    joined = [match[1] for match in matches if match]
+    return Path((apart or joined or ["a.out"])[-1])
 
 
 def _expanded(word: str) -> list[str]:
