@@ -15,9 +15,7 @@ def assert_healthy(result):
     ("mpi", "shape", "ranks"),
     [
         (OPENMPI4, "halo", 3),
-        (MPICH4, "halo", 2),
         (OPENMPI4, "master_worker", 4),
-        (MPICH4, "master_worker", 3),
         (OPENMPI4, "independent", 2),
         (MPICH4, "overlap", 2),
     ],

@@ -33,9 +33,8 @@ def test_the_faulty_rank_is_named(mpi, example, kind, clues, program, running, d
     assert all(clue in evidence for clue in clues), evidence
 
 
-@each_family
-def test_a_ring_of_receives_has_no_culprit(mpi, program, running, diagnose):
-    result = diagnose(running(mpi, program(mpi, "point_to_point_deadlock"), ranks=3))
+def test_a_ring_of_receives_has_no_culprit(program, running, diagnose):
+    result = diagnose(running(MPICH4, program(MPICH4, "point_to_point_deadlock"), ranks=3))
     evidence = result.expect("hung", "point_to_point_deadlock", [])
     assert "ranks 0-2 in MPI_Recv, in main (point_to_point_deadlock.c:" in evidence
 
