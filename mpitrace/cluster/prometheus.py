@@ -9,6 +9,7 @@ from mpitrace.cluster.query import PrometheusApi, Series
 from mpitrace.cluster.ranks import NodeSeries, node_ranks
 from mpitrace.cluster.silence import with_silent_nodes
 from mpitrace.errors import TargetError
+from mpitrace.output.families import name_label
 from mpitrace.profile.merge import merge
 from mpitrace.profile.model import Job, Profile
 
@@ -76,7 +77,7 @@ def read_job(url: str, job: str, window_seconds: float) -> Profile:
 def _find(api: PrometheusApi, job: str) -> tuple[str, list[Series]]:
     """The selector of the job's series, and its ranks as they are now."""
     # A JSON string is a PromQL string, so the job's name stays a name.
-    name = json.dumps(job.encode(errors="replace").decode(), ensure_ascii=False)
+    name = json.dumps(name_label(job), ensure_ascii=False)
     selectors = [f"{{{label}={name}}}" for label in ("job_id", "launch")]
     for selector in selectors:
         if current := api.query(f"mpitrace_rank_info{selector}"):

@@ -33,6 +33,11 @@ _GAUGES = {
 _HISTOGRAMS = {"call_duration_seconds": "Durations of completed, timed calls."}
 
 
+def name_label(name: str) -> str:
+    """A job's or launch's name as a label. Grafana has no way to quote these two characters."""
+    return printable(name).replace("`", r"\x60").replace("$", r"\x24")
+
+
 class Exposition:
     """The samples of one scrape. An unknown value is left out, and no series appears twice."""
 

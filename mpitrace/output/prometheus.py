@@ -12,7 +12,7 @@ from prometheus_client.registry import Collector
 
 from mpitrace.output.cap import OTHER, Allotment, Folder, Request
 from mpitrace.output.counters import BOUND_EXPONENTS, LaunchCounters, figures
-from mpitrace.output.families import Exposition
+from mpitrace.output.families import Exposition, name_label
 from mpitrace.output.wording import UNKNOWN, place
 from mpitrace.profile.classes import LIFECYCLE_FUNCTIONS
 from mpitrace.profile.model import FunctionState, FunctionStats, Job, Profile, Rank
@@ -103,7 +103,7 @@ class ProfileCollector(Collector):
 
 class _Launch:
     def __init__(self, job: Job) -> None:
-        self.labels = {"job_id": job.job_id, "launch": job.launch}
+        self.labels = {"job_id": name_label(job.job_id), "launch": name_label(job.launch)}
         self.counters = LaunchCounters()
         self._job = job
         self._folder = Folder()
