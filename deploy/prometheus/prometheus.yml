@@ -1,0 +1,26 @@
+# A whole configuration. To use a Prometheus that you have, copy rule_files and the scrape job.
+rule_files:
+  - rules.yml
+  - alerts.yml
+
+# alerting:
+#   alertmanagers:
+#     - static_configs:
+#         - targets: [alertmanager:9093]
+
+scrape_configs:
+  # The rules and the dashboards look for this name.
+  - job_name: mpitrace
+    # At most 1m, since the rules take rates over 2m.
+    scrape_interval: 30s
+    scrape_timeout: 30s
+    file_sd_configs:
+      - files: [nodes.yml]
+    relabel_configs:
+      # The dashboards and the alerts name a node by `instance`.
+      - source_labels: [__address__]
+        regex: (.+):\d+
+        target_label: instance
+    # For agents that serve TLS:
+    # scheme: https
+    # tls_config: {ca_file: ca.pem, cert_file: prometheus.pem, key_file: prometheus.key}

@@ -1,0 +1,213 @@
+"""Cases for `promtool test rules`, whose input the real collector makes from made-up ranks."""
+
+import json
+from collections import defaultdict
+from dataclasses import replace
+
+import pytest
+
+from mpitrace.output.prometheus import ProfileCollector
+from mpitrace.profile.model import Call, Location, Profile
+from support import profiles
+from support.paths import ROOT
+from support.processes import run
+from support.requirements import require_program
+
+INTERVAL = 30
+JOB_ID = 'a+b "é"\\&x'
+EVER_FIRED = 'group by (alertname, instance) (count_over_time(ALERTS{alertstate="firing"}[1d]))'
+
+
+def working(share, **fields):
+    """A rank, as a function of time, that spends `share` of it in MPI and makes progress."""
+
+    def at(seconds):
+        figures = {"observed_seconds": seconds, "mpi_seconds": share and share * seconds}
+        return profiles.rank(**{**figures, "stalled_seconds": 0.0, **fields})
+
+    return at
+
+
+def stuck(function=None, share=None, period=10**6):
+    """In that call, or outside MPI. It makes progress once in each `period` of seconds."""
+    call = function and Call(function, Location())
+    rank = working(float(bool(function)) if share is None else share, current_call=call)
+    return lambda seconds: replace(rank(seconds), stalled_seconds=seconds % period)
+
+
+def until(end, rank, **fields):
+    """The rank's figures stand still from `end` on, but for `fields`."""
+    return lambda seconds: rank(seconds) if seconds < end else replace(rank(end), **fields)
+
+
+def ending(end, rank, state="finalized"):
+    return until(end, rank, state=state, stalled_seconds=None, current_call=None)
+
+
+def costing(overhead):
+    return lambda seconds: replace(working(0.1)(seconds), overhead_seconds=overhead * seconds)
+
+
+def scrapes(nodes, minutes, size):
+    """{series: {step: value}} of one launch, given the ranks of each node."""
+    series = defaultdict(dict)
+    first = 0
+    for number, ranks in enumerate(nodes, 1):
+        current = []
+        collector = ProfileCollector(current.pop, per_rank_functions=False)
+        for step in range(minutes * 60 // INTERVAL + 1):
+            now = [
+                replace(rank(float(step * INTERVAL)), rank=index, pid=index)
+                for index, rank in enumerate(ranks, first)
+            ]
+            current.append(Profile((profiles.job(*now, job_id=JOB_ID, size=size),)))
+            samples = [each[:3] for family in collector.collect() for each in family.samples]
+            for name, labels, value in [
+                *samples,
+                ("mpitrace_agent_overhead_budget_ratio", {}, 0.02),
+            ]:
+                series[name + selector(instance=f"n{number}", **labels)][step] = value
+        first += len(ranks)
+    return series
+
+
+def selector(**labels):
+    pairs = (f"{name}={json.dumps(text, ensure_ascii=False)}" for name, text in labels.items())
+    return "{" + ",".join(pairs) + "}"
+
+
+@pytest.fixture
+def promtool(tmp_path):
+    def check(nodes, minutes, queries, size=None, more_series=(), alerts=()):
+        """`queries` gives, for each expression, its (labels, value) pairs at the end."""
+        steps = range(minutes * 60 // INTERVAL + 1)
+        series = scrapes(nodes, minutes, size or sum(map(len, nodes)))
+        values = {
+            name: " ".join(str(at.get(step, "stale" if step - 1 in at else "_")) for step in steps)
+            for name, at in series.items()
+        } | dict(more_series)
+        end = {"eval_time": f"{minutes}m"}
+        case = {
+            "interval": f"{INTERVAL}s",
+            "input_series": [{"series": name, "values": text} for name, text in values.items()],
+            "promql_expr_test": [
+                {"expr": query, "exp_samples": [{"labels": k, "value": v} for k, v in pairs], **end}
+                for query, pairs in queries.items()
+            ],
+            "alert_rule_test": [alert | end for alert in alerts],
+        }
+        groups = ["launches", "functions", "tracer", "alerts"]
+        document = {
+            "rule_files": [str(ROOT / f"deploy/prometheus/{n}.yml") for n in ("rules", "alerts")],
+            "evaluation_interval": f"{INTERVAL}s",
+            "group_eval_order": [f"mpitrace-{group}" for group in groups],
+            "tests": [case],
+        }
+        (tmp_path / "case.yml").write_text(json.dumps(document, ensure_ascii=False))
+        run([require_program("promtool"), "test", "rules", tmp_path / "case.yml"])
+
+    return check
+
+
+def fired(*alerts):
+    """Each is a name, or NAME@NODE."""
+    labels = (dict(zip(("alertname", "instance"), a.split("@"), strict=False)) for a in alerts)
+    return {EVER_FIRED: [(selector(**each), 1) for each in labels]}
+
+
+RECV, BARRIER, SERIAL = stuck("MPI_Recv"), stuck("MPI_Barrier"), stuck()
+POLLING = stuck("MPI_Test")
+EVEN = [working(0.5)] * 4
+
+# The ranks of each node, the minutes that they run, and every alert that fires meanwhile.
+CASES = {
+    "healthy": ([[working(0.1)] * 2] * 3, 45, []),
+    "deadlock": ([[RECV], [BARRIER]], 8, ["MpiJobStalled"]),
+    "short deadlock": ([[RECV], [BARRIER]], 6, []),
+    "wait for a dead rank": ([[RECV], [ending(60, SERIAL, "died")]], 8, ["MpiJobStalled"]),
+    "serial phase": ([[SERIAL], [BARRIER] * 4, [BARRIER] * 4], 29, []),
+    "very long serial phase": ([[SERIAL], [BARRIER] * 4, [BARRIER] * 4], 45, ["MpiJobWaiting"]),
+    "every rank computes": ([[SERIAL], [SERIAL]], 45, []),
+    "long write": ([[stuck("MPI_File_write_all")]] * 2, 20, []),
+    "finished": ([[ending(60, RECV)], [ending(60, BARRIER)]], 45, []),
+    "polls between progress": ([[stuck("MPI_Iprobe", period=1200)]] * 2, 45, []),
+    "computes and polls": ([[stuck("MPI_Test", share=0.05)]] * 2, 45, []),
+    "polls for ever": ([[POLLING], [RECV]], 45, ["MpiJobWaiting"]),
+    "idle rank beside working ones": ([[RECV], [working(0.1)] * 3], 45, []),
+    "progress of one rank unknown": ([[RECV], [working(1.0, stalled_seconds=None)]], 45, []),
+    "imbalanced": ([[working(0.0), *[working(0.7)] * 7]], 35, ["MpiJobImbalanced"]),
+    "briefly imbalanced": ([[working(0.0), *[working(0.7)] * 7]], 25, []),
+    "even but slow": ([[working(0.7)] * 8], 35, []),
+    "one share unknown": ([[working(None), *[working(0.7)] * 7]], 35, []),
+    "slow node": ([EVEN, [working(0.25)] * 4, EVEN], 35, ["MpiNodeSlow@n2"]),
+    "slightly slow node": ([EVEN, [working(0.4)] * 4, EVEN], 35, []),
+    "two unlike nodes": ([[working(0.0)], [working(0.6)]], 35, []),
+    "over budget": ([[costing(0.01)], [costing(0.05)]], 20, ["MpitraceOverBudget@n2"]),
+    "at the budget": ([[costing(0.022)]], 20, []),
+}
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_alerts(promtool, case):
+    nodes, minutes, alerts = CASES[case]
+    promtool(nodes, minutes, fired(*alerts))
+
+
+def test_ranks_that_may_wait_for_an_unseen_one_do_not_page(promtool):
+    promtool([[RECV, BARRIER]], 35, fired("MpiJobWaiting"), size=3)
+
+
+def test_an_agent_that_stays_down_is_reported_and_a_restart_is_not(promtool):
+    series = {
+        'up{job="mpitrace",instance="n1"}': "1 0x20",
+        'up{job="mpitrace",instance="n2"}': "1 0x4 1x15",
+        'up{job="another",instance="n3"}': "0x21",
+    }
+    promtool([], 10, fired("MpitraceAgentDown@n1"), more_series=series)
+
+
+def test_an_alert_keeps_the_job_id_as_text(promtool):
+    expected = {
+        "exp_labels": {"job_id": JOB_ID, "launch": "4812.0", "severity": "critical"},
+        "exp_annotations": {
+            "summary": r'Every rank of job "a+b \"é\"\\&x" is blocked in MPI.',
+            "description": "No progress for at least 8m 0s. "
+            "`mpitrace diagnose --job` names the ranks at fault.",
+            "dashboard": "/d/mpitrace-job?var-job_id=a%2Bb+%22%C3%A9%22%5C%26x&var-launch=4812.0",
+        },
+    }
+    promtool(
+        [[RECV, RECV]], 8, {}, alerts=[{"alertname": "MpiJobStalled", "exp_alerts": [expected]}]
+    )
+
+
+def unobserved(share, mpi):
+    return lambda seconds: replace(working(mpi)(seconds), unobserved_seconds=share * seconds)
+
+
+def losing_its_mpi_time(seconds):
+    return working(0.5 if seconds < 60 else None)(seconds)
+
+
+@pytest.mark.parametrize(
+    "unknown",
+    [working(None), losing_its_mpi_time, unobserved(1.0, mpi=0.0), ending(60, working(0.9))],
+    ids=["never known", "no longer known", "never seen", "ended"],
+)
+def test_efficiency_leaves_out_a_rank_of_unknown_share(promtool, unknown):
+    percents = {
+        "parallel_efficiency:ratio": 60,
+        "load_balance:ratio": 75,
+        "communication_efficiency:ratio": 80,
+        "cores_in_mpi:sum": 80,
+        "measured_ranks:count": 200,
+    }
+    queries = {
+        f"round(100 * sum(launch:mpitrace_{name}))": [("{}", value)]
+        for name, value in percents.items()
+    }
+    promtool([[working(0.2), unknown], [unobserved(0.5, mpi=0.3)]], 5, queries)
+
+
+def test_a_launch_of_unknown_shares_has_no_efficiency(promtool):
+    promtool([[working(None)] * 2], 5, {'{__name__=~"launch:.*:(ratio|sum)"}': []})
