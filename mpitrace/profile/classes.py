@@ -11,7 +11,7 @@ FINALIZE_FUNCTIONS = frozenset({"MPI_Finalize", "MPI_Session_finalize"})
 LIFECYCLE_FUNCTIONS = INIT_FUNCTIONS | FINALIZE_FUNCTIONS
 
 # The first match wins. Names are in lower case, without the prefix or the large-count suffix.
-_RULES: tuple[tuple[FunctionClass, str], ...] = (
+CLASS_RULES: tuple[tuple[FunctionClass, str], ...] = (
     ("poll", r"test(all|any|some)?|im?probe|win_test|parrived|request_get_status.*"),
     ("wait", r"wait(all|any|some)?"),
     ("io", r"file_.*"),
@@ -34,4 +34,4 @@ _RULES: tuple[tuple[FunctionClass, str], ...] = (
 @cache
 def function_class(name: str) -> FunctionClass:
     stem = name.partition("_")[2].removesuffix("_c").lower()
-    return next((kind for kind, rule in _RULES if re.fullmatch(rule, stem)), "other")
+    return next((kind for kind, rule in CLASS_RULES if re.fullmatch(rule, stem)), "other")
