@@ -10,8 +10,9 @@ from support.mpis import MPICH4, OPENMPI4, PYTHON
 from support.paths import ROOT
 from support.processes import UNPRIVILEGED, wait_until
 from support.product import barrier_counts, mpitrace_command
-from support.programs import build
-from support.prometheus import check_metrics, get
+from support.programs import barriers, build
+from support.prometheus import check_metrics, get, samples, wait_until_traced
+from support.requirements import require_root
 
 RANK_SOURCE = ROOT / "tests/support/rank/barriers.c"
 
@@ -67,6 +68,18 @@ def test_settings_turn_on_return_probes_and_the_functions_of_each_rank(node):
     barrier = {"function": "MPI_Barrier"}
     wait_until(lambda: node.value("call_duration_seconds_count", **barrier) == 38, "timed calls")
     assert [sample.value for sample in node.samples("rank_calls_total", **barrier)] == [19, 19]
+
+
+def test_process_events_wake_an_agent_outside_any_namespace(start_mpitrace, launch, workdir):
+    """It sees the whole machine, so its filter admits only this test's program."""
+    require_root()
+    program = workdir / workdir.name
+    program.symlink_to(barriers(OPENMPI4))
+    arguments = ["agent", "--listen", "0", "--spool", "off", "--commands", program.name]
+    address = start_mpitrace(*arguments).wait_until_tracing().wait_for_line("Serving").split("/")[2]
+    assert samples(get(address), "mpitrace_agent_info", discovery="events")
+    job = launch(OPENMPI4, program, 3, ranks=1)
+    wait_until_traced(address, job.wait_at("ready"))
 
 
 def test_filters_and_opting_out(node):
