@@ -5,6 +5,7 @@ import os
 import select
 import socket
 import time
+from pathlib import Path
 
 from pyroute2.netlink.connector.cn_proc import PROC_EVENT_EXEC, ProcEventMarshal, ProcEventSocket
 from pyroute2.netlink.exceptions import NetlinkError
@@ -63,7 +64,12 @@ class ProcessEvents:
 
 def _subscribe() -> socket.socket | None:
     with contextlib.suppress(OSError, NetlinkError):
-        if all(os.stat(f"/proc/self/ns/{n}").st_ino == i for n, i in _INITIAL_NAMESPACES.items()):
+        # Only the initial network namespace has this file.
+        has_connector = "cn_proc" in Path("/proc/net/connector").read_text()
+        is_initial = all(
+            os.stat(f"/proc/self/ns/{n}").st_ino == i for n, i in _INITIAL_NAMESPACES.items()
+        )
+        if has_connector and is_initial:
             with ProcEventSocket() as events:
                 events.bind()
                 events.control(listen=True)

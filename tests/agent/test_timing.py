@@ -1,6 +1,7 @@
 """When the agent wakes, reads and forgets."""
 
 import subprocess
+import sys
 import time
 from types import SimpleNamespace
 
@@ -11,7 +12,7 @@ from mpitrace.agent.launches import Launches
 from mpitrace.agent.readings import Readings
 from mpitrace.capture.session import MAX_RANKS
 from mpitrace.profile.model import Profile
-from support.processes import wait_until
+from support.processes import run, wait_until
 from support.requirements import require_root
 
 
@@ -27,6 +28,13 @@ def test_the_kernel_reports_an_exec(cleanup):
             return process.pid in events.wait(1)
 
     wait_until(is_reported, "the event")
+
+
+def test_a_private_network_has_no_events_and_no_complaint():
+    require_root()
+    script = "from mpitrace.agent.events import ProcessEvents as E; print(E().are_available)"
+    result = run(["unshare", "--net", sys.executable, "-c", script])
+    assert (result.stdout, result.stderr) == ("False\n", "")
 
 
 def rank_of(launch):
