@@ -118,6 +118,13 @@ def test_patterns_choose_functions_in_either_case(record, stand_in):
     assert calls(rank) == {"MPI_Sum": 521, "MPI_Sixteen": 521, "MPI_Third": 521}
 
 
+def test_the_time_of_chosen_functions_is_not_the_ranks_exact_mpi_time(record, stand_in):
+    _, rank = record(stand_in("arguments.c"), env={"MPITRACE_FUNCTIONS": "MPI_Sum"})
+    assert rank.functions["MPI_Sum"].seconds_exact
+    assert not rank.mpi_seconds_exact
+    assert rank.last_progress_at is None
+
+
 def test_a_process_without_mpi_is_left_alone(preload, workdir, own_shm):
     shm, prefix = own_shm
     script = 'trap "echo bye" EXIT; (eval "(" 2>/dev/null; echo $?); ls /proc/$$/fd; exit 5'

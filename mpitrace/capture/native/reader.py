@@ -39,6 +39,8 @@ class TableReader:
         self.table = table
         self.latest = blank
         self._locate = locate
+        # With patterns, the ledger has a note of its own.
+        self._has_patterns = bool(patterns)
         self._names: list[str] = []
         self._modules: list[Module] = []
         self._started, started_unix_ns = table.header["started"].item()
@@ -94,18 +96,19 @@ class TableReader:
         notes = {
             shm.FULL_NOTE: table.has_flag("PRIVATE"),
             _UNHOOKED_NOTE: table.has_flag("UNHOOKED"),
-            _CHOSEN_NOTE: table.has_flag("CHOSEN"),
+            _CHOSEN_NOTE: table.has_flag("CHOSEN") and not self._has_patterns,
             _UNPLACED_NOTE: not sites["return_address"].all(),
             _LOST_RETURN_NOTE: any(
                 stats.calls_exact and not stats.seconds_exact for stats in rank.functions.values()
             ),
         }
-        misses_calls = notes[_CHOSEN_NOTE] or notes[_UNHOOKED_NOTE] or dropped
+        misses_calls = table.has_flag("CHOSEN") or table.has_flag("UNHOOKED")
         call_seconds = min(table.number("clock_read_ps") / 1e12, 1e-3) * _CLOCK_READS_A_CALL
         rank = replace(
             rank,
             notes=(*rank.notes, *(note for note in notes if notes[note])),
-            mpi_seconds_exact=rank.mpi_seconds_exact and not notes[_UNHOOKED_NOTE],
+            mpi_seconds_exact=rank.mpi_seconds_exact and not misses_calls,
+            last_progress_at=None if misses_calls else rank.last_progress_at,
             stalled_seconds=None if misses_calls else rank.stalled_seconds,
             overhead_seconds=int(sites["calls"].sum()) * call_seconds,
         )
