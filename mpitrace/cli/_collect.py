@@ -183,11 +183,13 @@ def _report(task: Task, profile: Profile) -> None:
 
 def _whole_launch(plan: Plan, launch: str, local: Profile) -> Profile:
     """Waits for the other nodes' ranks, for as long as more keep coming."""
+    # The command may have started launches of its own, as a script in an `srun --pty` shell does.
+    launches = {launch, *(job.launch for job in local.jobs)}
 
     def saved() -> Profile:
         with contextlib.suppress(ProfileError):
             jobs = load_with_tables([plan.folder]).jobs
-            return replace(local, jobs=tuple(job for job in jobs if job.launch == launch))
+            return replace(local, jobs=tuple(job for job in jobs if job.launch in launches))
         return local
 
     profile, changed_at = local, time.monotonic()

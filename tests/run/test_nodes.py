@@ -43,6 +43,19 @@ def test_around_a_script_that_calls_the_launcher(mpi, launch, cluster, saved, wo
     assert saved() == ON_BOTH_NODES
 
 
+def test_around_a_script_from_a_shell_that_is_itself_a_rank(launch, cluster, workdir):
+    script = workdir / "job.sh"
+    script.write_text('#!/bin/sh\nunset PALS_APID PALS_RANKID\nmpiexec "$@"\n')
+    script.chmod(0o755)
+    # The script names the launcher itself, so the command line does not.
+    hiding = ["sh", "-c", 'ln -s "$0" mpiexec && PATH=$PWD:$PATH exec $RUN ./job.sh "$@"']
+    env = {"RUN": " ".join(map(str, RUN)), "PALS_APID": workdir.name, "PALS_RANKID": "0"}
+    apart = '{ [ "$PMIX_RANK" = 0 ] || mount -t tmpfs none /dev/shm; } && exec "$@"'
+    program = ["unshare", "--mount", "sh", "-c", apart, "sh", barriers(OPENMPI4), 19]
+    job = launch(OPENMPI4, *program, cluster=cluster, prefix=hiding, env=env)
+    assert "2 of 2 ranks on 2 nodes" in run_through(job).stderr
+
+
 def test_a_launcher_that_is_told_to_pass_on_few_variables(launch, cluster, saved):
     options = ["-genvlist", "HANDSHAKE_SOCKET,UCX_TLS,UCX_NET_DEVICES,MPITRACE_TEST_OWNERS"]
     run_through(launch(MPICH4, barriers(MPICH4), 19, cluster=cluster, prefix=RUN, options=options))

@@ -141,6 +141,14 @@ def test_a_rank_on_its_own_warns_once(trouble, preload, stand_in, workdir):
     assert list(workdir.iterdir()) == []
 
 
+def test_a_rank_that_may_write_no_file_leaves_nothing_in_shm(mpitrace, own_shm):
+    folder, prefix = own_shm
+    limited = [*prefix, "prlimit", "--fsize=0"]
+    traced = mpitrace("run", "--", "echo", "ran", prefix=limited, env={"PMI_RANK": "0"})
+    assert traced.stdout == "ran\n"
+    assert list(folder.glob("mpitrace.*")) == []
+
+
 def test_an_unwritable_folder_costs_only_the_file(stand_in, workdir):
     (workdir / "closed").mkdir(0o555)
     command = [mpitrace_command(UNPRIVILEGED), "run", "--output-dir", "closed/out", "--"]

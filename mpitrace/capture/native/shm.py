@@ -82,7 +82,13 @@ def claim(run: str) -> int | None:
     except BlockingIOError:
         os.close(fd)
         return None
-    os.ftruncate(fd, 1)
+    try:
+        os.ftruncate(fd, 1)
+    except OSError:
+        # An empty file is never swept.
+        give_up(run)
+        os.close(fd)
+        raise
     return fd
 
 
