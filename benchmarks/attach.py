@@ -1,4 +1,4 @@
-"""What `attach` itself costs. As root: attach.py [session|probe|cycles]..."""
+"""What `attach` itself costs. As root: attach.py [session|probe|reaction|cycles]..."""
 
 import contextlib
 import os
@@ -112,6 +112,24 @@ def probe(card):
     card.ratio("a probed call over empty programs", figures, "mpitrace", "empty", at_most=1.25)
 
 
+def reaction(card):
+    """From the moment that a quiet job turns hot until its breakpoint is gone."""
+    source, delays = ROOT / "tests/budget/phases.c", []
+    for number in range(7):
+        with launch(MPI, source, "poll", ranks=1) as job:
+            [pid] = job.wait_at("ready")
+            with attach(job).wait_until_tracing() as tracer:
+                time.sleep(1.5 + number / 70)
+                probed = leftovers.loaded_code(pid)
+                job.release()
+                started = time.monotonic()
+                while leftovers.loaded_code(pid) == probed:
+                    time.sleep(0.005)
+                delays.append(time.monotonic() - started)
+                tracer.stop()
+    card.show("from turning hot to being shed", delays, "s", at_most=0.25)
+
+
 def bpf_objects():
     """How many programs, maps and links the kernel holds."""
     total = 0
@@ -152,6 +170,7 @@ def cycles(card, count=200):
 
 if __name__ == "__main__":
     card = Scorecard()
-    for name in sys.argv[1:] or ["session", "probe", "cycles"]:
-        {"session": session, "probe": probe, "cycles": cycles}[name](card)
+    parts = {part.__name__: part for part in (session, probe, reaction, cycles)}
+    for name in sys.argv[1:] or parts:
+        parts[name](card)
     card.exit()

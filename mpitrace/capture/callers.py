@@ -51,6 +51,10 @@ class Callers:
             return Caller(Location(), origin.is_certain)
         return Caller(self._symbolizer.locate(origin.file, origin.offset), origin.is_certain)
 
+    def is_programs(self, return_address: int) -> bool:
+        file = self._image.file_at(return_address - 1)
+        return not (file and file.is_library_code(return_address - 1))
+
     def close(self) -> None:
         for key in self._held:
             self._symbolizer.drop_module(key)

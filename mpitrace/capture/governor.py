@@ -17,6 +17,7 @@ _SMALL_BURST_SECONDS = 0.005
 _SHED_DOWN_TO = 0.5
 _RESTORE_UP_TO = 0.7
 _COOL_FUNCTION = 0.2
+_FRESH_SECONDS = 0.3
 _FIRST_WAIT_SECONDS = 2.0
 _LONGEST_WAIT_SECONDS = 32.0
 _FORGIVEN_AFTER_SECONDS = 600.0
@@ -58,6 +59,11 @@ class Usage:
     calls: Mapping[str, int]
     peeked_rates: Mapping[str, float] = field(default_factory=dict)
 
+    @property
+    def is_stale(self) -> bool:
+        """Counts over a long time say little about the rate of what has just turned hot."""
+        return self.seconds > _FRESH_SECONDS
+
 
 def charge(decision: Decision, budget: float, seconds: float, spent: float) -> Decision:
     """`budget` is the share of time that probes may take; they took `spent` of `seconds`."""
@@ -86,6 +92,8 @@ def govern(
     decision = replace(decision, recent_costs=recent)
 
     if decision.credit <= 0 and sum(loads.values()) > budget:
+        if usage.is_stale:
+            return decision
         return _shed(decision, budget, usage.now, rates, loads, prices, states)
     counted = {name: rates.get(name, 0.0) for name in states if states[name] == "counted"}
     return _restore(

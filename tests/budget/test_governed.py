@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from support import leftovers
-from support.mpis import DEBIAN_MPIS, OPENMPI4
+from support.mpis import DEBIAN_MPIS, MPICH4, OPENMPI4
 from support.processes import wait_until
 from support.product import ranks_of
 from support.programs import build
@@ -130,6 +130,24 @@ def test_a_call_in_flight_is_found_while_another_thread_makes_calls(launch, atta
     waiter, _ = ranks_of(tracer.profile())
     assert waiter["functions"]["MPI_Iprobe"]["calls"] > 0
     assert waiter["mpi_seconds"] > 1 and not waiter["mpi_seconds_exact"]
+
+
+def test_a_call_in_flight_is_not_lost_behind_the_library_s_own_calls(launch, attach):
+    job = launch(MPICH4, build(MPICH4, HERE / "long_write.c"))
+    job.told("writing")
+    tracer = attach(job, "--overhead", "off")
+    name = "MPI_File_write_at_all"
+    for number in ("0", "1"):
+        labels = {"rank": number, "function": name}
+        wait_until(
+            lambda labels=labels: (
+                metric(tracer, "mpitrace_rank_call_seconds_total", **labels) > 1.5
+            ),
+            "the call's time to rise",
+        )
+    for rank in ranks_of(tracer.profile()):
+        assert list(rank["functions"]) == [name] and rank["current_call"]["function"] == name
+        assert rank["mpi_seconds"] > 0.8 * (rank["observed_seconds"] - rank["unobserved_seconds"])
 
 
 def test_ctrl_z_does_not_stop_the_governor(launch, attach):

@@ -65,9 +65,17 @@ def test_the_dearest_goes_first():
 
 def test_counts_are_kept_where_giving_up_times_is_enough():
     cheap_counts = {"sampled": 0.0, "counted": 0.5e-6, "timed": 2e-6}
-    usage = Usage(1.0, 1.0, {"send": 15_000})
+    usage = Usage(1.0, 0.25, {"send": 3750})
     decision = govern(Decision(credit=0.0), BUDGET, usage, {"send": cheap_counts}, "timed")
     assert decision.shed == {"send": "counted"}
+
+
+def test_counts_over_a_long_time_do_not_decide_how_far_to_shed():
+    drained, prices = Decision(credit=0.0), {"send": PRICE}
+    decision = govern(drained, BUDGET, Usage(2.0, 2.0, {"send": 25_000}), prices, "timed")
+    assert not decision.shed
+    decision = govern(decision, BUDGET, Usage(2.005, 0.005, {"send": 2000}), prices, "timed")
+    assert decision.shed == {"send": "sampled"}
 
 
 def test_a_function_that_cools_is_restored():

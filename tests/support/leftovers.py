@@ -11,18 +11,23 @@ def of(pid):
     return {
         "descriptors": sorted(os.listdir(f"/proc/{pid}/fd")),
         "tracer": re.search(r"TracerPid:\s*(\d+)", status)[1],
-        "breakpoints": _has_breakpoints(pid),
+        "breakpoints": not loaded_code(pid).startswith(_stored_code(pid)),
     }
 
 
-def _has_breakpoints(pid):
+def loaded_code(pid):
+    start, end, _ = _code_mapping(pid)
+    with open(f"/proc/{pid}/mem", "rb", 0) as memory:
+        return os.pread(memory.fileno(), end - start, start)
+
+
+def _stored_code(pid):
+    start, end, offset = _code_mapping(pid)
+    with open(f"/proc/{pid}/map_files/{start:x}-{end:x}", "rb") as file:
+        return os.pread(file.fileno(), end - start, offset)
+
+
+def _code_mapping(pid):
     maps = Path(f"/proc/{pid}/maps").read_text()
-    start, end, offset = re.search(r"(\w+)-(\w+) r-xp (\w+) .*/libmpi(?:ch)?\.so", maps).groups()
-    size = int(end, 16) - int(start, 16)
-    with (
-        open(f"/proc/{pid}/mem", "rb", 0) as memory,
-        open(f"/proc/{pid}/map_files/{start}-{end}", "rb") as file,
-    ):
-        loaded = os.pread(memory.fileno(), size, int(start, 16))
-        stored = os.pread(file.fileno(), size, int(offset, 16))
-    return not loaded.startswith(stored)
+    fields = re.search(r"(\w+)-(\w+) r-xp (\w+) .*/libmpi(?:ch)?\.so", maps).groups()
+    return [int(field, 16) for field in fields]

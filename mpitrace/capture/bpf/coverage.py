@@ -31,6 +31,7 @@ class Coverage:
         # When the latest peek was, if it saw progress in a function that has no probe.
         self.peeked_progress_at: int | None = None
         self.is_searching = True
+        self.is_in_hidden_call = False
         # The functions of calls that began before the attach, and have yet to be seen to end.
         self.earlier_calls: set[str] = set()
         self._earlier_threads: set[int] = set()
@@ -51,7 +52,7 @@ class Coverage:
     def depends_on_samples(self) -> bool:
         """Also where nothing at all has shown what the rank is doing."""
         is_unseen = not (self._has_sample or self._entries)
-        is_standing_in = bool(self.earlier_calls or self._restored)
+        is_standing_in = bool(self.earlier_calls or self._restored) or self.is_in_hidden_call
         return self.best != "timed" or bool(self.shed) or is_standing_in or is_unseen
 
     @property
@@ -89,21 +90,25 @@ class Coverage:
         self.started_at = self.started_at or first_hit_at or None
 
     def find_earlier_calls(
-        self, threads: Mapping[int, ThreadSamples], entered: Set[str], now: int
+        self, threads: Mapping[int, ThreadSamples], entered: Mapping[str, bool], now: int
     ) -> None:
-        """Before samples are credited. `entered` was read after they were taken.
+        """Before samples are credited. `entered`, read after them, says who called each function.
 
         A function that is in a sample, and whose probe has never fired, was entered before it.
+        So was some call, if probes have fired for the library's own calls and for no other.
         """
         self._has_sample |= any(thread.seen_seconds for thread in threads.values())
         if not self.is_searching:
             return
         for tid, thread in threads.items():
-            if names := {name for name, _ in thread.calls} - entered:
+            if names := {name for name, _ in thread.calls} - entered.keys():
                 self.earlier_calls |= names
                 self._earlier_threads.add(tid)
         wait = _SEARCH_NS if self._has_sample else _FIRST_SAMPLE_WAIT_NS
-        self.is_searching = now - self.attached_at < wait
+        self.is_in_hidden_call = (
+            bool(entered) and not any(entered.values()) and not self.earlier_calls
+        )
+        self.is_searching = now - self.attached_at < wait or self.is_in_hidden_call
         is_known = self._has_sample and not entered
         is_sampled_from_the_start = self.earlier_calls or self.best != "timed"
         if is_sampled_from_the_start or (

@@ -9,16 +9,17 @@ from mpitrace.capture.backend import CaptureOptions, blank_rank
 from mpitrace.capture.bpf.coverage import Coverage
 from mpitrace.capture.bpf.estimates import Estimates
 from mpitrace.capture.bpf.probes import RankProbes
-from mpitrace.capture.bpf.tables import calls_by_function
 from mpitrace.capture.callers import Callers
 from mpitrace.capture.ledger import Ledger, Reading
 from mpitrace.capture.records import Records
-from mpitrace.capture.sample.sampler import ThreadSamples
+from mpitrace.capture.sample.sampler import SampledCall, ThreadSamples
 from mpitrace.capture.sample.totals import Locate
 from mpitrace.capture.symbols import Symbolizer
 from mpitrace.profile.classes import FINALIZE_FUNCTIONS
 from mpitrace.profile.model import Call, FunctionState, FunctionStats, Rank
 from mpitrace.target.process import RankProcess
+
+_SITE_FIELDS = ["return_address", "function"]
 
 
 class TracedRank:
@@ -74,13 +75,17 @@ class TracedRank:
     ) -> None:
         """`sites` were read after the samples, if the coverage was in doubt."""
         coverage = self.coverage
-        entered = calls_by_function(sites, self.probes.names).keys()
+        entered = self._entered(sites)
         coverage.find_earlier_calls(threads, entered, now)
+        if coverage.earlier_calls or coverage.is_in_hidden_call:
+            inner = {name for name, by_program in entered.items() if not by_program}
+            outer = min(coverage.earlier_calls, default=None)
+            threads = {tid: _renamed(thread, inner, outer) for tid, thread in threads.items()}
         is_needed = coverage.depends_on_samples and coverage.started_at is not None
         if is_needed or self._options.hot_functions:
             seconds = max(now - max(since, coverage.started_at or now), 0) / 1e9
             self.estimates.credit(threads, seconds, coverage.is_untimed if is_needed else None)
-        coverage.release_finished_calls(threads, entered)
+        coverage.release_finished_calls(threads, entered.keys())
 
     def figures(self, reading: Reading, probe_seconds: float) -> Rank:
         measured = self._ledger.update(reading)
@@ -106,6 +111,14 @@ class TracedRank:
     def close(self) -> None:
         self.probes.close()
         self._callers.close()
+
+    def _entered(self, sites: Records | None) -> dict[str, bool]:
+        """The functions whose probes have fired, and whether for a call of the program's."""
+        entered: dict[str, bool] = {}
+        for address, number in [] if sites is None else sites[_SITE_FIELDS].tolist():
+            name = self.probes.names[number]
+            entered[name] = entered.get(name) or self._callers.is_programs(address)
+        return entered
 
     @property
     def _may_miss_calls(self) -> bool:
@@ -171,3 +184,18 @@ class TracedRank:
             yield f"No probe can be put on {names}, so those calls are missing."
         if self._failure:
             yield f"The kernel refused new probes ({self._failure}), so counting ended early."
+
+
+def _renamed(thread: ThreadSamples, inner: set[str], outer: str | None) -> ThreadSamples:
+    """A return probe cuts a stack short, so a call of the library's own hides the one around it."""
+    if outer is None:
+        hidden = sum(seconds for call, seconds in thread.calls.items() if call[0] in inner)
+        return ThreadSamples(thread.seen_seconds - hidden, functions=thread.functions)
+    calls: dict[SampledCall, float] = {}
+    for call, seconds in thread.calls.items():
+        call = (outer, None) if call[0] in inner else call
+        calls[call] = calls.get(call, 0.0) + seconds
+    is_hidden = thread.latest_call and thread.latest_call[0] in inner
+    return replace(
+        thread, calls=calls, latest_call=(outer, None) if is_hidden else thread.latest_call
+    )

@@ -8,11 +8,9 @@ from dataclasses import dataclass
 from mpitrace.capture.backend import CaptureOptions
 from mpitrace.capture.bpf.rank import TracedRank
 from mpitrace.capture.bpf.tables import Tables
-from mpitrace.capture.sample.sampler import SECONDS_PER_SAMPLE, Sampler
+from mpitrace.capture.sample.settings import affordable_rate, open_sampler
 from mpitrace.capture.symbols import Symbolizer
 from mpitrace.errors import MpitraceError
-from mpitrace.profile.classes import LIFECYCLE_FUNCTIONS
-from mpitrace.target.names import is_selected
 from mpitrace.target.process import ProcessKey
 
 # Of the overhead budget; probes get the rest.
@@ -32,11 +30,7 @@ class Sampling:
     def __init__(self, options: CaptureOptions, symbolizer: Symbolizer, tables: Tables) -> None:
         self._tables = tables
         self._options = options
-        self._sampler = Sampler(
-            symbolizer,
-            options.max_sample_rate,
-            lambda name: name in LIFECYCLE_FUNCTIONS or is_selected(name, options.functions),
-        )
+        self._sampler = open_sampler(options, symbolizer)
         self._collected_at = 0
         self.locate = self._sampler.locate
         self._runs: dict[ProcessKey, _Run] = {}
@@ -86,6 +80,6 @@ class Sampling:
         return run
 
     def _limit_rate(self) -> None:
-        if self._options.overhead is not None:
-            share = self._options.overhead * SAMPLING_BUDGET_SHARE * len(self._runs)
-            self._sampler.max_rate = min(self._options.max_sample_rate, share / SECONDS_PER_SAMPLE)
+        self._sampler.max_rate = affordable_rate(
+            self._options, len(self._runs), SAMPLING_BUDGET_SHARE
+        )

@@ -17,8 +17,7 @@ from mpitrace.profile.classes import LIFECYCLE_FUNCTIONS
 MAX_NODE_HITS_A_SECOND = 500_000
 
 _REVIEW_SECONDS = 1.0
-# Counts over a longer time than this say little about what has just turned hot.
-_FRESH_SECONDS = 0.3
+_RECOUNT_SECONDS = 0.005
 _PEEK_SECONDS = 0.003
 # Peeks take no more of a core than this, and no more of a rank's budget than that.
 _PEEK_CORE_SHARE = 0.003
@@ -66,13 +65,13 @@ class Throttle:
         peeked = {} if due else self._peek_at_one(ranks, budget, now)
         if not due and not peeked:
             return
-        sites, now = self._tables.sites(), time.monotonic()
-        changes = {}
-        for slot in (*due, *peeked):
-            rank, account = ranks[slot], self._accounts[slot]
-            self._review(rank, account, sites.get(slot), peeked.get(slot, {}), budget, now)
-            if account.decision.shed != rank.coverage.shed:
-                changes[slot] = account.decision.shed
+        self._review_all(ranks, peeked or {slot: {} for slot in due}, budget)
+        # Rather than leave a hot job slowed until the next tick, get its rates now.
+        if overdrawn := [slot for slot in due if self._accounts[slot].decision.credit <= 0]:
+            time.sleep(_RECOUNT_SECONDS)
+            self._review_all(ranks, {slot: {} for slot in overdrawn}, budget)
+        sheds = {slot: self._accounts[slot].decision.shed for slot in (*due, *peeked)}
+        changes = {slot: shed for slot, shed in sheds.items() if shed != ranks[slot].coverage.shed}
         if changes:
             self._before_change()
         for slot, shed in changes.items():
@@ -98,6 +97,16 @@ class Throttle:
         credit = account.decision.credit
         return credit <= 0 or credit < min(before, governor.BURST_SECONDS * 0.9)
 
+    def _review_all(
+        self,
+        ranks: Mapping[int, TracedRank],
+        peeked_rates: Mapping[int, Mapping[str, float]],
+        budget: float,
+    ) -> None:
+        sites, now = self._tables.sites(), time.monotonic()
+        for slot, rates in peeked_rates.items():
+            self._review(ranks[slot], self._accounts[slot], sites.get(slot), rates, budget, now)
+
     def _review(
         self,
         rank: TracedRank,
@@ -115,8 +124,6 @@ class Throttle:
         }
         usage = governor.Usage(now, now - account.counted_at, calls, peeked_rates)
         account.calls, account.counted_at = totals, now
-        if usage.seconds > _FRESH_SECONDS and account.decision.credit <= 0:
-            return
         prices = {name: self._costs.price(name in rank.probes.single_stepped) for name in totals}
         account.decision = governor.govern(
             account.decision, budget, usage, prices, rank.coverage.best

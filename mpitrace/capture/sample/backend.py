@@ -8,17 +8,15 @@ from mpitrace.capture.backend import CaptureOptions, blank_rank
 from mpitrace.capture.ledger import is_progress
 from mpitrace.capture.sample.ending import Ending
 from mpitrace.capture.sample.sampler import (
-    SECONDS_PER_SAMPLE,
     Method,
-    Sampler,
     Status,
     ThreadSamples,
 )
+from mpitrace.capture.sample.settings import affordable_rate, open_sampler
 from mpitrace.capture.sample.totals import SampleTotals
 from mpitrace.capture.symbols import Symbolizer
 from mpitrace.profile.classes import LIFECYCLE_FUNCTIONS
 from mpitrace.profile.model import Call, FunctionStats, Rank, RankState
-from mpitrace.target.names import is_selected
 from mpitrace.target.process import ProcessKey, RankProcess
 
 # Each takes a descriptor, of which there may be only 1,024.
@@ -44,11 +42,7 @@ class _Sampled:
 class SampleBackend:
     def __init__(self, options: CaptureOptions, symbolizer: Symbolizer) -> None:
         self._options = options
-        self._sampler = Sampler(
-            symbolizer,
-            options.max_sample_rate,
-            lambda name: name in LIFECYCLE_FUNCTIONS or is_selected(name, options.functions),
-        )
+        self._sampler = open_sampler(options, symbolizer)
         self._ranks: dict[ProcessKey, _Sampled] = {}
         self._unix_offset = time.time() - time.monotonic()
 
@@ -89,9 +83,7 @@ class SampleBackend:
             self.remove(key)
 
     def _limit_rate(self, ranks: int) -> None:
-        if self._options.overhead is not None:
-            affordable = ranks * self._options.overhead / SECONDS_PER_SAMPLE
-            self._sampler.max_rate = min(self._options.max_sample_rate, affordable)
+        self._sampler.max_rate = affordable_rate(self._options, ranks)
 
     def _figures(self, sampled: _Sampled, status: Status, until: float) -> Rank:
         totals, before, locate = sampled.totals, sampled.rank, self._sampler.locate
