@@ -21,6 +21,11 @@ scrape_configs:
       - source_labels: [__address__]
         regex: (.+):\d+
         target_label: instance
+    # On Kubernetes, in place of the two settings above:
+    # kubernetes_sd_configs:
+    #   - {role: pod, namespaces: {names: [mpitrace]}}
+    # relabel_configs:
+    #   - {source_labels: [__meta_kubernetes_pod_node_name], target_label: instance}
     # For agents that serve TLS:
     # scheme: https
     # tls_config: {ca_file: ca.pem, cert_file: prometheus.pem, key_file: prometheus.key}

@@ -15,7 +15,7 @@ def needs_timed_calls(panel):
     return "Needs timed calls" in panel["description"]
 
 
-def test_a_job_that_works_then_waits_for_one_rank_then_deadlocks(site):
+def test_a_job_that_works_then_waits_for_one_rank_then_deadlocks(site, mpitrace):
     job = site.start_job(JOB_ID)
     assert site.chosen["job_id"] == JOB_LABEL
     job.advance_to("serial", count=1)
@@ -35,6 +35,8 @@ def test_a_job_that_works_then_waits_for_one_rank_then_deadlocks(site):
     )
     assert (alert["job_id"], alert["severity"]) == (JOB_LABEL, "critical")
     site.eventually(lambda: check_stall(site, level=2, jobs=1))
+    # The alert's advice works, under the name that the user gave the job.
+    mpitrace("diagnose", "--prometheus", site.prometheus.url, "--job", JOB_ID, status=3)
 
     job.close()
     site.eventually(lambda: check_the_end(site))
