@@ -11,7 +11,7 @@ rule_files:
 scrape_configs:
   # The rules and the dashboards look for this name.
   - job_name: mpitrace
-    # At most 1m, since the rules take rates over 2m.
+    # No longer, since a rate over 2m has to outlast a missed scrape.
     scrape_interval: 30s
     scrape_timeout: 30s
     file_sd_configs:
