@@ -86,6 +86,12 @@ def test_waiting_is_the_time_beyond_count_times_minimum():
     assert finding.wasted_core_seconds == pytest.approx(16.0)
 
 
+def test_a_flood_is_not_hidden_by_the_calls_in_which_a_rank_lost_its_cpu():
+    stats = FunctionStats(None, 9.9, seconds_exact=False, histogram=((11, 2000), (22, 3)))
+    ranks = [busy(number, 0.01, functions={"MPI_Allreduce": stats}) for number in range(2)]
+    assert outcome(*ranks) == ("inefficient", ("short_calls", []))
+
+
 def test_one_slow_rank_is_not_a_slow_node():
     ranks = [busy(n, 0.95 if n == 5 else 0.4, host=f"n{n // 4}") for n in range(12)]
     assert outcome(*ranks) == ("inefficient", ("load_imbalance", [5]))

@@ -11,6 +11,7 @@ from mpitrace.profile.model import FunctionStats
 
 # Histogram buckets below this hold calls of under 33 microseconds.
 _SHORT_EXPONENT = 15
+_NEARLY_ALL = 0.95
 
 
 def find(work: Workload) -> Finding | None:
@@ -19,10 +20,10 @@ def find(work: Workload) -> Finding | None:
     for rank in work.ranks:
         for name, stats in rank.functions.items():
             if function_class(name) not in ("poll", "io") and name not in LIFECYCLE_FUNCTIONS:
-                short_seconds, short_calls = _short_part(stats)
+                short_seconds, short_calls = _short_part(stats, bool(work.contended))
                 seconds[name] += short_seconds
                 calls[name] += short_calls
-    wasted = sum(seconds.values())
+    wasted = min(sum(seconds.values()), (1 - max(work.shares)) * work.core_seconds)
     if not wasted or wasted < NOTABLE_SHARE * work.core_seconds:
         return None
     name = max(seconds, key=seconds.__getitem__)
@@ -42,7 +43,7 @@ def find(work: Workload) -> Finding | None:
     )
 
 
-def _short_part(stats: FunctionStats) -> tuple[float, float]:
+def _short_part(stats: FunctionStats, is_contended: bool) -> tuple[float, float]:
     """The seconds and the number of short calls. The timed calls stand for all of them."""
     if not stats.seconds or not stats.histogram or stats.histogram[0][0] >= _SHORT_EXPONENT:
         return 0.0, 0.0
@@ -51,6 +52,10 @@ def _short_part(stats: FunctionStats) -> tuple[float, float]:
     ]
     short = [(calls, weight) for exponent, calls, weight in weights if exponent < _SHORT_EXPONENT]
     total = sum(weight for _, _, weight in weights)
+    is_flood = sum(calls for calls, _ in short) >= _NEARLY_ALL * sum(n for _, n in stats.histogram)
+    if is_flood and (is_contended or not stats.seconds_exact):
+        # The few long calls are those in which a rank lost its CPU, and would outweigh the rest.
+        total = sum(weight for _, weight in short)
     if not total:
         return 0.0, 0.0
     # A function whose calls were all timed may have one more in flight, and that is not short.
