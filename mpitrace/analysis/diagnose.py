@@ -18,9 +18,9 @@ from mpitrace.analysis.result import (
 )
 from mpitrace.analysis.stall import MIN_STALL_SECONDS, find_stall, is_unusual, quiet_seconds
 from mpitrace.analysis.workload import Workload, coordinator, hidden_share, workload
-from mpitrace.output.wording import duration, plural, rank_list, run_list
 from mpitrace.profile.model import Job, Profile
 from mpitrace.profile.summary import missing_ranks
+from mpitrace.profile.wording import duration, plural, rank_list, run_list
 
 _MIN_OBSERVED_SECONDS = 0.25
 

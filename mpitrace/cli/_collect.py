@@ -23,10 +23,10 @@ from mpitrace.capture.native.folder import load_with_tables
 from mpitrace.cli._output import Address, metrics_server, show_profile
 from mpitrace.cli._plan import ENDED, NEVER_STARTED, READY, Plan, file_name
 from mpitrace.errors import MpitraceError, ProfileError
-from mpitrace.output.wording import printable
 from mpitrace.profile.file import save
 from mpitrace.profile.model import Profile
 from mpitrace.profile.summary import missing_ranks
+from mpitrace.profile.wording import printable
 
 _POLL_SECONDS = 0.1
 _HISTORY_SECONDS = 1.0

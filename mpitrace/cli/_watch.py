@@ -12,8 +12,8 @@ import click
 
 from mpitrace.capture.session import Session
 from mpitrace.errors import TargetError
-from mpitrace.output.wording import plural, printable
 from mpitrace.profile.model import Profile
+from mpitrace.profile.wording import plural, printable
 from mpitrace.target import procfs
 from mpitrace.target.names import is_selected
 

@@ -13,9 +13,9 @@ from mpitrace.cli._options import capture_options, duration_option, target_optio
 from mpitrace.cli._output import results, show_lines, show_profile, show_warnings, width_of
 from mpitrace.cli._watch import notify, stop_signals
 from mpitrace.output.verdict import verdict_json, verdict_text
-from mpitrace.output.wording import plural
 from mpitrace.profile.file import check_writable, save
 from mpitrace.profile.model import Profile
+from mpitrace.profile.wording import plural
 from mpitrace.target.finder import Finder, Target
 
 _DEFAULT_SECONDS = 5.0

@@ -10,7 +10,7 @@ import click
 from mpitrace.capture.checks import Check, run_checks
 from mpitrace.cli._options import listing_format_option
 from mpitrace.cli._output import results, show_lines
-from mpitrace.output.wording import printable
+from mpitrace.profile.wording import printable
 
 
 @click.command("doctor")

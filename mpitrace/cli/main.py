@@ -8,7 +8,7 @@ import click
 
 from mpitrace import cli
 from mpitrace.errors import MpitraceError
-from mpitrace.output.wording import printable
+from mpitrace.profile.wording import printable
 
 
 class _Verbs(click.Group):

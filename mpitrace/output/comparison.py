@@ -5,9 +5,9 @@ from dataclasses import asdict
 
 from mpitrace.output.table import Column
 from mpitrace.output.text import headed, noted, section
-from mpitrace.output.wording import UNKNOWN, count, duration, marked, percent, plural, printable
 from mpitrace.profile.compare import Change, Comparison, Run, Usage, difference
 from mpitrace.profile.encoding import FORMAT_VERSION, to_json
+from mpitrace.profile.wording import UNKNOWN, count, duration, marked, percent, plural, printable
 
 _FUNCTIONS = 15
 

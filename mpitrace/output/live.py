@@ -7,9 +7,9 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, TextIO
 
 from mpitrace.output.interval import Interval, measure
-from mpitrace.output.wording import count, percent, printable
 from mpitrace.profile.model import Profile
 from mpitrace.profile.summary import spread
+from mpitrace.profile.wording import count, percent, printable
 
 if TYPE_CHECKING:
     from mpitrace.output.screen import Screen

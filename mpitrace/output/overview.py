@@ -3,7 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
-from mpitrace.output.wording import (
+from mpitrace.profile.model import Job, Profile, Rank
+from mpitrace.profile.summary import missing_ranks, mpi_share, spread
+from mpitrace.profile.wording import (
     call_at,
     duration,
     percent,
@@ -12,8 +14,6 @@ from mpitrace.output.wording import (
     rank_list,
     run_list,
 )
-from mpitrace.profile.model import Job, Profile, Rank
-from mpitrace.profile.summary import missing_ranks, mpi_share, spread
 
 _LISTED_NAMES = 3
 _LISTED_GROUPS = 6

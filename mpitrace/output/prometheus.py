@@ -13,10 +13,10 @@ from prometheus_client.registry import Collector
 from mpitrace.output.cap import OTHER, Allotment, Folder, Request
 from mpitrace.output.counters import BOUND_EXPONENTS, LaunchCounters, figures
 from mpitrace.output.families import Exposition, name_label
-from mpitrace.output.wording import UNKNOWN, place
 from mpitrace.profile.classes import LIFECYCLE_FUNCTIONS
 from mpitrace.profile.model import FunctionState, FunctionStats, Job, Profile, Rank
 from mpitrace.profile.summary import known_sum
+from mpitrace.profile.wording import UNKNOWN, place
 
 AGENT_MAX_SERIES = 2000
 

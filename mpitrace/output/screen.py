@@ -10,8 +10,8 @@ from rich.style import Style
 from mpitrace.output.interval import Interval, RankInterval
 from mpitrace.output.overview import job_title
 from mpitrace.output.table import Column, shorten, table
-from mpitrace.output.wording import call_at, count, duration, percent, plural, printable
 from mpitrace.profile.model import Rank
+from mpitrace.profile.wording import call_at, count, duration, percent, plural, printable
 
 _FUNCTIONS = 5
 _LINES_OF_A_SMALL_JOB = 6

@@ -4,9 +4,9 @@ import csv
 from functools import cache
 from typing import TextIO
 
-from mpitrace.output.wording import printable
 from mpitrace.profile.classes import function_class
 from mpitrace.profile.model import Profile
+from mpitrace.profile.wording import printable
 
 _RANK_COLUMNS = "job_id,launch,rank,host,pid,command,state,observed_seconds,mpi_seconds"
 _FUNCTION_COLUMNS = "function,class,calls,seconds,min_seconds,max_seconds,calls_exact,seconds_exact"

@@ -8,7 +8,10 @@ from rich.text import Text
 
 from mpitrace.output import overview
 from mpitrace.output.table import Column, table
-from mpitrace.output.wording import (
+from mpitrace.profile import summary
+from mpitrace.profile.classes import LIFECYCLE_FUNCTIONS
+from mpitrace.profile.model import Job, Profile, Rank
+from mpitrace.profile.wording import (
     ESTIMATE,
     LEGEND,
     UNKNOWN,
@@ -20,9 +23,6 @@ from mpitrace.output.wording import (
     printable,
     whole_function,
 )
-from mpitrace.profile import summary
-from mpitrace.profile.classes import LIFECYCLE_FUNCTIONS
-from mpitrace.profile.model import Job, Profile, Rank
 
 _FUNCTIONS = 15
 _RANKS = 16

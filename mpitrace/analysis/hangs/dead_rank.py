@@ -4,7 +4,7 @@ from mpitrace.analysis.activity import Activity
 from mpitrace.analysis.phrases import grouped, ranks_of, subject
 from mpitrace.analysis.result import Finding
 from mpitrace.analysis.stall import Stall
-from mpitrace.output.wording import call_at
+from mpitrace.profile.wording import call_at
 
 
 def explain(stall: Stall) -> Finding | None:

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 from mpitrace.analysis.result import Finding
 from mpitrace.analysis.stall import Stall
-from mpitrace.output.wording import plural, run_list
 from mpitrace.profile.classes import INIT_FUNCTIONS
 from mpitrace.profile.summary import missing_ranks
+from mpitrace.profile.wording import plural, run_list
 
 
 def explain(stall: Stall) -> Finding | None:
