@@ -141,6 +141,27 @@ def test_a_rank_on_its_own_warns_once(trouble, preload, stand_in, workdir):
     assert list(workdir.iterdir()) == []
 
 
+def test_a_requeued_job_does_not_inherit_its_killed_ranks(launch, stand_in, mpitrace, own_shm):
+    folder, prefix = own_shm
+    step = {"SLURM_JOB_ID": "7", "SLURM_STEP_ID": "0", "SLURM_PROCID": "0"}
+    command = [*prefix, mpitrace_command(), "run", "--output-dir", "first", "--"]
+    job = launch(None, stand_in("waiting.c"), ranks=1, prefix=command, env=step)
+    job.wait_at("started")
+    job.advance_to("ready")
+    # All are stopped first, so that the collector cannot see the rank go.
+    family = job.family()
+    for number in (signal.SIGSTOP, signal.SIGKILL):
+        for process in family:
+            process.send_signal(number)
+    wait_until(lambda: not job.family(), "the first attempt's end")
+    assert list(folder.glob("mpitrace.*.*.*"))
+
+    mpitrace("run", "--output-dir", "out", "--", stand_in("references.c"), prefix=prefix, env=step)
+    [rank] = ranks_of(mpitrace("report", "out", "--format", "json").json())
+    assert counts(rank) == {"MPI_Barrier": 52}
+    assert list(folder.glob("mpitrace.*")) == []
+
+
 def test_a_rank_that_may_write_no_file_leaves_nothing_in_shm(mpitrace, own_shm):
     folder, prefix = own_shm
     limited = [*prefix, "prlimit", "--fsize=0"]

@@ -89,6 +89,10 @@ def claim(run: str) -> int | None:
         give_up(run)
         os.close(fd)
         raise
+    # A requeued job has its old name, and the claim would keep its killed ranks from the sweep.
+    for path in tables_of(run):
+        if holder_is_alive(path) is False:
+            remove(path)
     return fd
 
 
