@@ -6,7 +6,7 @@ import signal
 import pytest
 
 from mpitrace.capture.native.launch import recorder_path, with_recorder
-from support.mpis import INTEL, MPICH4, OPENMPI4, OPENMPI5
+from support.mpis import INTEL, MPICH4, MPICH5, OPENMPI4, OPENMPI5
 from support.processes import UNPRIVILEGED
 from support.product import counts, mpitrace_command, ranks_of
 from support.programs import barriers
@@ -88,9 +88,11 @@ def test_srun_in_both_forms(cleanup, workdir, start, mpitrace, program):
     slurm = cleanup.enter_context(Slurm(workdir / "slurm"))
     run = [mpitrace_command(UNPRIVILEGED), "run", "--output-dir"]
     srun = ["srun", "--mpi=pmi2", "--nodes=2", "--ntasks=3"]
-    env = {**MPICH4.env, **slurm.env, "UCX_TLS": "tcp,self", "UCX_NET_DEVICES": "eth0"}
-    reductions = program(MPICH4, "reductions.c")
-    keeps_few = "--export=UCX_TLS,UCX_NET_DEVICES,HWLOC_COMPONENTS"
+    # Over UCX's TCP, MPICH 4 now and then hangs in MPI_Finalize.
+    network = {"MPIR_CVAR_CH4_NETMOD": "ofi", "FI_PROVIDER": "tcp", "FI_TCP_IFACE": "eth0"}
+    env = {**MPICH5.env, **slurm.env, **network}
+    reductions = program(MPICH5, "reductions.c")
+    keeps_few = f"--export={','.join({**MPICH5.env, **network})}"
     for folder, words in {
         "under": [*srun, *run, "under", "--", reductions],
         "around": [*run, "around", "--", *srun, keeps_few, reductions],
