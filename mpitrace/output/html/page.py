@@ -8,10 +8,10 @@ from importlib.resources import files
 import jinja2
 
 from mpitrace.analysis.result import ACCEPTABLE_EFFICIENCY, Diagnosis, JobDiagnosis
-from mpitrace.output import overview, wording
+from mpitrace.output import overview
 from mpitrace.output.html import charts
 from mpitrace.output.verdict import headline, verdict_facts
-from mpitrace.profile import summary
+from mpitrace.profile import summary, wording
 from mpitrace.profile.classes import LIFECYCLE_FUNCTIONS, function_class
 from mpitrace.profile.model import Job, Profile
 
