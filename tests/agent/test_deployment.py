@@ -52,6 +52,16 @@ def test_systemd_rates_the_unit_as_hardened(installed_unit):
     run(["systemd-analyze", "security", "--offline=true", "--threshold=40", installed_unit])
 
 
+def test_the_spool_that_the_unit_makes_lets_users_reach_their_folders(workdir):
+    """systemd applies UMask= to every command, also to one that starts with a plus sign."""
+    unit = UNIT.read_text().replace("/var/spool/mpitrace", str(workdir / "spool"))
+    [umask], [command] = (
+        re.findall(rf"^{k}=\+?(.+)", unit, re.M) for k in ("UMask", "ExecStartPre")
+    )
+    run(["sh", "-c", f"umask {umask} && {command}"])
+    assert (workdir / "spool").stat().st_mode & 0o777 == 0o755
+
+
 def test_the_units_capabilities_are_enough_for_another_users_private_program(node, workdir):
     home = workdir / "home"
     home.mkdir(0o700)
