@@ -3,6 +3,7 @@
 import json
 import math
 from collections import defaultdict
+from dataclasses import replace
 from urllib.parse import urlsplit
 
 from mpitrace.cluster.query import PrometheusApi, Series
@@ -11,7 +12,7 @@ from mpitrace.cluster.silence import with_silent_nodes
 from mpitrace.errors import TargetError
 from mpitrace.output.families import name_label
 from mpitrace.profile.merge import merge
-from mpitrace.profile.model import Job, Profile
+from mpitrace.profile.model import Job, Profile, Rank
 
 # How far back to look for nodes that have fallen silent, and for ranks that have ended.
 _MEMORY = "6h"
@@ -71,7 +72,31 @@ def read_job(url: str, job: str, window_seconds: float) -> Profile:
         else:
             size = next((int(series.value[1]) for series in node["job_size"]), None)
             jobs.append(Job(job_id, launch, size, node_ranks(node, host, now - window_seconds)))
-    return with_silent_nodes(merge([Profile(tuple(jobs))]), silent)
+    profile = merge([Profile(tuple(jobs))])
+    scrapes = (len(s.values) for n in parts.values() for s in n["rank_observed_seconds_total"])
+    if max(scrapes, default=0) < 2 and not any(r.observed_seconds for _, r in profile.each_rank()):
+        raise TargetError(
+            f"the last {window_seconds:g} s hold fewer than two scrapes of job {job}.",
+            "Give a --duration of at least twice the scrape interval, or try again after the next.",
+        )
+    return with_silent_nodes(replace(profile, jobs=tuple(map(_aligned, profile.jobs))), silent)
+
+
+def _aligned(job: Job) -> Job:
+    """Ends every stall at the oldest of the nodes' last scrapes.
+
+    Nodes are scraped at different moments, so ranks that take turns to wait look deadlocked.
+    """
+    moments = (rank.ended_at for rank in job.ranks if rank.state == "running")
+    oldest = min(filter(None, moments), default=0.0)
+
+    def aligned(rank: Rank) -> Rank:
+        if rank.stalled_seconds is None or rank.ended_at is None:
+            return rank
+        stalled = max(rank.stalled_seconds - (rank.ended_at - oldest), 0.0)
+        return replace(rank, stalled_seconds=stalled)
+
+    return replace(job, ranks=tuple(map(aligned, job.ranks)))
 
 
 def _find(api: PrometheusApi, job: str) -> tuple[str, list[Series]]:

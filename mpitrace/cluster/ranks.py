@@ -35,7 +35,7 @@ def node_ranks(node: NodeSeries, host: str, window_start: float) -> tuple[Rank, 
     accuracy = {each.metric.get("function"): each.metric for each in node["function_accuracy_info"]}
     ranks = [
         replace(
-            _rank(label, own, host, since),
+            _rank(label, own, host, since, window_start),
             functions=_functions(
                 own["rank_calls_total"], own["rank_call_seconds_total"], since, accuracy
             ),
@@ -73,7 +73,7 @@ def _gain(series: Series, since: float) -> float:
     return max(_running_totals([series], since).values())
 
 
-def _rank(label: str, own: NodeSeries, host: str, since: float) -> Rank:
+def _rank(label: str, own: NodeSeries, host: str, since: float, window_start: float) -> Rank:
     def gauge(name: str) -> float | None:
         return next((series.value[1] for series in own[name]), None)
 
@@ -90,6 +90,10 @@ def _rank(label: str, own: NodeSeries, host: str, since: float) -> Rank:
     last = history[-1] if history else Checkpoint(0.0, 0.0, None)
     info = (own["rank_info"] or own["earlier_info"])[0].metric
     state = next((series.metric.get("state") for series in own["rank_ended"]), "running")
+    # When MPI time becomes unknown its counter stands still, and only this gauge's absence tells.
+    is_known = gauge("rank_estimated") is not None or not own["rank_info"]
+    mpi_seconds = last.mpi_seconds if is_known else None
+    ended_at = last.at if history else None
     return Rank(
         rank=int(label) if label.isdecimal() else None,
         host=host,
@@ -97,22 +101,28 @@ def _rank(label: str, own: NodeSeries, host: str, since: float) -> Rank:
         backend=cast(Backend, info.get("backend", "bpf")),
         state=cast(RankState, state),
         observed_seconds=last.observed_seconds,
-        mpi_seconds=None
-        if last.mpi_seconds is None
-        else min(last.mpi_seconds, last.observed_seconds),
+        mpi_seconds=None if mpi_seconds is None else min(mpi_seconds, last.observed_seconds),
         unobserved_seconds=last.unobserved_seconds,
         mpi_seconds_exact=gauge("rank_estimated") == 0,
         user=info.get("user"),
         command=info.get("command"),
         mpi=info.get("mpi"),
         started_at=history[0].at if history else None,
-        ended_at=last.at if history else None,
+        ended_at=ended_at if state == "running" else _end(history, window_start),
         current_call=next(map(_call, own["rank_current_call_seconds"]), None),
         last_progress_at=gauge("rank_last_progress_timestamp_seconds"),
         stalled_seconds=gauge("rank_stalled_seconds"),
         notes=(_FROM_METRICS,),
         history=tuple(history),
     )
+
+
+def _end(history: list[Checkpoint], window_start: float) -> float:
+    """When observed time stopped rising. A rank is scraped for as long as its launch runs."""
+    for before, after in reversed(list(pairwise(history))):
+        if gain := after.observed_seconds - before.observed_seconds:
+            return min(before.at + gain, after.at)
+    return history[0].at if history else window_start
 
 
 def _call(series: Series) -> Call:
@@ -136,6 +146,8 @@ def _functions(
         calls_exact, seconds_exact = (
             accuracy.get(name, {}).get(figure) == "exact" for figure in ("calls", "seconds")
         )
+        if accuracy.get(name, {}).get("seconds") == "unknown":
+            times.pop(name, None)
         if counts.get(name) or times.get(name):
             functions[name] = FunctionStats(
                 counts.get(name),
