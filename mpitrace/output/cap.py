@@ -8,7 +8,7 @@ OTHER = "other"
 
 # A function with a series keeps it against one that weighs less than this many times as much.
 _INCUMBENT_ADVANTAGE = 2.0
-# A folded function that returns starts from zero. By then Prometheus takes it for a new series.
+# A folded function stays so for this long, since a series that comes and goes has no rate.
 _REST_SECONDS = 600.0
 
 
@@ -61,24 +61,24 @@ class Allotment:
 
 
 class Folder:
-    """Splits counters between their own series and `other`, so that all rise and the sum is true.
+    """Gives each rise of a counter to its own series or to `other`, so that every rate is true.
 
-    What a function has once given to `other` stays there.
+    What a series has once been given stays there. Moving it would read as a burst of calls.
     """
 
     def __init__(self) -> None:
+        self._kept: defaultdict[Hashable, dict[str, float]] = defaultdict(dict)
         self._given: defaultdict[Hashable, dict[str, float]] = defaultdict(dict)
 
     def split(
         self, counter: Hashable, totals: Mapping[str, float], named: Collection[str]
     ) -> dict[str, float]:
-        given = self._given[counter]
-        values = {}
+        kept, given = self._kept[counter], self._given[counter]
         for name, total in totals.items():
-            if name in named:
-                values[name] = total - given.get(name, 0)
-            else:
-                given[name] = total
+            rising, still = (kept, given) if name in named else (given, kept)
+            # Rounding must not make it fall.
+            rising[name] = max(total - still.get(name, 0), rising.get(name, 0))
+        values = {name: kept[name] for name in totals if name in named}
         if given:
             values[OTHER] = sum(given.values())
         return values

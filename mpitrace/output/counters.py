@@ -6,7 +6,7 @@ Each process's highest totals are remembered, and only what exceeds them is adde
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-from mpitrace.profile.model import FunctionStats, Job
+from mpitrace.profile.model import FunctionStats, Job, Rank
 from mpitrace.profile.summary import known_sum
 
 # Bucket bounds, as powers of two of nanoseconds: from 1.024 us to 1.07 s, a factor of 4 apart.
@@ -57,6 +57,16 @@ class Tally:
 class _Process:
     figures: dict[str, float] = field(default_factory=dict)
     functions: defaultdict[str, Tally] = field(default_factory=lambda: defaultdict(Tally))
+    first_start: float | None = None
+    observed_at_first_start: float = 0.0
+
+    def seconds_before_init(self, rank: Rank) -> float:
+        """What was exported as observed before Init was seen, which moved the rank's start."""
+        if rank.started_at is None:
+            return 0.0
+        if self.first_start is None or rank.started_at <= self.first_start:
+            self.first_start, self.observed_at_first_start = rank.started_at, rank.observed_seconds
+        return min(rank.started_at - self.first_start, self.observed_at_first_start)
 
 
 class LaunchCounters:
@@ -72,8 +82,11 @@ class LaunchCounters:
     def update(self, job: Job) -> None:
         for rank in job.ranks:
             process = self.ranks[rank.label][rank.host, rank.pid]
-            for figure in _RANK_FIGURES:
-                if (value := getattr(rank, figure)) is not None:
+            values = {figure: getattr(rank, figure) for figure in _RANK_FIGURES}
+            # Waiting for it to catch up would hold observed time still while MPI time rises.
+            values["observed_seconds"] += process.seconds_before_init(rank)
+            for figure, value in values.items():
+                if value is not None:
                     process.figures[figure] = max(value, process.figures.get(figure, 0))
             for name, stats in rank.functions.items():
                 process.functions[name].raise_to(stats, self.functions[name])

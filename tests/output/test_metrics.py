@@ -128,6 +128,17 @@ def test_counters_hold_when_a_rank_leaves_or_an_estimate_falls():
     assert [each.name for each in scrape(Profile(())).samples] == ["mpitrace_attach_failures_total"]
 
 
+def test_observed_time_goes_on_rising_when_a_late_init_restarts_it():
+    scrape = Scraper()
+
+    def observed(started_at, seconds):
+        snapshot = profile(rank(started_at=started_at, observed_seconds=seconds, mpi_seconds=0.0))
+        return scrape(snapshot).by("rank_observed_seconds_total")["4812.0"]
+
+    assert observed(1000.0, 60.0) == 60
+    assert [observed(1070.0, seconds) for seconds in (5.0, 20.0, 19.0, 35.0)] == [65, 80, 80, 95]
+
+
 @seeded
 @given(st.lists(jobs(["1.0"]), min_size=2, max_size=4), st.none() | st.integers(0, 150))
 def test_no_counter_falls_whatever_the_snapshots(snapshots, cap):
@@ -163,14 +174,19 @@ def test_sums_stay_true_as_jobs_come_and_go_and_functions_turn_hot():
     chance = random.Random(5)
     scrape = Scraper(max_series=150)
     calls = Counter()
+    before, names = {}, ("calls_total", "rank_calls_total", "call_duration_seconds_count")
     for step in range(60):
         calls[f"F{chance.randrange(30)}"] += 1 + step**2
         stats = {name: FunctionStats(n, n / 7, histogram=((12, n),)) for name, n in calls.items()}
         visitors = [job(rank(), launch=f"{step}.{n}") for n in range(chance.randrange(6))]
         scrape(Profile((job(caller(**stats)), *visitors)))
         assert len(scrape.samples) <= 150
-        for name in ("calls_total", "rank_calls_total", "call_duration_seconds_count"):
-            assert scrape.by(name).get("4812.0", calls.total()) == calls.total()
+        for name in names:
+            # A series that has ended keeps its last value, as it does for increase().
+            latest = before.setdefault(name, {})
+            if current := scrape.by(name, "function", launch="4812.0"):
+                latest.update(current)
+                assert sum(latest.values()) == calls.total()
     assert "other" in scrape.by("calls_total", "function")
 
 
@@ -183,10 +199,10 @@ def test_a_folded_function_returns_after_a_rest():
 
     assert calls(10, 1) == {"MPI_Send": 10, "other": 1}
     assert calls(10, 15) == {"MPI_Send": 10, "other": 15}
-    assert calls(10, 100) == {"MPI_Wait": 85, "other": 25}
-    assert calls(1000, 100) == {"MPI_Wait": 85, "other": 1015}
+    assert calls(10, 100) == {"MPI_Wait": 85, "other": 15}, "a step would read as a burst of calls"
+    assert calls(1000, 100) == {"MPI_Wait": 85, "other": 1005}
     scrape.now += 601
-    assert calls(1100, 100) == {"MPI_Send": 100, "other": 1100}
+    assert calls(1100, 100) == {"MPI_Send": 110, "other": 1005}
 
 
 def test_promtool_is_content_and_a_users_text_stays_text():
