@@ -72,7 +72,8 @@ class Session:
 
     @property
     def live_ranks(self) -> list[RankProcess]:
-        return [followed.process for followed in self._live.values()]
+        # A copy, since a snapshot on another thread may retire a rank meanwhile.
+        return [followed.process for followed in self._live.copy().values()]
 
     @property
     def has_seen_ranks(self) -> bool:
