@@ -1,6 +1,8 @@
 """Which ranks the agent traces."""
 
-from collections.abc import Sequence
+import pwd
+import re
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
@@ -29,6 +31,15 @@ class Selection:
         return _passes(user, self.users, self.exclude_users) and _passes(
             (process.command,), self.commands, self.exclude_commands
         )
+
+    def unknown_users(self) -> Iterator[str]:
+        """Plain names that no account has, which are likely to be mistyped."""
+        for name in (*self.users, *self.exclude_users):
+            if not name.isdecimal() and not re.search(r"[*?[]", name):
+                try:
+                    pwd.getpwnam(name)
+                except (KeyError, ValueError):
+                    yield name
 
 
 def _passes(names: Sequence[str], included: Sequence[str], excluded: Sequence[str]) -> bool:

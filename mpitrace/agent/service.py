@@ -83,6 +83,8 @@ class Agent(Collector):
 
     def prepare(self) -> None:
         """Compiles the probes, and attaches to the ranks that are there."""
+        for name in self._settings.selection.unknown_users():
+            self._log(f"Warning: the settings name a user {name!r}, who is unknown on this node.")
         self._session.prepare()
         # Each reading makes tens of thousands of objects and no cycle: searching them is waste.
         gc.freeze()

@@ -1,6 +1,7 @@
 """`mpitrace agent`."""
 
 import contextlib
+import os
 import re
 from collections.abc import Callable
 from pathlib import Path
@@ -21,7 +22,18 @@ def _parse_patterns(text: str) -> tuple[str, ...]:
 
 
 def _parse_functions(text: str) -> tuple[str, ...]:
-    return parse_functions(text) if text.strip() else ()
+    patterns = parse_functions(text) if text.strip() else ()
+    # No job is at hand to check them against, and with no match every job would seem idle.
+    for pattern in patterns:
+        if not re.match(r"(?i)MPI|[*?[]", pattern):
+            raise ValueError(f"{pattern!r} matches no function: their names start with MPI_.")
+    return patterns
+
+
+def _parse_commands(text: str) -> tuple[str, ...]:
+    if "/" in text:
+        raise ValueError("name each program without its folder, as in 'lmp*,wrf'.")
+    return _parse_patterns(text)
 
 
 def _parse_size(text: str) -> int:
@@ -34,7 +46,8 @@ def _parse_size(text: str) -> int:
 def _parse_path(text: str) -> Path | None:
     if text.strip().lower() == "on" or "\0" in text:
         raise ValueError("give a path, or `off`.")
-    return None if text.strip().lower() in ("", "off") else Path(text).expanduser()
+    # Path's own method raises for a user that it does not know.
+    return None if text.strip().lower() in ("", "off") else Path(os.path.expanduser(text))
 
 
 def _parse_textfile(text: str) -> Path | None:
@@ -45,7 +58,7 @@ def _parse_textfile(text: str) -> Path | None:
 
 
 def _load_config(ctx: click.Context, _: click.Parameter, path: Path | None) -> None:
-    if path or _DEFAULT_CONFIG.exists():
+    if path or os.path.lexists(_DEFAULT_CONFIG):
         ctx.default_map = read_defaults(ctx, path or _DEFAULT_CONFIG)
 
 
@@ -87,9 +100,9 @@ def _setting(name: str, kind: Any, metavar: str, help: str, **more: Any) -> Call
 @_setting("users", _parse_patterns, LIST_METAVAR, "Trace only these users, by name or number.")
 @_setting("exclude-users", _parse_patterns, LIST_METAVAR, "Leave these users alone.")
 @_setting(
-    "commands", _parse_patterns, LIST_METAVAR, "Trace only these programs, such as 'lmp*,wrf'."
+    "commands", _parse_commands, LIST_METAVAR, "Trace only these programs, such as 'lmp*,wrf'."
 )
-@_setting("exclude-commands", _parse_patterns, LIST_METAVAR, "Leave these programs alone.")
+@_setting("exclude-commands", _parse_commands, LIST_METAVAR, "Leave these programs alone.")
 @_setting("allow-opt-out", bool, "on|off", "Skip jobs with MPITRACE_OPT_OUT=1.", default="on")
 @_setting("functions", _parse_functions, LIST_METAVAR, "Trace only these, such as 'MPI_*reduce'.")
 @_setting("overhead", parse_overhead, "PERCENT|off", "How much a rank may be slowed.", default="2")

@@ -89,8 +89,12 @@ def test_filters_and_opting_out(node):
     node.start_job("opted out", env={"MPITRACE_OPT_OUT": "1"}, ranks=1)
     node.start_job("wanted", env={"MPITRACE_OPT_OUT": "0"}, ranks=1)
 
-    agent = node.start_agent("--exclude-users", "daemon", "--exclude-commands", "secret-*")
+    agent = node.start_agent(
+        "--exclude-users", "daemon,bin sys,x*", "--exclude-commands", "secret-*"
+    )
     assert node.job_ids() == {"wanted"}
+    [warning] = [line for line in agent.stderr.splitlines() if line.startswith("Warning")]
+    assert "'bin sys'" in warning
     agent.stop()
     node.start_agent("--users", "0", "--commands", "barriers,wrf", "--allow-opt-out", "off")
     assert node.job_ids() == {"wanted", "opted out"}

@@ -1,5 +1,7 @@
 """The configuration file, the variables and the flags."""
 
+from pathlib import Path
+
 import pytest
 from click.testing import CliRunner
 
@@ -72,6 +74,8 @@ def test_a_file_saved_on_windows_means_the_same(config):
         ("spool = false", "spool", None),
         ('spool-size = "1.5 GiB"', "spool_size", 3 << 29),
         ("keep_finished = 90", "keep_finished", 90),
+        ("spool = '~no-such-user/x'", "spool", Path("~no-such-user/x")),
+        ("functions = ['pmpi_send', '*reduce']", "functions", ("MPI_send", "*reduce")),
         ("listen = 9000", "listen", ("127.0.0.1", 9000)),
         ('commands = "lmp*, wrf.exe"', "commands", ("lmp*", "wrf.exe")),
     ],
@@ -94,6 +98,8 @@ def test_other_spellings(config, line, key, value):
         ("spool = ['/a', '/b']", ["`spool`", "list"]),
         ("textfile = '/tmp/metrics.txt'", ["`textfile`", ".prom"]),
         ("users = { name = 'x' }", ["`users`"]),
+        ("exclude_commands = ['/opt/bin/wrf']", ["`exclude_commands`", "without its folder"]),
+        ("functions = 'all'", ["`functions`", "MPI_"]),
         ("max_series = 200\nmax-series = 300", ["`max_series` twice"]),
         ("\nreturns = off", ["not valid TOML", "line 2"]),
         ("returns = 'off'".encode("utf-16"), ["not UTF-8"]),
@@ -108,3 +114,12 @@ def test_a_bad_file_is_named_with_its_fault(config, refusal, text, words):
 def test_a_bad_variable_and_a_missing_file_are_named(refusal):
     assert "MPITRACE_KEEP_FINISHED" in refusal(env={"MPITRACE_KEEP_FINISHED": "soon"})
     assert "/nowhere.toml: No such file" in refusal("--config", "/nowhere.toml")
+
+
+def test_a_broken_link_in_the_default_place_is_not_taken_for_no_file(
+    refusal, monkeypatch, tmp_path
+):
+    link = tmp_path / "agent.toml"
+    link.symlink_to("on-a-disk-that-is-not-mounted")
+    monkeypatch.setattr(agent, "_DEFAULT_CONFIG", link)
+    assert f"cannot read {link}" in refusal()
