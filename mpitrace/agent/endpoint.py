@@ -15,6 +15,8 @@ from mpitrace.errors import MpitraceError
 from mpitrace.output.server import MetricsServer
 
 _MAX_CONNECTIONS = 64
+# A thread outlives its connection while it waits for its turn to collect.
+_MAX_THREADS = 2 * _MAX_CONNECTIONS
 
 
 class AgentServer(MetricsServer):
@@ -34,6 +36,7 @@ class AgentServer(MetricsServer):
         self._tls = tls
         self._connections: list[socket.socket] = []
         self._lock = threading.Lock()
+        self._turns = threading.Semaphore(_MAX_THREADS)
         metrics_handler: Any = self.RequestHandlerClass
 
         class Handler(metrics_handler):  # type: ignore[misc]
@@ -75,7 +78,12 @@ class AgentServer(MetricsServer):
                     socket.socket.shutdown(self._connections.pop(0), socket.SHUT_RDWR)
         return connection, address
 
+    def process_request(self, request: Any, client_address: Any) -> None:
+        self._turns.acquire()
+        super().process_request(request, client_address)
+
     def shutdown_request(self, request: Any) -> None:
+        self._turns.release()
         with self._lock, contextlib.suppress(ValueError):
             self._connections.remove(request)
         super().shutdown_request(request)

@@ -6,6 +6,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from socketserver import ThreadingTCPServer
+from typing import Any
 
 from prometheus_client import CollectorRegistry, MetricsHandler
 from prometheus_client.registry import Collector
@@ -25,9 +26,8 @@ class MetricsServer(ThreadingTCPServer):
     def __init__(self, host: str, port: int, collector: Collector) -> None:
         registry = CollectorRegistry()
         registry.register(collector)
-        self.address_family, *_, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[
-            0
-        ]
+        choices = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)
+        self.address_family, *_, address = choices[0]
         super().__init__(address, _Handler.factory(registry))  # type: ignore[arg-type]
 
     @property
@@ -54,7 +54,7 @@ class MetricsServer(ThreadingTCPServer):
             thread.join()
             self.server_close()
 
-    def handle_error(self, request: object, client_address: object) -> None:
+    def handle_error(self, request: Any, client_address: Any) -> None:
         """A scraper that hangs up early is not worth a traceback."""
         if not isinstance(sys.exc_info()[1], OSError):
-            raise
+            super().handle_error(request, client_address)

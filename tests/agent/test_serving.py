@@ -1,18 +1,22 @@
 """The ways in which metrics leave the agent."""
 
 import http.client
+import select
 import signal
 import socket
 import ssl
+import sys
+import threading
 import urllib.error
 
 import pytest
 from prometheus_client import ProcessCollector
 
+from mpitrace.agent import endpoint
 from mpitrace.agent.endpoint import AgentServer
 from support.processes import UNPRIVILEGED, run, wait_until
 from support.prometheus import check_metrics, get, samples
-from support.requirements import require_program
+from support.requirements import require_program, require_root
 
 
 def certificate(folder, name):
@@ -77,6 +81,39 @@ def test_health_and_idle_connections(cleanup):
         assert refusal.value.code == status
 
 
+def test_scrapes_that_pile_up_take_a_bounded_number_of_threads(cleanup, monkeypatch):
+    """Under the unit's TasksMax, they would otherwise leave none for the tracer."""
+    monkeypatch.setattr(endpoint, "_MAX_THREADS", 2)
+    collector, scrapes, may_answer = ProcessCollector(registry=None), [], threading.Event()
+    server = AgentServer("127.0.0.1", 0, collector, lambda: None, None)
+    collector.collect = lambda: scrapes.append(1) or (may_answer.wait(60) and [])
+    cleanup.enter_context(server.serving())
+    cleanup.callback(may_answer.set)
+    clients = [
+        cleanup.enter_context(socket.create_connection(server.server_address, 60)) for _ in range(3)
+    ]
+    for client, path in zip(clients, (b"metrics", b"metrics", b"healthz"), strict=True):
+        client.sendall(b"GET /%s HTTP/1.0\r\n\r\n" % path)
+    wait_until(lambda: len(scrapes) == 2, "two scrapes")
+    assert select.select([clients[2]], [], [], 0.3)[0] == [], "the third waits for a thread"
+    may_answer.set()
+    assert all(client.recv(12) == b"HTTP/1.0 200" for client in clients)
+
+
+def test_serving_goes_on_after_a_thread_could_not_be_started(cleanup, monkeypatch):
+    def refuse(_):
+        raise RuntimeError("can't start new thread")
+
+    monkeypatch.setattr(endpoint, "_MAX_THREADS", 1)
+    server = AgentServer("127.0.0.1", 0, ProcessCollector(registry=None), lambda: None, None)
+    cleanup.enter_context(server.serving())
+    with monkeypatch.context() as patch:
+        patch.setattr(threading.Thread, "start", refuse)
+        with socket.create_connection(server.server_address, 60) as refused:
+            assert refused.recv(1) == b""
+    assert get(server.url.split("/")[2], "/healthz") == "ok\n"
+
+
 def test_textfile_mode_opens_no_port_and_follows_no_link(node, start_mpitrace, workdir):
     file, precious = workdir / "mpitrace.prom", workdir / "precious"
     precious.write_text("kept")
@@ -94,3 +131,10 @@ def test_textfile_mode_opens_no_port_and_follows_no_link(node, start_mpitrace, w
     assert all(line.startswith(("mpitrace_", "#")) for line in text.splitlines())
     assert "Serving" not in agent.stop(signal.SIGTERM).stderr
     assert not file.exists() and precious.read_text() == "kept"
+
+
+def test_a_network_namespace_of_its_own_costs_only_the_process_events():
+    require_root()
+    script = "import mpitrace.agent.events as e; print(e.ProcessEvents().are_available)"
+    result = run(["unshare", "--net", sys.executable, "-c", script])
+    assert (result.stdout, result.stderr) == ("False\n", "")
