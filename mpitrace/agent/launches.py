@@ -25,7 +25,8 @@ class Launches:
     def admit(self, process: RankProcess) -> bool:
         """Ended ranks stay while their launch runs, so one launch may have only so many."""
         launch = self._launches.setdefault(process.identity.launch, _Launch(process.uid))
-        if launch.ranks >= MAX_RANKS:
+        # The finder keeps users' launches apart, but remembers only so many of their names.
+        if launch.ranks >= MAX_RANKS or launch.uid != process.uid:
             return False
         launch.ranks += 1
         launch.finished_at = None

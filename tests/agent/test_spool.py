@@ -2,13 +2,16 @@
 
 import os
 import pwd
+from types import SimpleNamespace
 
 import pytest
 
+from mpitrace.agent.launches import Launches
 from mpitrace.agent.spool import open_spool
 from mpitrace.errors import MpitraceError
 from mpitrace.profile.file import load
 from mpitrace.profile.model import Job, Rank
+from mpitrace.target.identity import Identity
 from support.processes import UNPRIVILEGED, run, wait_until
 from support.requirements import require_root
 
@@ -72,6 +75,15 @@ def test_a_reused_launch_name_replaces_nothing(folder):
         spool.save(job("7"), OWNER)
         spool.save(job("7"), OWNER)
     assert kept(folder, OWNER) == ["7", "7"]
+
+
+def test_no_rank_joins_a_launch_whose_profile_goes_to_another_user():
+    launches = Launches(keep_seconds=60, room=100)
+    ranks = [
+        SimpleNamespace(identity=Identity("7", "7.0", number, 3), uid=uid)
+        for number, uid in enumerate((OWNER, OTHER, OWNER))
+    ]
+    assert list(map(launches.admit, ranks)) == [True, False, True]
 
 
 def test_a_folder_that_a_user_controls_is_refused(folder, workdir):
