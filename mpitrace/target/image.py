@@ -63,6 +63,14 @@ class Image:
         self.files: list[LoadedFile] = []
         self._starts: list[int] = []
         self._library_kilobytes = -1
+        self._key: procfs.ProcessKey | None = None
+
+    def check_owner(self) -> None:
+        """Raises OSError if the process has gone, also if another has its PID by now."""
+        key = procfs.read_stat(self.pid).key
+        self._key = self._key or key
+        if key != self._key:
+            raise ProcessLookupError(self.pid)
 
     def refresh(self) -> bool:
         """Reads the memory map again, and says whether it changed. Raises OSError."""
@@ -75,6 +83,7 @@ class Image:
         files = [known.get(mapping) or _load(self.pid, mapping, program) for mapping in mappings]
         # A process that exits meanwhile makes its files look unreadable.
         os.stat(f"/proc/{self.pid}/exe")
+        self.check_owner()
         self.files = [file for file in files if file]
         self._starts = [file.mapping.start for file in self.files]
         return self.files != list(known.values())

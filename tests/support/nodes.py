@@ -70,8 +70,8 @@ class Cluster:
         else:
             env = {
                 "HYDRA_IFACE": "eth0",
-                "UCX_TLS": "tcp,self",
-                "UCX_NET_DEVICES": "eth0",
+                # Over UCX's TCP, MPICH 4 now and then hangs in Finalize.
+                "UCX_TLS": "sysv,self",
                 "I_MPI_HYDRA_IFACE": "eth0",
                 "I_MPI_FABRICS": "ofi",
                 "FI_PROVIDER": "tcp",

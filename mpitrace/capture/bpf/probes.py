@@ -199,6 +199,7 @@ class RankProbes:
         probes = [probe for probe in probes if probe.name not in self.refused]
         if not probes:
             return None
+        self._image.check_owner()
         try:
             return attach(probes)
         except OSError as error:
