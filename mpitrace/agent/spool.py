@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import fcntl
 import hashlib
 import os
 import socket
@@ -101,6 +102,8 @@ def open_spool(folder: Path, max_bytes: int) -> Iterator[Spool]:
                 raise OSError(errno.EPERM, "other users may write to it")
             if not os.access(root, os.W_OK):
                 raise OSError(errno.EACCES, "it is not writable")
+            stack.callback(os.close, claim := os.open(root, os.O_RDONLY))
+            _claim(claim, folder)
             spool = Spool(root, max_bytes)
         except OSError as error:
             raise MpitraceError(
@@ -109,6 +112,19 @@ def open_spool(folder: Path, max_bytes: int) -> Iterator[Spool]:
             ) from None
         stack.callback(spool.close)
         yield spool
+
+
+def _claim(fd: int, folder: Path) -> None:
+    """A second agent would clear the marks of the first, and save each job again."""
+    try:
+        fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        raise MpitraceError(
+            f"another agent is running, with {folder} as its spool.",
+            "Stop it first (`systemctl stop mpitrace-agent`), or give this one another --spool.",
+        ) from None
+    except OSError:
+        pass  # Not every file system can lock a folder.
 
 
 def _remove(path: Path) -> None:

@@ -86,6 +86,14 @@ def test_no_rank_joins_a_launch_whose_profile_goes_to_another_user():
     assert list(map(launches.admit, ranks)) == [True, False, True]
 
 
+def test_a_second_agent_is_refused_and_leaves_the_marks_of_the_first(folder):
+    with open_spool(folder, 1 << 20) as spool:
+        spool.expect(Identity("7", "7.0", 0, 1), OWNER)
+        with pytest.raises(MpitraceError, match="another agent"), open_spool(folder, 1 << 20):
+            pass
+        assert [path.name for path in folder.glob("*/7/*")] == [".7.0.pending"]
+
+
 def test_a_folder_that_a_user_controls_is_refused(folder, workdir):
     def refusal(path):
         with pytest.raises(MpitraceError) as error, open_spool(path, 1 << 20):
