@@ -75,6 +75,7 @@ class Agent(Collector):
             "host": socket.gethostname(),
             "version": version("mpitrace"),
             "returns": settings.capture.returns,
+            "functions": "chosen" if settings.capture.functions else "all",
             "discovery": "events" if self._events.are_available else "scan",
         }
         self._errors = Counter(dict.fromkeys(_STAGES, 0))

@@ -57,16 +57,22 @@ def read_job(url: str, job: str, window_seconds: float) -> Profile:
     for series in current:
         parts[_part(series)]["rank_info"].append(series)
 
-    hosts = {
-        series.metric.get("instance", ""): series.metric.get("host", "")
-        for series in api.query(f"last_over_time(mpitrace_agent_info[{_MEMORY}])", now)
+    # An agent that has changed its settings has two series, and the current one counts.
+    agents = {
+        series.metric.get("instance", ""): series.metric
+        for expression in (f"last_over_time(mpitrace_agent_info[{_MEMORY}])", "mpitrace_agent_info")
+        for series in api.query(expression, now)
     }
     jobs, silent = [], {}
     launches = _launches_to_show(parts)
     for (job_id, launch, instance), node in parts.items():
-        host = hosts.get(instance) or urlsplit(f"//{instance}").hostname or instance
+        agent = agents.get(instance, {})
+        host = agent.get("host") or urlsplit(f"//{instance}").hostname or instance
         if launch not in launches:
             continue
+        if agent.get("functions") == "chosen":
+            # Its MPI time is then unknown: a hang in any other function would read as work.
+            node["rank_estimated"].clear()
         if not node["rank_info"] and _has_running_rank(node, "earlier_info"):
             silent[host] = "Prometheus no longer gets this job's metrics from there"
         else:

@@ -62,7 +62,9 @@ def test_times_are_sampled_by_default_and_a_stall_from_before_the_start_is_expor
 
 
 def test_settings_turn_on_return_probes_and_the_functions_of_each_rank(node):
-    node.start_agent("--returns", "on", "--overhead", "off", "--rank-functions", "on")
+    detail = ("--rank-functions", "on", "--functions", "MPI_Bar*")
+    node.start_agent("--returns", "on", "--overhead", "off", *detail)
+    assert node.samples("agent_info", returns="on", functions="chosen")
     node.start_traced_job("41", calls=19).advance_to("done")
 
     barrier = {"function": "MPI_Barrier"}

@@ -86,6 +86,14 @@ def test_a_counter_that_stands_still_because_it_is_unknown_is_no_zero(stored):
     assert result.verdict == "inconclusive"
 
 
+@pytest.mark.parametrize(("functions", "verdict"), [("all", "healthy"), ("chosen", "inconclusive")])
+def test_a_job_is_not_called_healthy_from_some_of_its_functions(stored, functions, verdict):
+    for rank in (0, 1):
+        add_rank(stored, rank)
+    stored["agent_info"] = [Series({"instance": f"n{n}", "functions": functions}) for n in (0, 1)]
+    assert judged().verdict == verdict
+
+
 def test_a_window_with_one_scrape_is_refused(stored):
     for rank in (0, 1):
         add_rank(stored, rank, waited=2, scrapes=1)
