@@ -17,7 +17,7 @@ from mpitrace.analysis.result import (
     Verdict,
 )
 from mpitrace.analysis.stall import MIN_STALL_SECONDS, find_stall, is_unusual, quiet_seconds
-from mpitrace.analysis.workload import Workload, coordinator, hidden_share, workload
+from mpitrace.analysis.workload import Workload, coordinator, hidden_share, misses_calls, workload
 from mpitrace.profile.model import Job, Profile
 from mpitrace.profile.summary import missing_ranks
 from mpitrace.profile.wording import duration, plural, rank_list, run_list
@@ -70,6 +70,8 @@ def _judge_efficiency(
     work = workload(ranks)
     is_long_enough = any(rank.observed_seconds >= _MIN_OBSERVED_SECONDS for rank in work.ranks)
     findings = (*alone, *(waste.find(work) if is_long_enough else ()))
+    if any(map(misses_calls, work.ranks)):
+        findings = tuple(map(_doubted, findings))
     verdict: Verdict
     if findings:
         verdict, summary = "inefficient", findings[0].summary
@@ -84,12 +86,19 @@ def _judge_efficiency(
     return JobDiagnosis(job, verdict, summary, figures, findings, tuple(notes), _doubts(work))
 
 
+def _doubted(finding: Finding) -> Finding:
+    """For when a rank that looks busy, or one that looks idle, may be neither."""
+    is_comparison = finding.kind in ("load_imbalance", "slow_node", "moving_imbalance")
+    return replace(finding, confidence="low") if is_comparison else finding
+
+
 def _without_findings(work: Workload, doings: Sequence[Activity]) -> tuple[Verdict, str]:
     useful = work.efficiency.parallel or 0.0
     certain = fmean(s * (1 - hidden_share(r)) for r, s in zip(work.ranks, work.shares, strict=True))
     if useful < ACCEPTABLE_EFFICIENCY:
         return "inconclusive", f"{1 - useful:.0%} of the time is lost, with no one clear cause"
-    if certain < ACCEPTABLE_EFFICIENCY or len(work.ranks) < len(work.everyone):
+    is_incomplete = len(work.ranks) < len(work.everyone) or any(map(misses_calls, work.ranks))
+    if certain < ACCEPTABLE_EFFICIENCY or is_incomplete:
         return "inconclusive", "nothing wrong was seen, but too much could not be seen"
     if any(activity.rank.state == "died" for activity in doings):
         return "inconclusive", "the job ran efficiently, but did not end normally"
@@ -119,6 +128,8 @@ def _doubts(work: Workload) -> tuple[str, ...]:
         doubts.append(f"the MPI time of {plural(untimed, 'rank')}")
     if work.ranks and (hidden := fmean(map(hidden_share, work.ranks))) >= 0.05:
         doubts.append(f"{hidden:.0%} of the time, which samples miss without root")
+    if any(map(misses_calls, work.ranks)):
+        doubts.append("the time in MPI functions that were not traced, which counts as useful")
     return tuple(doubts)
 
 

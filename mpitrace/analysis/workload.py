@@ -60,6 +60,15 @@ def hidden_share(rank: Rank) -> float:
     return max(rank.unobserved_seconds / rank.observed_seconds - run_queue_share(rank), 0.0)
 
 
+def misses_calls(rank: Rank) -> bool:
+    """Some functions were not traced, as under --functions, so time in them looks useful.
+
+    Hooks then vouch neither for the MPI time nor for progress.
+    """
+    knows_progress = rank.last_progress_at is not None or rank.stalled_seconds is not None
+    return rank.backend != "sample" and not (rank.mpi_seconds_exact or knows_progress)
+
+
 def coordinator(ranks: Sequence[Rank]) -> Rank | None:
     """The master of a master-worker program, whose job it is to wait for the others' messages."""
     idle = [rank for rank, share in useful_shares(ranks) if share < _IDLE_SHARE]

@@ -97,6 +97,8 @@ def command(
         raise click.UsageError("--duration is for a running job; a profile is judged as a whole.")
     if output:
         check_writable(output)
+    if options.functions and not (profiles or prometheus):
+        notify("Warning: with --functions, time in any other MPI function counts as useful work.")
     if words:
         with stop_signals() as stop, _trial.started(words, options.functions, duration) as pid:
             profile = examine(

@@ -202,6 +202,17 @@ def test_a_large_hang_fits_a_dozen_lines():
     assert "partial: 24 ranks not seen (1000-1023), no answer from n09" in text
 
 
+def test_a_job_is_not_cleared_when_only_some_functions_were_traced():
+    def chosen(number, share):
+        return busy(number, share, mpi_seconds_exact=False)
+
+    assert outcome(chosen(0, 1.0), chosen(1, 1.0)) == ("inconclusive",)
+    [finding] = diagnose(profile(chosen(0, 1.0), chosen(1, 0.2))).jobs[0].findings
+    assert (finding.kind, finding.confidence) == ("load_imbalance", "low")
+    shed = [replace(chosen(number, 0.9), last_progress_at=END) for number in range(2)]
+    assert outcome(*shed) == ("healthy",)
+
+
 snapshots = st.builds(
     Snapshot,
     at=st.floats(END - 20, END),
