@@ -16,13 +16,20 @@ from mpitrace.analysis.result import (
     JobDiagnosis,
     Verdict,
 )
-from mpitrace.analysis.stall import MIN_STALL_SECONDS, find_stall, is_unusual, quiet_seconds
+from mpitrace.analysis.stall import (
+    MIN_STALL_SECONDS,
+    find_stall,
+    is_long,
+    is_unusual,
+    quiet_seconds,
+)
 from mpitrace.analysis.workload import Workload, coordinator, hidden_share, misses_calls, workload
 from mpitrace.profile.model import Job, Profile
 from mpitrace.profile.summary import missing_ranks
 from mpitrace.profile.wording import duration, plural, rank_list, run_list
 
 _MIN_OBSERVED_SECONDS = 0.25
+_WAITING = ("waiting", "polling")
 
 
 def diagnose(profile: Profile) -> Diagnosis:
@@ -64,19 +71,33 @@ def _judge_efficiency(
         notes.append(
             f"{rank_list([master])} serves the others, so its waiting is not held against it"
         )
-    if (quiet := quiet_seconds(doings)) >= MIN_STALL_SECONDS:
+    quiet, left_waiting = quiet_seconds(doings), []
+    if quiet >= MIN_STALL_SECONDS:
         notes.append(f"no MPI call was seen to complete in the last {duration(quiet)}")
+    elif not stuck:
+        left_waiting = [each for each in _long_waiters(job, doings) if each.rank is not master]
+    if left_waiting:
+        notes.append(
+            f"{subject(ranks_of(left_waiting), 'has', 'have')} completed no MPI call in "
+            f"{duration(min(each.stalled_seconds for each in left_waiting))} while others have, "
+            f"and may be idle or deadlocked: {doing(left_waiting[0])}"
+        )
 
     work = workload(ranks)
     is_long_enough = any(rank.observed_seconds >= _MIN_OBSERVED_SECONDS for rank in work.ranks)
     findings = (*alone, *(waste.find(work) if is_long_enough else ()))
-    if any(map(misses_calls, work.ranks)):
+    if left_waiting or any(map(misses_calls, work.ranks)):
         findings = tuple(map(_doubted, findings))
     verdict: Verdict
     if findings:
         verdict, summary = "inefficient", findings[0].summary
-    elif stuck:
+    elif stuck or left_waiting:
         verdict, summary = "inconclusive", "some ranks make progress and some do not"
+    elif is_long(quiet, job) and any(activity.kind in _WAITING for activity in doings):
+        verdict, summary = (
+            "inconclusive",
+            "ranks wait in MPI, but have come out of long waits before",
+        )
     elif not is_long_enough:
         reason = "was seen too briefly" if work.ranks else "has no rank whose MPI time is known"
         verdict, summary = "inconclusive", f"the job {reason}"
@@ -112,7 +133,17 @@ def _stuck(job: Job, doings: Sequence[Activity]) -> list[Activity]:
         still = []
     longest = max((each.stalled_seconds for each in still), default=0.0)
     dead = [each for each in doings if each.kind == "dead"]
-    return dead + [each for each in still if each.stalled_seconds > longest / 2]
+    stuck = dead + [each for each in still if each.stalled_seconds > longest / 2]
+    # Those that wait for them do not lack work.
+    return stuck + _long_waiters(job, doings) if stuck else []
+
+
+def _long_waiters(job: Job, doings: Sequence[Activity]) -> list[Activity]:
+    waiters = [each for each in doings if each.kind == "waiting" and each.is_counted]
+    longest = max((each.stalled_seconds for each in waiters), default=0.0)
+    if not is_unusual(longest, job):
+        return []
+    return [each for each in waiters if each.stalled_seconds > longest / 2]
 
 
 def _stuck_notes(stuck: Sequence[Activity]) -> Iterator[str]:

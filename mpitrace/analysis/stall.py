@@ -106,14 +106,22 @@ def quiet_seconds(activities: Sequence[Activity]) -> float:
 
 def find_stall(job: Job, activities: Sequence[Activity]) -> Stall | None:
     seconds = quiet_seconds(activities)
-    return Stall(job, activities, seconds) if is_unusual(seconds, job) else None
+    has_casualty = any(activity.kind in ("stopped", "dead") for activity in activities)
+    is_stall = is_long if has_casualty else is_unusual
+    return Stall(job, activities, seconds) if is_stall(seconds, job) else None
+
+
+def is_long(stalled_seconds: float, job: Job) -> bool:
+    if stalled_seconds < MIN_STALL_SECONDS:
+        return False
+    watched = max(map(_watched_seconds, job.ranks))
+    return stalled_seconds >= min(_LONG_STALL_SECONDS, _MOST_OF_THE_WATCH * watched)
 
 
 def is_unusual(stalled_seconds: float, job: Job) -> bool:
     """A pause that the job has come out of before, or a brief one, is not a stall."""
-    if stalled_seconds < MIN_STALL_SECONDS:
+    if not is_long(stalled_seconds, job):
         return False
-    watched = max(map(_watched_seconds, job.ranks))
     longest_call = max(
         (
             stats.max_seconds or 0.0
@@ -123,8 +131,7 @@ def is_unusual(stalled_seconds: float, job: Job) -> bool:
         ),
         default=0.0,
     )
-    is_long = stalled_seconds >= min(_LONG_STALL_SECONDS, _MOST_OF_THE_WATCH * watched)
-    return is_long and stalled_seconds > 2 * longest_call
+    return stalled_seconds > 2 * longest_call
 
 
 def _watched_seconds(rank: Rank) -> float:

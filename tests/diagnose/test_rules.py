@@ -213,6 +213,30 @@ def test_a_job_is_not_cleared_when_only_some_functions_were_traced():
     assert outcome(*shed) == ("healthy",)
 
 
+def test_an_earlier_long_call_clears_no_job_that_stands_still():
+    def after_hours(seen):
+        earlier = {"MPI_Bcast": FunctionStats(1, 60.0, max_seconds=60.0)}
+        return replace(seen, observed_seconds=7200.0, functions=earlier)
+
+    waiting = after_hours(stalled(1, "MPI_Recv", seconds=100.0))
+    other = after_hours(stalled(0, "MPI_Recv", seconds=100.0))
+    stopped = after_hours(stalled(0, state="stopped", seconds=100.0))
+    assert outcome(other, waiting) == ("inconclusive",)
+    assert outcome(stopped, waiting) == ("hung", ("stopped_rank", [0]))
+
+
+def test_ranks_that_go_on_are_not_blamed_for_a_hang_among_the_others():
+    working = [busy(number, 0.95, stalled_seconds=0.01) for number in range(2, 40)]
+    waiting = stalled(1, "MPI_Recv")
+    assert outcome(stalled(0, system_call="read"), waiting, *working[:2]) == ("inconclusive",)
+    deadlocked = stalled(0, "MPI_Recv"), waiting
+    [result] = diagnose(profile(*deadlocked, *working)).jobs
+    assert result.verdict == "inconclusive"
+    assert result.notes[0].startswith("ranks 0-1 have completed no MPI call in 10")
+    [finding] = diagnose(profile(*deadlocked, *working[:2])).jobs[0].findings
+    assert finding.confidence == "low"
+
+
 snapshots = st.builds(
     Snapshot,
     at=st.floats(END - 20, END),
