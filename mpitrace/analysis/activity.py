@@ -1,5 +1,6 @@
 """What each rank has been doing since it last made progress."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -33,6 +34,8 @@ _FLUSHES = frozenset({"fsync", "fdatasync", "sync", "msync", "close"})
 _ACCELERATOR = re.compile(r"lib(cuda|hsa-runtime|amdhip|ze_|OpenCL)")
 # Ranks that end within this time of the last were ended together, by a launcher or a scheduler.
 _TOGETHER_SECONDS = 1.0
+# A rank that catches SIGTERM lives on until the scheduler's SIGKILL.
+_KILL_GRACE_SECONDS = 60.0
 # A rank that had less CPU time than this had no chance to make progress.
 _STARVED_SECONDS = 0.001
 _BUSY_CPU_SHARE = 0.02
@@ -68,7 +71,10 @@ def activities(job: Job) -> list[Activity]:
         ended_ago = max(last_end - (rank.ended_at or last_end), 0.0)
         if rank.state == "finalized":
             return Activity(rank, "finished", ended_ago, "MPI_Finalize")
-        if rank.state == "died" and (has_survivors or ended_ago > _TOGETHER_SECONDS):
+        # One that had stood still for longer than the rest outlived it did not cause the stall.
+        stood_still = (rank.ended_at or 0.0) - (rank.last_progress_at or math.inf)
+        together = max(_TOGETHER_SECONDS, min(stood_still, _KILL_GRACE_SECONDS))
+        if rank.state == "died" and (has_survivors or ended_ago > together):
             return Activity(rank, "dead", ended_ago)
         return _living(rank)
 

@@ -118,7 +118,17 @@ def test_an_idle_rank_of_a_halo_exchange_is_not_taken_for_a_master():
     assert outcome(*ranks) == ("inefficient", ("load_imbalance", [1, 2]))
 
 
-@pytest.mark.parametrize("function", ["MPI_Init", "MPI_Finalize", "MPI_Alltoall", "MPI_File_sync"])
+@pytest.mark.parametrize(
+    "function",
+    [
+        "MPI_Init",
+        "MPI_Finalize",
+        "MPI_Alltoall",
+        "MPI_File_sync",
+        "MPI_Win_fence",
+        "MPI_Comm_spawn",
+    ],
+)
 def test_everyone_in_one_call_is_no_deadlock(function):
     assert outcome(*(stalled(n, function) for n in range(4))) == ("inconclusive", ("long_call", []))
 
@@ -235,6 +245,34 @@ def test_ranks_that_go_on_are_not_blamed_for_a_hang_among_the_others():
     assert result.notes[0].startswith("ranks 0-1 have completed no MPI call in 10")
     [finding] = diagnose(profile(*deadlocked, *working[:2])).jobs[0].findings
     assert finding.confidence == "low"
+
+
+def test_a_root_may_call_a_collective_from_a_branch_of_its_own():
+    def from_two_places(function):
+        root = stalled(0, function, location=replace(MAIN, line=139))
+        return outcome(root, stalled(1, function), stalled(2, function))
+
+    assert from_two_places("MPI_Gather") == ("inconclusive", ("long_call", []))
+    assert from_two_places("MPI_Barrier") == ("hung", ("collective_mismatch", [0]))
+
+
+@pytest.mark.parametrize(
+    ("function", "confidence"),
+    [("MPI_Allreduce", "high"), ("MPI_Gather", "medium"), ("MPI_Waitall", "medium")],
+)
+def test_a_call_that_others_can_leave_early_is_no_certain_mismatch(function, confidence):
+    ranks = stalled(0, function), stalled(1, "MPI_Barrier"), stalled(2, "MPI_Barrier")
+    [finding] = diagnose(profile(*ranks)).jobs[0].findings
+    assert (finding.kind, finding.confidence) == ("collective_mismatch", confidence)
+
+
+def test_the_first_rank_to_be_killed_did_not_cause_the_hang():
+    def killed(number, ended_at):
+        fields = {"state": "died", "ended_at": ended_at, "last_progress_at": END - 600}
+        return rank(number, current_call=Call("MPI_Recv", MAIN), **fields)
+
+    assert outcome(killed(0, END - 30), killed(1, END)) == ("hung", ("point_to_point_deadlock", []))
+    assert outcome(killed(0, END - 599), killed(1, END)) == ("hung", ("dead_rank", [0]))
 
 
 snapshots = st.builds(

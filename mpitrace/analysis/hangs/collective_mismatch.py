@@ -1,5 +1,6 @@
 """The ranks did not all make the same collective call, and Finalize is one."""
 
+import re
 from collections import defaultdict
 
 from mpitrace.analysis.activity import Activity
@@ -7,6 +8,8 @@ from mpitrace.analysis.phrases import grouped, ranks_of, subject
 from mpitrace.analysis.result import Finding
 from mpitrace.analysis.stall import Stall
 from mpitrace.profile.classes import FINALIZE_FUNCTIONS, function_class
+
+_ROOTED = re.compile(r"MPI_(Bcast|Gatherv?|Scatterv?|Reduce)(_c)?")
 
 
 def explain(stall: Stall) -> Finding | None:
@@ -27,7 +30,19 @@ def explain(stall: Stall) -> Finding | None:
         )
     else:
         summary = "the ranks wait in calls that do not match"
-    is_clear = not by_place and stall.is_counted and len(groups) == 2 and _is_collective(largest[0])
+    # Ranks can leave a call that has a root, or a send, while others still have data to move.
+    is_clear = (
+        not by_place
+        and stall.is_counted
+        and len(groups) == 2
+        and all(_is_collective(each) and not has_root(each.function) for each, *_ in groups)
+    )
+    if not odd:
+        unknowns = ["which side is wrong: neither is a majority"]
+    elif odd[0].function in FINALIZE_FUNCTIONS:
+        unknowns = []
+    else:
+        unknowns = ["whether one of the majority skipped that call: its peers are not read"]
     return stall.finding(
         "collective_mismatch",
         "high" if odd and is_clear else "medium",
@@ -35,8 +50,12 @@ def explain(stall: Stall) -> Finding | None:
         "look for a branch or an early exit by which ranks skip a call that the others make",
         odd,
         grouped("Culprit", odd, with_processes=True),
-        unknowns=[] if odd else ["which side is wrong: neither is a majority"],
+        unknowns=unknowns,
     )
+
+
+def has_root(function: str | None) -> bool:
+    return _ROOTED.fullmatch(function or "") is not None
 
 
 def _is_collective(activity: Activity) -> bool:
