@@ -78,16 +78,18 @@ def _watch(
 ) -> None:
     deadline = time.monotonic() + (duration or math.inf)
     profile = Profile(())
-    next_reading, looked_at, is_quiet = 0.0, -math.inf, False
+    next_reading, looked_at, is_quiet, was_decided = 0.0, -math.inf, False, False
+    next_verdict = deadline
     while not stop.is_set():
         session.poll()
         now = time.monotonic()
-        if now >= deadline:
-            is_unsettled = inspector.rounds < _MIN_ROUNDS or (
-                is_quiet and _has_just_stalled(profile)
-            )
-            if not is_unsettled or now > deadline + _OVERTIME_SECONDS:
+        if now > deadline + _OVERTIME_SECONDS:
+            return
+        if now >= next_verdict and inspector.rounds >= _MIN_ROUNDS:
+            # Where calls are not counted, only the snapshots show that a stall has begun.
+            if not _has_just_stalled(inspector.annotated(session.snapshot(), session.live_ranks)):
                 return
+            next_verdict = now + _OPEN_ENDED_ROUND_SECONDS
         if not session.live_ranks and (not may_launch_again or session.finder.roots_have_ended()):
             return
         if now >= next_reading:
@@ -95,11 +97,17 @@ def _watch(
             profile = session.snapshot()
             next_reading = now + max(_READING_SECONDS, (time.thread_time() - work) / _READING_SHARE)
             is_quiet = _may_be_stalled(profile)
-        if now - looked_at >= _round_seconds(duration, is_quiet) and not inspector.is_busy:
+        # In overtime, the few snapshots that are kept must span the whole stall.
+        is_overtime = next_verdict > deadline
+        pause = _OPEN_ENDED_ROUND_SECONDS if is_overtime else _round_seconds(duration, is_quiet)
+        if now - looked_at >= pause and not inspector.is_busy:
             if is_quiet and not duration:
                 profile = inspector.annotated(session.snapshot(), session.live_ranks)
-                if is_decided(profile):
-                    return
+            # Twice running: a job that was suspended with us looks hung as it wakes.
+            decided = is_quiet and not duration and is_decided(profile)
+            if decided and was_decided:
+                return
+            was_decided = decided
             inspector.look(session.live_ranks, profile)
             looked_at = now
         time.sleep(_POLL_SECONDS)

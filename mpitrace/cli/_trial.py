@@ -1,6 +1,7 @@
 """`diagnose -- COMMAND`: starts a job, watches it, and ends it if the verdict comes first."""
 
 import contextlib
+import math
 import os
 import signal
 import subprocess
@@ -11,6 +12,7 @@ import psutil
 
 from mpitrace.analysis.activity import activities
 from mpitrace.analysis.diagnose import diagnose
+from mpitrace.analysis.result import JobDiagnosis
 from mpitrace.analysis.stall import quiet_seconds
 from mpitrace.capture.native import launch, shm
 from mpitrace.cli._job import CommandError, original_environment
@@ -23,11 +25,18 @@ _GRACE_SECONDS = 10.0
 
 
 def is_hung_for_good(profile: Profile) -> bool:
-    return any(
-        quiet_seconds(activities(result.job)) >= _FATAL_STALL_SECONDS[result.findings[0].confidence]
-        for result in diagnose(profile).jobs
-        if result.verdict == "hung" and result.findings[0].confidence in _FATAL_STALL_SECONDS
-    )
+    return any(map(_is_beyond_help, diagnose(profile).jobs))
+
+
+def _is_beyond_help(result: JobDiagnosis) -> bool:
+    """Ranks that were not seen may be at work, and one in a debugger is being looked after."""
+    if result.verdict != "hung" or result.is_partial:
+        return False
+    doings = activities(result.job)
+    if any(each.kind == "stopped" and each.snapshots[-1].state == "debugged" for each in doings):
+        return False
+    fatal_seconds = _FATAL_STALL_SECONDS.get(result.findings[0].confidence, math.inf)
+    return quiet_seconds(doings) >= fatal_seconds
 
 
 @contextlib.contextmanager
