@@ -66,7 +66,10 @@ def misses_calls(rank: Rank) -> bool:
     Hooks then vouch neither for the MPI time nor for progress.
     """
     knows_progress = rank.last_progress_at is not None or rank.stalled_seconds is not None
-    return rank.backend != "sample" and not (rank.mpi_seconds_exact or knows_progress)
+    if rank.mpi_seconds_exact or knows_progress or rank.backend == "sample":
+        return False
+    # Samples stand in for probes that were shed.
+    return all(stats.state != "sampled" for stats in rank.functions.values())
 
 
 def coordinator(ranks: Sequence[Rank]) -> Rank | None:

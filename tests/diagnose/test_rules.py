@@ -220,7 +220,8 @@ def test_a_job_is_not_cleared_when_only_some_functions_were_traced():
     assert outcome(chosen(0, 1.0), chosen(1, 1.0)) == ("inconclusive",)
     [finding] = diagnose(profile(chosen(0, 1.0), chosen(1, 0.2))).jobs[0].findings
     assert (finding.kind, finding.confidence) == ("load_imbalance", "low")
-    shed = [replace(chosen(number, 0.9), last_progress_at=END) for number in range(2)]
+    sampled = {"MPI_Send": FunctionStats(9, 1.0, False, False, "sampled")}
+    shed = replace(chosen(0, 0.9), functions=sampled), replace(chosen(1, 0.9), last_progress_at=END)
     assert outcome(*shed) == ("healthy",)
 
 
