@@ -66,7 +66,9 @@ class Stall:
         if confidence == "high" and (self.seconds < _CONFIDENT_SECONDS or self.unseen):
             confidence = "medium"
         if not any(rank.last_progress_at for rank in self.job.ranks):
-            unknowns = (*unknowns, "when the stall began: it was before the watch")
+            # Samples forget progress that they saw earlier in the watch.
+            is_older = self.seconds > max(map(_watched_seconds, self.job.ranks)) - MIN_STALL_SECONDS
+            unknowns = (*unknowns, "when the stall began" + ": it was before the watch" * is_older)
         return Finding(
             kind=kind,
             verdict=verdict,

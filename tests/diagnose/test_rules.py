@@ -285,6 +285,13 @@ def test_a_command_is_not_ended_while_it_may_go_on():
     assert not is_hung_for_good(profile(stalled(0, state="debugged", seconds=100.0), waiting))
 
 
+@pytest.mark.parametrize(("seconds", "is_older"), [(10.0, True), (7.0, False)])
+def test_only_a_stall_that_fills_the_watch_is_said_to_be_older(seconds, is_older):
+    ranks = (stalled(number, "MPI_Recv", seconds, counted=False) for number in range(2))
+    [finding] = diagnose(profile(*ranks)).jobs[0].findings
+    assert finding.unknowns[-1].endswith("before the watch") == is_older
+
+
 snapshots = st.builds(
     Snapshot,
     at=st.floats(END - 20, END),
