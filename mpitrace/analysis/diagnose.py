@@ -98,6 +98,8 @@ def _judge_efficiency(
             "inconclusive",
             "ranks wait in MPI, but have come out of long waits before",
         )
+    elif is_long(quiet, job) and all(activity.kind == "asleep" for activity in doings):
+        verdict, summary = "inconclusive", f"every rank is asleep: {doing(doings[0])}"
     elif not is_long_enough:
         reason = "was seen too briefly" if work.ranks else "has no rank whose MPI time is known"
         verdict, summary = "inconclusive", f"the job {reason}"

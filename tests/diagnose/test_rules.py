@@ -292,6 +292,11 @@ def test_only_a_stall_that_fills_the_watch_is_said_to_be_older(seconds, is_older
     assert finding.unknowns[-1].endswith("before the watch") == is_older
 
 
+def test_a_job_that_sleeps_is_not_at_work():
+    ranks = (stalled(number, system_call="nanosleep", sleep_seconds=90.0) for number in range(2))
+    assert outcome(*ranks) == ("inconclusive",)
+
+
 snapshots = st.builds(
     Snapshot,
     at=st.floats(END - 20, END),

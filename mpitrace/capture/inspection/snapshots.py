@@ -15,6 +15,7 @@ _STATES: dict[str, ThreadState] = {
     "t": "debugged",
 }
 _COPYING = re.compile(r"_*mem(cpy|move)|process_vm_|ompi_op_|MPIR_(SUM|PROD|MAX|MIN)|yaksuri_")
+_LOCKING = re.compile(r"mutex_lock|lock_wait")
 _IDLING = re.compile(r"poll|yield|select|sleep|wait", re.IGNORECASE)
 
 
@@ -28,15 +29,18 @@ def telling_thread(threads: Sequence[ThreadStack]) -> ThreadStack:
 
     def precedence(thread: ThreadStack) -> int:
         if not (thread is threads[0] or is_programs_own(thread)):
-            return 5
+            return 7
         if _waiting_call(thread) or not thread.frames:
             return 2
         if thread.state == "R":
             return 0
-        if thread.syscall and system_call_name(thread.syscall) == "futex":
-            return 4
+        call = thread.syscall and system_call_name(thread.syscall)
+        if call == "futex":
+            return 4 if _waits_for_mutex(thread) else 6
         # An idle helper thread is common, and says less than a call that waits.
-        return 1 if thread is threads[0] else 3
+        if thread is threads[0]:
+            return 1
+        return 5 if call in ("nanosleep", "clock_nanosleep") else 3
 
     return min(threads, key=precedence)
 
@@ -56,6 +60,10 @@ def snapshot_of(pid: int, thread: ThreadStack, at: float) -> Snapshot:
         sleep_seconds=thread.syscall and sleep_seconds(pid, thread.syscall),
         fingerprint=thread.fingerprint,
     )
+
+
+def _waits_for_mutex(thread: ThreadStack) -> bool:
+    return any(_LOCKING.search(frame.function or "") for frame in thread.frames[:4])
 
 
 def _waiting_call(thread: ThreadStack) -> str | None:

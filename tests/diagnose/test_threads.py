@@ -1,0 +1,29 @@
+"""Which of a rank's threads stands for the rank."""
+
+import pytest
+
+from mpitrace.capture.inspection import blocking
+from mpitrace.capture.inspection.snapshots import telling_thread
+from mpitrace.capture.sample.stacks import Syscall, ThreadStack
+from mpitrace.profile.model import Location
+
+NUMBERS = {name: number for number, name in blocking._NAMES.items()}
+
+
+def sleeping(tid, system_call, function):
+    frames = Location(function=function), Location(function="work")
+    call = Syscall(NUMBERS[system_call], (0,) * 6)
+    return ThreadStack(tid, "S", frames, True, None, True, 1, call, 0.0)
+
+
+@pytest.mark.parametrize(
+    ("main_is_in", "helper_is_in", "telling"),
+    [
+        ("pthread_mutex_lock", "clock_nanosleep", 1),
+        ("pthread_mutex_lock", "read", 2),
+        ("pthread_join", "clock_nanosleep", 2),
+    ],
+)
+def test_a_heartbeat_does_not_hide_a_lock(main_is_in, helper_is_in, telling):
+    threads = sleeping(1, "futex", main_is_in), sleeping(2, helper_is_in, helper_is_in)
+    assert telling_thread(threads).tid == telling
