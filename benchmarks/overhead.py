@@ -20,7 +20,7 @@ from support.processes import run
 from support.product import Attachment, mpitrace_command, ranks_of
 from support.programs import build
 
-HPCC_SIZE = 3600
+HPCC_SIZE = 4400
 
 
 def lammps(folder):
@@ -37,9 +37,9 @@ def hpcc(folder):
 
 
 def messages(_):
-    """Timed by its own clock, with the first shedding included."""
+    """Timed by its own clock, after the first fifth. Its shares cover the whole run."""
     program = build(MPI, Path(__file__).with_name("programs") / "exchange_rounds.c", flags=["-O2"])
-    return [program, 1, 1_000_000], lambda job, _: max(job.told("seconds").values())
+    return [program, 1, 1_500_000], lambda job, _: max(job.told("steady").values())
 
 
 def measure(workload, how):
