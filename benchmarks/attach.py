@@ -164,7 +164,7 @@ def cycles(card, count=200):
         wait_until(lambda: [leftovers.of(pid) for pid in pids] == before, "the ranks to be clean")
         job.finish()
         slowdown = job.told("before")[pids[0]] / job.told("after")[pids[0]]
-    card.show(f"after {count} cycles: time for a round, over before", slowdown, "x", 1.05)
+    card.show(f"after {count} cycles: time for a call, over before", slowdown, "x", 1.05)
     card.show(f"after {count} cycles: BPF objects left", bpf_objects() - objects, at_most=0)
 
 

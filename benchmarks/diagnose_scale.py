@@ -48,7 +48,9 @@ def measure_pause(card, folder):
 
 def measure_profile(card, folder):
     write(folder / "job.json", PROFILE_RANKS, "file")
-    seconds, gigabytes = seconds_and_gigabytes(mpitrace_command(), "diagnose", folder / "job.json")
+    command = mpitrace_command(), "diagnose", folder / "job.json"
+    runs = [seconds_and_gigabytes(*command) for _ in range(5)]
+    seconds, gigabytes = map(list, zip(*runs, strict=True))
     card.show(f"verdict on a profile of {PROFILE_RANKS:,} ranks", seconds, "s", at_most=5)
     card.show(f"verdict on a profile of {PROFILE_RANKS:,} ranks", gigabytes, "GB", at_most=1)
 

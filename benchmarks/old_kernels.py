@@ -29,7 +29,7 @@ def barrier_address(pid):
     image.refresh()
     [library] = image.libraries
     [barrier] = [each for each in library.catalogue.functions if each.name == "MPI_Barrier"]
-    return barrier.offset - library.offset_of(0)
+    return barrier.entry.offset - library.offset_of(0)
 
 
 def seconds_until_unprobed(addresses, since):
