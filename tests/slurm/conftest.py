@@ -52,8 +52,9 @@ def submit(slurm, cleanup, workdir):
             "OMPI_MCA_btl": "self,tcp",
             "OMPI_MCA_oob_tcp_if_include": "eth0",
             "HYDRA_IFACE": "eth0",
-            # Over UCX's TCP, MPICH 4 now and then hangs in Finalize.
-            "UCX_TLS": "sysv,self",
+            "MPIR_CVAR_CH4_NETMOD": "ofi",
+            "FI_PROVIDER": "tcp",
+            "FI_TCP_IFACE": "eth0",
         }
         job = Job([*slurm.head(UNPRIVILEGED), *command], ranks=ranks, env=env, cwd=workdir)
         cleanup.enter_context(job).wait_at("ready")

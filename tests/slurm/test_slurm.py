@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from support.mpis import MPICH4, OPENMPI4
+from support.mpis import MPICH5, OPENMPI4
 from support.processes import UNPRIVILEGED, run, wait_until
 from support.product import Mpitrace, counts, mpitrace_command, ranks_of
 from support.programs import barriers
@@ -52,7 +52,8 @@ def hung_job(submit):
     ("mpi", "command", "is_a_step"),
     [
         (OPENMPI4, ["srun", "--mpi=pmix", "-N2", "{}", "7"], True),
-        (MPICH4, ["srun", "--mpi=pmi2", "-N2", "{}", "7"], True),
+        # Not MPICH 4: over UCX's TCP it now and then hangs in Finalize.
+        (MPICH5, ["srun", "--mpi=pmi2", "-N2", "{}", "7"], True),
         (OPENMPI4, ["sbatch", "-N2", "--wrap", "mpirun.openmpi -n 2 --map-by node {} 7"], False),
     ],
     ids=["pmix", "pmi2", "sbatch"],
