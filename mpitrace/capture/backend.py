@@ -26,6 +26,8 @@ class CaptureOptions:
     hot_functions: bool = False
     # Whether a running rank's figures need their call sites. Its last figures always have them.
     live_sites: bool = True
+    # Read the sizes and peers of messages from the arguments.
+    messages: bool = False
 
 
 class Backend(Protocol):

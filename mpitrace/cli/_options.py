@@ -85,11 +85,21 @@ def capture_options(verb: Verb) -> Verb:
         help="Return probes give exact times, but kill a job that throws exceptions through MPI "
         "or switches stacks in it. `auto` leaves them out where it sees signs of that.",
     )
+    @click.option(
+        "--messages",
+        is_flag=True,
+        help="Also read each call's arguments, for the sizes of messages and who talks to whom.",
+    )
     @functools.wraps(verb)
     def wrapper(
-        functions: tuple[str, ...] | None, overhead: float | None, returns: Any, **others: Any
+        functions: tuple[str, ...] | None,
+        overhead: float | None,
+        returns: Any,
+        messages: bool,
+        **others: Any,
     ) -> None:
-        verb(options=CaptureOptions(functions or (), overhead, returns), **others)
+        options = CaptureOptions(functions or (), overhead, returns, messages=messages)
+        verb(options=options, **others)
 
     return wrapper
 

@@ -33,6 +33,19 @@ class Location:
 
 
 @dataclass(frozen=True, slots=True)
+class Payload:
+    """The data that some calls moved, from their arguments. The bytes cover `sized_calls` only."""
+
+    sent_bytes: Count = 0
+    # What one-sided gets and file reads asked for. A receive's count is only its buffer's room.
+    fetched_bytes: Count = 0
+    sized_calls: Count = 0
+    unsized_calls: Count = 0
+    # Pairs (b, n), ascending: n calls moved from 2**(b - 1) up to 2**b bytes; for b = 0, none.
+    histogram: tuple[tuple[Exponent, Count], ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
 class CallSite:
     """The calls to one MPI function from one place. Exact where the function's figures are."""
 
@@ -41,6 +54,7 @@ class CallSite:
     seconds: Seconds | None
     min_seconds: Seconds | None = None
     max_seconds: Seconds | None = None
+    payload: Payload | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,7 +76,36 @@ class FunctionStats:
     # Pairs (b, n), ascending: n calls took from 2**b up to 2**(b + 1) nanoseconds.
     histogram: tuple[tuple[Exponent, Count], ...] = ()
     sites: tuple[CallSite, ...] = ()
+    # Known only if every call was sized; `payload` has the part that was.
     bytes_sent: Count | None = None
+    # None without `--messages`, and for a function that moves no data.
+    payload: Payload | None = None
+    # The calls that returned an error. Known only if every return was seen.
+    errors: Count | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Peer:
+    """What a rank sent to one other, by point-to-point and one-sided calls."""
+
+    # A world rank, unless `communicator` is set.
+    rank: Count
+    messages: Count
+    # Of the messages whose size is known.
+    sent_bytes: Count
+    unsized_messages: Count = 0
+    # The handle, in hexadecimal, of a communicator or window whose ranks could not be translated.
+    communicator: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Transfer:
+    """A send or a receive that a call in flight waits for. None is unknown."""
+
+    direction: Literal["send", "receive"]
+    # A world rank.
+    peer: Count | Literal["any"] | None = None
+    tag: Count | Literal["any"] | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,6 +116,8 @@ class Call:
     location: Location
     seconds: Seconds | None = None
     seconds_exact: bool = True
+    # With `--messages`. Some may have completed: MPI does not say which until the call returns.
+    waits_for: tuple[Transfer, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -178,6 +223,14 @@ class Rank:
     # Oldest first, thinned to a bounded number.
     history: tuple[Checkpoint, ...] = ()
     inspection: Inspection | None = None
+    # None without `--messages`.
+    peers: tuple[Peer, ...] | None = None
+    # Messages that `peers` lacks, because their destination is unknown or found no room.
+    unplaced_messages: Count = 0
+    # MPI functions that the program refers to and that should have had a hook, but have none.
+    unhooked: tuple[str, ...] = ()
+    # With `--messages`, those that it called and that move data, but whose arguments are not read.
+    undecoded: tuple[str, ...] = ()
 
     @property
     def label(self) -> str:
