@@ -22,7 +22,10 @@ _CONSTANT_BYTES = {
     0x81: 4,
     0x83: 1,
 }
+_COMPARISONS = (0x39, 0x3B, 0x85)
 _STACK_POINTER = 4
+# rdi, rsi, rdx, rcx, r8 and r9, by their numbers in an instruction.
+_ARGUMENT_REGISTERS = (7, 6, 2, 1, 8, 9)
 _MAX_STACK_WORDS = 255
 _LOOK_AHEAD = 6
 
@@ -35,11 +38,16 @@ class Point(NamedTuple):
     offset: int
     single_stepped: bool
     stack_words: int = 0
+    # The positions of the arguments whose registers have been written to by then.
+    overwritten: frozenset[int] = frozenset()
+    # An inner place that comes before some of those writes, and is dearer to probe.
+    earlier: "Point | None" = None
 
 
 class _Instruction(NamedTuple):
     length: int
     stack_words: int = 0
+    written: int | None = None
 
 
 def entry_point(read: Read, start: int) -> Point:
@@ -64,12 +72,17 @@ def leaves_the_file(read: Read, offset: int) -> bool:
 def inner_point(read: Read, entry: Point) -> Point | None:
     """A later place that every call passes once; None if the first instruction is unknown to us."""
     offset, stack_words, second = entry.offset, 0, None
+    overwritten: frozenset[int] = frozenset()
     for _ in range(_LOOK_AHEAD):
         instruction = _decode(read(offset, 16))
         if instruction is None or stack_words + instruction.stack_words > _MAX_STACK_WORDS:
             break
         offset, stack_words = offset + instruction.length, stack_words + instruction.stack_words
+        if instruction.written in _ARGUMENT_REGISTERS:
+            overwritten |= {_ARGUMENT_REGISTERS.index(instruction.written)}
         point = _point(read, offset, stack_words)
+        if overwritten:
+            point = point._replace(overwritten=overwritten, earlier=second)
         second = second or point
         # Saving a register is quick to probe, and is never part of a loop.
         if not second.single_stepped or _PUSH.match(read(offset, 2)):
@@ -93,13 +106,18 @@ def _decode(code: bytes) -> _Instruction | None:
     rex = code[0] if code[0] >> 4 == 4 else 0
     at = 1 if rex else 0
     opcode, operands = code[at], code[at + 1]
-    if opcode >> 3 == 0xB8 >> 3 and opcode & 7 | rex << 3 & 8 != _STACK_POINTER:
-        return _Instruction(at + (9 if rex & 8 else 5))
+    written: int | None = opcode & 7 | rex << 3 & 8
+    if opcode >> 3 == 0xB8 >> 3 and written != _STACK_POINTER:
+        return _Instruction(at + (9 if rex & 8 else 5), written=written)
     if opcode not in _CONSTANT_BYTES:
         return None
     mode, register, other = operands >> 6, operands >> 3 & 7, operands & 7
-    written: int | None
-    if opcode in (0x33, 0x63, 0x8B, 0x8D):
+    if opcode in _COMPARISONS or (_CONSTANT_BYTES[opcode] and register == 7):
+        written = None
+    elif opcode == 0x80 and mode == 3 and not rex:
+        # With no prefix, the numbers from 4 are the second bytes of the first four registers.
+        written = other & 3
+    elif opcode in (0x33, 0x63, 0x8B, 0x8D):
         written = register | rex << 1 & 8
     else:
         written = other | rex << 3 & 8 if mode == 3 else None
@@ -108,4 +126,4 @@ def _decode(code: bytes) -> _Instruction | None:
     has_index = mode != 3 and other == 4
     base = code[at + 2] & 7 if has_index else other
     displacement = (4 if base == 5 else 0, 1, 4, 0)[mode]
-    return _Instruction(at + 2 + has_index + displacement + _CONSTANT_BYTES[opcode])
+    return _Instruction(at + 2 + has_index + displacement + _CONSTANT_BYTES[opcode], 0, written)

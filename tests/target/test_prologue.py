@@ -60,9 +60,31 @@ def test_every_function_of_a_real_library_has_a_sound_inner_probe(mpi, tmp_path)
     ],
 )
 def test_prologues(code, expected):
+    point = inner_point(code)
+    assert (point and point[:3]) == expected
+
+
+@pytest.mark.parametrize(
+    ("code", "overwritten", "earlier"),
+    [
+        ("4157 4989ff 4156", set(), None),  # push; mov to r15; push
+        ("4883ec08 4189c9 4889f1 50", {3, 5}, 4),  # sub; mov to r9d; mov to rcx; push
+        ("4881faffffff7f 7f05", set(), None),  # cmp with rdx; jg
+        ("4885f6 7405", set(), None),  # test of rsi; je
+        ("ba01000000 55", {2}, None),  # mov to edx; push
+        ("55 31ff 80c501 53", {0, 3}, 1),  # push; xor of edi; add to ch; push
+    ],
+)
+def test_a_point_says_which_arguments_are_gone(code, overwritten, earlier):
+    point = inner_point(code)
+    assert point.overwritten == overwritten
+    assert (point.earlier and point.earlier.offset) == earlier
+
+
+def inner_point(code):
     padded = bytes.fromhex(code).ljust(64, b"\xcc")
 
     def read(offset, size):
         return padded[offset : offset + size]
 
-    assert prologue.inner_point(read, prologue.entry_point(read, 0)) == expected
+    return prologue.inner_point(read, prologue.entry_point(read, 0))
