@@ -28,6 +28,8 @@ class CaptureOptions:
     live_sites: bool = True
     # Read the sizes and peers of messages from the arguments.
     messages: bool = False
+    # Keep a record of each call, for `trace`. The backend is then a `calls.CallSource` too.
+    each_call: bool = False
 
 
 class Backend(Protocol):
