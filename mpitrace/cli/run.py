@@ -70,7 +70,9 @@ def command(
         claim = gate.fileno() if gate else None
     else:
         folder = plan.folder if can_save else None
-        job = launch.with_recorder(words, environment, plan.name, folder, options.functions)
+        job = launch.with_recorder(
+            words, environment, plan.name, folder, options.functions, options.messages
+        )
         gate, claim = None, _claim(plan)
         if static and speaks:
             click.echo(f"Warning: {words[static[0]]} needs `mpitrace link` first.", err=True)

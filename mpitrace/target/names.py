@@ -9,6 +9,10 @@ from mpitrace.bundle import bundle_root
 
 # All-capital names are callbacks or Fortran's; so are names that end in _f, _f08 or _.
 _CALL = re.compile(r"P?(MPIX?_(?=\w*[a-z])[A-Z]\w{0,96})(?<!_f)(?<!_f08)(?<!_)", re.ASCII)
+_RETURNS_VALUE = re.compile(
+    r"MPI_(Wtime|Wtick|Aint_.*|(?!Status).*_(c2f|f2c|toint|fromint))"
+    r"|MPIX_(Query_.*|Async_get_.*|Request_is_complete)"
+)
 
 
 def call_name(symbol: str) -> str | None:
@@ -27,6 +31,10 @@ def _local_calls() -> re.Pattern[str]:
 def is_local(name: str) -> bool:
     """Whether the call is trivial and never waits for another rank."""
     return _local_calls().fullmatch(name) is not None
+
+
+def returns_error_code(name: str) -> bool:
+    return _RETURNS_VALUE.fullmatch(name) is None
 
 
 def is_selected(name: str, patterns: Sequence[str]) -> bool:

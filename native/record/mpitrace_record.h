@@ -34,6 +34,7 @@ struct mpitrace_site {
     uint64_t total_ns;  /* from here on: only calls whose return was seen */
     uint64_t min_ns;
     uint64_t max_ns;
+    uint64_t errors; /* results other than 0, whatever the function means by them */
     uint64_t histogram[MPITRACE_BUCKETS];
 };
 

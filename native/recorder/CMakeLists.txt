@@ -7,12 +7,13 @@ if(NOT CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
 endif()
 
 add_library(mpitrace_recording OBJECT
-  calls.c clock.c hooks.c identity.c modules.c shm.c sites.c system.c table.c trampoline.S)
+  calls.c clock.c hooks.c identity.c modules.c shm.c sites.c system.c table.c
+  trace.c trace_start.c trampoline.S)
 set_target_properties(mpitrace_recording PROPERTIES POSITION_INDEPENDENT_CODE ON)
 target_include_directories(mpitrace_recording PUBLIC ../record)
 target_link_libraries(mpitrace_recording PUBLIC -pthread)
 # The trampoline saves no vector register, so nothing on its path may use one, not even memcpy.
-set_source_files_properties(calls.c PROPERTIES COMPILE_OPTIONS
+set_source_files_properties(calls.c trace.c PROPERTIES COMPILE_OPTIONS
   "-O2;-mgeneral-regs-only;-fno-builtin;-fno-stack-protector;-fasynchronous-unwind-tables")
 
 add_library(mpitrace-recorder SHARED gate.c preload.c stubs.S)

@@ -4,6 +4,7 @@
 #include "clock.h"
 #include "sites.h"
 #include "system.h"
+#include "trace.h"
 
 #define INLINE static inline __attribute__((always_inline))
 #define RARE static __attribute__((noinline, cold))
@@ -53,8 +54,11 @@ INLINE void add_to_histogram(struct mpitrace_site *site, uint64_t ns)
         site->histogram[flags / MPITRACE_SITE_LATEST - 1]++;
 }
 
-INLINE void add_duration(struct mpitrace_site *site, uint64_t ns, uint64_t returned_at)
+INLINE void add_return(struct mpitrace_site *site, uint64_t ns, uint64_t returned_at,
+                       int32_t result)
 {
+    if (UNLIKELY(result))
+        site->errors++;
     site->last_seen = returned_at;
     site->total_ns += ns;
     /* Zero stands for no minimum yet. */
@@ -83,6 +87,7 @@ RARE void abandon_calls(void)
     struct mpitrace_thread *thread = mpitrace_this_thread;
     if (!thread || !thread->depth)
         return;
+    trace_abandoned_calls(thread, now());
     PUBLISH(thread->depth, 0);
     if (hook_of(&thread->frames[0])->kind < HOOK_LIFECYCLE)
         thread->mpi_ns += elapsed_ns(thread->frames[0].entered_at, now());
@@ -214,7 +219,8 @@ bool mpitrace_enter(struct call *call, const struct hook *hook, const uint64_t *
 }
 
 /* The call was entered on another thread, whose records are not ours to write, or before a fork. */
-RARE void leave_elsewhere(const struct call *call, uint64_t ns, uint64_t returned_at)
+RARE void leave_elsewhere(const struct call *call, uint64_t ns, uint64_t returned_at,
+                          int32_t result)
 {
     if (mpitrace_is_forked)
         return;
@@ -227,16 +233,18 @@ RARE void leave_elsewhere(const struct call *call, uint64_t ns, uint64_t returne
     }
     struct mpitrace_site *site = add_site(call->site->return_address, call->site->function, NULL);
     if (site)
-        add_duration(site, ns, returned_at);
+        add_return(site, ns, returned_at, result);
+    trace_call(call->site, call->thread, call->entered_at, returned_at, result,
+               MPITRACE_CALL_RETURNED);
 }
 
-OUTLINE void leave_any(const struct call *call)
+OUTLINE void leave_any(const struct call *call, int32_t result, uint32_t outcome)
 {
     uint64_t returned_at = now();
     uint64_t ns = elapsed_ns(call->entered_at, returned_at);
     struct mpitrace_thread *thread = call->thread;
     if (thread != mpitrace_this_thread) {
-        leave_elsewhere(call, ns, returned_at);
+        leave_elsewhere(call, ns, returned_at, result);
         return;
     }
     uint32_t depth = call->depth;
@@ -245,26 +253,28 @@ OUTLINE void leave_any(const struct call *call)
     /* Calls of different fibers overlap, and that time must not count twice. */
     if (!thread->depth && call->kind < HOOK_LIFECYCLE && call->mpi_ns_before + ns > thread->mpi_ns)
         PUBLISH(thread->mpi_ns, call->mpi_ns_before + ns);
-    add_duration(call->site, ns, returned_at);
+    add_return(call->site, ns, returned_at, result);
+    trace_call(call->site, thread, call->entered_at, returned_at, result, outcome);
     if (call->kind == HOOK_FINALIZE)
         mpitrace_keeping_vectors(mpitrace_save_now, NULL);
 }
 
 /* leave_any for the usual call, which has been the thread's only one since it began. */
-void mpitrace_leave(const struct call *call)
+void mpitrace_leave(const struct call *call, int32_t result)
 {
     struct mpitrace_thread *thread = call->thread;
     if (UNLIKELY(thread != mpitrace_this_thread) || UNLIKELY(call->kind) ||
         UNLIKELY(!mpitrace_clock.is_counter) || UNLIKELY(thread->depth != 1) ||
         UNLIKELY(thread->frames[0].stack_pointer != call->stack_pointer)) {
-        leave_any(call);
+        leave_any(call, result, MPITRACE_CALL_RETURNED);
         return;
     }
     uint64_t returned_at = arch_counter();
     uint64_t ns = elapsed_ns(call->entered_at, returned_at);
     PUBLISH(thread->depth, 0);
     PUBLISH(thread->mpi_ns, thread->mpi_ns + ns);
-    add_duration(call->site, ns, returned_at);
+    add_return(call->site, ns, returned_at, result);
+    trace_call(call->site, thread, call->entered_at, returned_at, result, MPITRACE_CALL_RETURNED);
 }
 
 /* Asks the unwinder nothing, since a program may have loaded any of several, and privately. */
@@ -288,6 +298,6 @@ _Unwind_Reason_Code mpitrace_personality(int version, _Unwind_Action actions,
         .kind = hook_of(frame)->kind,
     };
     if (call.site)
-        leave_any(&call);
+        leave_any(&call, 0, MPITRACE_CALL_UNWOUND);
     return _URC_CONTINUE_UNWIND;
 }

@@ -38,7 +38,7 @@ extern struct mpitrace_library_text {
 bool mpitrace_enter(struct call *call, const struct hook *hook, const uint64_t *stack_pointer,
                     uintptr_t return_address);
 
-void mpitrace_leave(const struct call *call);
+void mpitrace_leave(const struct call *call, int32_t result);
 
 /* The unwinder calls this as an exception, or a thread's cancellation, passes the trampoline. */
 _Unwind_Reason_Code mpitrace_personality(int version, _Unwind_Action actions,

@@ -6,6 +6,7 @@
 #include "identity.h"
 #include "shm.h"
 #include "system.h"
+#include "trace.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -120,6 +121,7 @@ bool mpitrace_table_create(void)
     mpitrace_describe_process(table);
     table->started = mpitrace_moment();
     __atomic_store_n(&table->magic, MPITRACE_TABLE_MAGIC, __ATOMIC_RELEASE);
+    mpitrace_trace_start(table, table_size);
     mpitrace_table = table;
     return true;
 }

@@ -92,12 +92,13 @@ BEGIN mpitrace_trampoline
     .globl mpitrace_trampoline_return
     .hidden mpitrace_trampoline_return
 mpitrace_trampoline_return:
-    mov %rax, -8(%rbp)
-    mov %rdx, -16(%rbp)
+    mov %rax, -56(%rbp)
+    mov %rdx, -64(%rbp)
     mov %rsp, %rdi
+    mov %eax, %esi
     call mpitrace_leave
-    mov -8(%rbp), %rax
-    mov -16(%rbp), %rdx
+    mov -56(%rbp), %rax
+    mov -64(%rbp), %rdx
     .cfi_remember_state
     POP_FRAME
     ret

@@ -18,6 +18,8 @@ _PASSED_ON = (
     "MPITRACE_RUN",
     "MPITRACE_OUTPUT_DIR",
     "MPITRACE_FUNCTIONS",
+    "MPITRACE_MESSAGES",
+    "MPITRACE_TRACE_WRITER",
 )
 
 
@@ -46,6 +48,7 @@ def with_recorder(
     run: str,
     folder: Path | None,
     patterns: Sequence[str],
+    messages: bool = False,
 ) -> tuple[list[str], dict[str, str]]:
     """The command and the environment under which each rank records its calls."""
     added = {
@@ -53,6 +56,9 @@ def with_recorder(
         "MPITRACE_RUN": run,
         "MPITRACE_OUTPUT_DIR": str(folder or ""),
         "MPITRACE_FUNCTIONS": ",".join(patterns),
+        "MPITRACE_MESSAGES": "1" if messages else "",
+        # Open MPI warns of a variable that it is to pass on and cannot find.
+        "MPITRACE_TRACE_WRITER": environment.get("MPITRACE_TRACE_WRITER", ""),
         **_open_mpi_forwarding(environment),
     }
     if environment.get("SLURM_EXPORT_ENV", "ALL") != "ALL":
