@@ -21,7 +21,8 @@ from mpitrace.capture.native import shm
 from mpitrace.capture.native.dormant import DormantCollector
 from mpitrace.capture.native.folder import load_with_tables
 from mpitrace.cli._output import Address, metrics_server, show_profile
-from mpitrace.cli._plan import ENDED, NEVER_STARTED, READY, Plan, file_name
+from mpitrace.cli._plan import FAILED, NEVER_STARTED, READY, REFUSED, Plan, file_name
+from mpitrace.cli._strict import refuse_gaps
 from mpitrace.errors import MpitraceError, ProfileError
 from mpitrace.profile.file import save
 from mpitrace.profile.model import Profile
@@ -64,6 +65,7 @@ class Task:
     can_save: bool
     # Whether the job starts all the same if it cannot be traced.
     runs_untraced: bool
+    strict: bool = False
 
 
 def collect(task: Task, line: socket.socket) -> None:
@@ -83,13 +85,15 @@ def collect(task: Task, line: socket.socket) -> None:
             return
         _follow(source, seconds=_GRACE_SECONDS)
         # The job may go on: other ranks beside this one, or all of it if `run` was killed.
-        if source.has_live_ranks and (task.plan.rank or word != ENDED):
+        if source.has_live_ranks and (task.plan.rank or not word):
             _save(task, source)
             line.close()
             _follow(source)
         profile = _save(task, source)
         with contextlib.suppress(MpitraceError, OSError):
-            _report(task, profile)
+            reported = _report(task, profile, has_failed=word == FAILED)
+            if task.strict and reported:
+                _be_strict(reported, line)
 
 
 def _start(task: Task, stack: contextlib.ExitStack) -> Source:
@@ -160,12 +164,13 @@ def _save(task: Task, source: Source) -> Profile:
     return profile
 
 
-def _report(task: Task, profile: Profile) -> None:
+def _report(task: Task, profile: Profile, has_failed: bool) -> Profile | None:
+    """Returns what it showed. Of a launch's nodes, only that of rank 0 shows anything."""
     plan = task.plan
     if plan.rank:
         numbers = {plan.rank.rank, *(rank.rank for _, rank in profile.each_rank())}
         if numbers.isdisjoint((0, None)):
-            return
+            return None
         if task.can_save:
             profile = _whole_launch(plan, plan.rank.launch, profile)
     if any(shm.FULL_NOTE in rank.notes for _, rank in profile.each_rank()):
@@ -175,10 +180,21 @@ def _report(task: Task, profile: Profile) -> None:
         _say(f"Warning: no function that matches {patterns} was called.")
     if profile.jobs or profile.warnings:
         show_profile(profile, stream=sys.stderr)
+    elif has_failed:
+        _say("No MPI rank was recorded, and the command failed: see its own messages.")
     else:
         _say("No MPI rank was recorded. A static program needs `mpitrace link`, or root.")
     if profile.jobs and task.can_save and any(plan.folder.iterdir()):
         _say(f"\nThe profile is in {printable(str(plan.folder))}")
+    return profile
+
+
+def _be_strict(profile: Profile, line: socket.socket) -> None:
+    try:
+        refuse_gaps(profile)
+    except MpitraceError as error:
+        _say(f"Error: {error}")
+        line.send(REFUSED)
 
 
 def _whole_launch(plan: Plan, launch: str, local: Profile) -> Profile:

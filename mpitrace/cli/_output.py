@@ -1,6 +1,5 @@
 """The options and wiring of the verbs that show or serve a profile."""
 
-import io
 import os
 import re
 import shutil
@@ -11,6 +10,8 @@ from typing import NamedTuple, TextIO
 
 import click
 
+from mpitrace.cli._progress import progress
+from mpitrace.cli._streams import discard_writes
 from mpitrace.errors import MpitraceError
 from mpitrace.output.overview import warnings
 from mpitrace.profile.model import Profile
@@ -71,11 +72,15 @@ def show_profile(profile: Profile, format: str = "text", stream: TextIO | None =
             from mpitrace.analysis.diagnose import diagnose
             from mpitrace.output.html.page import render
 
-            print(render(profile, diagnose(profile)), file=out)
+            with progress("Drawing the page"):
+                page = render(profile, diagnose(profile))
+            print(page, file=out)
         else:
             from mpitrace.output.text import report
 
-            show_lines(report(profile, width_of(out)), out)
+            with progress("Adding up the ranks"):
+                lines = list(report(profile, width_of(out)))
+            show_lines(lines, out)
 
 
 def show_warnings(profile: Profile) -> None:
@@ -99,19 +104,11 @@ def width_of(stream: TextIO) -> int:
 def results(stream: TextIO | None = None) -> Iterator[TextIO]:
     """The stream for a result. A reader that leaves early, such as `head`, is not an error."""
     out = stream or sys.stdout
-    if isinstance(out, io.TextIOWrapper):
-        out.reconfigure(errors="backslashreplace")
     try:
         yield out
         out.flush()
-    except OSError as error:
-        # Python would try to write the rest again at exit.
-        with open(os.devnull, "w") as nowhere:
-            os.dup2(nowhere.fileno(), out.fileno())
-        if not isinstance(error, BrokenPipeError):
-            raise MpitraceError(
-                f"cannot write the report: {error.strerror}.", "Send it somewhere that has room."
-            ) from None
+    except BrokenPipeError:
+        discard_writes(out.fileno())
 
 
 @contextmanager

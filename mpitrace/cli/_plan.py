@@ -16,7 +16,9 @@ from mpitrace.target import identity, procfs
 from mpitrace.target.identity import Identity
 
 # The words that pass between `run` and its collector.
-READY, ENDED, NEVER_STARTED = b"r", b"e", b"n"
+READY, ENDED, FAILED, NEVER_STARTED = b"r", b"e", b"f", b"n"
+# The collector's last word, if the profile is one that --strict refuses.
+REFUSED = b"s"
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,5 +1,7 @@
 """`mpitrace diagnose`."""
 
+import os
+import shutil
 from pathlib import Path
 
 import click
@@ -11,6 +13,8 @@ from mpitrace.cli import _trial
 from mpitrace.cli._examine import examine
 from mpitrace.cli._options import capture_options, duration_option, target_options
 from mpitrace.cli._output import results, show_lines, show_profile, show_warnings, width_of
+from mpitrace.cli._progress import progress
+from mpitrace.cli._strict import refuse_gaps, strict_option
 from mpitrace.cli._watch import notify, stop_signals
 from mpitrace.output.verdict import verdict_json, verdict_text
 from mpitrace.profile.file import check_writable, save
@@ -27,13 +31,16 @@ class _WithCommand(click.Command):
     """Tells the command after `--` from the profiles before it, which click does not."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        is_program = args and not os.path.exists(args[0]) and shutil.which(args[0])
+        if is_program and not ctx.resilient_parsing:
+            ctx.fail("Put `--` before a command: mpitrace diagnose -- COMMAND")
         split = args.index("--") if "--" in args else len(args)
         rest = super().parse_args(ctx, args[:split])
         ctx.params["words"] = tuple(args[split + 1 :])
         return rest
 
 
-@click.command("diagnose", cls=_WithCommand)
+@click.command("diagnose", cls=_WithCommand, short_help="Say why a job is stuck or slow.")
 @click.argument(
     "profiles", metavar="[PROFILE... | -- COMMAND]", nargs=-1, type=click.Path(readable=False)
 )
@@ -59,6 +66,7 @@ class _WithCommand(click.Command):
     show_default=True,
     help="The form of the verdict.",
 )
+@strict_option
 # With `--format profile`, this is what --job runs on each node.
 @click.option("--this-node", is_flag=True, hidden=True)
 def command(
@@ -70,6 +78,7 @@ def command(
     output: Path | None,
     options: CaptureOptions,
     format: str,
+    strict: bool,
     this_node: bool,
 ) -> None:
     """Say why a job is stuck or slow, which rank is at fault, and where in the code.
@@ -107,15 +116,20 @@ def command(
     elif prometheus and target and target.job:
         from mpitrace.cluster.prometheus import read_job
 
-        profile = read_job(prometheus, target.job, duration or _METRICS_SECONDS)
+        with progress("Asking Prometheus"):
+            profile = read_job(prometheus, target.job, duration or _METRICS_SECONDS)
     elif target:
-        profile = _examine_target(target, options, duration or _DEFAULT_SECONDS, this_node)
+        with progress("Watching the job"):
+            profile = _examine_target(target, options, duration or _DEFAULT_SECONDS, this_node)
     else:
-        profile = load_with_tables(profiles)
+        with progress("Reading the profile"):
+            profile = load_with_tables(profiles)
     if format == "profile":
         show_profile(profile, "json")
     else:
         _conclude(profile, output, format)
+        if strict:
+            refuse_gaps(profile)
 
 
 def _examine_target(
@@ -142,11 +156,13 @@ def _node_arguments(job: str, options: CaptureOptions, duration: float) -> list[
         *("diagnose", "--job", job, "--this-node", "--format", "profile"),
         *("--duration", f"{duration:f}", "--overhead", overhead, "--returns", options.returns),
         *(("--functions", ",".join(options.functions)) if options.functions else ()),
+        *(("--messages",) if options.messages else ()),
     ]
 
 
 def _conclude(profile: Profile, output: Path | None, format: str) -> None:
-    diagnosis = diagnose(profile)
+    with progress("Judging the job"):
+        diagnosis = diagnose(profile)
     show_warnings(profile)
     # Whichever of the two fails, the other must not be lost.
     try:

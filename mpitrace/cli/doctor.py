@@ -9,11 +9,14 @@ import click
 
 from mpitrace.capture.checks import Check, run_checks
 from mpitrace.cli._options import listing_format_option
-from mpitrace.cli._output import results, show_lines
+from mpitrace.cli._output import results, show_lines, width_of
+from mpitrace.output.text import wrapped
 from mpitrace.profile.wording import printable
 
+_INDENT = 18
 
-@click.command("doctor")
+
+@click.command("doctor", short_help="Check what works on this node.")
 @listing_format_option
 def command(format: str) -> None:
     """Check what works on this node, and say how to mend the rest.
@@ -36,16 +39,21 @@ def command(format: str) -> None:
             document = {"format_version": 1, "backends": backends, "checks": [*map(asdict, checks)]}
             click.echo(json.dumps(document, indent=2), out)
         else:
-            show_lines(_lines(checks, backends), out)
+            show_lines(_lines(checks, backends, width_of(out)), out)
     if not backends["bpf"] and not backends["sample"]:
         sys.exit(1)
 
 
-def _lines(checks: list[Check], backends: dict[str, bool]) -> Iterator[str]:
+def _lines(checks: list[Check], backends: dict[str, bool], width: int) -> Iterator[str]:
     for check in checks:
         mark = click.style("ok  ", fg="green") if check.ok else click.style("FAIL", fg="red")
-        yield f"{mark}  {check.name:<10}  {printable(check.detail)}"
-        if check.remedy:
-            yield f"{'':18}{printable(check.remedy)}"
+        first, *rest = [
+            line
+            for sentence in (check.detail, *filter(None, [check.remedy]))
+            for line in wrapped(printable(sentence), max(width - _INDENT, 10))
+        ]
+        yield f"{mark}  {check.name:<10}  {first}"
+        yield from (" " * _INDENT + line for line in rest)
     working = [name for name, works in backends.items() if works]
-    yield f"\nBackends that work here: {', '.join(working) or 'none'}."
+    yield ""
+    yield from wrapped(f"Backends that work here: {', '.join(working) or 'none'}.", width)

@@ -13,7 +13,10 @@ from mpitrace.errors import MpitraceError
 _EXAMPLE = "Give the command that links the program, as in `mpitrace link -- mpicc a.o -o app`."
 
 
-@click.command(context_settings={"allow_interspersed_args": False})
+@click.command(
+    short_help="Relink a program that has a static MPI library.",
+    context_settings={"allow_interspersed_args": False},
+)
 @click.argument("words", metavar="-- LINK-COMMAND", nargs=-1, required=True)
 def command(words: tuple[str, ...]) -> None:
     """Link a program that has a static MPI library, so that `run` needs no root.

@@ -1,12 +1,15 @@
 """The entry point. A verb is the `command` of a module in this package."""
 
 import pkgutil
+import sys
 from importlib import import_module
 from typing import Any
 
 import click
 
 from mpitrace import cli
+from mpitrace.cli import _hints
+from mpitrace.cli._streams import guard_standard_streams
 from mpitrace.errors import MpitraceError
 from mpitrace.profile.wording import printable
 
@@ -24,12 +27,26 @@ class _Verbs(click.Group):
         verb: click.Command = import_module(f"mpitrace.cli.{cmd_name.replace('-', '_')}").command
         return verb
 
-    def invoke(self, ctx: click.Context) -> Any:
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        if not ctx.resilient_parsing and not args[0].startswith("-"):
+            verb = self.get_command(ctx, args[0])
+            if verb is None:
+                ctx.fail(_hints.unknown_verb(args[0], self.list_commands(ctx)))
+            _hints.check_bare_target(verb, args, ctx)
+        return super().resolve_command(ctx, args)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        guard_standard_streams()
+        return self.main(*args, **kwargs)
+
+    def main(self, *args: Any, **kwargs: Any) -> Any:
         try:
-            return super().invoke(ctx)
+            return super().main(*args, **kwargs)
         except MpitraceError as error:
             click.echo(f"Error: {printable(error.cause)}\n{printable(error.remedy)}", err=True)
-            ctx.exit(error.exit_status)
+            sys.exit(error.exit_status)
 
 
 @click.group(cls=_Verbs, context_settings={"help_option_names": ["-h", "--help"]})
@@ -40,5 +57,8 @@ def main() -> None:
     \b
     Examples:
       sudo mpitrace demo
-      sudo mpitrace attach --pid $(pgrep -n mpirun)
+      sudo mpitrace diagnose --pid $(pgrep -n mpirun)
+      mpitrace run -- mpirun -n 64 ./solver
+
+    `mpitrace COMMAND --help` explains a command, with examples.
     """

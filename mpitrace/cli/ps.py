@@ -10,7 +10,7 @@ from mpitrace.cli._options import listing_format_option
 from mpitrace.cli._output import results, show_lines, width_of
 from mpitrace.cli._watch import notify
 from mpitrace.output.table import Column, table
-from mpitrace.profile.wording import run_list, runs
+from mpitrace.profile.wording import printable, run_list, runs
 from mpitrace.target import procfs
 from mpitrace.target.finder import Finder, Target
 from mpitrace.target.process import RankProcess, user_name
@@ -28,10 +28,7 @@ def command(format: str) -> None:
     Example:
       sudo mpitrace ps
     """
-    launches: dict[str, list[RankProcess]] = {}
-    for process in Finder(Target()).poll():
-        launches.setdefault(process.identity.launch, []).append(process)
-    jobs = [_describe(processes) for _, processes in sorted(launches.items())]
+    jobs = running_jobs()
     with results() as out:
         if format == "json":
             click.echo(json.dumps({"format_version": 1, "jobs": jobs}, indent=2), out)
@@ -42,14 +39,21 @@ def command(format: str) -> None:
             notify(f"No MPI job is running on this node.{hint}")
 
 
+def running_jobs() -> list[dict[str, Any]]:
+    launches: dict[str, list[RankProcess]] = {}
+    for process in Finder(Target()).poll():
+        launches.setdefault(process.identity.launch, []).append(process)
+    return [_describe(processes) for _, processes in sorted(launches.items())]
+
+
 _COLUMNS = [
     Column("Job", text=True),
-    Column("Launch", text=True),
+    Column("Launch", text=True, expendable=3),
     Column("PID"),
-    Column("User", text=True, expendable=1),
-    Column("Ranks here", text=True),
-    Column("Size"),
-    Column("MPI", text=True, expendable=2),
+    Column("User", text=True, expendable=4),
+    Column("Ranks here", text=True, expendable=2),
+    Column("Size", expendable=1),
+    Column("MPI", text=True, expendable=5),
     Column("Command", text=True),
 ]
 
@@ -79,13 +83,14 @@ def _common_ancestor(pids: list[int]) -> int | None:
 def _row(job: dict[str, Any]) -> list[str]:
     numbers = [rank["rank"] for rank in job["ranks"] if rank["rank"] is not None]
     commands = dict.fromkeys(rank["command"] for rank in job["ranks"])
-    return [
+    cells = [
         job["job_id"],
         "same" if job["launch"] == job["job_id"] else job["launch"],
         str(job["pid"] or "?"),
         job["user"],
         run_list(runs(numbers)) or "?",
         str(job["size"] or "?"),
-        job["mpi"],
+        job["mpi"] or "?",
         ", ".join(commands),
     ]
+    return list(map(printable, cells))

@@ -11,6 +11,8 @@ from mpitrace.cli._output import (
     show_warnings,
     width_of,
 )
+from mpitrace.cli._progress import progress
+from mpitrace.cli._strict import refuse_gaps, strict_option
 from mpitrace.errors import ProfileError
 from mpitrace.output.comparison import comparison_json, comparison_text
 from mpitrace.profile.compare import compare
@@ -30,7 +32,10 @@ _PROFILE = click.Path(readable=False)
     help="Show what changed since this earlier run. Repeat it for a run in several files.",
 )
 @format_option
-def command(profiles: tuple[str, ...], baseline: tuple[str, ...], format: str) -> None:
+@strict_option
+def command(
+    profiles: tuple[str, ...], baseline: tuple[str, ...], format: str, strict: bool
+) -> None:
     """Show saved profiles, merged into one.
 
     A PROFILE is a file from `attach --output`, or a folder from `run`.
@@ -42,11 +47,20 @@ def command(profiles: tuple[str, ...], baseline: tuple[str, ...], format: str) -
       mpitrace report after.json --baseline before.json
     """
     if not baseline:
-        show_profile(load_with_tables(profiles, totals_only=format in ("text", "csv")), format)
-        return
-    if format not in ("text", "json"):
+        shown = [_load(profiles, totals_only=format in ("text", "csv"))]
+        show_profile(shown[0], format)
+    elif format in ("text", "json"):
+        shown = [_load_run(baseline), _load_run(profiles)]
+        _show_comparison(shown[0], shown[1], format)
+    else:
         raise click.UsageError(f"--baseline is shown as text or json, not as {format}.")
-    comparison = compare(_load_run(baseline), _load_run(profiles))
+    for profile in shown if strict else ():
+        refuse_gaps(profile)
+
+
+def _show_comparison(baseline: Profile, current: Profile, format: str) -> None:
+    with progress("Comparing the runs"):
+        comparison = compare(baseline, current)
     with results() as out:
         if format == "json":
             click.echo(comparison_json(comparison), out)
@@ -54,8 +68,13 @@ def command(profiles: tuple[str, ...], baseline: tuple[str, ...], format: str) -
             show_lines(comparison_text(comparison, width_of(out)), out)
 
 
+def _load(paths: tuple[str, ...], totals_only: bool) -> Profile:
+    with progress("Reading the profile"):
+        return load_with_tables(paths, totals_only=totals_only)
+
+
 def _load_run(paths: tuple[str, ...]) -> Profile:
-    profile = load_with_tables(paths, totals_only=True)
+    profile = _load(paths, totals_only=True)
     show_warnings(profile)
     if not any(job.ranks for job in profile.jobs):
         raise ProfileError(

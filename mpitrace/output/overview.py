@@ -17,6 +17,7 @@ from mpitrace.profile.wording import (
 
 _LISTED_NAMES = 3
 _LISTED_GROUPS = 6
+_LISTED_FUNCTIONS = 12
 
 
 def job_title(job: Job) -> str:
@@ -66,7 +67,27 @@ def warnings(profile: Profile) -> list[str]:
         found.append(f"--format json has {rest}.")
     if profile.attach_failures:
         found.append(f"At least {plural(profile.attach_failures, 'rank')} could not be traced.")
-    return found
+    return found + gaps(profile)
+
+
+def gaps(profile: Profile) -> list[str]:
+    """The MPI functions that the program uses and the figures leave out."""
+    unhooked = {name for _, rank in profile.each_rank() for name in rank.unhooked}
+    undecoded = {name for _, rank in profile.each_rank() for name in rank.undecoded}
+    return [
+        f"{fault}, so {loss} missing: {_some_names(sorted(names))}."
+        for names, fault, loss in (
+            (unhooked, "Some functions that the program uses have no hook", "their calls are"),
+            (undecoded, "The arguments of some functions are not read", "their bytes are"),
+        )
+        if names
+    ]
+
+
+def _some_names(names: list[str]) -> str:
+    listed = printable(", ".join(names[:_LISTED_FUNCTIONS]))
+    rest = len(names) - _LISTED_FUNCTIONS
+    return f"{listed}, and {rest:,} more in --format json" if rest > 0 else listed
 
 
 def _names(names: Iterable[str | None]) -> str:

@@ -44,7 +44,7 @@ def report(profile: Profile, width: int) -> Iterator[str]:
 def headed(pairs: Iterable[tuple[str, str]], width: int) -> Iterator[str]:
     """Sentences in a column, each beside its heading."""
     for heading, sentence in pairs:
-        lines = _wrap(sentence, max(width - _HEADING_WIDTH, 10))
+        lines = wrapped(sentence, max(width - _HEADING_WIDTH, 10))
         for index, line in enumerate(lines):
             lead = "" if index else heading
             yield (
@@ -69,7 +69,7 @@ def noted(notes: list[str], tables: list[str], width: int) -> Iterator[str]:
         yield from headed((("" if at else "Notes", note) for at, note in enumerate(notes)), width)
 
 
-def _wrap(sentence: str, width: int) -> list[str]:
+def wrapped(sentence: str, width: int) -> list[str]:
     return [line.plain.rstrip() for line in Text(sentence).wrap(Console(), width)]
 
 
@@ -124,7 +124,7 @@ def _functions(totals: list[summary.FunctionTotal], observed: float, width: int)
     lines = section(columns, rows, width)
     if len(totals) > _FUNCTIONS:
         rest = plural(len(totals) - _FUNCTIONS, "more function")
-        lines += _wrap(f"... {rest} in --format csv", width)
+        lines += wrapped(f"... {rest} in --format csv", width)
     return lines
 
 
@@ -148,7 +148,7 @@ def _ranks(job: Job, width: int) -> list[str]:
     all_known = len(ordered) == len(job.ranks) and summary.mpi_share(ordered[0]) is not None
     between = " between the lowest and highest shares" if all_known else ""
     cut = len(lines) - _RANKS // 2 if between else len(lines)
-    return [*lines[:cut], *_wrap(f"... {rest}{between}", width), *lines[cut:]]
+    return [*lines[:cut], *wrapped(f"... {rest}{between}", width), *lines[cut:]]
 
 
 def _rank_row(rank: Rank) -> list[str]:

@@ -165,7 +165,7 @@ def test_a_closed_pipe_is_quiet_and_a_full_disk_is_not(workdir):
     assert run(["bash", "-c", script, mpitrace_command()], cwd=workdir).stderr == ""
     script = '"$0" report job.json > /dev/full'
     full = run(["sh", "-c", script, mpitrace_command()], status=1, cwd=workdir)
-    assert full.stderr.startswith("Error: cannot write the report: No space left")
+    assert full.stderr.startswith("Error: cannot write to standard output: No space left")
     assert len(full.stderr.splitlines()) == 2
 
 
