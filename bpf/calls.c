@@ -4,6 +4,7 @@
  *
  * Every call is added to its site. Python drops the sites that lie in the library's own code, since
  * only it can keep up with components that are loaded late.
+ * trace.c is compiled in front of this file.
  * No loops, global data or atomics that return a value: Linux 4.18 has none of them.
  */
 #include "mpitrace_maps.h"
@@ -151,6 +152,7 @@ static __always_inline int enter(struct pt_regs *registers, struct mpitrace_prob
                 depth = level;
         }
     }
+    trace_abandoned_call(registers, thread, depth);
     thread->record.depth = depth;
     thread->last_hit = *probe;
     thread->last_stack_pointer = is_tail_call ? 0 : stack_pointer;
@@ -173,8 +175,10 @@ static __always_inline int enter(struct pt_regs *registers, struct mpitrace_prob
     site->last_seen = now;
     ADD(site->calls, 1);
 
-    if (!(probe->flags & MPITRACE_PROBE_TIMED))
+    if (!(probe->flags & MPITRACE_PROBE_TIMED) || depth >= MPITRACE_MAX_DEPTH) {
+        trace_call(registers, &key, depth, now, MPITRACE_CALL_UNTIMED, now, 0);
         return 0;
+    }
 #pragma unroll
     for (u32 level = 0; level < MPITRACE_MAX_DEPTH; level++) {
         if (depth == level) {
@@ -285,6 +289,8 @@ int on_return(struct pt_regs *ctx)
     if (!entered_at)
         return 0;
 
+    int result = CALL_RESULT(ctx);
+    trace_call(ctx, &key, depth, entered_at, MPITRACE_CALL_RETURNED, now, result);
     u64 duration = now - entered_at;
     thread->last_stack_pointer = 0;
     if (is_mpi_time)
@@ -297,6 +303,8 @@ int on_return(struct pt_regs *ctx)
         site->min_ns = duration;
     if (duration > site->max_ns)
         site->max_ns = duration;
+    if (result)
+        ADD(site->errors, 1);
     ADD(site->total_ns, duration);
     ADD(site->histogram[bucket_of(duration)], 1);
     return 0;

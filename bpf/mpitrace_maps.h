@@ -65,4 +65,17 @@ struct mpitrace_thread_state {
     uint32_t ended; /* it went with a call in flight, which a dead rank's report shows */
 };
 
+/* One call, for `mpitrace trace`. */
+struct mpitrace_probed_call {
+    uint64_t entered_at;
+    uint64_t ended_at;
+    uint64_t return_address;
+    uint16_t slot;
+    uint16_t function;
+    uint32_t tid;
+    int32_t result;
+    uint16_t outcome; /* as in mpitrace_trace.h */
+    uint16_t depth;
+};
+
 #endif

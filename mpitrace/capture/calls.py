@@ -1,51 +1,27 @@
-"""How a backend hands over a record of each call, for `mpitrace trace`."""
+"""What the sources of `mpitrace trace` have in common."""
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from typing import Protocol, runtime_checkable
 
-import numpy as np
-
-from mpitrace.capture.records import Records
 from mpitrace.profile.model import Location
-from mpitrace.target.procfs import ProcessKey
+from mpitrace.profile.trace import Batch, Site, Track
+from mpitrace.target.names import is_selected, returns_error_code
 
-# Times are CLOCK_MONOTONIC nanoseconds. `outcome` is a `profile.trace.Outcome`.
-CALL = np.dtype(
-    [
-        ("entered_at", np.uint64),
-        ("ended_at", np.uint64),
-        ("return_address", np.uint64),
-        ("function", np.uint32),
-        ("tid", np.uint32),
-        ("result", np.int32),
-        ("outcome", np.uint32),
-    ]
-)
-
-
-@dataclass(frozen=True, slots=True)
-class CallBatch:
-    """Some of one rank's calls: the program's own, without those that the library made."""
-
-    key: ProcessKey
-    # Of dtype CALL, in any order.
-    calls: Records
-    # The C names that `function` indexes.
-    functions: Sequence[str]
-    # Names a return address, as well as the symbolizer can so far.
-    locate: Callable[[int], Location]
-    # The rank's running total of calls that found no room.
-    lost: int = 0
+# The number of a site whose calls are not shown.
+UNWANTED = -1
 
 
 @runtime_checkable
 class CallSource(Protocol):
-    """A backend that was started with `each_call`."""
+    """A backend that can be started with `each_call`."""
 
-    def take_calls(self, in_flight: bool) -> Iterable[CallBatch]:
-        """What has come since last time. It is asked at each tick, and before a rank is removed.
+    def take_calls(self, is_last: bool) -> list[Batch]:
+        """What has come since last time, also from ranks that have been removed since."""
 
-        With `in_flight`, each call that has yet to return is added as UNFINISHED, however often
-        it has been before, and also if its rank has exited.
-        """
+
+def add_site(track: Track, function: str, location: Location, patterns: Sequence[str]) -> int:
+    """Returns its number. Init and Finalize are recorded even if `--functions` leaves them out."""
+    if patterns and not is_selected(function, patterns):
+        return UNWANTED
+    track.sites.append(Site(function, location, returns_error_code(function)))
+    return len(track.sites) - 1

@@ -10,11 +10,13 @@ from dataclasses import dataclass, field, replace
 from types import TracebackType
 
 from mpitrace.capture.backend import Backend, CaptureOptions
+from mpitrace.capture.calls import CallSource
 from mpitrace.capture.choice import BackendChoice
 from mpitrace.capture.history import History
 from mpitrace.capture.symbols import Symbolizer
 from mpitrace.errors import MpitraceError, TargetError
 from mpitrace.profile.model import Job, Profile, Rank
+from mpitrace.profile.trace import Batch
 from mpitrace.target import procfs
 from mpitrace.target.finder import Finder
 from mpitrace.target.process import Identity, ProcessKey, RankProcess
@@ -113,6 +115,14 @@ class Session:
         self.snapshot()
         self.symbolizer.settle(_SYMBOL_WAIT_SECONDS)
         return self.snapshot()
+
+    def take_calls(self, is_last: bool = False) -> list[Batch]:
+        """With `each_call`, the calls since last time. Ask after each poll."""
+        with self._lock:
+            if is_last:
+                self._retire_ended()
+            sources = [each for each in self._choice.started if isinstance(each, CallSource)]
+            return [batch for source in sources for batch in source.take_calls(is_last)]
 
     def ended_jobs(self) -> tuple[Job, ...]:
         """The ranks that have ended, at no cost for those that run."""

@@ -169,8 +169,8 @@ __attribute__((destructor(101))) static void flush_at_exit(void)
             break;
         nanosleep(&(struct timespec){.tv_nsec = 1000000}, NULL);
     }
-    if (ring->create_errno) {
-        errno = (int)ring->create_errno;
+    if (ring->write_errno) {
+        errno = (int)ring->write_errno;
         mpitrace_warn("write to", folder, NOT_TRACED);
     }
 }

@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple, Protocol
 
@@ -69,18 +69,21 @@ class Closer:
         self._pool.shutdown()
 
 
-def open_attacher(expected_ranks: int) -> Attacher:
-    """Goes by what the kernel does, since distributions backport features to old versions."""
+def open_attacher(expected_ranks: int, switches: Mapping[str, int] = {}) -> Attacher:
+    """Goes by what the kernel does, since distributions backport features to old versions.
+
+    `switches` are macros that turn on optional parts of the BPF programs.
+    """
     from mpitrace.capture.bpf.classic import ClassicAttacher
     from mpitrace.capture.bpf.multi import MultiAttacher
 
     if features.has_uprobe_multi():
-        return MultiAttacher(expected_ranks)
+        return MultiAttacher(expected_ranks, switches)
     try:
         with contextlib.ExitStack() as undo:
             tracefs = undo.enter_context(contextlib.closing(Tracefs()))
             tracefs.sweep()
-            attacher = ClassicAttacher(expected_ranks, tracefs)
+            attacher = ClassicAttacher(expected_ranks, switches, tracefs)
             undo.pop_all()
             return attacher
     except OSError as error:

@@ -10,6 +10,7 @@ import numpy as np
 from mpitrace.capture.backend import CaptureOptions
 from mpitrace.capture.bpf import costs, support
 from mpitrace.capture.bpf.attacher import Closer, open_attacher
+from mpitrace.capture.bpf.calls import CallLog
 from mpitrace.capture.bpf.probes import RankProbes
 from mpitrace.capture.bpf.program import LAYOUT
 from mpitrace.capture.bpf.rank import TracedRank
@@ -21,6 +22,7 @@ from mpitrace.capture.records import SITE
 from mpitrace.capture.symbols import Symbolizer
 from mpitrace.errors import BackendUnavailableError
 from mpitrace.profile.model import Rank
+from mpitrace.profile.trace import Batch
 from mpitrace.target import procfs
 from mpitrace.target.process import ProcessKey, RankProcess
 
@@ -45,15 +47,22 @@ class BpfBackend:
         self._ranks: dict[int, TracedRank] = {}
         self._slots = itertools.cycle(range(costs.SLOT + 1, 1 << 16))
         self._closer = Closer()
-        self._attacher = open_attacher(expected_ranks)
+        self._attacher = open_attacher(expected_ranks, {"EACH_CALL": options.each_call})
         self.method = self._attacher.method
         self._tables = Tables(self._attacher.program)
         self._sampling = Sampling(options, symbolizer, self._tables)
+        self._calls: CallLog | None = None
         try:
             self.costs = costs.measure_costs(self._attacher, self._closer)
         except (OSError, LookupError) as error:
             self.close()
             raise _refused("a test probe", error) from None
+        try:
+            if options.each_call:
+                self._calls = CallLog(self._attacher.program, self._tables, symbolizer, options)
+        except OSError as error:
+            self.close()
+            raise _refused("a buffer for the trace", error) from None
         self._throttle = None
         if options.overhead is not None:
             self._throttle = Throttle(
@@ -88,6 +97,8 @@ class BpfBackend:
             raise _refused(f"the probes on process {process.pid}", error) from None
         rank.coverage.attached_at = time.monotonic_ns()
         self._sampling.follow([rank])
+        if self._calls:
+            self._calls.add(rank)
 
     def tick(self) -> None:
         if not self._ranks:
@@ -111,6 +122,8 @@ class BpfBackend:
             return {}
         self._note_hits(self._tables.totals())
         self._sampling.collect()
+        if self._calls:
+            self._calls.note_ended(ended)
         now = time.monotonic_ns()
         sites, threads, totals = self._tables.sites(), self._tables.threads(), self._tables.totals()
         for slot, rank in wanted.items():
@@ -136,8 +149,15 @@ class BpfBackend:
             figures[key] = rank.figures(reading, self.costs.spent(totals[slot]))
         return figures
 
+    def take_calls(self, is_last: bool) -> list[Batch]:
+        if is_last:
+            self._sampling.collect()
+        return self._calls.take(is_last) if self._calls else []
+
     def remove(self, key: ProcessKey) -> None:
         slot = next(slot for slot, rank in self._ranks.items() if rank.process.key == key)
+        if self._calls:
+            self._calls.finish(slot)
         self._ranks.pop(slot).close()
         self._sampling.forget(key)
         if self._throttle:
@@ -148,6 +168,8 @@ class BpfBackend:
         while self._ranks:
             self._ranks.popitem()[1].close()
         self._sampling.close()
+        if self._calls:
+            self._calls.close()
         self._closer.wait()
         self._attacher.close()
 

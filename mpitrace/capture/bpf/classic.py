@@ -9,7 +9,7 @@ import os
 import resource
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from mpitrace.capture.bpf import syscall
@@ -54,12 +54,14 @@ class _EventLink:
 class ClassicAttacher:
     """Owns `tracefs`."""
 
-    def __init__(self, expected_ranks: int, tracefs: Tracefs) -> None:
+    def __init__(self, expected_ranks: int, switches: Mapping[str, int], tracefs: Tracefs) -> None:
         self.probes_everything = tracefs.can_append()
         self.method = "appended uprobe events" if self.probes_everything else "one event per probe"
         # Only the PID that BPF sees can tell apart the ranks that share an event.
         self._shares = in_first_pid_namespace()
-        self.program = Program(expected_ranks, {"HAS_COOKIES": 0, "SHARES_EVENTS": self._shares})
+        self.program = Program(
+            expected_ranks, {**switches, "HAS_COOKIES": 0, "SHARES_EVENTS": self._shares}
+        )
         self._on_return = self.program.load("on_return")
         self._entry_programs = EntryPrograms(self.program)
         self._entry_programs.acquire(0)

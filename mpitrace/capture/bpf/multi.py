@@ -1,5 +1,7 @@
 """Attaches with `uprobe_multi` (Linux 6.6): one link for all the functions of a file."""
 
+from collections.abc import Mapping
+
 from mpitrace.capture.bpf.attacher import DescriptorLink, Link, ProbeSet
 from mpitrace.capture.bpf.program import Program
 from mpitrace.capture.bpf.syscall import UPROBE_MULTI, link_uprobes
@@ -9,8 +11,8 @@ class MultiAttacher:
     method = "uprobe_multi"
     probes_everything = True
 
-    def __init__(self, expected_ranks: int) -> None:
-        self.program = Program(expected_ranks, {"HAS_COOKIES": 1})
+    def __init__(self, expected_ranks: int, switches: Mapping[str, int]) -> None:
+        self.program = Program(expected_ranks, {**switches, "HAS_COOKIES": 1})
         self._on_entry = self.program.load("on_entry", UPROBE_MULTI)
         self._on_return = self.program.load("on_return", UPROBE_MULTI)
 

@@ -18,6 +18,8 @@ from mpitrace.errors import BackendUnavailableError
 LAYOUT = read_layout(RECORD_HEADER, "bpf/mpitrace_maps.h")
 PROBE = LAYOUT.structures["mpitrace_probe"]
 
+# Joined, since BCC translates the use of maps in the main file only.
+_SOURCES = ("trace.c", "calls.c")
 _BLANK_TAG = struct.pack("I", LAYOUT.constants["MPITRACE_BLANK_TAG"])
 _COUNTER = np.dtype([("calls", np.uint64)])
 
@@ -87,7 +89,8 @@ class Program:
         flags = [f"-I{share / 'bpf'}", f"-I{share / 'record'}"]
         flags += [f"-D{name}={value:d}" for name, value in defines.items()]
         with _environment("BCC_KERNEL_SOURCE", str(share / "bpf/kernel")):
-            return self._bcc.BPF(text=(share / "bpf/calls.c").read_bytes(), cflags=flags)
+            text = b"".join((share / "bpf" / name).read_bytes() for name in _SOURCES)
+            return self._bcc.BPF(text=text, cflags=flags)
 
 
 @contextlib.contextmanager

@@ -40,9 +40,9 @@ class TracedRank:
         self._options = options
         self._hazard = "--returns is off" if options.returns == "off" else None
         self._failure: str | None = None
-        self._callers = Callers(process.image, symbolizer)
+        self.callers = Callers(process.image, symbolizer)
         self._ledger = Ledger(
-            blank_rank(process, "bpf"), probes.names, self._callers.find, options.functions
+            blank_rank(process, "bpf"), probes.names, self.callers.find, options.functions
         )
 
     def probe_image(self) -> None:
@@ -54,7 +54,7 @@ class TracedRank:
         if self._hazard:
             self.coverage.best = "counted"
             self.probes.avoid_return_probes()
-        self._callers.hold_likely_files()
+        self.callers.hold_likely_files()
         self.probes.take_in_libraries()
         self.probes.apply(self.coverage.best, self.coverage.shed)
 
@@ -108,16 +108,22 @@ class TracedRank:
             notes=(*measured.notes, *self._notes(rank)),
         )
 
+    @property
+    def gaps(self) -> list[str]:
+        """What a record of each call lacks."""
+        hazard = f"No return probes, because {self._hazard}: durations and results are unknown."
+        return [*([hazard] if self._hazard else []), *self._missed_calls()]
+
     def close(self) -> None:
         self.probes.close()
-        self._callers.close()
+        self.callers.close()
 
     def _entered(self, sites: Records | None) -> dict[str, bool]:
         """The functions whose probes have fired, and whether for a call of the program's."""
         entered: dict[str, bool] = {}
         for address, number in [] if sites is None else sites[_SITE_FIELDS].tolist():
             name = self.probes.names[number]
-            entered[name] = entered.get(name) or self._callers.is_programs(address)
+            entered[name] = entered.get(name) or self.callers.is_programs(address)
         return entered
 
     @property
@@ -177,6 +183,9 @@ class TracedRank:
             )
         if any(stats.calls == 0 for stats in rank.functions.values()):
             yield "A call that began before the attach is not counted; its time is estimated."
+        yield from self._missed_calls()
+
+    def _missed_calls(self) -> Iterator[str]:
         if self.probes.note:
             yield self.probes.note
         if self.probes.refused:

@@ -22,6 +22,7 @@ _libc.syscall.restype = ctypes.c_long
 _LOOKUP, _UPDATE, _DELETE, _NEXT_KEY = 1, 2, 3, 4
 _LOAD, _RAW_TRACEPOINT_OPEN, _LOOKUP_BATCH, _LINK_CREATE = 5, 17, 24, 28
 _TRACEPOINT, _DISABLED, _CLOSE_ON_EXEC, _SET_BPF = 2, 1, 8, 0x40042408
+_SOFTWARE, _BPF_OUTPUT, _SAMPLE_RAW = 1, 10, 1 << 10
 _LOG_BYTES = 16 << 20
 KPROBE, RAW_TRACEPOINT = 2, 17
 UPROBE_MULTI = 48
@@ -108,6 +109,17 @@ def open_trace_event(event_id: int, pid: int, program_fd: int | None = None) -> 
     return int(fd)
 
 
+def open_bpf_output(cpu: int) -> int:
+    """An event whose buffer takes what programs submit on one CPU. Raises OSError."""
+    attributes = ctypes.create_string_buffer(
+        struct.pack("IIQQQ32x", _SOFTWARE, 64, _BPF_OUTPUT, 1, _SAMPLE_RAW)
+    )
+    fd = _libc.syscall(_PERF_EVENT_OPEN, ctypes.addressof(attributes), -1, cpu, -1, _CLOSE_ON_EXEC)
+    if fd < 0:
+        raise _error(ctypes.get_errno())
+    return int(fd)
+
+
 def open_raw_tracepoint(name: str, program_fd: int) -> int:
     text = ctypes.create_string_buffer(name.encode())
     return bpf(_RAW_TRACEPOINT_OPEN, struct.pack("QI4x", ctypes.addressof(text), program_fd))[0]
@@ -119,6 +131,7 @@ class HashMap:
     def __init__(
         self, fd: int, key: np.dtype[np.generic], value: np.dtype[np.void], capacity: int
     ) -> None:
+        self.capacity = capacity
         self._fd = fd
         # Pages that are never filled take no memory.
         self._keys = np.empty(capacity, key)

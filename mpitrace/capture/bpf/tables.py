@@ -19,7 +19,7 @@ _PAGE_BYTES = 4096
 _DOUBTFUL_AFTER_NS = 100_000_000
 
 
-def _by_slot(slots: NDArray[np.integer]) -> Iterator[tuple[int, NDArray[np.intp]]]:
+def by_slot(slots: NDArray[np.integer]) -> Iterator[tuple[int, NDArray[np.intp]]]:
     order = np.argsort(slots, kind="stable")
     values, starts = np.unique(slots[order], return_index=True)
     return zip(values.tolist(), np.split(order, starts[1:]), strict=False)
@@ -42,11 +42,11 @@ class Tables:
             sites[field] = keys[field]
         # numpy copies plain bytes many times faster than it copies records.
         rows = sites.view(f"V{SITE.itemsize}")
-        return {slot: rows[chosen].view(SITE) for slot, chosen in _by_slot(keys["slot"])}
+        return {slot: rows[chosen].view(SITE) for slot, chosen in by_slot(keys["slot"])}
 
     def threads(self) -> dict[int, Records]:
         _, threads = self._program.threads.items()
-        return {slot: threads[chosen] for slot, chosen in _by_slot(threads["slot"])}
+        return {slot: threads[chosen] for slot, chosen in by_slot(threads["slot"])}
 
     def drop_ended_threads(self, slot: int) -> None:
         self._delete_threads(slot, only_ended=True)
