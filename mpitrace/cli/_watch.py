@@ -104,13 +104,13 @@ def _check_patterns(session: Session) -> None:
         notify(f"Warning: {cause}")
 
 
-def announce(session: Session, duration: float | None) -> None:
+def announce(session: Session, duration: float | None, purpose: str = "for the report") -> None:
     """Prints the line that scripts wait for."""
     counts = session.backend_counts().items()
     ranks = " and ".join(f"{plural(n, 'rank')} {_BACKEND_WORDS[name]}" for name, n in counts)
     libraries = ", ".join(sorted({rank.image.mpi or "" for rank in session.live_ranks}))
     what = f"{ranks} ({libraries})" if ranks else "ranks as they appear (none yet)"
-    until = f" for {duration:g} s." if duration else ". Press Ctrl-C for the report."
+    until = f" for {duration:g} s." if duration else f". Press Ctrl-C {purpose}."
     notify(f"Tracing {what}{until}")
 
 
@@ -121,6 +121,7 @@ def watch(
     patience: float = math.inf,
     show: Callable[[Profile], None] = lambda _: None,
     refresh_seconds: float = 1.0,
+    after_poll: Callable[[], None] = lambda: None,
 ) -> Profile:
     started = time.monotonic()
     deadline, next_refresh = started + (duration or math.inf), started + refresh_seconds
@@ -132,6 +133,7 @@ def watch(
         pause = min(
             max((time.thread_time() - work) / _POLL_SHARE, _POLL_SECONDS), _SLOWEST_POLL_SECONDS
         )
+        after_poll()
         if not session.live_ranks and (
             session.has_seen_ranks
             or session.finder.roots_have_ended()

@@ -9,6 +9,7 @@ from mpitrace.capture.choice import AUTO
 from mpitrace.capture.session import Session
 from mpitrace.cli._options import capture_options, duration_option, target_options
 from mpitrace.cli._output import Address, format_option, listen_option, metrics_server, show_profile
+from mpitrace.cli._strict import refuse_gaps, strict_option
 from mpitrace.cli._watch import announce, begin, in_background, notify, stop_signals, watch
 from mpitrace.output.live import LiveView
 from mpitrace.profile.file import check_writable, save
@@ -35,6 +36,7 @@ _SCRAPE_MAX_AGE_SECONDS = 0.2
     help="`auto` reads the job's own hooks if it has them, else uses BPF, else samples stacks.",
 )
 @capture_options
+@strict_option
 @format_option
 def command(
     target: Target | None,
@@ -43,6 +45,7 @@ def command(
     listen: Address | None,
     backend: str,
     options: CaptureOptions,
+    strict: bool,
     format: str,
 ) -> None:
     """Time the MPI calls of a running job.
@@ -57,7 +60,7 @@ def command(
     """
     if target is None:
         raise click.UsageError("Say what to trace, with --pid PID, --job ID or --all.")
-    attach(target, options, duration, output, listen, backend, format)
+    attach(target, options, duration, output, listen, backend, format, strict)
 
 
 def attach(
@@ -68,6 +71,7 @@ def attach(
     listen: Address | None = None,
     backend: str = "auto",
     format: str = "text",
+    strict: bool = False,
 ) -> None:
     if output:
         check_writable(output)
@@ -86,3 +90,5 @@ def attach(
                 save(profile, output)
         finally:
             show_profile(profile, format)
+    if strict:
+        refuse_gaps(profile)

@@ -1,21 +1,20 @@
 """`mpitrace run`"""
 
 import contextlib
-import os
 import socket
-from collections.abc import Sequence
 from pathlib import Path
 
 import click
 
-from mpitrace.bundle import bundle_root
 from mpitrace.capture.backend import CaptureOptions
 from mpitrace.capture.native import launch, shm
 from mpitrace.capture.native.static import static_programs
 from mpitrace.cli import _job
 from mpitrace.cli._options import capture_options
 from mpitrace.cli._output import Address, listen_option
-from mpitrace.cli._plan import ENDED, NEVER_STARTED, READY, Plan, make_plan, prepare_folder
+from mpitrace.cli._plan import READY, Plan, make_plan, prepare_folder
+from mpitrace.cli._start import behind_gate, detach_collector, open_gate, supervise
+from mpitrace.cli._strict import strict_option
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
@@ -34,6 +33,7 @@ from mpitrace.cli._plan import ENDED, NEVER_STARTED, READY, Plan, make_plan, pre
 )
 @listen_option
 @capture_options
+@strict_option
 @click.argument("words", metavar="-- COMMAND", nargs=-1, required=True)
 def command(
     words: tuple[str, ...],
@@ -41,6 +41,7 @@ def command(
     output_dir: Path | None,
     listen: Address | None,
     options: CaptureOptions,
+    strict: bool,
 ) -> None:
     """Start an MPI job, and profile it from its first call. It needs no root.
 
@@ -65,8 +66,8 @@ def command(
 
     # Under a launcher, the first rank of each node collects, and the others step aside.
     if uses_bpf:
-        job = _behind_gate(words, environment, plan, static)
-        gate = _open_gate(plan)
+        job = behind_gate(words, environment, plan, static)
+        gate = open_gate(plan)
         claim = gate.fileno() if gate else None
     else:
         folder = plan.folder if can_save else None
@@ -81,40 +82,23 @@ def command(
     runs_untraced = uses_bpf and backend == "auto"
 
     def collect(line: socket.socket) -> None:
-        os.setsid()
-        # numpy would otherwise start a spinning thread on each of the job's cores.
-        os.environ["OPENBLAS_NUM_THREADS"] = "1"
+        detach_collector()
         # Imported here, so that the job need not wait for it.
         from mpitrace.cli import _collect
 
-        _collect.collect(_collect.Task(plan, options, listen, gate, can_save, runs_untraced), line)
+        task = _collect.Task(plan, options, listen, gate, can_save, runs_untraced, strict)
+        _collect.collect(task, line)
 
     supervisor = _job.Supervisor()
     collector = _job.fork_helper(collect, keep=[] if claim is None else [claim])
     if gate:
         gate.close()
     is_ready = not (uses_bpf or listen) or supervisor.wait_for(collector) == READY
-    status = _supervise(supervisor, job, collector) if is_ready or runs_untraced else 1
+    status = supervise(supervisor, job, collector) if is_ready or runs_untraced else 1
     if made_folder and not plan.rank:
         with contextlib.suppress(OSError):
             plan.folder.rmdir()  # Only if it is empty.
     _job.exit_like(status)
-
-
-def _supervise(
-    supervisor: _job.Supervisor, job: tuple[list[str], dict[str, str]], collector: socket.socket
-) -> int:
-    """Returns the job's status, once the collector has reported."""
-    try:
-        status, word = supervisor.run(*job, keep=collector.fileno()), ENDED
-    except _job.CommandError as error:
-        click.echo(f"Error: {error}", err=True)
-        status, word = error.exit_status, NEVER_STARTED
-    with contextlib.suppress(OSError):
-        collector.send(word)
-    while supervisor.wait_for(collector):
-        continue
-    return status
 
 
 def _prepare_folder(plan: Plan, speaks: bool) -> bool | None:
@@ -136,26 +120,3 @@ def _claim(plan: Plan) -> int | None:
         return shm.claim(plan.name)
     except OSError:
         return None
-
-
-def _open_gate(plan: Plan) -> socket.socket | None:
-    with contextlib.ExitStack() as unless_kept, contextlib.suppress(OSError):
-        gate = unless_kept.enter_context(socket.socket(socket.AF_UNIX))
-        gate.bind(f"\0mpitrace-{plan.name}")
-        gate.listen(socket.SOMAXCONN)
-        unless_kept.pop_all()
-        return gate
-    return None
-
-
-def _behind_gate(
-    words: Sequence[str], environment: dict[str, str], plan: Plan, static: Sequence[int]
-) -> tuple[list[str], dict[str, str]]:
-    command = list(words)
-    for index in reversed(static):
-        # Open MPI's launcher also looks for a program in the current folder.
-        if os.access(command[index], os.X_OK):
-            command[index] = os.path.join(os.curdir, command[index])
-        command.insert(index, str(bundle_root() / "libexec/mpitrace-gate"))
-    added = {} if static else launch.preloading(environment)
-    return command, {**environment, **added, launch.GATE_VARIABLE: f"mpitrace-{plan.name}"}

@@ -60,7 +60,7 @@ def check_writable(path: str | Path) -> None:
         _refuse_planted_link(Path(path))
         if os.path.exists(path) and not os.access(path, os.W_OK):
             raise _os_error(errno.EACCES)
-        if not _is_stream(Path(path)):
+        if not is_stream(Path(path)):
             draft, stream = _open_draft(Path(path).resolve())
             stream.close()
             draft.unlink()
@@ -71,7 +71,7 @@ def writing(path: str | Path) -> Iterator[TextIO]:
     """A stream whose text replaces the file only once all of it is on disk."""
     with _write_errors(path):
         _refuse_planted_link(Path(path))
-        if _is_stream(Path(path)):
+        if is_stream(Path(path)):
             with open(path, "a", encoding="utf-8") as device:
                 yield device
             return
@@ -155,7 +155,7 @@ def _refuse_planted_link(path: Path) -> None:
         )
 
 
-def _is_stream(path: Path) -> bool:
+def is_stream(path: Path) -> bool:
     """Whether the path is a device, a FIFO or a descriptor, which must be written in place."""
     try:
         mode = path.stat().st_mode

@@ -23,6 +23,7 @@ CALL = np.dtype(
 )
 Calls = NDArray[np.void]
 NO_CALLS: Calls = np.zeros(0, CALL)
+END_OF_TIME = 2**63 - 1
 
 
 class Outcome(IntEnum):
@@ -34,7 +35,8 @@ class Outcome(IntEnum):
     ABANDONED = 3
     # Still in flight at `ended_at`, where the rank or the trace ended.
     UNFINISHED = 4
-    # The same, and older than the trace: `entered_at` is when the trace began.
+    # The same, and older than the trace: `entered_at` is when the trace began, and its return
+    # cannot be seen.
     EARLIER = 5
     # Word of a call that has been in flight for long. Its proper record is still to come.
     WAITING = 6

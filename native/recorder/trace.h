@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
  * A record of each call, for `mpitrace trace`. The rank only fills a ring in memory. A process of
- * its own, trace_writer.c, empties that into a file and reads the calls in flight from the table.
+ * its own, native/trace, empties that into a file and reads the calls in flight from the table.
  *
  * Like calls.c, all but mpitrace_trace_start use general registers only.
  */
@@ -18,7 +18,10 @@
 /* NULL unless calls are being traced. */
 extern struct mpitrace_trace_ring *mpitrace_trace_ring;
 
-/* Does nothing unless MPITRACE_TRACE_WRITER is set. Only the table's header may be filled yet. */
+/*
+ * Does nothing unless MPITRACE_TRACE_WRITER is PROGRAM:FOLDER, the writer and where it is to write.
+ * Only the table's header may be filled yet.
+ */
 void mpitrace_trace_start(struct mpitrace_table *table, size_t table_size);
 
 void mpitrace_trace_add(const struct mpitrace_site *site, const struct mpitrace_thread *thread,

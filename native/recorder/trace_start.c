@@ -12,6 +12,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
@@ -135,11 +136,13 @@ static void drop_ring(void)
 
 void mpitrace_trace_start(struct mpitrace_table *table, size_t table_size)
 {
-    const char *program = secure_getenv("MPITRACE_TRACE_WRITER");
-    const char *chosen = secure_getenv("MPITRACE_OUTPUT_DIR");
-    if (!program || !program[0] || !chosen)
+    static char program[PATH_MAX];
+    const char *setting = secure_getenv("MPITRACE_TRACE_WRITER");
+    const char *colon = setting ? strchr(setting, ':') : NULL;
+    if (!colon)
         return;
-    snprintf(folder, sizeof folder, "%s", chosen);
+    snprintf(program, sizeof program, "%.*s", (int)(colon - setting), setting);
+    snprintf(folder, sizeof folder, "%s", colon + 1);
     int table_file = share_table(table, table_size);
     int ring_file = table_file < 0 ? -1 : create_memory(sizeof *mpitrace_trace_ring);
     if (ring_file < 0 || !(mpitrace_trace_ring = map_ring(ring_file))) {
@@ -171,6 +174,6 @@ __attribute__((destructor(101))) static void flush_at_exit(void)
     }
     if (ring->write_errno) {
         errno = (int)ring->write_errno;
-        mpitrace_warn("write to", folder, NOT_TRACED);
+        mpitrace_warn("write to", folder, "The trace lacks calls of this rank.");
     }
 }

@@ -12,6 +12,7 @@ from mpitrace.capture.backend import CaptureOptions
 from mpitrace.capture.native.launch import GATE_VARIABLE
 from mpitrace.capture.session import Session
 from mpitrace.profile.model import Profile
+from mpitrace.profile.trace import Batch
 from mpitrace.target import procfs
 from mpitrace.target.finder import Finder, Target
 
@@ -77,6 +78,9 @@ class GatedSession:
         if self._session.last_failure and not self._session.has_seen_ranks:
             self._notify(f"Warning: {self._session.last_failure}")
         return self._session.final_snapshot()
+
+    def take_calls(self, is_last: bool = False) -> list[Batch]:
+        return self._session.take_calls(is_last)
 
     def close(self) -> None:
         for pid in list(self._waiting):

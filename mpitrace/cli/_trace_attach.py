@@ -1,0 +1,64 @@
+"""`mpitrace trace` on a running job."""
+
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
+
+from mpitrace.capture.backend import CaptureOptions
+from mpitrace.capture.session import Session
+from mpitrace.cli._trace_printer import BackgroundPrinter, ReaderLeftError, printing
+from mpitrace.cli._watch import announce, begin, notify, stop_signals, watch
+from mpitrace.errors import BackendUnavailableError
+from mpitrace.profile.model import Profile
+from mpitrace.profile.wording import percent
+from mpitrace.target.finder import Finder, Target
+
+
+def trace_running(
+    target: Target,
+    options: CaptureOptions,
+    duration: float | None,
+    format: str,
+    destination: Path | int,
+) -> None:
+    with (
+        contextlib.suppress(ReaderLeftError),
+        Session(Finder(target), options, ["bpf"], notify) as session,
+        printing(format, destination) as printer,
+    ):
+        with stop_signals() as stop:
+            patience = _begin(session)
+            announce(session, duration, "to stop")
+            notify("Every call now takes a few microseconds longer: a trace has no budget.")
+            background = BackgroundPrinter(printer, stop.set)
+            profile = watch(
+                session,
+                stop,
+                duration,
+                patience,
+                after_poll=lambda: background.offer(session.take_calls()),
+            )
+            background.offer(session.take_calls(is_last=True))
+            session.close_soon()
+        background.close()
+        printer.remarks += _cost(profile)
+
+
+def _begin(session: Session) -> float:
+    try:
+        return begin(session)
+    except BackendUnavailableError as error:
+        # Stack samples and the totals of `run` are no way to see each call.
+        remedy = error.remedy.replace("mpitrace run", "mpitrace trace")
+        remedy = remedy.replace("Use --backend sample, or start", "Start")
+        raise BackendUnavailableError(error.cause, remedy) from None
+
+
+def _cost(profile: Profile) -> Iterator[str]:
+    shares = [
+        min(rank.overhead_seconds / rank.observed_seconds, 1.0)
+        for _, rank in profile.each_rank()
+        if rank.overhead_seconds and rank.observed_seconds
+    ]
+    if shares:
+        yield f"Probes took up to {percent(max(shares), exact=False)} of a rank's time."

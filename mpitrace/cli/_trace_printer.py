@@ -1,0 +1,161 @@
+"""Takes the batches of a trace to where the user wants it."""
+
+import contextlib
+import os
+import select
+import sys
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from mpitrace.cli._watch import notify
+from mpitrace.errors import MpitraceError
+from mpitrace.output.trace.form import Form
+from mpitrace.output.trace.lines import Lines
+from mpitrace.output.trace.names import RankNames
+from mpitrace.output.trace.summary import summary, warnings
+from mpitrace.output.trace.timeline import Timeline
+from mpitrace.profile.file import writing
+from mpitrace.profile.sequence import Sequencer
+from mpitrace.profile.trace import END_OF_TIME, NO_CALLS, Batch, Track
+from mpitrace.profile.wording import printable
+
+_CALLS_A_WRITE = 1 << 13
+_MAX_QUEUED_CALLS = 1 << 19
+
+
+class ReaderLeftError(Exception):
+    """Whoever read the trace, such as `head`, has had enough. That is no failure."""
+
+
+class Printer:
+    """Raises ReaderLeftError and MpitraceError."""
+
+    def __init__(self, format: str, write: Callable[[str], object]) -> None:
+        # What the trace lacks, apart from what its tracks say.
+        self.warnings: list[str] = []
+        self.remarks: list[str] = []
+        self._sequencer = Sequencer()
+        self._tallies = self._sequencer.tallies
+        self._names = RankNames(self._tallies)
+        self._form: Form = (Timeline if format == "json" else Lines)(self._tallies, self._names)
+        self._write = write
+        self._opening = self._form.begin()
+
+    @property
+    def has_ranks(self) -> bool:
+        return bool(self._tallies)
+
+    def print(self, batches: Iterable[Batch], before: int) -> None:
+        """Calls that ended later than `before` are held back, for other ranks to catch up."""
+        for batch in batches:
+            self._sequencer.add(batch)
+        calls = self._sequencer.release(before)
+        for start in range(0, len(calls), _CALLS_A_WRITE):
+            self._emit(self._form.render(calls[start : start + _CALLS_A_WRITE]))
+
+    def finish(self) -> None:
+        self.print((), END_OF_TIME)
+        self.warnings += warnings(self._tallies, self._names)
+        self._emit(self._form.end(self.warnings))
+
+    def conclude(self) -> None:
+        for line in (*summary(self._tallies, self._names), *self.remarks):
+            notify(line)
+        for warning in self.warnings:
+            notify(f"Warning: {warning}")
+
+    def _emit(self, text: str) -> None:
+        opening, self._opening = self._opening, ""
+        self._write(opening + text)
+
+
+@contextlib.contextmanager
+def printing(format: str, destination: Path | int) -> Iterator[Printer]:
+    """To a descriptor, or to a file, which is replaced only by a whole trace."""
+    with contextlib.ExitStack() as stack:
+        if isinstance(destination, Path):
+            printer = Printer(format, stack.enter_context(writing(destination)).write)
+        else:
+            printer = Printer(format, lambda text: _write_all(destination, text))
+        yield printer
+        printer.finish()
+    printer.conclude()
+    if isinstance(destination, Path):
+        notify(f"The trace is in {printable(str(destination))}")
+
+
+def _write_all(fd: int, text: str) -> None:
+    data = memoryview(text.encode(sys.getfilesystemencoding(), "backslashreplace"))
+    while data:
+        try:
+            data = data[os.write(fd, data) :]
+        except BlockingIOError:
+            # A launcher that shares the descriptor has made it non-blocking.
+            select.select([], [fd], [])
+        except BrokenPipeError:
+            raise ReaderLeftError from None
+        except OSError as error:
+            raise MpitraceError(
+                f"cannot write the trace: {error.strerror}.", "Send it somewhere that has room."
+            ) from None
+
+
+class BackgroundPrinter:
+    """For BPF, which must be tended, and taken off in time, even while a pager is not reading.
+
+    Calls that find the queue full are counted as lost. `on_failure` is called on another thread.
+    """
+
+    def __init__(self, printer: Printer, on_failure: Callable[[], None]) -> None:
+        self._printer = printer
+        self._on_failure = on_failure
+        self._queue: dict[Track, list[Batch]] = {}
+        self._queued_calls = 0
+        self._is_closed = False
+        self._failure: Exception | None = None
+        self._changed = threading.Condition()
+        self._worker = threading.Thread(target=self._work, name="printer", daemon=True)
+        self._worker.start()
+
+    def offer(self, batches: Iterable[Batch]) -> None:
+        with self._changed:
+            for batch in batches:
+                self._enqueue(batch)
+                self._changed.notify()
+
+    def close(self) -> None:
+        """Waits until all is printed, and raises what the printer raised."""
+        with self._changed:
+            self._is_closed = True
+            self._changed.notify()
+        self._worker.join()
+        if self._failure:
+            raise self._failure
+
+    def _enqueue(self, batch: Batch) -> None:
+        if self._queued_calls >= _MAX_QUEUED_CALLS:
+            batch = replace(batch, calls=NO_CALLS, lost=batch.lost + len(batch.calls))
+        self._queued_calls += len(batch.calls)
+        waiting = self._queue.setdefault(batch.track, [])
+        if waiting and not len(batch.calls):
+            last = waiting.pop()
+            in_flight = last.in_flight if batch.in_flight is None else batch.in_flight
+            lost = last.lost + batch.lost
+            batch = replace(batch, calls=last.calls, in_flight=in_flight, lost=lost)
+        waiting.append(batch)
+
+    def _work(self) -> None:
+        try:
+            while batches := self._take():
+                self._printer.print(batches, max(batch.until for batch in batches))
+        except Exception as error:  # noqa: BLE001 (`close` raises it)
+            self._failure = error
+            self._on_failure()
+
+    def _take(self) -> list[Batch]:
+        with self._changed:
+            self._changed.wait_for(lambda: self._queue or self._is_closed)
+            queue, self._queue, self._queued_calls = self._queue, {}, 0
+        return [batch for waiting in queue.values() for batch in waiting]

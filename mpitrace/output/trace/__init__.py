@@ -1,0 +1,1 @@
+"""The forms of `mpitrace trace`, which are written a piece at a time."""

@@ -1,0 +1,63 @@
+"""What is said once a trace has ended."""
+
+from collections.abc import Iterator, Sequence
+
+from mpitrace.output.trace.names import RankNames
+from mpitrace.profile.sequence import Tally
+from mpitrace.profile.wording import plural, printable, run_list, runs
+
+_LISTED_LAUNCHES = 8
+
+
+def summary(tallies: Sequence[Tally], names: RankNames) -> Iterator[str]:
+    hosts = {tally.track.host for tally in tallies}
+    calls, errors, unfinished, lost = (
+        sum(getattr(tally, name) for tally in tallies)
+        for name in ("calls", "errors", "unfinished", "lost")
+    )
+    where = f"{plural(len(tallies), 'rank')} on {plural(len(hosts), 'node')}"
+    yield (
+        f"Traced {plural(calls, 'call')} of {where}: {errors:,} returned an error, "
+        f"{unfinished:,} unfinished, {lost:,} lost."
+    )
+    for launch, number in list(names.launches.items())[1:_LISTED_LAUNCHES]:
+        yield f"RANK/{number} is a rank of launch {printable(launch)}."
+    if len(hosts) > 1:
+        yield "Times on different nodes agree only as well as the nodes' clocks do."
+
+
+def warnings(tallies: Sequence[Tally], names: RankNames) -> Iterator[str]:
+    """All that the trace lacks."""
+    if losers := [number for number, tally in enumerate(tallies) if tally.lost]:
+        lost = plural(sum(tally.lost for tally in tallies), "call")
+        yield (
+            f"{lost} of {_ranks(losers, names)} found no room, and the trace marks where. "
+            "Choose fewer with --functions, or write to a faster or emptier disk."
+        )
+    gaps: dict[str, list[int]] = {}
+    for number, tally in enumerate(tallies):
+        for gap in tally.track.gaps:
+            gaps.setdefault(gap, []).append(number)
+    for gap, numbers in gaps.items():
+        yield f"{_ranks(numbers, names)}: {printable(gap)}"
+    seen: dict[tuple[str, int], list[int]] = {}
+    for track in (tally.track for tally in tallies):
+        if track.rank is not None and track.size and track.rank < track.size:
+            seen.setdefault((track.launch, track.size), []).append(track.rank)
+    for (launch, size), ranks in seen.items():
+        if missing := _between(runs(ranks), size):
+            noun = "rank" if sum(map(len, missing)) == 1 else "ranks"
+            yield f"the trace lacks {noun} {run_list(missing)} of launch {printable(launch)}."
+
+
+def _ranks(numbers: list[int], names: RankNames) -> str:
+    labels = [names[number] for number in numbers]
+    plain = runs(int(label) for label in labels if label.isdecimal())
+    listed = run_list(plain, (label for label in labels if not label.isdecimal()))
+    return f"rank {listed}" if len(labels) == 1 else f"ranks {listed}"
+
+
+def _between(stretches: list[range], size: int) -> list[range]:
+    starts = [0, *(stretch.stop for stretch in stretches)]
+    stops = [*(stretch.start for stretch in stretches), size]
+    return [gap for gap in map(range, starts, stops) if gap]

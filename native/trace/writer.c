@@ -1,0 +1,300 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/*
+ * Empties one rank's ring into its spool: mpitrace-trace-writer FOLDER RING_FD TABLE_FD
+ *
+ * The recorder starts it with every signal blocked, and it ends once the rank has. Being a process
+ * of its own, it takes the waits for the disk, and can tell what a killed rank was doing.
+ */
+#include "arch.h"
+#include "mpitrace_table.h"
+#include "spool.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <sched.h>
+#include <stddef.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/mman.h>
+#include <time.h>
+#include <unistd.h>
+
+#define POLL_NS 10000000
+#define BEAT_NS 250000000
+#define CHUNK_CALLS (MPITRACE_CHUNK_MAX_BYTES / sizeof(struct mpitrace_trace_call))
+
+_Static_assert(MPITRACE_MAX_THREADS * sizeof(struct mpitrace_trace_frame) * MPITRACE_MAX_DEPTH <=
+                   MPITRACE_CHUNK_MAX_BYTES,
+               "the calls in flight fit one chunk");
+
+static struct mpitrace_trace_ring *ring;
+static int table_file;
+static struct mpitrace_table table;
+static uint64_t unix_offset;
+static uint64_t until;
+static uint64_t discarded;
+
+static _Noreturn void give_up(void)
+{
+    ring->write_errno = errno;
+    __atomic_store_n(&ring->is_closed, 1, __ATOMIC_RELAXED);
+    __atomic_store_n(&ring->is_flushed, 1, __ATOMIC_RELEASE);
+    spool_close();
+    _exit(1);
+}
+
+static uint64_t read_clock(clockid_t clock)
+{
+    struct timespec now;
+    clock_gettime(clock, &now);
+    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+}
+
+static uint64_t unix_ns(void)
+{
+    return read_clock(CLOCK_REALTIME);
+}
+
+static uint64_t timestamp(void)
+{
+    return table.flags & MPITRACE_TABLE_COUNTER_CLOCK ? arch_counter()
+                                                      : read_clock(CLOCK_MONOTONIC);
+}
+
+struct moment {
+    uint64_t other;
+    uint64_t monotonic_ns;
+};
+
+/* The tightest of several tries, since any one may be interrupted. */
+static struct moment compare_clock(uint64_t (*other)(void))
+{
+    struct moment best = {0};
+    uint64_t narrowest = UINT64_MAX;
+    for (int i = 0; i < 8; i++) {
+        uint64_t before = other();
+        uint64_t monotonic_ns = read_clock(CLOCK_MONOTONIC);
+        uint64_t width = other() - before;
+        if (width <= narrowest) {
+            narrowest = width;
+            best = (struct moment){before + width / 2, monotonic_ns};
+        }
+    }
+    return best;
+}
+
+/* Unix time runs on from the start by the monotonic clock, so that setting the date harms none. */
+static void write_chunk(uint16_t kind, const void *data, size_t bytes)
+{
+    struct moment now = compare_clock(timestamp);
+    struct mpitrace_chunk chunk = {
+        .version = MPITRACE_TRACE_VERSION,
+        .kind = kind,
+        .bytes = bytes,
+        .timestamp = now.other,
+        .unix_ns = now.monotonic_ns + unix_offset,
+        .until = until,
+        .lost = __atomic_load_n(&ring->lost, __ATOMIC_RELAXED) + discarded + table.dropped_calls,
+        .table_flags = table.flags,
+    };
+    if (!spool_write(&chunk, data))
+        give_up();
+}
+
+static void read_table(void *copy, size_t bytes, uint64_t offset)
+{
+    errno = EIO;
+    if (pread(table_file, copy, bytes, (off_t)offset) != (ssize_t)bytes)
+        give_up();
+}
+
+static void copy_elements(uint16_t kind, struct mpitrace_table_array array, size_t size,
+                          uint64_t *copied)
+{
+    static char elements[MPITRACE_CHUNK_MAX_BYTES];
+    while (*copied < array.count) {
+        uint64_t count = array.count - *copied;
+        if (count > sizeof elements / size)
+            count = sizeof elements / size;
+        read_table(elements, count * size, array.offset + *copied * size);
+        write_chunk(kind, elements, count * size);
+        *copied += count;
+    }
+}
+
+/* All that the calls seen so far refer to. */
+static void write_names(void)
+{
+    static uint64_t functions;
+    static uint64_t modules;
+    static uint64_t sites;
+    /* A site is added after its function and its module, so its count is read before theirs. */
+    read_table(&table, sizeof table, 0);
+    uint64_t site_count = table.sites.count;
+    read_table(&table, sizeof table, 0);
+    copy_elements(MPITRACE_CHUNK_FUNCTIONS, table.functions, sizeof(struct mpitrace_table_function),
+                  &functions);
+    copy_elements(MPITRACE_CHUNK_MODULES, table.modules, sizeof(struct mpitrace_table_module),
+                  &modules);
+    static struct mpitrace_trace_site news[256];
+    while (sites < site_count) {
+        size_t count = 0;
+        for (; sites < site_count && count < sizeof news / sizeof *news; sites++) {
+            struct mpitrace_site site;
+            read_table(&site, sizeof site, table.sites.offset + sites * sizeof site);
+            news[count++] = (struct mpitrace_trace_site){site.return_address, site.function};
+        }
+        write_chunk(MPITRACE_CHUNK_SITES, news, count * sizeof *news);
+    }
+}
+
+static void write_calls_in_flight(void)
+{
+    static struct mpitrace_table_thread looks[2][MPITRACE_MAX_THREADS];
+    static struct mpitrace_trace_frame frames[MPITRACE_MAX_THREADS * MPITRACE_MAX_DEPTH];
+    read_table(&table, sizeof table, 0);
+    size_t threads =
+        table.threads.count < MPITRACE_MAX_THREADS ? table.threads.count : MPITRACE_MAX_THREADS;
+    /* A frame that is being filled in differs between two looks. */
+    for (int look = 0; look < 2; look++)
+        read_table(looks[look], threads * sizeof **looks, table.threads.offset);
+    size_t count = 0;
+    for (size_t i = 0; i < threads; i++) {
+        const struct mpitrace_thread *first = &looks[0][i].record;
+        const struct mpitrace_thread *second = &looks[1][i].record;
+        for (uint32_t level = 0;
+             level < MPITRACE_MAX_DEPTH && level < first->depth && level < second->depth; level++) {
+            const struct mpitrace_frame *frame = &first->frames[level];
+            /* The function is struck out when a fiber's call returns on another thread. */
+            if (frame->function != UINT32_MAX &&
+                memcmp(frame, &second->frames[level], sizeof *frame) == 0)
+                frames[count++] = (struct mpitrace_trace_frame){
+                    frame->entered_at, frame->return_address, frame->function, first->tid};
+        }
+    }
+    write_names();
+    write_chunk(MPITRACE_CHUNK_IN_FLIGHT, frames, count * sizeof *frames);
+}
+
+/* How many calls from `tail` on are filled in, and fit one chunk without wrapping around. */
+static size_t ready_calls(uint64_t tail, uint64_t head)
+{
+    const struct mpitrace_trace_call *calls = &ring->calls[tail % MPITRACE_RING_CALLS];
+    size_t count = 0;
+    while (tail + count < head && count < CHUNK_CALLS &&
+           tail % MPITRACE_RING_CALLS + count < MPITRACE_RING_CALLS &&
+           __atomic_load_n(&calls[count].turn, __ATOMIC_ACQUIRE) == (uint32_t)(tail + count + 1))
+        count++;
+    return count;
+}
+
+static void write_calls(bool is_last)
+{
+    uint64_t started = timestamp();
+    uint64_t head = __atomic_load_n(&ring->head, __ATOMIC_ACQUIRE);
+    uint64_t tail = ring->tail;
+    if (head - tail > MPITRACE_RING_CALLS) {
+        errno = EBADMSG; /* The job has written over the ring. */
+        give_up();
+    }
+    if (tail < head)
+        write_names();
+    while (tail < head) {
+        const struct mpitrace_trace_call *calls = &ring->calls[tail % MPITRACE_RING_CALLS];
+        size_t count = ready_calls(tail, head);
+        if (!count && !is_last)
+            return;
+        if (count && spool_has_room()) {
+            until = calls[count - 1].ended_at;
+            write_chunk(MPITRACE_CHUNK_CALLS, calls, count * sizeof *calls);
+        } else {
+            /* With none ready, a thread was killed as it filled in its record. */
+            count += !count;
+            discarded += count;
+        }
+        tail += count;
+        __atomic_store_n(&ring->tail, tail, __ATOMIC_RELEASE);
+    }
+    until = started;
+}
+
+static void follow(int ring_file)
+{
+    uint64_t next_beat = 0;
+    for (;;) {
+        bool has_ended = flock(ring_file, LOCK_SH | LOCK_NB) == 0;
+        bool is_exiting = __atomic_load_n(&ring->is_exiting, __ATOMIC_ACQUIRE);
+        uint64_t now = read_clock(CLOCK_MONOTONIC);
+        if (has_ended || (is_exiting && !ring->is_flushed) || now >= next_beat) {
+            next_beat = now + BEAT_NS;
+            bool is_last = has_ended || spool_is_stopped();
+            /* First, so that a call which returns meanwhile is seen twice rather than never. */
+            write_calls_in_flight();
+            __atomic_store_n(&ring->is_closed, is_last, __ATOMIC_RELAXED);
+            write_calls(is_last);
+            write_chunk(is_last || is_exiting ? MPITRACE_CHUNK_WHOLE : MPITRACE_CHUNK_CALLS, NULL,
+                        0);
+            spool_publish();
+            __atomic_store_n(&ring->is_flushed, is_last || is_exiting, __ATOMIC_RELEASE);
+            if (is_last)
+                return;
+        } else if (__atomic_load_n(&ring->head, __ATOMIC_RELAXED) - ring->tail >= CHUNK_CALLS) {
+            write_calls(false);
+        }
+        nanosleep(&(struct timespec){.tv_nsec = POLL_NS}, NULL);
+    }
+}
+
+/* A launcher learns of a rank's end when its descriptors close. */
+static void close_all_but(int first, int second)
+{
+    DIR *listing = opendir("/proc/self/fd");
+    if (!listing)
+        return;
+    for (const struct dirent *entry; (entry = readdir(listing));) {
+        int file = (int)strtol(entry->d_name, NULL, 10);
+        if (entry->d_name[0] != '.' && file != first && file != second && file != dirfd(listing))
+            close(file);
+    }
+    closedir(listing);
+}
+
+/* The rank may be bound to a core, and would pay for all that is done on it. */
+static void use_any_core(void)
+{
+    cpu_set_t cores;
+    memset(&cores, 0xff, sizeof cores);
+    sched_setaffinity(0, sizeof cores, &cores);
+}
+
+int main(int argc, char **argv)
+{
+    if (argc != 4) {
+        fputs("This program is a part of `mpitrace trace`, which starts it.\n", stderr);
+        return 2;
+    }
+    /* The descriptor that came from the rank shares the lock whose end we wait for. */
+    char path[64];
+    snprintf(path, sizeof path, "/proc/self/fd/%s", argv[2]);
+    int ring_file = open(path, O_RDWR | O_CLOEXEC);
+    table_file = (int)strtol(argv[3], NULL, 10);
+    close_all_but(ring_file, table_file);
+    ring = mmap(NULL, sizeof *ring, PROT_READ | PROT_WRITE, MAP_SHARED, ring_file, 0);
+    if (ring == MAP_FAILED)
+        return 1;
+    use_any_core();
+
+    read_table(&table, sizeof table, 0);
+    if (!spool_open(argv[1], table.id))
+        give_up();
+    struct moment start = compare_clock(unix_ns);
+    unix_offset = start.other - start.monotonic_ns;
+    until = table.started.timestamp;
+    write_chunk(MPITRACE_CHUNK_TABLE, &table, sizeof table);
+    follow(ring_file);
+    spool_close();
+    return 0;
+}
