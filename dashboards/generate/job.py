@@ -8,6 +8,7 @@ from grafana_foundation_sdk.models.common import ScaleDistribution
 from grafana_foundation_sdk.models.dashboard import Dashboard, VariableSort
 
 from mpitrace.profile.classes import CLASS_RULES, FunctionClass
+from mpitrace.profile.traffic import STARTS_ONLY
 
 from .page import Panel, assemble, chosen, link, variable
 from .panels import (
@@ -38,10 +39,12 @@ _CALLS = f"launch_function:mpitrace_calls:rate2m{_LAUNCH}"
 _BUCKETS = f"launch_function_le:mpitrace_call_duration_seconds_bucket:rate2m{_LAUNCH}"
 
 _MAP_ROWS = 256
+_QUANTILES = {"median": 0.5, "90th percentile": 0.9, "99th percentile": 0.99}
 _TO_NODE = link("node", node=cell("instance"), job_id="job_id", launch="launch")
 _TO_RANK = link("node", node=cell("instance"), job_id="job_id", launch="launch", rank=cell("rank"))
 _RANK_LINKS = {"rank": _TO_RANK, "instance": _TO_NODE}
 _NEEDS_TIMED_CALLS = "Needs timed calls: `mpitrace run`, or an agent with `--returns auto` or `on`."
+_NEEDS_MESSAGES = "Needs a job that is traced with `--messages`."
 
 
 def build() -> Dashboard:
@@ -57,6 +60,7 @@ def build() -> Dashboard:
         "Ranks": _ranks(),
         "Functions": _functions(),
         "Latency": _latency(),
+        "Messages": _messages(),
         "Nodes": _nodes(),
     }
     return assemble("job", "One launch of one job, rank by rank.", rows, variables)
@@ -261,17 +265,74 @@ def _latency() -> list[Panel]:
         # The comparison drops the NaN of a step with no calls.
         return f"histogram_quantile({share}, sum by ({labels}) ({_BUCKETS})) >= 0"
 
-    overall = {"median": 0.5, "90th percentile": 0.9, "99th percentile": 0.99}
     return [
         latency(
             "Duration of calls",
             "Of all completed calls.",
-            {name: quantile(share, "le") for name, share in overall.items()},
+            {name: quantile(share, "le") for name, share in _QUANTILES.items()},
         ),
         latency(
             "99th percentile by function",
             "Of each function's completed calls.",
             {"{{function}}": quantile(0.99, "function, le")},
+        ),
+    ]
+
+
+def _messages() -> list[Panel]:
+    moved = f"launch_function:mpitrace_bytes:rate2m{_LAUNCH}"
+    unsized = f"launch_function:mpitrace_unsized_calls:rate2m{_LAUNCH}"
+    sizes = f"launch_le:mpitrace_message_size_bytes_bucket:rate2m{_LAUNCH}"
+    errors = f"launch_function:mpitrace_call_errors:rate2m{_LAUNCH}"
+    blocking = f'{_SECONDS}{{{_MATCHERS}, function!~"(?i){STARTS_ONLY}"}}'
+
+    def panel(title: str, description: str, queries: dict[str, str], unit: str) -> Graph:
+        built = graph(title, f"{description} {_NEEDS_MESSAGES}", queries, unit, width=8)
+        return built.no_value("No sizes: see this panel's description")
+
+    return [
+        panel(
+            "Data by function",
+            "Payload sent or fetched by all ranks, in calls of known size, for the ten functions "
+            "that move most.",
+            {"{{function}}": top(10, moved, "function", by="sum")},
+            "binBps",
+        ),
+        panel(
+            "Bandwidth inside calls",
+            "Bytes over the time in the call, with any waiting: what one rank gets. Calls that "
+            "only start a transfer are left out. It is too low where sizes are unknown.",
+            {"{{function}}": f"({top(10, moved, 'function', by='sum')}) / ({blocking} > 0)"},
+            "binBps",
+        ),
+        panel(
+            "Ranks that send most",
+            "The ten ranks that sent most during the time range.",
+            {"{{rank}}": top(10, f"rank:mpitrace_sent_bytes:rate2m{_LAUNCH}", "rank", by="sum")},
+            "binBps",
+        ),
+        panel(
+            "Size of messages",
+            "Of each call's payload. Estimated from buckets a factor of 4 apart; the last stands "
+            "for 16 MiB and more.",
+            {
+                name: f"histogram_quantile({share}, sum by (le) ({sizes})) >= 0"
+                for name, share in _QUANTILES.items()
+            },
+            "bytes",
+        ),
+        panel(
+            "Calls of unknown size",
+            "Their share of each function's calls. The other panels leave them out.",
+            {"{{function}}": f"{unsized} / ({_CALLS} > 0)"},
+            SHARE,
+        ).max(1),
+        graph(
+            "Calls that returned an error",
+            f"The five functions with most. {_NEEDS_TIMED_CALLS}",
+            {"{{function}}": top(5, errors, "function", by="sum")},
+            "cps",
+            width=8,
         ),
     ]
 

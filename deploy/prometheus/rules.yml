@@ -118,6 +118,21 @@ groups:
       - record: launch_function_le:mpitrace_call_duration_seconds_bucket:rate2m
         expr: |
           sum by (job_id, launch, function, le) (rate(mpitrace_call_duration_seconds_bucket[2m]))
+      - record: launch_function:mpitrace_call_errors:rate2m
+        expr: sum by (job_id, launch, function) (rate(mpitrace_call_errors_total[2m]))
+
+      # Only jobs that are traced with --messages have these.
+      - record: launch_function:mpitrace_bytes:rate2m
+        expr: |
+          sum by (job_id, launch, function) (
+            rate(mpitrace_sent_bytes_total[2m]) + rate(mpitrace_fetched_bytes_total[2m])
+          )
+      - record: launch_function:mpitrace_unsized_calls:rate2m
+        expr: sum by (job_id, launch, function) (rate(mpitrace_unsized_calls_total[2m]))
+      - record: launch_le:mpitrace_message_size_bytes_bucket:rate2m
+        expr: sum by (job_id, launch, le) (rate(mpitrace_message_size_bytes_bucket[2m]))
+      - record: rank:mpitrace_sent_bytes:rate2m
+        expr: rate(mpitrace_rank_sent_bytes_total[2m])
 
   - name: mpitrace-tracer
     interval: 30s

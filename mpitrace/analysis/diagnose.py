@@ -5,7 +5,7 @@ from dataclasses import replace
 from statistics import fmean
 from typing import get_args
 
-from mpitrace.analysis import hangs, singletons, waste
+from mpitrace.analysis import hangs, singletons, waits, waste
 from mpitrace.analysis.activity import Activity, activities
 from mpitrace.analysis.efficiency import efficiency
 from mpitrace.analysis.phrases import doing, ranks_of, subject
@@ -82,8 +82,11 @@ def _judge_efficiency(
             f"{duration(min(each.stalled_seconds for each in left_waiting))} while others have, "
             f"and may be idle or deadlocked: {doing(left_waiting[0])}"
         )
+    if cycle := waits.certain_cycle(left_waiting):
+        notes.append(f"some of them are deadlocked, in the cycle {waits.chain(cycle)}")
+        notes += [sentence for _, sentence in waits.cycle_facts(cycle)]
 
-    work = workload(ranks)
+    work = workload(ranks, master)
     is_long_enough = any(rank.observed_seconds >= _MIN_OBSERVED_SECONDS for rank in work.ranks)
     findings = (*alone, *(waste.find(work) if is_long_enough else ()))
     if left_waiting or any(map(misses_calls, work.ranks)):

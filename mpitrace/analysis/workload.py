@@ -27,13 +27,15 @@ class Workload:
     core_seconds: float
     # The ranks that often waited for a CPU. That makes any rank look slow, or late.
     contended: Sequence[Rank]
+    # A master that serves these ranks, and is not judged with them.
+    coordinator: Rank | None
 
     @property
     def contention_doubts(self) -> tuple[str, ...]:
         return ("how much of this comes of waiting for a CPU",) if self.contended else ()
 
 
-def workload(ranks: Sequence[Rank]) -> Workload:
+def workload(ranks: Sequence[Rank], master: Rank | None = None) -> Workload:
     known = useful_shares(ranks)
     measured = [rank for rank, _ in known]
     return Workload(
@@ -43,7 +45,13 @@ def workload(ranks: Sequence[Rank]) -> Workload:
         efficiency=efficiency(measured),
         core_seconds=len(measured) * max((rank.observed_seconds for rank in measured), default=0.0),
         contended=[rank for rank in ranks if run_queue_share(rank) >= _CONTENDED_SHARE],
+        coordinator=master,
     )
+
+
+def is_between_two_ranks(function: str) -> bool:
+    """Whether its time goes to messages of the kind that the matrix holds."""
+    return function_class(function) in ("point-to-point", "wait", "one-sided")
 
 
 def run_queue_share(rank: Rank) -> float:

@@ -7,7 +7,18 @@ from mpitrace.output.table import Column
 from mpitrace.output.text import headed, noted, section
 from mpitrace.profile.compare import Change, Comparison, Run, Usage, difference
 from mpitrace.profile.encoding import FORMAT_VERSION, to_json
-from mpitrace.profile.wording import UNKNOWN, count, duration, marked, percent, plural, printable
+from mpitrace.profile.traffic import has_bandwidth
+from mpitrace.profile.wording import (
+    UNKNOWN,
+    bandwidth,
+    count,
+    duration,
+    marked,
+    percent,
+    plural,
+    printable,
+    size,
+)
 
 _FUNCTIONS = 15
 
@@ -32,11 +43,15 @@ def comparison_text(comparison: Comparison, width: int) -> Iterator[str]:
     tables = [
         *section(run_columns, _run_rows(before, after), width),
         *section(function_columns, [_function_row(*each) for each in changes[:_FUNCTIONS]], width),
+        *_data(changes, width),
+        *_errors(changes, width),
     ]
     yield from tables
     notes = ["Figures are means over ranks, without Init and Finalize; pt is percentage points."]
     if not (before.finalized and after.finalized):
         notes.append("A profile covers only part of its run, so compare shares, not times.")
+    if before.has_messages != after.has_messages:
+        notes.append("Only one of the runs was traced with --messages.")
     if len(changes) > _FUNCTIONS:
         notes.append(f"--format json has {plural(len(changes) - _FUNCTIONS, 'more function')}.")
     yield from noted(notes, tables, width)
@@ -69,7 +84,7 @@ def _function_row(name: str, change: Change) -> list[str]:
     exact = all(usage.seconds_exact for usage in both)
     return [
         printable(name),
-        " -> ".join(dict.fromkeys(map(_calls, both))),
+        " -> ".join(dict.fromkeys(_calls(usage.calls, usage.calls_exact) for usage in both)),
         " -> ".join(duration(usage.seconds, usage.seconds_exact) for usage in both),
         _time_change(change.seconds_change, exact),
         " -> ".join(percent(usage.share, usage.seconds_exact) for usage in both),
@@ -77,10 +92,55 @@ def _function_row(name: str, change: Change) -> list[str]:
     ]
 
 
-def _calls(usage: Usage) -> str:
-    if usage.calls is not None and 0 < usage.calls < 10:
-        return marked(f"{usage.calls:.2g}", usage.calls_exact)
-    return count(None if usage.calls is None else round(usage.calls), usage.calls_exact)
+def _data(changes: list[tuple[str, Change]], width: int) -> list[str]:
+    columns = [
+        Column("Data by function", text=True),
+        Column("Bytes", expendable=1),
+        Column("Change"),
+        Column("Mean", expendable=3),
+        Column("Bandwidth", expendable=2),
+    ]
+    moving = [(name, each) for name, each in changes if each.baseline.bytes or each.current.bytes]
+    moving.sort(key=lambda pair: -abs(pair[1].bytes_change or 0.0))
+    return section(columns, [_data_row(*each) for each in moving[:_FUNCTIONS]], width)
+
+
+def _data_row(name: str, change: Change) -> list[str]:
+    both, grown = (change.baseline, change.current), change.bytes_change
+    exact = all(usage.bytes_exact for usage in both)
+
+    def rate(usage: Usage) -> str:
+        if usage.calls == 0 or not has_bandwidth(name):
+            return "-"
+        return bandwidth(usage.bytes_per_second, usage.bytes_exact and usage.seconds_exact)
+
+    means = ("-" if u.calls == 0 else size(u.bytes_per_call, u.bytes_exact) for u in both)
+    return [
+        printable(name),
+        " -> ".join(size(usage.bytes, usage.bytes_exact) for usage in both),
+        UNKNOWN if grown is None else marked("+" * (grown > 0) + size(grown), exact),
+        " -> ".join(dict.fromkeys(means)),
+        " -> ".join(dict.fromkeys(map(rate, both))),
+    ]
+
+
+def _errors(changes: list[tuple[str, Change]], width: int) -> list[str]:
+    columns = [Column("Returned an error", text=True), Column("Baseline"), Column("Current")]
+    rows = [
+        [
+            printable(name),
+            *(_calls(u.errors, u.errors_exact) for u in (each.baseline, each.current)),
+        ]
+        for name, each in changes
+        if each.baseline.errors or each.current.errors
+    ]
+    return section(columns, rows[:_FUNCTIONS], width)
+
+
+def _calls(mean: float | None, exact: bool) -> str:
+    if mean is not None and 0 < mean < 10:
+        return marked(f"{mean:.2g}", exact)
+    return count(None if mean is None else round(mean), exact)
 
 
 def _time_change(seconds: float | None, exact: bool) -> str:

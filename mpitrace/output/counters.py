@@ -4,15 +4,18 @@ Each process's highest totals are remembered, and only what exceeds them is adde
 """
 
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from mpitrace.profile.model import FunctionStats, Job, Rank
+from mpitrace.profile.model import FunctionStats, Job, Payload, Rank
 from mpitrace.profile.summary import known_sum
 
 # Bucket bounds, as powers of two of nanoseconds: from 1.024 us to 1.07 s, a factor of 4 apart.
 BOUND_EXPONENTS = range(10, 31, 2)
-_BUCKETS = len(BOUND_EXPONENTS) + 1
 _BUCKET_OF_EXPONENT = [sum(bound <= power for bound in BOUND_EXPONENTS) for power in range(64)]
+# Likewise of bytes. A bucket holds the sizes below its power: under 16 B, and so on to 16 MiB.
+SIZE_EXPONENTS = range(4, 25, 2)
+_BUCKET_OF_SIZE = [sum(bound < power for bound in SIZE_EXPONENTS) for power in range(64)]
 
 _RANK_FIGURES = (
     "mpi_seconds",
@@ -30,7 +33,16 @@ class Tally:
     calls: float | None = None
     seconds: float | None = None
     timed_seconds: float = 0.0
-    buckets: list[int] = field(default_factory=lambda: [0] * _BUCKETS)
+    buckets: list[int] = field(default_factory=lambda: [0] * (len(BOUND_EXPONENTS) + 1))
+    errors: float | None = None
+    sent_bytes: float | None = None
+    fetched_bytes: float | None = None
+    unsized_calls: float | None = None
+    size_buckets: list[int] = field(default_factory=list)
+
+    @property
+    def moved_bytes(self) -> float:
+        return (self.sent_bytes or 0) + (self.fetched_bytes or 0)
 
     def raise_to(self, stats: FunctionStats, total: "Tally") -> None:
         """Takes each of `stats`' figures that is higher, and adds the rise to `total`."""
@@ -43,14 +55,38 @@ class Tally:
         if stats.timed_seconds > self.timed_seconds:
             total.timed_seconds += stats.timed_seconds - self.timed_seconds
             self.timed_seconds = stats.timed_seconds
-        counts = [0] * _BUCKETS
-        for exponent, number in stats.histogram:
-            counts[_BUCKET_OF_EXPONENT[exponent]] += number
-        if counts != self.buckets:
-            for index, highest in enumerate(self.buckets):
-                if counts[index] > highest:
-                    total.buckets[index] += counts[index] - highest
-                    self.buckets[index] = counts[index]
+        _raise_buckets(self.buckets, total.buckets, stats.histogram, _BUCKET_OF_EXPONENT)
+        if stats.errors is not None and stats.errors != self.errors:
+            self._raise("errors", stats.errors, total)
+        if stats.payload:
+            self._raise_payload(stats.payload, total)
+
+    def _raise_payload(self, payload: Payload, total: "Tally") -> None:
+        self._raise("unsized_calls", payload.unsized_calls, total)
+        if payload.sized_calls or not payload.unsized_calls:
+            self._raise("sent_bytes", payload.sent_bytes, total)
+            self._raise("fetched_bytes", payload.fetched_bytes, total)
+        for tally in (self, total):
+            tally.size_buckets = tally.size_buckets or [0] * (len(SIZE_EXPONENTS) + 1)
+        _raise_buckets(self.size_buckets, total.size_buckets, payload.histogram, _BUCKET_OF_SIZE)
+
+    def _raise(self, figure: str, value: int, total: "Tally") -> None:
+        highest = getattr(self, figure) or 0
+        setattr(total, figure, (getattr(total, figure) or 0) + max(value - highest, 0))
+        setattr(self, figure, max(value, highest))
+
+
+def _raise_buckets(
+    own: list[int], total: list[int], histogram: Iterable[tuple[int, int]], bucket_of: list[int]
+) -> None:
+    counts = [0] * len(own)
+    for exponent, number in histogram:
+        counts[bucket_of[exponent]] += number
+    if counts != own:
+        for index, highest in enumerate(own):
+            if counts[index] > highest:
+                total[index] += counts[index] - highest
+                own[index] = counts[index]
 
 
 @dataclass(slots=True)
@@ -78,10 +114,14 @@ class LaunchCounters:
         self.ranks: defaultdict[str, defaultdict[tuple[str, int], _Process]] = defaultdict(
             lambda: defaultdict(_Process)
         )
+        # The labels of the ranks that are traced with `--messages`.
+        self.senders: set[str] = set()
 
     def update(self, job: Job) -> None:
         for rank in job.ranks:
             process = self.ranks[rank.label][rank.host, rank.pid]
+            if rank.peers is not None:
+                self.senders.add(rank.label)
             values = {figure: getattr(rank, figure) for figure in _RANK_FIGURES}
             # Waiting for it to catch up would hold observed time still while MPI time rises.
             values["observed_seconds"] += process.seconds_before_init(rank)

@@ -9,6 +9,11 @@ _PREFIX = "mpitrace_"
 _COUNTERS = {
     "calls": "MPI calls made by the node's ranks.",
     "call_seconds": "Time that the node's ranks spent in the function, with calls in flight.",
+    "call_errors": "Calls that returned an error.",
+    "sent_bytes": "Payload that the node's ranks sent or wrote, in calls of known size.",
+    "fetched_bytes": "Payload that one-sided gets and file reads of known size asked for.",
+    "unsized_calls": "Calls that moved an unknown amount of data.",
+    "rank_sent_bytes": "Payload that one rank sent or wrote, in calls of known size.",
     "rank_calls": "MPI calls made by one rank.",
     "rank_call_seconds": "Time that one rank spent in the function, with calls in flight.",
     "rank_mpi_seconds": "Observed time that the rank spent in MPI.",
@@ -30,7 +35,10 @@ _GAUGES = {
     "job_size": "Ranks in the whole launch, on all nodes.",
     "folded_series": 'Series that the cap left out. Their counts are in function="other".',
 }
-_HISTOGRAMS = {"call_duration_seconds": "Durations of completed, timed calls."}
+_HISTOGRAMS = {
+    "call_duration_seconds": "Durations of completed, timed calls.",
+    "message_size_bytes": "The payload of each call whose size is known.",
+}
 
 
 def name_label(name: str) -> str:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from mpitrace.profile.classes import LIFECYCLE_FUNCTIONS
-from mpitrace.profile.model import FunctionStats, Job, Profile, Rank
+from mpitrace.profile.model import FunctionStats, Job, Payload, Profile, Rank
 
 _UNCALLED = FunctionStats(calls=0, seconds=0.0)
 
@@ -23,6 +23,11 @@ class FunctionInterval:
     calls_per_second: int | None
     calls_exact: bool
     seconds_exact: bool
+    # Whether its calls move data and their arguments are read.
+    has_payload: bool
+    bytes_per_second: float | None
+    bytes_exact: bool
+    errors: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,6 +37,10 @@ class Interval:
     # The functions that were in use, busiest first.
     functions: list[FunctionInterval]
 
+    @property
+    def errors(self) -> int:
+        return sum(function.errors for function in self.functions)
+
 
 @dataclass(slots=True)
 class _Growth:
@@ -39,6 +48,10 @@ class _Growth:
     seconds: float | None = None
     calls_exact: bool = True
     seconds_exact: bool = True
+    has_payload: bool = False
+    bytes: int | None = None
+    bytes_exact: bool = True
+    errors: int = 0
 
     def add(self, before: FunctionStats, now: FunctionStats) -> None:
         if now.calls is not None and before.calls is not None:
@@ -47,6 +60,17 @@ class _Growth:
             self.seconds = (self.seconds or 0.0) + max(now.seconds - before.seconds, 0.0)
         self.calls_exact &= now.calls_exact and now.calls is not None
         self.seconds_exact &= now.seconds_exact and now.seconds is not None
+        self.errors += max((now.errors or 0) - (before.errors or 0), 0)
+        if now.payload:
+            self._add_payload(before.payload or Payload(), now.payload)
+
+    def _add_payload(self, before: Payload, now: Payload) -> None:
+        self.has_payload = True
+        is_exact = now.unsized_calls <= before.unsized_calls and self.calls_exact
+        self.bytes_exact &= is_exact
+        if is_exact or now.sized_calls > before.sized_calls:
+            moved = now.sent_bytes - before.sent_bytes + now.fetched_bytes - before.fetched_bytes
+            self.bytes = (self.bytes or 0) + max(moved, 0)
 
 
 def measure(before: Profile, now: Profile) -> list[Interval]:
@@ -81,6 +105,10 @@ def _job(job: Job, earlier: list[Rank | None]) -> Interval:
             None if grown.calls is None else round(grown.calls / max(spans)),
             grown.calls_exact,
             grown.seconds_exact,
+            grown.has_payload,
+            None if grown.bytes is None else grown.bytes / max(spans),
+            grown.bytes_exact,
+            grown.errors,
         )
         for name, grown in growth.items()
         if name not in LIFECYCLE_FUNCTIONS

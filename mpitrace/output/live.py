@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, TextIO
 
 from mpitrace.output.interval import Interval, measure
 from mpitrace.profile.model import Profile
-from mpitrace.profile.summary import spread
-from mpitrace.profile.wording import count, percent, printable
+from mpitrace.profile.summary import known_sum, spread
+from mpitrace.profile.wording import bandwidth, count, percent, plural, printable
 
 if TYPE_CHECKING:
     from mpitrace.output.screen import Screen
@@ -64,4 +64,9 @@ def _line(interval: Interval, elapsed: float) -> str:
         share = percent(function.share, function.seconds_exact)
         rate = count(function.calls_per_second, function.calls_exact)
         parts.append(f"{function.name} {share} at {rate} calls/s")
+    if moving := [function for function in interval.functions if function.has_payload]:
+        moved = known_sum(function.bytes_per_second for function in moving)
+        parts.append(f"data {bandwidth(moved, all(function.bytes_exact for function in moving))}")
+    if interval.errors:
+        parts.append(f"{plural(interval.errors, 'call')} returned an error")
     return printable("; ".join(parts))

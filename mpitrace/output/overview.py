@@ -1,12 +1,15 @@
 """The sentences that open and close a report, in text and in HTML."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
+from mpitrace.output import messages
 from mpitrace.profile.model import Job, Profile, Rank
-from mpitrace.profile.summary import missing_ranks, mpi_share, spread
+from mpitrace.profile.summary import FunctionTotal, missing_ranks, mpi_share, spread
+from mpitrace.profile.traffic import Volume, has_messages
 from mpitrace.profile.wording import (
     call_at,
+    count,
     duration,
     percent,
     plural,
@@ -32,7 +35,9 @@ def job_title(job: Job) -> str:
     return printable(", ".join(filter(None, (*parts, f"{ranks} on {nodes}"))))
 
 
-def facts(job: Job) -> list[tuple[str, str]]:
+def facts(
+    job: Job, functions: Sequence[FunctionTotal], volumes: Sequence[Volume]
+) -> list[tuple[str, str]]:
     """What to know first, as pairs of a heading and a sentence."""
     found = [("Job", job_title(job))]
     if missing := missing_ranks(job):
@@ -40,7 +45,9 @@ def facts(job: Job) -> list[tuple[str, str]]:
         found.append(("Missing", f"{number}, left out of every figure: {run_list(missing)}"))
     if job.ranks:
         found += [("Observed", _observed(job)), ("In MPI", _share(job)), ("Overhead", _cost(job))]
-    return found + _deaths(job)
+    if has_messages(job.ranks):
+        found.append(("Data", messages.moved(job, volumes)))
+    return found + _errors(functions) + _deaths(job)
 
 
 def notes(job: Job) -> list[str]:
@@ -57,7 +64,7 @@ def notes(job: Job) -> list[str]:
         found.append(f"--format json has {plural(len(ranks) - _LISTED_GROUPS, 'more note')}.")
     if dropped := sum(rank.dropped_records for rank in job.ranks):
         found.append(f"The tracer dropped {plural(dropped, 'record')}, so some detail is missing.")
-    return found
+    return found + messages.outside_matrix(job)
 
 
 def warnings(profile: Profile) -> list[str]:
@@ -134,6 +141,17 @@ def _cost(job: Job) -> str:
         return "tracing took an estimated 0.1% or less of any rank's time"
     mean, most = percent(sum(shares) / len(shares), False), percent(max(shares), False)
     return f"tracing took {mean} of a rank's time" + (f", {most} at most" if most != mean else "")
+
+
+def _errors(functions: Sequence[FunctionTotal]) -> list[tuple[str, str]]:
+    failing = sorted((each for each in functions if each.errors), key=lambda f: -(f.errors or 0))
+    if not failing:
+        return []
+    calls = plural(sum(each.errors or 0 for each in failing), "call")
+    least = "" if all(each.errors_exact for each in functions) else "at least "
+    parts = [f"{each.name} {count(each.errors, each.errors_exact)}" for each in failing]
+    listed = ", ".join(parts[:_LISTED_GROUPS] + ["..."] * (len(parts) > _LISTED_GROUPS))
+    return [("Errors", printable(f"{least}{calls} returned an error: {listed}"))]
 
 
 def _deaths(job: Job) -> list[tuple[str, str]]:

@@ -4,14 +4,15 @@ import math
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Callable, Hashable
-from typing import get_args
+from collections.abc import Callable, Hashable, Iterable
+from functools import partial
+from typing import NamedTuple, get_args
 
 from prometheus_client.metrics_core import Metric
 from prometheus_client.registry import Collector
 
 from mpitrace.output.cap import OTHER, Allotment, Folder, Request
-from mpitrace.output.counters import BOUND_EXPONENTS, LaunchCounters, figures
+from mpitrace.output.counters import BOUND_EXPONENTS, SIZE_EXPONENTS, LaunchCounters, Tally, figures
 from mpitrace.output.families import Exposition, name_label
 from mpitrace.profile.classes import LIFECYCLE_FUNCTIONS
 from mpitrace.profile.model import FunctionState, FunctionStats, Job, Profile, Rank
@@ -20,24 +21,53 @@ from mpitrace.profile.wording import UNKNOWN, place
 
 AGENT_MAX_SERIES = 2000
 
-_BOUNDS = [repr(2**exponent / 1e9) for exponent in BOUND_EXPONENTS] + ["+Inf"]
 _LONGEST_LABEL = 200
 
 # The most series that each thing can take.
 _SERIES_OF_THE_NODE = 1
 _SERIES_OF_A_LAUNCH = 6  # Its own three, and three for `other`.
-_SERIES_OF_A_RANK = 9
+_SERIES_OF_A_RANK = 9  # And one more with `--messages`.
 _SERIES_OF_A_FUNCTION = 4
-_SERIES_OF_A_HISTOGRAM = len(_BOUNDS) + 2
 
 _PER_FUNCTION = (("calls", "calls"), ("call_seconds", "seconds"))
+_ERRORS = (("call_errors", "errors"),)
+_DATA = tuple((figure, figure) for figure in ("unsized_calls", "sent_bytes", "fetched_bytes"))
+
+
+class _Histogram(NamedTuple):
+    metric: str
+    bounds: list[str]
+    # The names of a tally's figures.
+    buckets: str
+    sum: str
+
+
+_DURATIONS = _Histogram(
+    "call_duration_seconds",
+    [*(repr(2**exponent / 1e9) for exponent in BOUND_EXPONENTS), "+Inf"],
+    "buckets",
+    "timed_seconds",
+)
+_SIZES = _Histogram(
+    "message_size_bytes",
+    [*(repr(2.0**exponent - 1) for exponent in SIZE_EXPONENTS), "+Inf"],
+    "size_buckets",
+    "moved_bytes",
+)
+
+
+class _Detail(NamedTuple):
+    """One kind of series, of which a launch may get some functions' or all."""
+
+    request: Request
+    export: Callable[[Exposition, set[str]], None]
 
 
 class ProfileCollector(Collector):
     """Exports what `snapshot` returns at each scrape. A launch's series end when it leaves.
 
     `per_rank_functions` adds the series of each rank and function. With `max_series`, the totals of
-    ranks come first and are never cut; then come functions, histograms and those series.
+    ranks come first and are never cut; then come the details, in `_Launch.details`' order.
     """
 
     def __init__(
@@ -53,7 +83,7 @@ class ProfileCollector(Collector):
         self._max_series = math.inf if max_series is None else max_series
         self._clock = clock
         self._launches: dict[Hashable, _Launch] = {}
-        self._allotments = (Allotment(), Allotment(), Allotment())
+        self._allotments: defaultdict[str, Allotment] = defaultdict(Allotment)
         self._attach_failures = 0
         self._lock = threading.Lock()
 
@@ -79,26 +109,21 @@ class ProfileCollector(Collector):
         room = self._max_series - _SERIES_OF_THE_NODE
         for launch in self._launches.values():
             room -= _SERIES_OF_A_LAUNCH + _SERIES_OF_A_RANK * len(launch.counters.ranks)
+            room -= len(launch.counters.senders)
         wishes = {
-            key: each.requests(self._per_rank_functions) for key, each in self._launches.items()
+            key: each.details(self._per_rank_functions) for key, each in self._launches.items()
         }
-        grants = []
-        for detail, allotment in enumerate(self._allotments):
-            requests = {key: wish[detail] for key, wish in wishes.items()}
-            granted, room = allotment.choose(requests, room, self._clock())
-            grants.append(granted)
+        folded = dict.fromkeys(self._launches, 0)
+        for kind in next(iter(wishes.values()), ()):
+            requests = {key: details[kind].request for key, details in wishes.items()}
+            granted, room = self._allotments[kind].choose(requests, room, self._clock())
+            for key, request in requests.items():
+                wishes[key][kind].export(out, granted[key])
+                left_out = len(request.weights) - len(granted[key])
+                folded[key] += left_out * request.series_per_function
         for key, launch in self._launches.items():
-            functions, histograms, rank_functions = named = [granted[key] for granted in grants]
             launch.export_totals(out)
-            launch.export_functions(out, functions)
-            launch.export_histograms(out, histograms)
-            if self._per_rank_functions:
-                launch.export_rank_functions(out, rank_functions)
-            folded = sum(
-                (len(request.weights) - len(names)) * request.series_per_function
-                for request, names in zip(wishes[key], named, strict=True)
-            )
-            out.add("folded_series", launch.labels, folded)
+            out.add("folded_series", launch.labels, folded[key])
 
 
 class _Launch:
@@ -112,8 +137,8 @@ class _Launch:
         self._job = job
         self.counters.update(job)
 
-    def requests(self, per_rank_functions: bool) -> tuple[Request, Request, Request]:
-        """For functions, their histograms, and their series for each rank."""
+    def details(self, per_rank_functions: bool) -> dict[str, _Detail]:
+        """In the order in which they get room."""
         tallies = self.counters.functions
         working = [tally for name, tally in tallies.items() if name not in LIFECYCLE_FUNCTIONS]
         seconds = sum(tally.seconds or 0.0 for tally in working) or 1.0
@@ -125,13 +150,21 @@ class _Launch:
             else 0.0
             for name, tally in tallies.items()
         }
-        timed = {name: weight for name, weight in weights.items() if any(tallies[name].buckets)}
-        for_all_ranks = len(_PER_FUNCTION) * len(self.counters.ranks)
-        return (
-            Request(weights, _SERIES_OF_A_FUNCTION, 0),
-            Request(timed, _SERIES_OF_A_HISTOGRAM, _SERIES_OF_A_HISTOGRAM),
-            Request(weights if per_rank_functions else {}, for_all_ranks, for_all_ranks),
-        )
+        details = {
+            "functions": _Detail(Request(weights, _SERIES_OF_A_FUNCTION, 0), self._functions)
+        }
+        for kind, counters in (("errors", _ERRORS), ("data", _DATA)):
+            known = {name: weights[name] for name in figures(tallies, counters[0][1])}
+            request = Request(known, len(counters), len(counters))
+            details[kind] = _Detail(request, partial(self._optional_counters, counters))
+        for histogram in (_DURATIONS, _SIZES):
+            used = {name: weights[name] for name in self._with_buckets(histogram)}
+            request = Request(used, len(histogram.bounds) + 2, len(histogram.bounds) + 2)
+            details[histogram.metric] = _Detail(request, partial(self._histograms, histogram))
+        if per_rank_functions:
+            series = len(_PER_FUNCTION) * len(self.counters.ranks)
+            details["ranks"] = _Detail(Request(weights, series, series), self._rank_functions)
+        return details
 
     def export_totals(self, out: Exposition) -> None:
         counters = self.counters
@@ -143,12 +176,15 @@ class _Launch:
             for kind in ("mpi", "observed", "unobserved", "overhead"):
                 seconds = counters.rank_figure(label, f"{kind}_seconds")
                 out.add(f"rank_{kind}_seconds", labels, seconds)
+            if label in counters.senders:
+                sent = counters.rank_functions(label, "sent_bytes").values()
+                out.add("rank_sent_bytes", labels, known_sum(sent))
         # A label has one set of gauges, even if two processes claim its number.
         by_age = sorted(self._job.ranks, key=lambda rank: rank.state == "running")
         for label, rank in {rank.label: rank for rank in by_age}.items():
             _export_rank_gauges(out, {**self.labels, "rank": label}, rank)
 
-    def export_functions(self, out: Exposition, named: set[str]) -> None:
+    def _functions(self, out: Exposition, named: set[str]) -> None:
         for metric, figure in _PER_FUNCTION:
             totals = figures(self.counters.functions, figure)
             for name, value in self._folder.split(metric, totals, named).items():
@@ -172,23 +208,36 @@ class _Launch:
                 coarsest = max({each.state for each in every}, key=get_args(FunctionState).index)
                 out.add("function_state", {**labels, "state": coarsest}, 1)
 
-    def export_histograms(self, out: Exposition, named: set[str]) -> None:
-        timed = {name: each for name, each in self.counters.functions.items() if any(each.buckets)}
-        sums = self._folder.split("sum", figures(timed, "timed_seconds"), named)
+    def _optional_counters(
+        self, counters: Iterable[tuple[str, str]], out: Exposition, named: set[str]
+    ) -> None:
+        for metric, figure in counters:
+            values = self._folder.split(metric, figures(self.counters.functions, figure), named)
+            for name in values if named else ():
+                out.add(metric, {**self.labels, "function": name}, values[name])
+
+    def _with_buckets(self, histogram: _Histogram) -> dict[str, Tally]:
+        tallies = self.counters.functions.items()
+        return {name: each for name, each in tallies if any(getattr(each, histogram.buckets))}
+
+    def _histograms(self, histogram: _Histogram, out: Exposition, named: set[str]) -> None:
+        metric, tallies = histogram.metric, self._with_buckets(histogram)
+        sums = self._folder.split(metric, figures(tallies, histogram.sum), named)
+        counts = {name: getattr(tally, histogram.buckets) for name, tally in tallies.items()}
         buckets = [
-            self._folder.split(bound, {name: timed[name].buckets[at] for name in timed}, named)
-            for at, bound in enumerate(_BOUNDS)
+            self._folder.split((metric, at), {name: counts[name][at] for name in counts}, named)
+            for at in range(len(histogram.bounds))
         ]
         for name in sums if named else ():
             labels = {**self.labels, "function": name}
             calls = 0.0
-            for bound, bucket in zip(_BOUNDS, buckets, strict=True):
+            for bound, bucket in zip(histogram.bounds, buckets, strict=True):
                 calls += bucket[name]
-                out.add("call_duration_seconds", {**labels, "le": bound}, calls, "_bucket")
-            out.add("call_duration_seconds", labels, calls, "_count")
-            out.add("call_duration_seconds", labels, sums[name], "_sum")
+                out.add(metric, {**labels, "le": bound}, calls, "_bucket")
+            out.add(metric, labels, calls, "_count")
+            out.add(metric, labels, sums[name], "_sum")
 
-    def export_rank_functions(self, out: Exposition, named: set[str]) -> None:
+    def _rank_functions(self, out: Exposition, named: set[str]) -> None:
         for label in self.counters.ranks:
             for metric, figure in _PER_FUNCTION:
                 totals = self.counters.rank_functions(label, figure)

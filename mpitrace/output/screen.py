@@ -7,11 +7,19 @@ from rich.live import Live
 from rich.segment import Segment, Segments
 from rich.style import Style
 
-from mpitrace.output.interval import Interval, RankInterval
+from mpitrace.output.interval import FunctionInterval, Interval, RankInterval
 from mpitrace.output.overview import job_title
 from mpitrace.output.table import Column, shorten, table
 from mpitrace.profile.model import Rank
-from mpitrace.profile.wording import call_at, count, duration, percent, plural, printable
+from mpitrace.profile.wording import (
+    bandwidth,
+    call_at,
+    count,
+    duration,
+    percent,
+    plural,
+    printable,
+)
 
 _FUNCTIONS = 5
 _LINES_OF_A_SMALL_JOB = 6
@@ -62,18 +70,29 @@ def frame(
 
 
 def _job(interval: Interval, width: int, height: int, blocks: str) -> list[Line]:
-    function_rows = [
+    shown = interval.functions[: max(min(_FUNCTIONS, (height - 6) // 2), 0)]
+    functions = [("", False), *_functions(shown, width)] if shown else []
+    ranks = _ranks(interval.ranks, width, height - len(functions) - 2, blocks)
+    errors = f"; {plural(interval.errors, 'call')} returned an error" if interval.errors else ""
+    return [(f"Job {job_title(interval.job)}{errors}", True), *ranks, *functions]
+
+
+def _functions(functions: list[FunctionInterval], width: int) -> list[Line]:
+    columns = [Column("Function", text=True), Column("Share"), Column("Calls/s", expendable=1)]
+    rows = [
         [
             printable(function.name),
             percent(function.share, function.seconds_exact),
             count(function.calls_per_second, function.calls_exact),
         ]
-        for function in interval.functions[: max(min(_FUNCTIONS, (height - 6) // 2), 0)]
+        for function in functions
     ]
-    columns = [Column("Function", text=True), Column("Share"), Column("Calls/s", expendable=1)]
-    functions = [("", False), *_table(columns, function_rows, width)] if function_rows else []
-    ranks = _ranks(interval.ranks, width, height - len(functions) - 2, blocks)
-    return [(f"Job {job_title(interval.job)}", True), *ranks, *functions]
+    if any(function.has_payload for function in functions):
+        columns.append(Column("Data", expendable=2))
+        for row, each in zip(rows, functions, strict=True):
+            moved = bandwidth(each.bytes_per_second, each.bytes_exact)
+            row.append(moved if each.has_payload else "-")
+    return _table(columns, rows, width)
 
 
 def _ranks(ranks: list[RankInterval], width: int, rows: int, blocks: str) -> list[Line]:

@@ -5,17 +5,20 @@ from functools import cache
 from typing import TextIO
 
 from mpitrace.profile.classes import function_class
-from mpitrace.profile.model import Profile
+from mpitrace.profile.model import FunctionStats, Profile
+from mpitrace.profile.traffic import Volume
 from mpitrace.profile.wording import printable
 
 _RANK_COLUMNS = "job_id,launch,rank,host,pid,command,state,observed_seconds,mpi_seconds"
 _FUNCTION_COLUMNS = "function,class,calls,seconds,min_seconds,max_seconds,calls_exact,seconds_exact"
+_DATA_COLUMNS = "sent_bytes,fetched_bytes,bytes_exact,unsized_calls,bytes_per_second"
+_NO_DATA = (None,) * len(_DATA_COLUMNS.split(","))
 _BOOLEANS = {True: "true", False: "false"}
 
 
 def write_csv(profile: Profile, stream: TextIO) -> None:
     writer = csv.writer(stream, lineterminator="\n")
-    function_columns = _FUNCTION_COLUMNS.split(",")
+    function_columns = f"{_FUNCTION_COLUMNS},errors,{_DATA_COLUMNS}".split(",")
     writer.writerow([*_RANK_COLUMNS.split(","), "mpi_seconds_exact", *function_columns])
     for job, rank in profile.each_rank():
         lead = (
@@ -32,9 +35,19 @@ def write_csv(profile: Profile, stream: TextIO) -> None:
                 *(_seconds(stats.min_seconds), _seconds(stats.max_seconds)),
                 _BOOLEANS[stats.calls_exact and stats.calls is not None],
                 _BOOLEANS[stats.seconds_exact and stats.seconds is not None],
+                stats.errors,
+                *(_data(name, stats) if stats.payload else _NO_DATA),
             )
             for name, stats in sorted(rank.functions.items())
         )
+
+
+def _data(name: str, stats: FunctionStats) -> tuple[object, ...]:
+    volume = Volume(name)
+    volume.add(stats, stats)
+    moved = (None, None) if volume.bytes is None else (volume.sent_bytes, volume.fetched_bytes)
+    bandwidth = None if volume.bandwidth is None else round(volume.bandwidth)
+    return *moved, _BOOLEANS[volume.exact], volume.unsized_calls, bandwidth
 
 
 def _seconds(seconds: float | None) -> str | None:

@@ -8,6 +8,7 @@ from rich.cells import cell_len
 
 _GAP = "  "
 _SHORTEST_NAME = 24
+_ANY_WIDTH = 10_000
 # A bare address after a function's name, then C++ scopes from the outermost.
 _DETAILS = (re.compile(r" \([^ ()]+\+0x[0-9a-f]+\)"), re.compile(r"\b\w+::"))
 
@@ -19,6 +20,19 @@ class Column:
     text: bool = False
     # When the table is too wide, the highest goes first. Zero never goes.
     expendable: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Table:
+    columns: Sequence[Column]
+    rows: Sequence[Sequence[str]]
+    # A sentence to go under it.
+    caption: str = ""
+
+
+def natural_width(whole: Table) -> int:
+    """What it takes with nothing shortened or dropped."""
+    return max(map(cell_len, table(whole.columns, whole.rows, _ANY_WIDTH)))
 
 
 def table(columns: Sequence[Column], rows: Sequence[Sequence[str]], width: int) -> list[str]:

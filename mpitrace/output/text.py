@@ -1,14 +1,14 @@
 """The report for a terminal. It is as long for 100,000 ranks as for 16."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 import click
 from rich.console import Console
 from rich.text import Text
 
-from mpitrace.output import overview
+from mpitrace.output import messages, overview
 from mpitrace.output.table import Column, table
-from mpitrace.profile import summary
+from mpitrace.profile import summary, traffic
 from mpitrace.profile.classes import LIFECYCLE_FUNCTIONS
 from mpitrace.profile.model import Job, Profile, Rank
 from mpitrace.profile.wording import (
@@ -52,7 +52,7 @@ def headed(pairs: Iterable[tuple[str, str]], width: int) -> Iterator[str]:
             )
 
 
-def section(columns: list[Column], rows: list[list[str]], width: int) -> list[str]:
+def section(columns: Sequence[Column], rows: Sequence[Sequence[str]], width: int) -> list[str]:
     """A table under a blank line, or nothing if it has no rows."""
     if not rows:
         return []
@@ -74,14 +74,15 @@ def wrapped(sentence: str, width: int) -> list[str]:
 
 
 def _job(job: Job, width: int) -> Iterator[str]:
-    yield from headed(overview.facts(job), width)
     observed = sum(rank.observed_seconds for rank in job.ranks)
-    functions = summary.function_totals(job)
+    functions, volumes = summary.function_totals(job), traffic.function_volumes(job.ranks)
+    yield from headed(overview.facts(job, functions, volumes), width)
     tables = [
         *_functions(functions, observed, width),
         *_ranks(job, width),
         *_sites(job, observed, width),
         *_hot_functions(job, observed, width),
+        *_messages(job, volumes, width),
     ]
     yield from tables
     notes = overview.notes(job)
@@ -89,7 +90,21 @@ def _job(job: Job, width: int) -> Iterator[str]:
         notes.insert(0, "No MPI call was seen.")
     if any(function.name in LIFECYCLE_FUNCTIONS for function in functions[:_FUNCTIONS]):
         notes.append("Init and Finalize are outside the observed time.")
+    if volumes:
+        notes.append(
+            f"Columns such as <1K are shares of the calls, by size. {messages.BANDWIDTH_NOTE}"
+        )
     yield from noted(notes, tables, width)
+
+
+def _messages(job: Job, volumes: Sequence[traffic.Volume], width: int) -> Iterator[str]:
+    if not traffic.has_messages(job.ranks):
+        return
+    by_call = [*messages.function_tables(volumes, width), messages.site_table(job, width)]
+    for each in by_call + messages.matrix_tables(job, width):
+        yield from section(each.columns, each.rows, width)
+        if each.caption:
+            yield from wrapped(each.caption, width)
 
 
 def _share(total: summary.Total, observed: float) -> str:

@@ -1,9 +1,9 @@
 """What changed between two runs. Figures are means over ranks, so sizes may differ."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from mpitrace.profile import summary
+from mpitrace.profile import summary, traffic
 from mpitrace.profile.classes import LIFECYCLE_FUNCTIONS
 from mpitrace.profile.model import Job, Profile
 
@@ -20,6 +20,8 @@ class Run:
     min_mpi_share: float | None
     max_mpi_share: float | None
     mpi_seconds_exact: bool
+    # Whether it was traced with `--messages`.
+    has_messages: bool
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,6 +31,13 @@ class Usage:
     share: float | None
     calls_exact: bool
     seconds_exact: bool
+    errors: float | None
+    errors_exact: bool
+    # Sent and fetched. None also for a function that moves no data.
+    bytes: float | None = None
+    bytes_exact: bool = False
+    bytes_per_call: float | None = None
+    bytes_per_second: float | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,6 +46,7 @@ class Change:
     current: Usage
     seconds_change: float | None
     share_change: float | None
+    bytes_change: float | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,7 +57,9 @@ class Comparison:
     functions: Mapping[str, Change]
 
 
-_UNCALLED = Usage(0.0, 0.0, 0.0, calls_exact=True, seconds_exact=True)
+_UNCALLED = Usage(
+    0.0, 0.0, 0.0, calls_exact=True, seconds_exact=True, errors=0.0, errors_exact=True
+)
 
 
 def compare(baseline: Profile, current: Profile) -> Comparison:
@@ -55,7 +67,10 @@ def compare(baseline: Profile, current: Profile) -> Comparison:
     runs = _run(baseline), _run(current)
     before, after = _usages(baseline), _usages(current)
     changes = {
-        name: _change(before.get(name, _UNCALLED), after.get(name, _UNCALLED))
+        name: _change(
+            before.get(name) or _uncalled(runs[0], after[name]),
+            after.get(name) or _uncalled(runs[1], before[name]),
+        )
         for name in sorted(before.keys() | after.keys())
     }
     # Parts of runs may differ in length for no reason but the tracing, so only shares compare.
@@ -88,25 +103,44 @@ def _run(profile: Profile) -> Run:
         min_mpi_share=shares.min if shares else None,
         max_mpi_share=shares.max if shares else None,
         mpi_seconds_exact=len(known) == len(ranks) and all(r.mpi_seconds_exact for r in ranks),
+        has_messages=traffic.has_messages(ranks),
     )
 
 
 def _usages(profile: Profile) -> dict[str, Usage]:
     ranks = tuple(rank for _, rank in profile.each_rank())
     observed = sum(rank.observed_seconds for rank in ranks)
-    return {
+    usages = {
         total.name: Usage(
             summary.ratio(total.calls, len(ranks)),
             summary.ratio(total.seconds, len(ranks)),
             summary.ratio(total.seconds, observed),
             total.calls_exact,
             total.seconds_exact,
+            summary.ratio(total.errors, len(ranks)),
+            total.errors_exact,
         )
         for total in summary.function_totals(Job("", "", None, ranks))
         if total.name not in LIFECYCLE_FUNCTIONS
     }
+    for volume in traffic.function_volumes(ranks):
+        if volume.function in usages:
+            usages[volume.function] = replace(
+                usages[volume.function],
+                bytes=summary.ratio(volume.bytes, len(ranks)),
+                bytes_exact=volume.exact,
+                bytes_per_call=volume.mean_bytes,
+                bytes_per_second=volume.bandwidth,
+            )
+    return usages
+
+
+def _uncalled(run: Run, in_the_other: Usage) -> Usage:
+    moves_data = run.has_messages and in_the_other.bytes is not None
+    return replace(_UNCALLED, bytes=0.0, bytes_exact=True) if moves_data else _UNCALLED
 
 
 def _change(before: Usage, after: Usage) -> Change:
     seconds = difference(before.seconds, after.seconds)
-    return Change(before, after, seconds, difference(before.share, after.share))
+    share = difference(before.share, after.share)
+    return Change(before, after, seconds, share, difference(before.bytes, after.bytes))

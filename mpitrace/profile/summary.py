@@ -38,6 +38,9 @@ class FunctionTotal(Total):
     name: str
     # Of each rank's seconds. A rank that never made the call spent none.
     spread: Spread | None
+    # The calls that returned an error.
+    errors: int | None
+    errors_exact: bool
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,17 +96,21 @@ def function_totals(job: Job) -> list[FunctionTotal]:
 
 
 def site_totals(job: Job) -> list[SiteTotal]:
-    """Most time first, without Init and Finalize. Addresses of one source line are one site."""
+    """Most time first, without Init and Finalize."""
     sums: dict[tuple[object, ...], _SiteSum] = {}
     for rank in job.ranks:
         for name, stats in rank.functions.items():
             for site in () if name in LIFECYCLE_FUNCTIONS else stats.sites:
-                at = site.location
-                key = (name, at.function, at.file, at.line) if at.line else (name, at)
+                key = site_key(name, site.location)
                 if key not in sums:
-                    sums[key] = _SiteSum(name, at)
+                    sums[key] = _SiteSum(name, site.location)
                 sums[key].add(rank, stats, site)
     return sorted((each.total() for each in sums.values()), key=_weight)
+
+
+def site_key(function: str, at: Location) -> tuple[object, ...]:
+    """Addresses of one source line are one site."""
+    return (function, at.function, at.file, at.line) if at.line else (function, at)
 
 
 def hot_totals(job: Job) -> list[HotTotal]:
@@ -149,11 +156,17 @@ class _FunctionSum:
     seconds_exact: bool = True
     callers: int = 0
     untimed_callers: int = 0
+    errors: int = 0
+    unchecked_callers: int = 0
     least: tuple[float, str] = (math.inf, "")
     most: tuple[float, str] = (-math.inf, "")
 
     def add(self, rank: Rank, stats: FunctionStats) -> None:
         self.callers += 1
+        if stats.errors is None:
+            self.unchecked_callers += 1
+        else:
+            self.errors += stats.errors
         if stats.calls is not None:
             self.calls = (self.calls or 0) + stats.calls
         if stats.calls is None or not stats.calls_exact:
@@ -170,15 +183,17 @@ class _FunctionSum:
             self.most = seconds, rank.label
 
     def total(self, name: str, ranks: Sequence[Rank]) -> FunctionTotal:
+        known = self.errors if self.unchecked_callers < self.callers else None
+        errors = known, not self.unchecked_callers
         if self.untimed_callers == self.callers:
-            return FunctionTotal(self.calls, None, self.calls_exact, False, name, None)
+            return FunctionTotal(self.calls, None, self.calls_exact, False, name, None, *errors)
         least = self.least
         if self.callers < len(ranks):
             least = 0.0, next(rank.label for rank in ranks if name not in rank.functions)
         mean = self.seconds / (len(ranks) - self.untimed_callers)
         over_ranks = Spread(least[0], mean, self.most[0], least[1], self.most[1])
         figures = (self.calls, self.seconds, self.calls_exact, self.seconds_exact)
-        return FunctionTotal(*figures, name, over_ranks)
+        return FunctionTotal(*figures, name, over_ranks, *errors)
 
 
 @dataclass(slots=True)

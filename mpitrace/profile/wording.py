@@ -11,6 +11,7 @@ ESTIMATE = "~"
 LEGEND = "~ marks an estimate or an incomplete count, ? an unknown."
 
 _UNITS = ((1.0, "s"), (1e-3, "ms"), (1e-6, "us"), (1e-9, "ns"))
+_BYTE_UNITS = ("B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB")
 _LISTED_RUNS = 6
 
 
@@ -27,9 +28,24 @@ def duration(seconds: float | None, exact: bool = True) -> str:
     if not abs(seconds) >= 1e-9:
         return marked("0 s", exact)
     scale, unit = next(pair for pair in _UNITS if abs(seconds) >= pair[0] * 0.9995)
-    value = seconds / scale
+    return marked(f"{_three_digits(seconds / scale)} {unit}", exact)
+
+
+def size(nbytes: float | None, exact: bool = True) -> str:
+    if nbytes is None:
+        return UNKNOWN
+    power = sum(abs(nbytes) >= 1024**at * 0.9995 for at in range(1, len(_BYTE_UNITS)))
+    digits = _three_digits(nbytes / 1024**power) if power else f"{nbytes:,.0f}"
+    return marked(f"{digits} {_BYTE_UNITS[power]}", exact)
+
+
+def bandwidth(bytes_per_second: float | None, exact: bool = True) -> str:
+    return UNKNOWN if bytes_per_second is None else f"{size(bytes_per_second, exact)}/s"
+
+
+def _three_digits(value: float) -> str:
     decimals = 0 if abs(value) >= 99.95 else 1 if abs(value) >= 9.995 else 2
-    return marked(f"{value:,.{decimals}f} {unit}", exact)
+    return f"{value:,.{decimals}f}"
 
 
 def count(number: int | None, exact: bool = True) -> str:

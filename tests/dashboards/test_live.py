@@ -15,6 +15,14 @@ def needs_timed_calls(panel):
     return "Needs timed calls" in panel["description"]
 
 
+def needs_messages(panel):
+    return "`--messages`" in panel["description"]
+
+
+def needs_hooks(panel):
+    return needs_timed_calls(panel) or needs_messages(panel)
+
+
 def test_a_job_that_works_then_waits_for_one_rank_then_deadlocks(site, mpitrace):
     job = site.start_job(JOB_ID)
     assert site.chosen["job_id"] == JOB_LABEL
@@ -22,8 +30,8 @@ def test_a_job_that_works_then_waits_for_one_rank_then_deadlocks(site, mpitrace)
     site.eventually(lambda: check_headlines_of_the_serial_phase(site))
     site.eventually(lambda: check_stall(site, level=1, jobs=0))
     site.eventually(lambda: check_variables(site))
-    site.eventually(lambda: check_queries(site, lambda panel: not needs_timed_calls(panel)))
-    for panel in filter(needs_timed_calls, panels(DASHBOARDS["job"])):
+    site.eventually(lambda: check_queries(site, lambda panel: not needs_hooks(panel)))
+    for panel in filter(needs_hooks, panels(DASHBOARDS["job"])):
         assert site.view().lines(panel) == {}
     # Past the time at which a deadlock would have paged.
     site.prometheus.wait_for(f"launch:mpitrace_stalled_seconds:min > {9 * 60 / site.speed}")

@@ -4,8 +4,15 @@ import pytest
 
 from mpitrace.analysis.diagnose import diagnose
 from mpitrace.output.html.page import render
-from mpitrace.profile.model import Checkpoint, FunctionStats
-from support.profiles import awkward_profile, profile, rank, realistic_profile
+from mpitrace.profile.model import Checkpoint, FunctionStats, Peer
+from support.profiles import (
+    awkward_profile,
+    payload,
+    profile,
+    rank,
+    realistic_profile,
+    talking_profile,
+)
 
 SIDEWAYS = "document.documentElement.scrollWidth - document.documentElement.clientWidth"
 
@@ -88,9 +95,44 @@ def test_ten_thousand_ranks_fit_a_screen_and_keep_their_outlier(show, browser):
     assert browser.each(".share") == ["1.0%"] + ["60.0%"] * 39
 
 
+PLACE_IN_MATRIX = """(([cell, whole]) => [
+    Math.round(ROWS * (cell.top - whole.top) / whole.height),
+    Math.round(ROWS * (cell.left - whole.left) / whole.width),
+])([e, e.parentElement].map(each => each.getBoundingClientRect()))"""
+
+
+def test_the_heat_map_places_each_pair_and_hatches_an_unseen_rank(show, browser):
+    stats = FunctionStats(9, 2.0, payload=payload({8: 8, 4096: 2}), errors=5)
+    first = rank(0, functions={"MPI_Send": stats}, peers=(Peer(2, 2, 8192), Peer(1, 8, 64)))
+    show(profile(first, rank(2, peers=(Peer(0, 1, 1024), Peer(3, 1, 8, 0, "0x84")))))
+    place = PLACE_IN_MATRIX.replace("ROWS", "3")
+    assert browser.each(".matrix i[title]", f"[e.textContent, {place}]") == [
+        ["64 B", [0, 1]],
+        ["8.00 KiB", [0, 2]],
+        ["1.00 KiB", [2, 0]],
+    ]
+    assert len(set(browser.each(".matrix i[title]", "getComputedStyle(e).backgroundColor"))) == 3
+    assert browser.each(".matrix .unknown", place) == [[1, 0]]
+    assert browser.each(".apart td")[0] == "2 to rank 3 of 0x84"
+    assert browser.each(".data td")[:5] == ["MPI_Send", "8.06 KiB", "826 B", "4.03 KiB/s", "0.0%"]
+    assert browser.each(".data .sizes [title]", "[e.title, e.firstChild.style.height]") == [
+        ["8 B to under 16 B: 8 calls", "100%"],
+        ["4.00 KiB to under 8.00 KiB: 2 calls", "25%"],
+    ]
+    assert browser.each(".functions td:last-child") == ["5"]
+
+
+def test_the_heat_map_of_ten_thousand_ranks_fits_a_screen(show, browser):
+    ranks = [rank(n, peers=(Peer(n ^ 1, 1, 8), Peer(7001, 1, 800))) for n in range(10_000)]
+    assert show(profile(*ranks)).stat().st_size < 150_000
+    assert 400 < browser.each(".matrix", "e.offsetHeight")[0] < 600
+    column = browser.each(".matrix i[title*='to 6908-7064']", PLACE_IN_MATRIX.replace("ROWS", "64"))
+    assert column == [[row, 44] for row in range(64)]
+
+
 @pytest.mark.parametrize(("scheme", "paper"), [("light", 255), ("dark", 20)])
 def test_both_colour_schemes_on_a_narrow_screen(show, browser, scheme, paper):
-    show(realistic_profile(2), scheme=scheme, width=420)
+    show(talking_profile(6), scheme=scheme, width=420)
     assert browser.each("body", "getComputedStyle(e).backgroundColor")[0].startswith(
         f"rgb({paper},"
     )
@@ -107,6 +149,10 @@ def test_a_users_text_stays_text(show, browser):
         ".sites td",
         ".functions td",
         ".hot td",
+        ".data td",
+        ".data-sites td",
+        ".apart td",
+        ".warning",
     ):
         assert "<script>alert(1)</script>\\x1b" in browser.each(selector)[0]
     assert "<script>alert(1)" in browser.each(".label", "e.title")[0]

@@ -18,7 +18,15 @@ from mpitrace.output.families import Exposition
 from mpitrace.output.prometheus import AGENT_MAX_SERIES, ProfileCollector
 from mpitrace.profile.model import Call, FunctionStats, Location, Profile
 from support.paths import ROOT
-from support.profiles import awkward_profile, job, profile, rank, realistic_profile
+from support.profiles import (
+    awkward_profile,
+    job,
+    payload,
+    profile,
+    rank,
+    realistic_profile,
+    talking_profile,
+)
 from support.prometheus import check_metrics, get, samples
 from support.strategies import jobs, seeded
 
@@ -87,12 +95,44 @@ def test_each_bound_holds_exactly_the_calls_below_it():
     assert scrape.by("call_duration_seconds_sum") == {"4812.0": 8.0}
 
 
+def sender(number, data, **fields):
+    stats = FunctionStats(data.sized_calls + data.unsized_calls, 1.0, payload=data, **fields)
+    return rank(number, functions={"MPI_Send": stats, "MPI_Wait": FunctionStats(1, 1.0)}, peers=())
+
+
+def test_bytes_sizes_and_errors():
+    sizes = {size: 1 for power in range(26) for size in (2**power - 1, 2**power)}
+    scrape = Scraper()(profile(sender(0, payload(sizes), errors=3), sender(1, payload({}, 7))))
+    assert scrape.by("sent_bytes_total", "function") == {"MPI_Send": sum(sizes)}
+    assert scrape.by("rank_sent_bytes_total", "rank") == {"0": sum(sizes)}
+    assert scrape.by("unsized_calls_total", "function") == {"MPI_Send": 7}
+    assert scrape.by("call_errors_total", "function") == {"MPI_Send": 3}
+    assert scrape.by("message_size_bytes_sum") == {"4812.0": sum(sizes)}
+    buckets = scrape.by("message_size_bytes_bucket", "le")
+    assert len(buckets) == 12
+    assert buckets == {bound: sum(size <= float(bound) for size in sizes) for bound in buckets}
+
+
+@pytest.mark.parametrize("launches", [1, 16, 128])
+def test_messages_stay_under_the_cap_and_lose_no_byte(launches):
+    ranks = talking_profile(128, functions=50, checkpoints=1).jobs[0].ranks
+    cap = AGENT_MAX_SERIES + 2000 * (launches == 128)
+    node = Profile(tuple(job(*ranks[n::launches], launch=f"{n}.0") for n in range(launches)))
+    scrape = Scraper(max_series=cap, per_rank_functions=False)(node)
+    assert len(scrape.samples) <= cap
+    sent = sum(s.payload.sent_bytes for each in ranks for s in each.functions.values() if s.payload)
+    by_rank = scrape.by("rank_sent_bytes_total")
+    assert sum(by_rank.values()) == sent
+    assert scrape.by("sent_bytes_total").items() <= by_rank.items()
+    assert launches > 1 or scrape.by("sent_bytes_total") == by_rank
+
+
 def test_unknown_is_absent_and_estimates_are_marked():
     counted = rank(
         0, mpi_seconds=None, functions={"MPI_Send": FunctionStats(5, None, state="counted")}
     )
     scrape = Scraper()(profile(counted, size=None))
-    absent = "call_seconds rank_call_seconds rank_mpi_seconds rank_overhead rank_last job_size"
+    absent = "errors bytes call_seconds rank_mpi_seconds rank_overhead rank_last job_size"
     assert not re.search("|".join(absent.split()), " ".join(each.name for each in scrape.samples))
     assert scrape.by("function_accuracy_info", "seconds") == {"unknown": 1}
     sampled = rank(1, mpi_seconds_exact=False, functions={"MPI_Send": FunctionStats(5, 1.0)})
@@ -206,7 +246,7 @@ def test_a_folded_function_returns_after_a_rest():
 
 
 def test_promtool_is_content_and_a_users_text_stays_text():
-    text = exposition(Profile(awkward_profile().jobs + realistic_profile(2).jobs))
+    text = exposition(Profile(awkward_profile().jobs + talking_profile(2).jobs))
     check_metrics(text)
     assert text.replace("\n", "").isprintable()
     command = samples(text, "mpitrace_rank_info")[0].labels["command"]

@@ -2,6 +2,7 @@
 
 import math
 import random
+from dataclasses import replace
 
 from mpitrace.profile.model import (
     Call,
@@ -11,6 +12,8 @@ from mpitrace.profile.model import (
     HotFunction,
     Job,
     Location,
+    Payload,
+    Peer,
     Profile,
     Rank,
 )
@@ -47,17 +50,55 @@ def profile(*ranks, **job_fields):
     return Profile((job(*ranks, **job_fields),))
 
 
+def payload(calls_by_size, unsized=0):
+    """What the calls of {bytes: calls} sent."""
+    histogram = {}
+    for size, calls in sorted(calls_by_size.items()):
+        histogram[size.bit_length()] = histogram.get(size.bit_length(), 0) + calls
+    sent = sum(size * calls for size, calls in calls_by_size.items())
+    return Payload(sent, 0, sum(calls_by_size.values()), unsized, tuple(histogram.items()))
+
+
+def with_messages(plain, size):
+    """A realistic rank on a square grid: it sends halos to four neighbours, and sums to rank 0."""
+    sizes = {"Send": 96_000, "Isend": 40, "Allreduce": 8, "Bcast": 1000, "File_write_all": 5 << 20}
+    functions = dict(plain.functions)
+    for name, nbytes in sizes.items():
+        if stats := functions.get(f"MPI_{name}"):
+            half = stats.calls // 2
+            parts = {nbytes: half}, {3 * nbytes: half}
+            sites = (
+                replace(site, payload=payload(part))
+                for site, part in zip(stats.sites, parts, strict=True)
+            )
+            whole = payload(parts[0] | parts[1])
+            functions[f"MPI_{name}"] = replace(stats, sites=tuple(sites), payload=whole, errors=0)
+    side = math.isqrt(size)
+    halos = {(plain.rank + step) % size for step in (-side, -1, 1, side)} - {plain.rank}
+    peers = {0: Peer(0, 1000, 80_000)} | {to: Peer(to, 2500, 480_000_000) for to in halos}
+    return replace(plain, functions=functions, peers=tuple(peers.values()))
+
+
+def talking_profile(size, **options):
+    ranks = (with_messages(realistic_rank(number, **options), size) for number in range(size))
+    return profile(*ranks)
+
+
 def awkward_profile():
     """Has AWKWARD_TEXT wherever a traced process chooses the text."""
     text = AWKWARD_TEXT
     where = Location(text, 16, text, text, 3)
-    stats = FunctionStats(3, 1.0, histogram=((20, 3),), sites=(CallSite(where, 3, 1.0),))
+    data = payload({8: 3})
+    site = CallSite(where, 3, 1.0, payload=data)
+    stats = FunctionStats(3, 1.0, histogram=((20, 3),), sites=(site,), payload=data, errors=1)
     fields = {
         **dict.fromkeys(("host", "user", "command", "mpi"), text),
         "functions": {text: stats},
         "current_call": Call(text, where, 2.0),
         "hot_functions": (HotFunction(where, 1.0),),
         "notes": (text,),
+        "peers": (Peer(0, 2, 16), Peer(1, 1, 8, communicator=text)),
+        **dict.fromkeys(("unhooked", "undecoded"), (text,)),
     }
     return profile(rank(None, **fields), rank(1, state="died", **fields), job_id=text, launch=text)
 

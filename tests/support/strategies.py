@@ -28,6 +28,11 @@ def _some(strategy, most=2):
 
 _locations = st.builds(model.Location, *map(_maybe, (_text, _counts, _text, _text, _counts)))
 _calls = st.builds(model.Call, _text, _locations, _maybe(_seconds), st.booleans())
+_histograms = _some(st.tuples(st.integers(0, 63), _counts))
+_payloads = _maybe(st.builds(model.Payload, _counts, _counts, _counts, _counts, _histograms))
+_peers = st.builds(
+    model.Peer, st.integers(0, 3) | _counts, _counts, _counts, _counts, _maybe(_text)
+)
 _functions = st.builds(
     model.FunctionStats,
     calls=_maybe(_counts),
@@ -35,8 +40,12 @@ _functions = st.builds(
     calls_exact=st.booleans(),
     seconds_exact=st.booleans(),
     timed_seconds=_seconds,
-    histogram=_some(st.tuples(st.integers(0, 63), _counts)),
-    sites=_some(st.builds(model.CallSite, _locations, _maybe(_counts), _maybe(_seconds))),
+    histogram=_histograms,
+    payload=_payloads,
+    errors=_maybe(_counts),
+    sites=_some(
+        st.builds(model.CallSite, _locations, _maybe(_counts), _maybe(_seconds), payload=_payloads)
+    ),
 )
 # Few names and numbers, so that profiles overlap.
 _names = st.sampled_from(["MPI_Init", "MPI_Send", "MPI_Wait", "MPI_Bcast", "other"])
@@ -56,6 +65,9 @@ _ranks = st.builds(
     current_call=_maybe(_calls),
     overhead_seconds=_maybe(_seconds),
     notes=_some(_text),
+    peers=_maybe(_some(_peers)),
+    unplaced_messages=_counts,
+    undecoded=_some(_text),
     hot_functions=_some(st.builds(model.HotFunction, _locations, _seconds)),
     history=_some(st.builds(model.Checkpoint, _seconds, _seconds, _maybe(_seconds))),
 )

@@ -15,6 +15,7 @@ from mpitrace.analysis.hangs import (
     spinning_rank,
     stopped_rank,
     unseen_ranks,
+    wait_cycle,
 )
 from mpitrace.analysis.result import Finding
 from mpitrace.analysis.stall import Stall
@@ -23,6 +24,7 @@ _RULES = (
     dead_rank,
     missing_rank,
     stopped_rank,
+    wait_cycle,
     spinning_rank,
     serial_phase,
     blocked_rank,

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 
+from mpitrace.analysis import waits
 from mpitrace.analysis.activity import Activity
 from mpitrace.analysis.phrases import grouped, ranks_of, subject
 from mpitrace.analysis.result import Finding
@@ -37,10 +38,13 @@ def explain(stall: Stall) -> Finding | None:
         and len(groups) == 2
         and all(_is_collective(each) and not has_root(each.function) for each, *_ in groups)
     )
+    peers = waits.awaited_facts(odd or stall.waiters)
     if not odd:
         unknowns = ["which side is wrong: neither is a majority"]
     elif odd[0].function in FINALIZE_FUNCTIONS:
         unknowns = []
+    elif peers:
+        unknowns = ["whether that call is one too many, or its peer skipped the counterpart"]
     else:
         unknowns = ["whether one of the majority skipped that call: its peers are not read"]
     return stall.finding(
@@ -49,7 +53,7 @@ def explain(stall: Stall) -> Finding | None:
         summary,
         "look for a branch or an early exit by which ranks skip a call that the others make",
         odd,
-        grouped("Culprit", odd, with_processes=True),
+        grouped("Culprit", odd, with_processes=True) + peers,
         unknowns=unknowns,
     )
 

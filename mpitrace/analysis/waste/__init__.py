@@ -4,12 +4,14 @@ from mpitrace.analysis.result import ACCEPTABLE_EFFICIENCY, Finding
 from mpitrace.analysis.waste import (
     communication,
     core_contention,
+    hot_spot,
     load_imbalance,
     moving_imbalance,
     mpi_io,
     polling,
     short_calls,
     slow_node,
+    tiny_messages,
 )
 from mpitrace.analysis.workload import Workload
 
@@ -21,7 +23,8 @@ def find(work: Workload) -> list[Finding]:
         causes = [
             slow_node.find(work) or load_imbalance.find(work),
             moving_imbalance.find(work),
-            short_calls.find(work),
+            hot_spot.find(work),
+            tiny_messages.find(work) or short_calls.find(work),
             polling.find(work),
             mpi_io.find(work),
         ]

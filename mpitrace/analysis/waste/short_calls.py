@@ -14,7 +14,8 @@ _SHORT_EXPONENT = 15
 _NEARLY_ALL = 0.95
 
 
-def find(work: Workload) -> Finding | None:
+def short_calls_by_function(work: Workload) -> tuple[dict[str, float], dict[str, float]]:
+    """Their seconds, and their number."""
     seconds: defaultdict[str, float] = defaultdict(float)
     calls: defaultdict[str, float] = defaultdict(float)
     for rank in work.ranks:
@@ -23,11 +24,20 @@ def find(work: Workload) -> Finding | None:
                 short_seconds, short_calls = _short_part(stats, bool(work.contended))
                 seconds[name] += short_seconds
                 calls[name] += short_calls
+    return seconds, calls
+
+
+def rough_rate(per_second: float) -> str:
+    return count(int(float(f"{per_second:.2g}")), exact=False)
+
+
+def find(work: Workload) -> Finding | None:
+    seconds, calls = short_calls_by_function(work)
     wasted = min(sum(seconds.values()), (1 - max(work.shares)) * work.core_seconds)
     if not wasted or wasted < NOTABLE_SHARE * work.core_seconds:
         return None
     name = max(seconds, key=seconds.__getitem__)
-    rate = count(int(float(f"{sum(calls.values()) / work.core_seconds:.2g}")), exact=False)
+    rate = rough_rate(sum(calls.values()) / work.core_seconds)
     mean = duration(seconds[name] / calls[name], exact=False)
     return Finding(
         kind="short_calls",

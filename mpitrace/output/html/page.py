@@ -3,15 +3,16 @@
 import base64
 import hashlib
 from dataclasses import dataclass
+from functools import cache
 from importlib.resources import files
 
 import jinja2
 
 from mpitrace.analysis.result import ACCEPTABLE_EFFICIENCY, Diagnosis, JobDiagnosis
-from mpitrace.output import overview
-from mpitrace.output.html import charts
+from mpitrace.output import messages, overview
+from mpitrace.output.html import charts, message_charts
 from mpitrace.output.verdict import headline, verdict_facts
-from mpitrace.profile import summary, wording
+from mpitrace.profile import summary, traffic, wording
 from mpitrace.profile.classes import LIFECYCLE_FUNCTIONS, function_class
 from mpitrace.profile.model import Job, Profile
 
@@ -26,12 +27,14 @@ class _Section:
 
     job: Job
     diagnosis: JobDiagnosis | None
+    facts: list[tuple[str, str]]
     observed: float
     ranks: charts.RankChart
     functions: list[summary.FunctionTotal]
     histograms: list[charts.Histogram]
     sites: list[summary.SiteTotal]
     hot_functions: list[summary.HotTotal]
+    data: message_charts.Data | None
 
 
 def render(profile: Profile, diagnosis: Diagnosis) -> str:
@@ -56,19 +59,23 @@ def render(profile: Profile, diagnosis: Diagnosis) -> str:
 
 def _section(job: Job, diagnosis: JobDiagnosis | None) -> _Section:
     functions = summary.function_totals(job)
+    volumes = traffic.function_volumes(job.ranks)
     busiest = [each.name for each in functions if each.name not in LIFECYCLE_FUNCTIONS]
     return _Section(
         job,
         diagnosis,
+        overview.facts(job, functions, volumes),
         sum(rank.observed_seconds for rank in job.ranks),
         charts.rank_chart(job),
         functions,
         charts.histograms(job, busiest[:_HISTOGRAMS]),
         summary.site_totals(job),
         summary.hot_totals(job)[:_HOT_FUNCTIONS],
+        message_charts.data(job, volumes) if traffic.has_messages(job.ranks) else None,
     )
 
 
+@cache
 def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, ""),
@@ -81,6 +88,7 @@ def _environment() -> jinja2.Environment:
     environment.globals.update(
         say=wording,
         overview=overview,
+        messages=messages,
         headline=headline,
         verdict_facts=verdict_facts,
         ACCEPTABLE_EFFICIENCY=ACCEPTABLE_EFFICIENCY,

@@ -1,0 +1,141 @@
+"""The data that a job's calls moved, summed over its ranks. It needs `--messages`."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+from mpitrace.profile.model import CallSite, FunctionStats, Location, Payload, Rank
+from mpitrace.profile.summary import ratio, site_key
+
+# The names of the calls that return before their data has moved, in any letter case.
+STARTS_ONLY = (
+    "[^_]*_((i|file_i|start|pready|r?(put|get|accumulate)|fetch_and|compare_and).*"
+    "|.*_(init|begin|enqueue)(_c)?)"
+)
+
+
+@dataclass(slots=True)
+class Volume:
+    """What the calls to one function moved, from one place or from all."""
+
+    function: str = ""
+    location: Location | None = None
+    sent_bytes: int = 0
+    fetched_bytes: int = 0
+    sized_calls: int = 0
+    unsized_calls: int = 0
+    # By the exponents of `Payload.histogram`.
+    histogram: Counter[int] = field(default_factory=Counter)
+    seconds: float | None = 0.0
+    seconds_exact: bool = True
+    # False if some calls were not seen at all, as while a function was sampled.
+    calls_exact: bool = True
+
+    @property
+    def bytes(self) -> int | None:
+        """A lower bound unless `exact`."""
+        return self.sent_bytes + self.fetched_bytes if self.sized_calls or self.exact else None
+
+    @property
+    def exact(self) -> bool:
+        return self.calls_exact and not self.unsized_calls
+
+    @property
+    def mean_bytes(self) -> float | None:
+        return ratio(self.bytes, self.sized_calls)
+
+    @property
+    def unsized_share(self) -> float | None:
+        return ratio(self.unsized_calls, self.sized_calls + self.unsized_calls)
+
+    @property
+    def bandwidth(self) -> float | None:
+        """Bytes over the time in the calls, waiting included: what one rank gets.
+
+        Unknown where the time covers calls that the bytes do not, beyond a few.
+        """
+        is_alike = self.calls_exact and (self.unsized_share or 0.0) <= 0.01
+        if not (is_alike and has_bandwidth(self.function)) or self.seconds is None:
+            return None
+        return ratio(self.bytes, self.seconds)
+
+    @property
+    def bandwidth_exact(self) -> bool:
+        return self.exact and self.seconds_exact
+
+    def add(self, stats: FunctionStats, part: FunctionStats | CallSite) -> None:
+        """`part` is the function's figures or one of its sites'. With no payload, it is unsized."""
+        payload = part.payload or Payload(unsized_calls=part.calls or 0)
+        self.sent_bytes += payload.sent_bytes
+        self.fetched_bytes += payload.fetched_bytes
+        self.sized_calls += payload.sized_calls
+        self.unsized_calls += payload.unsized_calls
+        for exponent, calls in payload.histogram:
+            self.histogram[exponent] += calls
+        if self.seconds is not None:
+            self.seconds = None if part.seconds is None else self.seconds + part.seconds
+        self.seconds_exact &= stats.seconds_exact
+        self.calls_exact &= stats.calls_exact and part.calls is not None
+
+
+def has_bandwidth(function: str) -> bool:
+    """A call that only starts a transfer takes a time that says nothing about it."""
+    return not re.fullmatch(STARTS_ONLY, function, re.IGNORECASE)
+
+
+def has_messages(ranks: Iterable[Rank]) -> bool:
+    return any(rank.peers is not None for rank in ranks)
+
+
+def function_volumes(ranks: Sequence[Rank]) -> list[Volume]:
+    """Most bytes first. A rank that ran without `--messages` adds calls of unknown size."""
+    volumes = {name: Volume(name) for name in _moving_functions(ranks)}
+    for rank in ranks if volumes else ():
+        for name, stats in rank.functions.items():
+            if name in volumes and (stats.payload or rank.peers is None):
+                volumes[name].add(stats, stats)
+    return _ordered(volumes.values())
+
+
+def site_volumes(ranks: Sequence[Rank]) -> list[Volume]:
+    """Most bytes first."""
+    moving = _moving_functions(ranks)
+    volumes: dict[object, Volume] = {}
+    for rank in ranks if moving else ():
+        for name, stats in rank.functions.items():
+            for site in stats.sites if name in moving else ():
+                if site.payload or rank.peers is None:
+                    key = site_key(name, site.location)
+                    if key not in volumes:
+                        volumes[key] = Volume(name, site.location)
+                    volumes[key].add(stats, site)
+    return _ordered(volumes.values())
+
+
+def whole(volumes: Sequence[Volume]) -> Volume:
+    """Has no histogram and no time."""
+    return Volume(
+        sent_bytes=sum(each.sent_bytes for each in volumes),
+        fetched_bytes=sum(each.fetched_bytes for each in volumes),
+        sized_calls=sum(each.sized_calls for each in volumes),
+        unsized_calls=sum(each.unsized_calls for each in volumes),
+        seconds=None,
+        calls_exact=all(each.calls_exact for each in volumes),
+    )
+
+
+def _moving_functions(ranks: Sequence[Rank]) -> set[str]:
+    return {
+        name
+        for rank in ranks
+        if rank.peers is not None
+        for name, stats in rank.functions.items()
+        if stats.payload
+    }
+
+
+def _ordered(volumes: Iterable[Volume]) -> list[Volume]:
+    """Those with no call that moved data, such as a rank's share of a broadcast, stay out."""
+    used = (each for each in volumes if each.sized_calls or not each.exact)
+    return sorted(used, key=lambda each: (-(each.bytes or 0), -each.unsized_calls, each.function))
