@@ -23,5 +23,9 @@ class BackendUnavailableError(MpitraceError):
     """One way of capturing does not work here, though another may."""
 
 
+class UnusableTableError(BackendUnavailableError):
+    """A rank has the recorder's table, which cannot be trusted or understood."""
+
+
 class ProfileError(MpitraceError):
     """A profile cannot be read, merged or written."""

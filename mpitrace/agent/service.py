@@ -17,14 +17,16 @@ from prometheus_client.registry import Collector
 
 from mpitrace.agent.events import ProcessEvents
 from mpitrace.agent.launches import Launches
+from mpitrace.agent.ownership import Ownership
 from mpitrace.agent.readings import Readings
 from mpitrace.agent.selection import Selection
 from mpitrace.agent.spool import Spool
 from mpitrace.agent.systemd import tell_systemd
 from mpitrace.capture.backend import CaptureOptions
 from mpitrace.capture.choice import AUTO
-from mpitrace.capture.session import Session
+from mpitrace.capture.session import MAX_RANKS, Session
 from mpitrace.output.prometheus import ProfileCollector
+from mpitrace.target import errands
 from mpitrace.target.finder import Finder, Target
 from mpitrace.target.identity import Environment
 from mpitrace.target.process import RankProcess
@@ -62,7 +64,8 @@ class Agent(Collector):
         self._spool = spool
         self._log = log
         self._launches = Launches(settings.keep_finished, settings.max_series // _SERIES_FOR_A_RANK)
-        self._session = Session(Finder(Target(), self._accept), settings.capture, AUTO, log)
+        finder = Finder(Target(), self._accept, Ownership().rename, log)
+        self._session = Session(finder, settings.capture, AUTO, log)
         self._readings = Readings(self._session.snapshot)
         self._events = ProcessEvents()
         self._jobs = ProfileCollector(
@@ -91,6 +94,7 @@ class Agent(Collector):
         gc.freeze()
         gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
         self._step()
+        errands.ration()
 
     def run(self, stop: threading.Event, write_textfile: Callable[[], None] | None) -> None:
         tell_systemd("READY=1")
@@ -140,8 +144,13 @@ class Agent(Collector):
             yield GaugeMetricFamily("mpitrace_agent_spool_bytes", meaning, self._spool.used_bytes)
 
     def _accept(self, process: RankProcess, environment: Environment) -> bool:
-        is_wanted = self._settings.selection.accepts(process, environment)
-        if not (is_wanted and self._launches.admit(process)):
+        if not self._settings.selection.accepts(process, environment):
+            return False
+        if not self._launches.admit(process):
+            self._log(
+                f"Not tracing process {process.pid}: launch {process.identity.launch} has had "
+                f"the limit of {MAX_RANKS:,} ranks on this node, or is another user's."
+            )
             return False
         if self._spool:
             with self._surviving("spool", "write in the spool"):

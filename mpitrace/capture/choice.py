@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from mpitrace.capture.backend import Backend, CaptureOptions
 from mpitrace.capture.symbols import Symbolizer
-from mpitrace.errors import BackendUnavailableError, MpitraceError, TargetError
+from mpitrace.errors import BackendUnavailableError, MpitraceError, TargetError, UnusableTableError
 from mpitrace.target.process import RankProcess
 
 AUTO = ("native", "bpf", "sample")
@@ -73,6 +73,8 @@ class BackendChoice:
                     "`mpitrace doctor` checks this node.",
                 ) from None
             else:
+                if isinstance(unusable := refusals.get("native"), UnusableTableError):
+                    self._notify(f"Using the {name} backend, because {unusable.cause}")
                 self._explain(name, refusals.get("bpf"))
                 return backend
         raise refusals.get("bpf") or refusals[self._names[-1]]

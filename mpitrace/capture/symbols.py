@@ -11,9 +11,12 @@ from mpitrace.capture.sample.helper import Helper, HelperDiedError
 from mpitrace.capture.sample.names import readable_name
 from mpitrace.errors import BackendUnavailableError
 from mpitrace.profile.model import Location
+from mpitrace.target import procfs
+from mpitrace.target.errands import Errands
 
 _BATCH = 64
 _MAX_PLACES_PER_MODULE = 65_536
+_OPEN_SECONDS = 5.0
 
 
 @dataclass(eq=False)
@@ -34,6 +37,7 @@ class Symbolizer:
 
     def __init__(self) -> None:
         self._modules: dict[Hashable, _Module] = {}
+        self._errands = Errands()
         self._numbers = count(1)
         self._queue: deque[_Module] = deque()
         self._changed = threading.Condition()
@@ -43,12 +47,12 @@ class Symbolizer:
         self._worker: threading.Thread | None = None
 
     def add_module(self, key: Hashable, name: str, fd: int) -> None:
-        """Keeps a copy of `fd`. A key that was added twice stays until it is dropped twice."""
+        """Keeps a handle on `fd`. A key that was added twice stays until it is dropped twice."""
         with self._changed:
             if key in self._modules:
                 self._modules[key].users += 1
             elif not self._closed:
-                self._modules[key] = _Module(next(self._numbers), name, os.dup(fd))
+                self._modules[key] = _Module(next(self._numbers), name, procfs.handle_of(fd))
 
     def drop_module(self, key: Hashable) -> None:
         with self._changed:
@@ -146,7 +150,7 @@ class Symbolizer:
                 )
             return
 
-    def _ask(self, request: str, fd: int | None = None) -> list[list[str]] | None:
+    def _ask(self, request: str, handle: int | None = None) -> list[list[str]] | None:
         # A helper that has served other modules may have died of them, so a fresh one tries too.
         for _ in range(2 if self._helper else 1):
             try:
@@ -154,7 +158,29 @@ class Symbolizer:
                     if self._closed:
                         break
                     helper = self._helper = self._helper or Helper("mpitrace-symbols")
-                return helper.ask(request, fd)
+                if handle is None:
+                    helper.send(request)
+                elif not self._send_file(helper, request, handle):
+                    break
+                return helper.reply()
             except (HelperDiedError, BackendUnavailableError, OSError):
                 self._helper = None
         return None
+
+    def _send_file(self, helper: Helper, request: str, handle: int) -> bool:
+        """The helper has given up root, so the file is opened here."""
+
+        def send() -> None:
+            fd = procfs.open_to_read(handle)
+            helper.send(request, fd)
+            os.close(fd)
+
+        try:
+            # Here it is each file system that has its share of the threads.
+            self._errands.start(procfs.mount_of(handle), send).result(_OPEN_SECONDS)
+        except OSError:
+            # A request that is sent late must not be taken for the next.
+            helper.close()
+            self._helper = None
+            return False
+        return True

@@ -76,7 +76,7 @@ def _setting(name: str, kind: Any, metavar: str, help: str, **more: Any) -> Call
     )
 
 
-@click.command("agent")
+@click.command("agent", short_help="Trace every job on this node, as a service.")
 @_setting(
     "config",
     click.Path(path_type=Path, readable=False),
@@ -112,6 +112,13 @@ def _setting(name: str, kind: Any, metavar: str, help: str, **more: Any) -> Call
     "auto|on|off",
     "Return probes give exact times and latencies, but kill a job that throws exceptions through "
     "MPI or switches stacks in it. `auto` leaves them out where it sees signs of that.",
+    default="off",
+)
+@_setting(
+    "messages",
+    bool,
+    "on|off",
+    "Also read each call's arguments, for the sizes of messages and who talks to whom.",
     default="off",
 )
 @_setting(
@@ -194,6 +201,7 @@ def _settings(
     functions: tuple[str, ...] | None,
     overhead: float | None,
     returns: Any,
+    messages: bool,
     sample_rate: int,
     rank_functions: bool,
     max_series: int,
@@ -208,7 +216,9 @@ def _settings(
     filters = {name: value or () for name, value in patterns.items()}
     return Settings(
         Selection(allow_opt_out=allow_opt_out, **filters),
-        CaptureOptions(functions or (), overhead, returns, sample_rate, live_sites=False),
+        CaptureOptions(
+            functions or (), overhead, returns, sample_rate, live_sites=False, messages=messages
+        ),
         rank_functions,
         max_series,
         keep_finished,

@@ -1,7 +1,8 @@
 """The functions of an MPI library, read from its symbols."""
 
+import bisect
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from mpitrace.target import prologue
@@ -9,6 +10,8 @@ from mpitrace.target.elf import ElfError, ElfFile, Symbol, SymbolTable
 from mpitrace.target.names import call_name
 
 MAX_FUNCTIONS = 4096
+# Fortran has three interfaces.
+_MAX_BINDINGS = 4 * MAX_FUNCTIONS
 
 _INIT_SYMBOLS = ("MPI_Init", "MPI_Init_thread", "MPI_Session_init")
 _BINDING = re.compile(r"p?mpix?_\w+_|ompi_\w+_f")
@@ -41,13 +44,14 @@ class Catalogue:
     product: str | None
     functions: tuple[Function, ...]
     own_code: range
-    bindings: tuple[range, ...]
+    # Where the code of language bindings starts and stops, in turn and ascending.
+    binding_edges: tuple[int, ...]
     # False where the library is linked into the program and their code may be mixed.
     own_code_is_certain: bool
 
     def owns(self, offset: int) -> bool:
         """Whether code is the library's own. Language bindings act for the program."""
-        return offset in self.own_code and not any(offset in span for span in self.bindings)
+        return offset in self.own_code and bisect.bisect(self.binding_edges, offset) % 2 == 0
 
 
 def read_catalogue(elf: ElfFile, table: SymbolTable, is_program: bool) -> Catalogue | None:
@@ -67,12 +71,10 @@ def read_catalogue(elf: ElfFile, table: SymbolTable, is_program: bool) -> Catalo
         product=_product(elf, table),
         functions=_one_per_address(elf, calls),
         own_code=own_code,
-        bindings=tuple(
-            {
-                _span(elf, symbol)
-                for symbol in _functions(table, "mpi_", "pmpi_", "mpix_", "ompi_")
-                if _BINDING.fullmatch(symbol.name)
-            }
+        binding_edges=_edges(
+            _span(elf, symbol)
+            for symbol in _functions(table, "mpi_", "pmpi_", "mpix_", "ompi_")
+            if _BINDING.fullmatch(symbol.name)
         ),
         own_code_is_certain=not is_program
         or not any(_span(elf, main).start in own_code for main in mains),
@@ -87,6 +89,18 @@ def _functions(table: SymbolTable, *prefixes: str) -> list[Symbol]:
 def _span(elf: ElfFile, symbol: Symbol) -> range:
     offset = elf.file_offset(symbol.address)
     return range(0) if offset is None else range(offset, offset + max(symbol.size, 1))
+
+
+def _edges(spans: Iterable[range]) -> tuple[int, ...]:
+    edges: list[int] = []
+    for span in sorted(filter(None, spans), key=lambda span: span.start):
+        if edges and span.start <= edges[-1]:
+            edges[-1] = max(edges[-1], span.stop)
+        else:
+            edges += [span.start, span.stop]
+    if len(edges) > 2 * _MAX_BINDINGS:
+        raise ElfError(f"it has more than {_MAX_BINDINGS:,} language bindings of MPI functions")
+    return tuple(edges)
 
 
 def _linked_in_code(elf: ElfFile, table: SymbolTable) -> range:
@@ -105,7 +119,7 @@ def _one_per_address(elf: ElfFile, symbols: Sequence[Symbol]) -> tuple[Function,
         if name and offset is not None:
             names.setdefault(offset, set()).add(name)
     if len(names) > MAX_FUNCTIONS:
-        raise ElfError(f"it has {len(names)} MPI functions, and the limit is {MAX_FUNCTIONS}")
+        raise ElfError(f"it has {len(names):,} MPI functions, and the limit is {MAX_FUNCTIONS:,}")
 
     named = {offset: min(sorted(aliases), key=len) for offset, aliases in sorted(names.items())}
     entries = {offset: prologue.entry_point(elf.read, offset) for offset in named}
@@ -147,10 +161,12 @@ def _product(elf: ElfFile, table: SymbolTable) -> str | None:
         return None
     if product == "Intel MPI":
         # Its version symbol is that of the MPICH which it grew from.
-        return " ".join([product, *map(bytes.decode, _INTEL_VERSION.findall(constants)[:1])])
+        year = _INTEL_VERSION.search(constants)
+        return f"{product} {year[1].decode()}" if year else product
     symbols = table.starting_with("ompi_version_string", "MPII_Version_string")
     offsets = [elf.file_offset(symbol.address) for symbol in symbols if symbol.defined]
     # With no symbol to go by, a version is given only if it is the one that the file holds.
     text = b"\0" + elf.read(offsets[0], 24) if offsets and offsets[0] else constants
-    versions = set(_VERSION.findall(text))
-    return f"{product} {versions.pop().decode()}" if len(versions) == 1 else product
+    versions = (match[1] for match in _VERSION.finditer(text))
+    first = next(versions, None)
+    return f"{product} {first.decode()}" if first and all(v == first for v in versions) else product

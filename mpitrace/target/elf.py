@@ -70,7 +70,8 @@ class Symbol(NamedTuple):
 
 class SymbolTable:
     def __init__(self, entries: NDArray[np.void], names: bytes) -> None:
-        self._entries = entries[entries["name"] < len(names)]
+        is_named = entries["name"] < len(names)
+        self._entries = entries if is_named.all() else entries[is_named]
         self._names = names
 
     def starting_with(self, *prefixes: str) -> Iterator[Symbol]:

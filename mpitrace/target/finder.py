@@ -6,11 +6,13 @@ import re
 import socket
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
 from mpitrace.errors import TargetError
 from mpitrace.target import identity, procfs
+from mpitrace.target.errands import Errand, Errands, UnansweredError
 from mpitrace.target.image import Image
 from mpitrace.target.process import RankProcess
 
@@ -26,6 +28,9 @@ _SCAN_SECONDS = 2.0
 # Once ranks have stopped arriving, a node's other processes must not keep us listing /proc.
 _LISTING_CORE_SHARE = 0.002
 _LONGEST_LISTING_PAUSE = 0.3
+# Of the paths in the memory map of a process that is no rank. More is read again when needed.
+_MAX_KEPT_PATH_BYTES = 64 << 10
+_SILENT = "its files or its memory do not answer, as when a file server hangs"
 _TICKS_A_SECOND = os.sysconf("SC_CLK_TCK")
 
 
@@ -35,6 +40,11 @@ class Target:
 
     pids: tuple[int, ...] = ()
     job: str | None = None
+
+
+class _Sighting(NamedTuple):
+    rank: RankProcess
+    environment: identity.Environment
 
 
 @dataclass(slots=True)
@@ -47,20 +57,34 @@ class _Candidate:
     virtual_bytes: int = -1
     launched_as_rank: bool = False
     name: str = ""
-    environment: dict[str, str] = field(default_factory=dict)
+    job_id: str | None = None
+    # Why a file that may be its MPI library could not be read.
+    problem: str | None = None
+    # While this is under way, nothing else touches the image.
+    errand: Errand[_Sighting | None] | None = None
+    complaint: str | None = None
 
 
 class Finder:
-    """`accept` can turn down a rank, given its environment, before anything is attached."""
+    """`accept` can turn down a rank, given its environment, before anything is attached.
+
+    `rename` may correct the names that a rank claims. `complain` hears of a likely rank that cannot
+    be read.
+    """
 
     def __init__(
         self,
         target: Target,
         accept: Callable[[RankProcess, identity.Environment], bool] = lambda *_: True,
+        rename: Callable[[RankProcess], identity.Identity] = lambda rank: rank.identity,
+        complain: Callable[[str], None] = lambda _: None,
     ) -> None:
         _check_own_namespace()
         self.target = target
         self._accept = accept
+        self._rename = rename
+        self._complain = complain
+        self._errands = Errands()
         self._roots = [_check_root(pid) for pid in target.pids]
         self._worlds = identity.Worlds()
         self._known: set[int] = set()
@@ -87,7 +111,7 @@ class Finder:
                     self._next_listing = now + min(pause, _LONGEST_LISTING_PAUSE)
         if scan:
             self._next_scan = now + _SCAN_SECONDS
-        due = [each for each in self._candidates.values() if scan or now < each.eager_until]
+        due = [c for c in self._candidates.values() if scan or now < c.eager_until or c.errand]
         # Should one candidate raise, the ranks before it are returned by the next call.
         for candidate in due:
             if rank := self._examine(candidate):
@@ -108,8 +132,7 @@ class Finder:
         """How many seconds a first rank is worth waiting for; None for as long as it takes."""
         candidates = self._candidates.values()
         if self.target.job:
-            job_ids = (identity.scheduler_job_id(each.environment) for each in candidates)
-            return None if self.target.job in job_ids else 0.0
+            return None if any(each.job_id == self.target.job for each in candidates) else 0.0
         if not self._roots or any(
             each.launched_as_rank or _LAUNCHER.fullmatch(each.name) for each in candidates
         ):
@@ -121,6 +144,11 @@ class Finder:
         listing = "`mpitrace ps` lists the MPI jobs here"
         if self._denied:
             listing += "; other users' jobs need sudo"
+        if silent := next((each for each in self._candidates.values() if each.errand), None):
+            return TargetError(
+                f"no rank was found, and process {silent.key.pid} cannot be read: {_SILENT}.",
+                "Check the file systems that the job runs from.",
+            )
         if self.target.job:
             return TargetError(f"no rank of job {self.target.job} is on this node.", f"{listing}.")
         if not self._roots:
@@ -128,7 +156,7 @@ class Finder:
         pids = ", ".join(map(str, self.target.pids))
         if self.roots_have_ended():
             return TargetError(f"process {pids} ended before any rank was seen.", f"{listing}.")
-        problems = (each.image.problem for each in self._candidates.values())
+        problems = (each.problem for each in self._candidates.values())
         if problem := next(filter(None, problems), None):
             return TargetError(
                 f"no usable MPI library was found in process {pids} or below it ({problem}).",
@@ -161,6 +189,30 @@ class Finder:
     def _examine(self, candidate: _Candidate) -> RankProcess | None:
         pid = candidate.key.pid
         try:
+            sighting = self._sighting(candidate)
+        except UnansweredError:
+            if candidate.errand and candidate.errand.is_overdue:
+                self._complain_once(candidate, f"Not tracing process {pid} for now: {_SILENT}.")
+            return None
+        except PermissionError:
+            self._denied = True
+            return None
+        except OSError:
+            return None
+        if sighting is None:
+            if candidate.problem and candidate.launched_as_rank:
+                self._complain_once(candidate, f"Not tracing process {pid}: {candidate.problem}.")
+            return None
+        del self._candidates[pid]
+        self._rest_ancestors(pid)
+        rank, environment = sighting
+        rank = replace(rank, identity=self._worlds.admit(self._rename(rank), rank.uid))
+        wanted = self.target.job in (None, rank.identity.job_id, rank.identity.launch)
+        return rank if wanted and self._accept(rank, environment) else None
+
+    def _sighting(self, candidate: _Candidate) -> _Sighting | None:
+        if candidate.errand is None:
+            pid = candidate.key.pid
             stat = procfs.read_stat(pid)
             if stat.key != candidate.key:
                 del self._candidates[pid]
@@ -169,30 +221,20 @@ class Finder:
                 return None
             if stat.virtual_bytes == candidate.virtual_bytes:
                 return None
-            candidate.virtual_bytes = stat.virtual_bytes
             if stat.name == candidate.name and not candidate.image.may_have_changed():
+                candidate.virtual_bytes = stat.virtual_bytes
                 return None
-            candidate.name = stat.name
-            candidate.image.refresh()
-            if procfs.read_stat(pid).is_loading:
-                candidate.virtual_bytes, candidate.name = -1, ""
-                return None
-            candidate.environment = procfs.read_environment(pid)
-            if identity.was_launched_as_rank(candidate.environment):
-                candidate.launched_as_rank = True
-                candidate.eager_until = time.monotonic() + _EAGER_RANK_SECONDS
-            if not candidate.image.libraries or _is_child_of_rank(pid, candidate.environment):
-                return None
-            rank = self._describe(candidate)
-        except PermissionError:
-            self._denied = True
-            return None
-        except OSError:
-            return None
-        del self._candidates[pid]
-        self._rest_ancestors(pid)
-        wanted = self.target.job in (None, rank.identity.job_id, rank.identity.launch)
-        return rank if wanted and self._accept(rank, candidate.environment) else None
+            uid = procfs.status_number(pid, "Uid")
+            candidate.errand = self._errands.start(uid, lambda: _look_into(candidate, stat))
+        if not candidate.errand.is_done:
+            raise UnansweredError
+        errand, candidate.errand = candidate.errand, None
+        return errand.result()
+
+    def _complain_once(self, candidate: _Candidate, complaint: str) -> None:
+        if complaint != candidate.complaint:
+            candidate.complaint = complaint
+            self._complain(complaint)
 
     def _rest_ancestors(self, pid: int) -> None:
         """A wrapper script has a rank's variables too, but will never load MPI itself."""
@@ -200,18 +242,40 @@ class Finder:
             if ancestor.key.pid in self._candidates:
                 self._candidates[ancestor.key.pid].eager_until = 0.0
 
-    def _describe(self, candidate: _Candidate) -> RankProcess:
-        pid, start_ticks = candidate.key
-        uid = procfs.status_number(pid, "Uid")
-        found = identity.identify(
-            candidate.environment,
-            identity.hydra_control_port(_ancestor_arguments(pid)),
-            local_name=f"{socket.gethostname()}-{pid}-{start_ticks}",
-        )
-        command = os.path.basename(procfs.read_arguments(pid)[0])[:128] or candidate.name
-        return RankProcess(
-            candidate.key, self._worlds.admit(found, uid), uid, command, candidate.image
-        )
+
+def _look_into(candidate: _Candidate, stat: procfs.Stat) -> _Sighting | None:
+    """All that the process can make slow."""
+    pid, image = candidate.key.pid, candidate.image
+    candidate.virtual_bytes, candidate.name = stat.virtual_bytes, stat.name
+    image.refresh()
+    if procfs.read_stat(pid).is_loading:
+        candidate.virtual_bytes, candidate.name = -1, ""
+        return None
+    environment = procfs.read_environment(pid)
+    candidate.job_id = identity.scheduler_job_id(environment)
+    candidate.problem = None if image.libraries else image.problem
+    if identity.was_launched_as_rank(environment):
+        candidate.launched_as_rank = True
+        candidate.eager_until = time.monotonic() + _EAGER_RANK_SECONDS
+    if image.libraries and not _is_child_of_rank(pid, environment):
+        return _Sighting(_describe(candidate, environment), environment)
+    if sum(len(file.mapping.path) for file in image.files) > _MAX_KEPT_PATH_BYTES:
+        image.forget_files()
+    return None
+
+
+def _describe(candidate: _Candidate, environment: identity.Environment) -> RankProcess:
+    pid, start_ticks = candidate.key
+    claimed = identity.identify(
+        environment,
+        identity.hydra_control_port(_ancestor_arguments(pid)),
+        local_name=f"{socket.gethostname()}-{pid}-{start_ticks}",
+    )
+    command = os.path.basename(procfs.read_arguments(pid)[0])[:128] or candidate.name
+    uid = procfs.status_number(pid, "Uid")
+    # What was read is another user's if the PID has been reused meanwhile.
+    candidate.image.check_owner()
+    return RankProcess(candidate.key, claimed, uid, command, candidate.image)
 
 
 def _stats(pids: set[int]) -> Iterator[procfs.Stat]:

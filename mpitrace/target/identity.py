@@ -56,7 +56,8 @@ def identify(environment: Environment, control_port: str | None, local_name: str
 
 
 def scheduler_job_id(environment: Environment) -> str | None:
-    return next((environment[name] for name in _SCHEDULER_VARIABLES if environment.get(name)), None)
+    ids = (environment.get(name, "")[:_MAX_NAME_LENGTH] for name in _SCHEDULER_VARIABLES)
+    return next(filter(None, ids), None)
 
 
 def was_launched_as_rank(environment: Environment) -> bool:

@@ -3,17 +3,23 @@
 import bisect
 import os
 import re
-from dataclasses import dataclass
+import weakref
+from collections import defaultdict
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from mpitrace.target import hazards, procfs
 from mpitrace.target.catalogue import Catalogue, read_catalogue
 from mpitrace.target.elf import ElfError, ElfFile
+from mpitrace.target.errands import Errand, Errands, UnansweredError, leave_descriptors
+from mpitrace.target.imports import Imports, read_imports
 
 # The parts of an MPI library that are files of their own and call its public functions.
 _COMPONENT = re.compile(r"(lib)?mca_|libopen-(pal|rte)|lib(hcoll|romio|adio)")
 _REMEMBERED_FILES = 8192
 _MAX_FILES = 4096
+# What is known of one such file can take some megabytes.
+_MAX_MPI_FILES_OF_A_USER = 256
 
 
 class FileKey(NamedTuple):
@@ -23,12 +29,13 @@ class FileKey(NamedTuple):
     modified_ns: int
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, eq=False)
 class _Contents:
     catalogue: Catalogue | None = None
     calls_mpi: bool = False
     hazard: str | None = None
     problem: str | None = None
+    imports: Imports = field(default_factory=Imports)
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,6 +71,7 @@ class Image:
         self._starts: list[int] = []
         self._library_kilobytes = -1
         self._key: procfs.ProcessKey | None = None
+        self._reading: Errand[list[LoadedFile]] | None = None
 
     def check_owner(self) -> None:
         """Raises OSError if the process has gone, also if another has its PID by now."""
@@ -74,23 +82,24 @@ class Image:
 
     def refresh(self) -> bool:
         """Reads the memory map again, and says whether it changed. Raises OSError."""
-        self._library_kilobytes = procfs.status_number(self.pid, "VmLib")
-        mappings = procfs.read_mappings(self.pid)[:_MAX_FILES]
-        known = {file.mapping: file for file in self.files}
-        if not mappings or mappings == list(known):
-            return False
-        program = os.stat(f"/proc/{self.pid}/exe")
-        files = [known.get(mapping) or _load(self.pid, mapping, program) for mapping in mappings]
-        # A process that exits meanwhile makes its files look unreadable.
-        os.stat(f"/proc/{self.pid}/exe")
-        self.check_owner()
-        self.files = [file for file in files if file]
+        if self._reading is None:
+            uid = procfs.status_number(self.pid, "Uid")
+            self._reading = _errands.start(uid, lambda: self._read_files(uid))
+        if not self._reading.is_done:
+            raise UnansweredError
+        reading, self._reading = self._reading, None
+        before, self.files = self.files, reading.result()
         self._starts = [file.mapping.start for file in self.files]
-        return self.files != list(known.values())
+        return list(map(_place, self.files)) != list(map(_place, before))
 
     def may_have_changed(self) -> bool:
         """Much cheaper than `refresh`. Raises OSError."""
-        return procfs.status_number(self.pid, "VmLib") != self._library_kilobytes
+        kilobytes = procfs.status_number(self.pid, "VmLib")
+        return kilobytes != self._library_kilobytes or self._reading is not None
+
+    def forget_files(self) -> None:
+        """Frees their memory, until the next `refresh`."""
+        self.files, self._starts = [], []
 
     def file_at(self, address: int) -> LoadedFile | None:
         index = bisect.bisect_right(self._starts, address) - 1
@@ -111,7 +120,12 @@ class Image:
     @property
     def problem(self) -> str | None:
         """Why a file that may be the MPI library could not be read."""
-        damaged = (file for file in self.files if file.contents.problem)
+        damaged = (
+            file
+            for file in self.files
+            if (problem := file.contents.problem)
+            and (file.is_program or "mpi" in f"{file.mapping.name} {problem}".lower())
+        )
         return next((f"{file.mapping.name}: {file.contents.problem}" for file in damaged), None)
 
     def return_hazard(self) -> str | None:
@@ -129,32 +143,72 @@ class Image:
                 return f"{file.mapping.name} {contents.hazard}"
         return hazards.seccomp_hazard(self.pid)
 
+    def _read_files(self, uid: int) -> list[LoadedFile]:
+        self._library_kilobytes = procfs.status_number(self.pid, "VmLib")
+        mappings = procfs.read_mappings(self.pid)[:_MAX_FILES]
+        known = {file.mapping: file for file in self.files}
+        if not mappings or mappings == list(known):
+            return self.files
+        leave_descriptors()
+        program = os.stat(f"/proc/{self.pid}/exe")
+        files = [known.get(each) or _load(self.pid, uid, each, program) for each in mappings]
+        # A process that exits meanwhile makes its files look unreadable.
+        os.stat(f"/proc/{self.pid}/exe")
+        self.check_owner()
+        return [file for file in files if file]
 
+
+_errands = Errands()
 _contents_by_file: dict[tuple[FileKey, bool], _Contents] = {}
+_mpi_files_by_user: defaultdict[int, weakref.WeakSet[_Contents]] = defaultdict(weakref.WeakSet)
 
 
-def _load(pid: int, mapping: procfs.Mapping, program: os.stat_result) -> LoadedFile | None:
+def _place(file: LoadedFile) -> tuple[procfs.Mapping, FileKey]:
+    return file.mapping, file.key
+
+
+def _load(
+    pid: int, uid: int, mapping: procfs.Mapping, program: os.stat_result
+) -> LoadedFile | None:
     try:
-        fd = procfs.open_mapping(pid, mapping)
+        fd = procfs.open_mapping_to_read(pid, mapping)
     except OSError:
         return None
     try:
         status = os.fstat(fd)
         key = FileKey(status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns)
         is_program = os.path.samestat(status, program)
-        if (key, is_program) not in _contents_by_file:
-            if len(_contents_by_file) >= _REMEMBERED_FILES:
-                _contents_by_file.clear()
-            _contents_by_file[key, is_program] = _read_contents(fd, is_program)
-        return LoadedFile(mapping, key, is_program, _contents_by_file[key, is_program])
+        contents = _contents_by_file.get((key, is_program))
+        if contents is None:
+            contents = _keep((key, is_program), _read_contents(fd, is_program), uid)
+        return LoadedFile(mapping, key, is_program, contents)
     finally:
         os.close(fd)
+
+
+def _keep(key: tuple[FileKey, bool], contents: _Contents, uid: int) -> _Contents:
+    """What is kept for a user is bounded. Forgetting frees what none of their processes maps."""
+    held = _mpi_files_by_user[uid]
+    is_large = bool(contents.catalogue or contents.imports.names)
+    if len(_contents_by_file) >= _REMEMBERED_FILES:
+        _contents_by_file.clear()
+    if is_large and len(held) >= _MAX_MPI_FILES_OF_A_USER:
+        for other in [k for k, known in _contents_by_file.copy().items() if known in held]:
+            _contents_by_file.pop(other, None)
+        if len(held) >= _MAX_MPI_FILES_OF_A_USER:
+            limit = _MAX_MPI_FILES_OF_A_USER
+            return _Contents(problem=f"its user has more than {limit} files with MPI loaded")
+    if is_large:
+        held.add(contents)
+    _contents_by_file[key] = contents
+    return contents
 
 
 def _read_contents(fd: int, is_program: bool) -> _Contents:
     try:
         elf = ElfFile(fd)
         table = elf.dynamic_symbols()
+        imports = read_imports(table)
         # Only the full table shows an MPI that is linked in; it can be huge, so look last.
         if is_program and not any(s for s in table.starting_with("MPI_", "PMPI_") if not s.defined):
             table = elf.all_symbols()
@@ -163,6 +217,7 @@ def _read_contents(fd: int, is_program: bool) -> _Contents:
             catalogue=read_catalogue(elf, table, is_program) if calls_mpi else None,
             calls_mpi=calls_mpi,
             hazard=hazards.code_hazard(table, calls_mpi),
+            imports=imports,
         )
     except (ElfError, OSError) as error:
         return _Contents(problem=str(error))

@@ -1,5 +1,11 @@
-"""Reading /proc. Each function raises OSError if the process has gone or may not be read."""
+"""Reading /proc. Each function raises OSError if the process has gone or may not be read.
 
+The arguments, the environment and the files of a process can keep their reader waiting for ever,
+so a service reads them in an errand.
+"""
+
+import contextlib
+import errno
 import os
 import stat as file_modes
 from collections.abc import Iterator
@@ -9,6 +15,7 @@ _KERNEL_THREAD = 0x200000
 _FORKED_WITHOUT_EXEC = 0x40
 # The process decides how large its environment, arguments and memory map are.
 _MAX_FILE_BYTES = 16 << 20
+_MAX_GENERATIONS = 64
 
 
 class ProcessKey(NamedTuple):
@@ -113,7 +120,9 @@ def ancestors(pid: int) -> Iterator[Stat]:
     """The parent first. Ends early, with no error, at one that has gone."""
     try:
         stat = read_stat(pid)
-        while stat.parent:
+        for _ in range(_MAX_GENERATIONS):
+            if not stat.parent:
+                return
             stat = read_stat(stat.parent)
             yield stat
     except OSError:
@@ -134,17 +143,56 @@ def read_mappings(pid: int) -> list[Mapping]:
 
 
 def open_mapping(pid: int, mapping: Mapping) -> int:
-    """Opens the very file that is mapped, also if it is deleted or in a container."""
+    """A handle on the very file that is mapped, also if it is deleted or in a container.
+
+    It is an O_PATH descriptor: opening and closing it asks nothing of the file's server.
+    """
     try:
-        handle = os.open(f"/proc/{pid}/map_files/{mapping.start:x}-{mapping.end:x}", os.O_PATH)
-        is_mapped_file = True
+        return os.open(f"/proc/{pid}/map_files/{mapping.start:x}-{mapping.end:x}", os.O_PATH)
     except PermissionError:
         # map_files needs a capability. The path does not, but may name another file by now.
-        handle = os.open(f"/proc/{pid}/root{mapping.path}", os.O_PATH)
-        is_mapped_file = os.fstat(handle).st_ino == mapping.inode
-    try:
-        if not (is_mapped_file and file_modes.S_ISREG(os.fstat(handle).st_mode)):
+        handle = _open_without_links(f"/proc/{pid}/root", mapping.path)
+    with contextlib.ExitStack() as unless_kept:
+        unless_kept.callback(os.close, handle)
+        if os.fstat(handle).st_ino != mapping.inode:
             raise FileNotFoundError(mapping.path)
-        return os.open(f"/proc/self/fd/{handle}", os.O_RDONLY | os.O_NONBLOCK)
+        unless_kept.pop_all()
+    return handle
+
+
+def handle_of(fd: int) -> int:
+    """An O_PATH descriptor of the same file."""
+    return os.open(f"/proc/thread-self/fd/{fd}", os.O_PATH)
+
+
+def mount_of(fd: int) -> int:
+    """Unlike fstat, it asks nothing of the file's server."""
+    with open(f"/proc/thread-self/fdinfo/{fd}") as info:
+        return int(info.read().partition("mnt_id:")[2].split()[0])
+
+
+def open_to_read(handle: int) -> int:
+    """Never opens a FIFO or a device, and never waits for a lease."""
+    if not file_modes.S_ISREG(os.fstat(handle).st_mode):
+        raise OSError(errno.EINVAL, "not a regular file")
+    return os.open(f"/proc/thread-self/fd/{handle}", os.O_RDONLY | os.O_NONBLOCK)
+
+
+def open_mapping_to_read(pid: int, mapping: Mapping) -> int:
+    handle = open_mapping(pid, mapping)
+    try:
+        return open_to_read(handle)
     finally:
         os.close(handle)
+
+
+def _open_without_links(root: str, path: str) -> int:
+    """A mapping's path has no links in it, unless its owner has put one there since."""
+    handle = os.open(root, os.O_PATH)
+    for name in filter(None, path.split("/")):
+        outer = handle
+        try:
+            handle = os.open(name, os.O_PATH | os.O_NOFOLLOW, dir_fd=outer)
+        finally:
+            os.close(outer)
+    return handle

@@ -132,6 +132,13 @@ static struct module *load(int fd, const struct stat *identity, const char *name
     return module;
 }
 
+static int reopen(int fd, int flags)
+{
+    char path[32];
+    (void)snprintf(path, sizeof path, "/proc/self/fd/%d", fd);
+    return open(path, flags);
+}
+
 struct module *module_acquire(int path_fd, const char *name)
 {
     struct stat file;
@@ -145,9 +152,7 @@ struct module *module_acquire(int path_fd, const char *name)
             return module;
         }
     }
-    char path[32];
-    (void)snprintf(path, sizeof path, "/proc/self/fd/%d", path_fd);
-    int fd = open(path, O_RDONLY | O_NONBLOCK);
+    int fd = reopen(path_fd, O_RDONLY | O_NONBLOCK);
     return fd < 0 ? NULL : load(fd, &file, name);
 }
 
@@ -189,9 +194,14 @@ uint64_t module_announce(struct module *module)
     if (!module)
         return 0;
     if (!module->announced) {
-        channel_print("module\t%" PRIu64, module->number);
+        const struct stat *file = &module->identity;
+        channel_print("module\t%" PRIu64 "\t%ju:%ju:%jd:%jd.%ld", module->number,
+                      (uintmax_t)file->st_dev, (uintmax_t)file->st_ino, (intmax_t)file->st_size,
+                      (intmax_t)file->st_mtim.tv_sec, file->st_mtim.tv_nsec);
         channel_text(module->name);
-        channel_end_line_with(module->fd);
+        int handle = reopen(module->fd, O_PATH);
+        channel_end_line_with(handle);
+        close(handle);
         module->announced = true;
     }
     return module->number;

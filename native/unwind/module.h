@@ -46,8 +46,8 @@ struct module *module_acquire_vdso(void);
 /* Writes "forget NUMBER" to the channel when an announced module goes. */
 void module_release(struct module *module);
 
-/* The module's number, or 0 for NULL. The first time, it sends "module NUMBER NAME" with the file,
- * so call it between lines. */
+/* The module's number, or 0 for NULL. The first time, it sends "module NUMBER IDENTITY NAME" with
+ * an O_PATH descriptor of the file, so call it between lines. */
 uint64_t module_announce(struct module *module);
 
 /* Where the function around `offset` starts; this needs no symbols. */

@@ -38,7 +38,8 @@ def test_a_ruined_table_and_borrowed_names_leave_another_users_job_alone(node):
     honest.advance_to("done")
     impostor.advance_to("done")
 
-    wait_until(lambda: node.barriers("7") == 1013, "both jobs' barriers")
+    wait_until(lambda: node.barriers("7~65534") == 1000, "the impostor's barriers")
+    wait_until(lambda: node.barriers("7") == 13, "the other job's barriers")
     assert node.value("calls_total", launch="7.0", function="MPI_Barrier") == 13
     check_metrics(get(node.address))
     assert "Traceback" not in agent.stderr and "\x1b" not in agent.stderr

@@ -68,6 +68,7 @@ def test_a_file_saved_on_windows_means_the_same(config):
 @pytest.mark.parametrize(
     ("line", "key", "value"),
     [
+        ("messages = true", "messages", True),
         ("returns = false", "returns", "off"),
         ('overhead = "0.5 %"', "overhead", 0.005),
         ("overhead = false", "overhead", None),

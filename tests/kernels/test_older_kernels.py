@@ -9,7 +9,7 @@ import psutil
 import pytest
 from kernels.pretence import PROGRAMS, as_on
 
-from mpitrace.capture.bpf.imports import c_names
+from mpitrace.target.imports import c_names
 from support.mpis import MPICH4, OPENMPI4
 from support.namespaces import inner_pid, with_mounts
 from support.paths import ROOT

@@ -1,6 +1,7 @@
 """Reads the tables of running ranks that have the recorder in them. It needs no privilege."""
 
 import contextlib
+import ctypes
 import os
 import re
 from collections.abc import Container, Mapping
@@ -14,14 +15,18 @@ from mpitrace.capture.native.launch import GATE_VARIABLE, RECORDER_NAME
 from mpitrace.capture.native.reader import TableReader
 from mpitrace.capture.native.table import Table, TableError, UnfinishedTableError
 from mpitrace.capture.symbols import Symbolizer
-from mpitrace.errors import BackendUnavailableError
+from mpitrace.errors import BackendUnavailableError, UnusableTableError
 from mpitrace.profile.model import Location, Rank
 from mpitrace.target import procfs
+from mpitrace.target.errands import Errands, UnansweredError
 from mpitrace.target.process import ProcessKey, RankProcess
 
 _TABLE_MAPPING = re.compile(
     r"^(\w+)-(\w+) rw-s 0+ \S+ (\d+) +(/dev/shm/mpitrace\.\d+\.\w+\.\w+)(?: \(deleted\))?$", re.M
 )
+_LIBC = ctypes.CDLL(None)
+_STATFS_WORDS = 15
+_FUSE_SUPER_MAGIC = 0x65735546
 _REMEDY = "Start the job with `mpitrace run -- mpirun ...`."
 _NO_TABLE_NOTE = "The recorder has no table for this rank: no call was made, or /dev/shm is full."
 _WHOLE_LIFE_NOTE = "The job's own recorder gave the figures, which cover it from its start."
@@ -48,10 +53,11 @@ class NativeBackend:
         self._options = options
         self._symbolizer = symbolizer
         self._ranks: dict[ProcessKey, _Followed] = {}
+        self._errands = Errands()
 
     def add(self, process: RankProcess) -> None:
         mapping = _find_table(process.pid)
-        if not mapping and not _will_record(process):
+        if not mapping and not self._will_record(process):
             raise BackendUnavailableError(f"process {process.pid} has no recorder.", _REMEDY)
         followed = self._ranks[process.key] = _Followed(
             process, Callers(process.image, self._symbolizer)
@@ -61,7 +67,7 @@ class NativeBackend:
         except (TableError, OSError) as error:
             self.remove(process.key)
             cause = error if isinstance(error, TableError) else "cannot be opened"
-            raise BackendUnavailableError(
+            raise UnusableTableError(
                 f"the table of process {process.pid} {cause}.", _REMEDY
             ) from None
 
@@ -109,19 +115,46 @@ class NativeBackend:
         if mapping is None:
             return
         with contextlib.ExitStack() as unless_kept:
-            fd = procfs.open_mapping(followed.process.pid, mapping)
-            unless_kept.callback(os.close, fd)
-            if os.fstat(fd).st_uid != followed.process.uid:
-                raise TableError("belongs to another user")
             try:
+                fd = self._open_table(followed.process, mapping)
+                unless_kept.callback(os.close, fd)
                 table = Table.read(fd)
-            except UnfinishedTableError:
+            except (UnfinishedTableError, UnansweredError):
                 followed.virtual_bytes = -1
                 return
             unless_kept.pop_all()
         blank = replace(blank_rank(followed.process, "native"), notes=(_WHOLE_LIFE_NOTE,))
         followed.path = Path(mapping.path)
         followed.reader = TableReader(table, blank, followed.locate, self._options.functions)
+
+    def _open_table(self, process: RankProcess, mapping: procfs.Mapping) -> int:
+        handle = procfs.open_mapping(process.pid, mapping)
+        try:
+            self._errands.start(process.uid, lambda: _check_file(handle, process.uid)).result()
+            return procfs.open_to_read(handle)
+        finally:
+            os.close(handle)
+
+    def _will_record(self, process: RankProcess) -> bool:
+        """Whether the first MPI call will create a table. A static MPI is not reached."""
+        image = process.image
+        has_recorder = any(file.mapping.name == RECORDER_NAME for file in image.files)
+        if not has_recorder or any(file.is_program for file in image.libraries):
+            return False
+        try:
+            errand = self._errands.start(process.uid, lambda: procfs.read_environment(process.pid))
+            return GATE_VARIABLE not in errand.result()
+        except UnansweredError:
+            return True
+
+
+def _check_file(handle: int, uid: int) -> None:
+    """A user can mount anything on a /dev/shm of their own, and a table is read without errands."""
+    file_system = (ctypes.c_long * _STATFS_WORDS)()
+    if _LIBC.fstatfs(handle, file_system) != 0 or file_system[0] == _FUSE_SUPER_MAGIC:
+        raise TableError("is on a file system that may hang")
+    if os.fstat(handle).st_uid != uid:
+        raise TableError("belongs to another user")
 
 
 def _read(followed: _Followed, has_ended: bool) -> Rank:
@@ -140,13 +173,3 @@ def _find_table(pid: int) -> procfs.Mapping | None:
     if not found:
         return None
     return procfs.Mapping(int(found[1], 16), int(found[2], 16), 0, int(found[3]), found[4])
-
-
-def _will_record(process: RankProcess) -> bool:
-    """Whether the first MPI call will create a table. Preloading does nothing for a static MPI."""
-    image = process.image
-    return (
-        any(file.mapping.name == RECORDER_NAME for file in image.files)
-        and not any(file.is_program for file in image.libraries)
-        and GATE_VARIABLE not in procfs.read_environment(process.pid)
-    )

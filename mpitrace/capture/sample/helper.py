@@ -52,17 +52,14 @@ class Helper:
     def pid(self) -> int:
         return self._process.pid
 
-    def ask(
-        self,
-        request: str,
-        fd: int | None = None,
-        on_file: Callable[[list[str], int], None] | None = None,
-    ) -> list[list[str]]:
-        """The fields of each line of the reply. `on_file` borrows descriptors that come back."""
-        lines: list[list[str]] = []
+    def send(self, request: str, fd: int | None = None) -> None:
         # A helper that has died may still have left its last words.
         with suppress(OSError):
             socket.send_fds(self._socket, [request.encode()], [] if fd is None else [fd])
+
+    def reply(self, on_file: Callable[[list[str], int], None] | None = None) -> list[list[str]]:
+        """The fields of each line. `on_file` borrows descriptors that come back."""
+        lines: list[list[str]] = []
         while True:
             try:
                 packet, fds, _, _ = socket.recv_fds(self._socket, _PACKET_BYTES, 1)
@@ -85,7 +82,7 @@ class Helper:
                 raise HelperDiedError((int(last[1]) or None) if last[0] == "blame" else None)
 
     def interrupt(self) -> None:
-        """Makes an `ask` in another thread fail at once."""
+        """Makes a `reply` in another thread fail at once."""
         with suppress(OSError):
             self._socket.shutdown(socket.SHUT_RDWR)
 

@@ -1,7 +1,7 @@
 """Samples the stacks of many ranks at a bounded cost."""
 
+import time
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass, field
 from enum import IntEnum
 from functools import lru_cache
@@ -10,12 +10,15 @@ from mpitrace.capture.sample.helper import HelperDiedError
 from mpitrace.capture.sample.unwinder import Place, Unwinder, refusal
 from mpitrace.capture.symbols import Symbolizer
 from mpitrace.profile.model import Location
+from mpitrace.target import procfs
 from mpitrace.target.process import ProcessKey
 
 SampledCall = tuple[str, Place | None]
 
 # What a sample takes from a rank on a full node, roughly: an interrupt, a copy and the unwinding.
 SECONDS_PER_SAMPLE = 30e-6
+# Each failure of the helper can take ten seconds. After a user's second, their ranks get a rest.
+_REST_SECONDS = 600.0
 
 
 class Method(IntEnum):
@@ -75,6 +78,8 @@ class Sampler:
         self._is_traced = lru_cache(maxsize=4096)(is_traced)
         self._keys: dict[int, ProcessKey] = {}
         self._statuses: dict[ProcessKey, Status] = {}
+        self._users: dict[ProcessKey, int] = {}
+        self._failed_at: dict[int, list[float]] = {}
 
     @property
     def max_rate(self) -> float:
@@ -98,15 +103,23 @@ class Sampler:
         if key.pid in self._keys:
             self._ask(f"remove {key.pid}")
             del self._keys[key.pid]
+        try:
+            uid = procfs.status_number(key.pid, "Uid")
+        except OSError as error:
+            raise refusal(key.pid, error.errno or 0) from None
+        if self._is_resting(uid):
+            self._statuses[key] = Status(abandoned=True)
+            return
         for line in self._ask(f"add {key.pid} {key.start_ticks}"):
             if line[0] == "refused":
                 raise refusal(key.pid, int(line[2]))
-        self._keys[key.pid] = key
+        self._keys[key.pid], self._users[key] = key, uid
         self._statuses[key] = Status()
 
     def remove(self, key: ProcessKey) -> None:
         """Drain first, and locate what you need: the rank's files are closed."""
         self._statuses.pop(key, None)
+        self._users.pop(key, None)
         if self._keys.get(key.pid) == key:
             del self._keys[key.pid]
             self._ask(f"remove {key.pid}")
@@ -144,6 +157,7 @@ class Sampler:
     def close(self) -> None:
         self._keys.clear()
         self._statuses.clear()
+        self._users.clear()
         self._unwinder.close()
 
     def _add_time(self, thread: ThreadSamples, line: list[str]) -> SampledCall | None:
@@ -171,6 +185,17 @@ class Sampler:
                         self._unwinder.ask(f"add {key.pid} {key.start_ticks}")
                 return self._unwinder.ask(request)
             except HelperDiedError as death:
-                with suppress(KeyError):
-                    self._statuses[self._keys.pop(death.culprit or 0)].abandoned = True
+                if culprit := self._keys.get(death.culprit or 0):
+                    self._abandon(culprit)
         return []
+
+    def _abandon(self, culprit: ProcessKey) -> None:
+        uid = self._users[culprit]
+        self._failed_at[uid] = [*self._failed_at.get(uid, [])[-1:], time.monotonic()]
+        for key in list(self._keys.values()):
+            if key == culprit or (self._users[key] == uid and self._is_resting(uid)):
+                self._statuses[self._keys.pop(key.pid)].abandoned = True
+
+    def _is_resting(self, uid: int) -> bool:
+        now = time.monotonic()
+        return sum(now - at < _REST_SECONDS for at in self._failed_at.get(uid, ())) > 1

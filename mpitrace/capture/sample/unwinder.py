@@ -50,7 +50,8 @@ class Unwinder:
     def ask(self, request: str) -> list[list[str]]:
         self._helper = self._helper or Helper("mpitrace-stacks")
         try:
-            reply = self._helper.ask(request, on_file=self._add_module)
+            self._helper.send(request)
+            reply = self._helper.reply(on_file=self._add_module)
         except HelperDiedError:
             self._helper = None
             self._orphan_modules()
@@ -78,10 +79,9 @@ class Unwinder:
 
     def _add_module(self, line: list[str], fd: int) -> None:
         if line[0] == "module":
-            file = os.fstat(fd)
-            key = (file.st_dev, file.st_ino, file.st_mtime_ns, file.st_size)
-            self._symbolizer.add_module(key, line[2], fd)
-            self._modules[line[1]] = key
+            _, number, key, name = line
+            self._symbolizer.add_module(key, name, fd)
+            self._modules[number] = key
 
     def _orphan_modules(self) -> None:
         while self._modules:

@@ -1,0 +1,36 @@
+"""The MPI functions that one file imports."""
+
+import re
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from mpitrace.target.catalogue import MAX_FUNCTIONS
+from mpitrace.target.elf import ElfError, SymbolTable
+
+# C++ calls are virtual, so a program that uses a communicator may reach any of them.
+_CXX_COMMUNICATORS = ("_ZN3MPI10COMM_WORLDE", "_ZN3MPI9COMM_SELFE")
+_PREFIXES = ("MPI_", "MPIX_", "PMPI_", "PMPIX_", "mpi_", "mpix_", "pmpi_", "pmpix_")
+_SPELLING = re.compile(r"p?(mpix?_\w+?)(?:_f08(?:ts)?|_f|_cptr)?(_large)?_*")
+
+
+class Imports(NamedTuple):
+    names: frozenset[str] = frozenset()
+    uses_cxx: bool = False
+    uses_dlsym: bool = False
+
+
+def read_imports(table: SymbolTable) -> Imports:
+    names = c_names(s.name for s in table.starting_with(*_PREFIXES) if not s.defined)
+    if len(names) > MAX_FUNCTIONS:
+        raise ElfError(f"it uses {len(names):,} MPI functions, and the limit is {MAX_FUNCTIONS:,}")
+    return Imports(
+        names,
+        uses_cxx=any(table.starting_with(*_CXX_COMMUNICATORS)),
+        uses_dlsym=any(table.starting_with("dlsym", "dlvsym")),
+    )
+
+
+def c_names(symbols: Iterable[str]) -> frozenset[str]:
+    """In lower case, whichever language spelt them."""
+    matches = (_SPELLING.fullmatch(symbol.lower()) for symbol in symbols)
+    return frozenset(match[1] + ("_c" if match[2] else "") for match in matches if match)
