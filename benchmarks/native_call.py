@@ -63,6 +63,11 @@ def main():
     for name in list(costs)[1:]:
         card.ratio(f"mpitrace over {name}", costs, "mpitrace", name, targets.get(name))
 
+    reading = {"untraced": recorder, "messages": [*recorder, "MPITRACE_MESSAGES=1"]}
+    runs = compare(build(MPI, PROGRAMS / "own_messages.c", flags=["-O2"]), reading, options.rounds)
+    for figure in runs["messages"][0]:
+        card.show(f"--messages adds to a call: {figure}", added(runs, "messages", figure), "ns", 15)
+
     runs = compare(build(MPI, PROGRAMS / "start_up.c"), ours, options.rounds)
     card.show("added to a rank's start-up", added(runs, "mpitrace", "start_ms"), "ms", 10)
     card.show("added to a rank's memory", added(runs, "mpitrace", "resident_mb"), "MB", 4)

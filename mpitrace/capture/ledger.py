@@ -1,12 +1,14 @@
 """Turns the records of one rank, from either the kernel or the native hooks, into its figures."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
+from mpitrace.capture.arguments import is_undecoded, signature_of
 from mpitrace.capture.callers import Caller
 from mpitrace.capture.records import RECORD, Records
+from mpitrace.capture.traffic import Traffic, add_payloads
 from mpitrace.profile.classes import (
     FINALIZE_FUNCTIONS,
     INIT_FUNCTIONS,
@@ -19,10 +21,11 @@ from mpitrace.profile.model import (
     FunctionState,
     FunctionStats,
     Location,
+    Payload,
     Rank,
     RankState,
 )
-from mpitrace.target.names import is_local, is_selected
+from mpitrace.target.names import is_local, is_selected, returns_error_code
 
 _CHOSEN_NOTE = "Only the calls that --functions chose are shown, and count as MPI time."
 _NESTED = RECORD.constants["MPITRACE_SITE_NESTED"]
@@ -35,6 +38,7 @@ _SITE_FIELDS = [
     "total_ns",
     "min_ns",
     "max_ns",
+    "errors",
 ]
 
 
@@ -56,6 +60,8 @@ class Reading:
     # How functions are measured, unless the backend says otherwise afterwards.
     state: FunctionState = "timed"
     wants_sites: bool = True
+    # None without `--messages`.
+    traffic: Traffic | None = None
 
 
 @dataclass(slots=True)
@@ -73,6 +79,8 @@ class _Place:
     in_flight_ns: int = 0
     min_ns: int | None = None
     max_ns: int = 0
+    errors: int = 0
+    payload: Payload | None = None
 
     @property
     def seconds(self) -> float:
@@ -100,12 +108,14 @@ class Ledger:
         self._find_caller = find_caller
         self._patterns = patterns
         self._unix_offset = time.time() - time.monotonic() if unix_offset is None else unix_offset
-        self._unreturned: dict[str, tuple[int, int]] = {}
+        self._unmatched: dict[Hashable, tuple[int, int]] = {}
 
     def update(self, reading: Reading) -> Rank:
         places = self._places(reading.sites)
         now = max([reading.now, *(place.last_seen for place in places.values())])
         busiest_ns, current_call = self._add_calls_in_flight(places, reading, now)
+        if reading.traffic:
+            self._add_payloads(places, reading, reading.traffic)
         by_name: dict[str, list[_Place]] = {}
         for place in places.values():
             by_name.setdefault(place.name, []).append(place)
@@ -143,6 +153,13 @@ class Ledger:
             stalled_seconds=stalled if sees_all_calls and state == "running" else None,
             dropped_records=reading.dropped,
         )
+        if reading.traffic:
+            self._previous = replace(
+                self._previous,
+                peers=reading.traffic.all_peers(),
+                unplaced_messages=reading.traffic.unplaced_messages,
+                undecoded=tuple(filter(is_undecoded, functions)),
+            )
         return self._previous
 
     def unix_time(self, timestamp: int) -> float:
@@ -152,7 +169,7 @@ class Ledger:
         places: dict[tuple[int, int], _Place] = {}
         returns = sites["histogram"].sum(axis=1).tolist()
         for row, fields in enumerate(sites[_SITE_FIELDS].tolist()):
-            address, function, flags, calls, last_seen, total_ns, min_ns, max_ns = fields
+            address, function, flags, calls, last_seen, total_ns, min_ns, max_ns, errors = fields
             if not (calls or returns[row]) or function >= len(self._names):
                 continue
             place = places.get((function, address))
@@ -163,6 +180,7 @@ class Ledger:
                 place = places[function, address] = _Place(self._names[function], caller)
             place.rows.append(row)
             place.calls += calls
+            place.errors += errors
             place.last_seen = max(place.last_seen, last_seen)
             if returns[row]:
                 place.returned += returns[row]
@@ -189,18 +207,35 @@ class Ledger:
                 if is_outermost:
                     thread_ns += 0 if place.name in LIFECYCLE_FUNCTIONS else age
                     if oldest is None or age / 1e9 > (oldest.seconds or 0.0):
-                        oldest = Call(place.name, place.caller.location, age / 1e9)
+                        waits = reading.traffic.waits.get(entered_at, ()) if reading.traffic else ()
+                        oldest = Call(place.name, place.caller.location, age / 1e9, waits_for=waits)
                 is_outermost = False
             busiest_ns = max(busiest_ns, thread_ns)
         return busiest_ns, oldest
 
+    def _add_payloads(
+        self, places: dict[tuple[int, int], _Place], reading: Reading, traffic: Traffic
+    ) -> None:
+        rows = traffic.rows_by_place()
+        for key, place in places.items():
+            signature = signature_of(place.name)
+            if not (signature.moves_data if signature else is_undecoded(place.name)):
+                continue
+            payload = traffic.payload(rows.get(key, ()))
+            # Such as a call that an exception ended, or whose record found no room.
+            unread = place.calls - place.in_flight - payload.sized_calls - payload.unsized_calls
+            if self._is_lost(key, place.calls, unread, reading):
+                payload = replace(payload, unsized_calls=payload.unsized_calls + unread)
+            place.payload = payload
+
     def _function(self, name: str, places: list[_Place], reading: Reading) -> FunctionStats:
         # One pass, since a full node has thousands of these in each snapshot.
-        calls = accounted = total_ns = in_flight_ns = max_ns = 0
+        calls = accounted = total_ns = in_flight_ns = max_ns = errors = 0
         is_complete = not reading.dropped
         minima, rows = [], []
         for place in places:
             calls += place.calls
+            errors += place.errors
             accounted += place.returned + place.in_flight
             total_ns += place.total_ns
             in_flight_ns += place.in_flight_ns
@@ -211,7 +246,10 @@ class Ledger:
                 rows += place.rows
         before = self._previous.functions.get(name)
         seconds = (total_ns + in_flight_ns) / 1e9
-        has_lost_returns = self._has_lost_returns(name, calls, calls - accounted, reading)
+        has_lost_returns = self._is_lost(name, calls, calls - accounted, reading)
+        saw_all_results = is_complete and not has_lost_returns and reading.state == "timed"
+        payload = add_payloads(place.payload for place in places) if reading.traffic else None
+        is_sized = is_complete and payload and not payload.unsized_calls
         return FunctionStats(
             calls=calls,
             seconds=max(seconds, before.seconds or 0.0) if before else seconds,
@@ -223,11 +261,15 @@ class Ledger:
             timed_seconds=total_ns / 1e9,
             histogram=_histogram(reading.sites, rows) if rows else (),
             sites=_call_sites(places) if reading.wants_sites else (),
+            bytes_sent=payload.sent_bytes if payload and is_sized else None,
+            payload=payload,
+            errors=errors if saw_all_results and returns_error_code(name) else None,
         )
 
-    def _has_lost_returns(self, name: str, calls: int, missing: int, reading: Reading) -> bool:
-        was_missing = self._unreturned.get(name) == (calls, missing)
-        self._unreturned[name] = (calls, missing)
+    def _is_lost(self, key: Hashable, calls: int, missing: int, reading: Reading) -> bool:
+        """Whether calls that were counted are `missing` from a later record for good."""
+        was_missing = self._unmatched.get(key) == (calls, missing)
+        self._unmatched[key] = (calls, missing)
         # Each thread may be caught between two records, but not at the same count twice.
         return missing > 0 and (reading.has_ended or was_missing or missing > len(reading.threads))
 
@@ -247,13 +289,17 @@ def _call_sites(places: list[_Place]) -> tuple[CallSite, ...]:
             place.seconds,
             None if place.min_ns is None else place.min_ns / 1e9,
             None if place.min_ns is None else place.max_ns / 1e9,
+            place.payload,
         )
         if len(places) == 1:
             return (site,)
         # Places in code that no file holds have no location to tell them apart.
         if other := sites.get(site.location):
             seconds = place.seconds + (other.seconds or 0.0)
-            site = CallSite(site.location, place.calls + (other.calls or 0), seconds)
+            payload = add_payloads([site.payload, other.payload])
+            site = CallSite(
+                site.location, place.calls + (other.calls or 0), seconds, payload=payload
+            )
         sites[site.location] = site
     return tuple(
         sorted(sites.values(), key=lambda site: (-(site.seconds or 0), -(site.calls or 0)))

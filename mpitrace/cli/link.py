@@ -36,17 +36,15 @@ def command(words: tuple[str, ...]) -> None:
     launch.require_recorder()
     program = relink.output_of(words)
     # A first link shows which of the library's functions the program needs.
-    first = relink.keeping_symbols(words)
-    messages = _link(first, quietly=True)
+    first = relink.with_queries(relink.keeping_symbols(words))
+    _link(first, quietly=True)
     try:
         wrapped = relink.symbols_to_wrap(program)
     except (OSError, ElfError) as error:
         cause = error.strerror if isinstance(error, OSError) else error
         raise MpitraceError(f"cannot read the program {program}: {cause}.", _EXAMPLE) from None
     if not wrapped:
-        if first != list(words):
-            messages = _link(words, quietly=True)
-        click.echo(messages, err=True, nl=False)
+        _link(words, quietly=False)
         click.echo(
             f"{program} has no MPI library in it, so it was linked as usual. "
             "`mpitrace run` traces a shared MPI library as it is.",
@@ -57,11 +55,11 @@ def command(words: tuple[str, ...]) -> None:
         # A language that the command names would apply to the added files too.
         by_suffix = ["-x", "none"] if "-x" in words else []
         added = relink.wrapping_arguments(wrapped, Path(folder))
-        _link([*words, *by_suffix, *added], quietly=False)
+        _link([*relink.with_queries(words), *by_suffix, *added], quietly=False)
 
 
-def _link(words: Sequence[str], quietly: bool) -> bytes:
-    """Exits as the command did if it fails. Otherwise returns the messages that were held back."""
+def _link(words: Sequence[str], quietly: bool) -> None:
+    """Exits as the command did if it fails."""
     try:
         result = subprocess.run(words, stderr=subprocess.PIPE if quietly else None, check=False)
     except OSError as error:
@@ -69,4 +67,3 @@ def _link(words: Sequence[str], quietly: bool) -> bytes:
     if result.returncode:
         click.echo(result.stderr or b"", err=True, nl=False)
         sys.exit(max(result.returncode, 1))
-    return result.stderr or b""

@@ -37,7 +37,8 @@ class Payload:
     """The data that some calls moved, from their arguments. The bytes cover `sized_calls` only."""
 
     sent_bytes: Count = 0
-    # What one-sided gets and file reads asked for. A receive's count is only its buffer's room.
+    # By gets, file reads, and Bcast and Scatter away from the root. Not by receives, whose count
+    # is only their buffer's room.
     fetched_bytes: Count = 0
     sized_calls: Count = 0
     unsized_calls: Count = 0

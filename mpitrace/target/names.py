@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
-from functools import cache
+from functools import cache, lru_cache
 
 from mpitrace.bundle import bundle_root
 
@@ -33,6 +33,7 @@ def is_local(name: str) -> bool:
     return _local_calls().fullmatch(name) is not None
 
 
+@lru_cache(maxsize=4096)
 def returns_error_code(name: str) -> bool:
     return _RETURNS_VALUE.fullmatch(name) is None
 

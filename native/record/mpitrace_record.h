@@ -38,6 +38,28 @@ struct mpitrace_site {
     uint64_t histogram[MPITRACE_BUCKETS];
 };
 
+/* Bucket b holds sizes from 2^(b-1) up to 2^b bytes, and bucket 0 calls that moved nothing. */
+#define MPITRACE_SIZE_BUCKETS 51
+
+/* With --messages, what the calls of one site moved. */
+struct mpitrace_payload {
+    uint64_t return_address;
+    uint64_t function;
+    uint64_t sent_bytes;
+    uint64_t fetched_bytes;
+    uint64_t unsized_calls;
+    uint64_t histogram[MPITRACE_SIZE_BUCKETS];
+};
+
+/* With --messages, what was sent to one rank. A reader adds up records that are alike. */
+struct mpitrace_peer {
+    uint64_t communicator; /* the handle that `rank` belongs to, or 0 for a world rank */
+    uint64_t rank;
+    uint64_t messages;
+    uint64_t sent_bytes;
+    uint64_t unsized_messages;
+};
+
 /* A timed call in flight. */
 struct mpitrace_frame {
     uint64_t stack_pointer; /* at entry */

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
- * The table that the native recorder keeps for one rank: this header, then four arrays.
+ * The table that the native recorder keeps for one rank: this header, then its arrays.
  *
  * A live table is the sparse file /dev/shm/mpitrace.UID.RUN.ID, mode 0600, on which the rank holds
  * an exclusive flock for as long as it lives. `mpitrace run` holds one on the empty table
@@ -25,6 +25,8 @@
 #define MPITRACE_MAX_SITES 32768
 /* Past this many sites, calls from new places are counted without their place. */
 #define MPITRACE_MAX_PLACED_SITES 8192
+#define MPITRACE_MAX_PEERS 131072
+#define MPITRACE_MAX_TRANSFERS 62
 
 /* Timestamps are the processor's counter; without this flag, CLOCK_MONOTONIC nanoseconds. */
 #define MPITRACE_TABLE_COUNTER_CLOCK 1
@@ -34,6 +36,8 @@
 #define MPITRACE_TABLE_UNHOOKED 4
 /* Only the functions that the user chose are recorded. */
 #define MPITRACE_TABLE_CHOSEN 8
+/* Arguments are read, as for --messages. Without this the last three arrays stay empty. */
+#define MPITRACE_TABLE_MESSAGES 16
 
 /*
  * A site's histogram lacks the latest call that returned. That call's bucket, plus one, is the
@@ -72,6 +76,23 @@ struct mpitrace_table_thread {
     uint8_t padding[112];
 };
 
+/* In a transfer's `peer`: a flag, and two values that are not world ranks. */
+#define MPITRACE_TRANSFER_SEND 0x80000000
+#define MPITRACE_PEER_ANY 0x7ffffffe
+#define MPITRACE_PEER_UNKNOWN 0x7fffffff
+
+struct mpitrace_transfer {
+    uint32_t peer;
+    int32_t tag; /* negative for any */
+};
+
+/* What one thread's outermost call waits for, if that call has this `entered_at`. */
+struct mpitrace_table_waits {
+    uint64_t count;
+    struct mpitrace_transfer transfers[MPITRACE_MAX_TRANSFERS];
+    uint64_t entered_at; /* 0 while the rest is being written */
+};
+
 struct mpitrace_table {
     uint64_t magic; /* written last */
     uint32_t version;
@@ -83,15 +104,20 @@ struct mpitrace_table {
     uint64_t tick_ns_q32;   /* nanoseconds per unit of a timestamp, times 2^32 */
     uint64_t clock_read_ps; /* what a timestamp takes, which is most of the cost of recording */
     uint64_t dropped_calls;
+    uint64_t unplaced_messages; /* those that `peers` lacks */
     struct mpitrace_table_moment started;
     struct mpitrace_table_moment saved; /* zero until the rank has finalized, aborted or exited */
     struct mpitrace_table_array functions;
     struct mpitrace_table_array modules;
     struct mpitrace_table_array threads;
     struct mpitrace_table_array sites;
+    struct mpitrace_table_array payloads;
+    struct mpitrace_table_array peers;
+    struct mpitrace_table_array waits;
     uint8_t host[72];
     uint8_t command[136];
     uint8_t control_port[288]; /* from the arguments of Hydra's proxy */
+    uint8_t unhooked[256];     /* the first few such names, a space after each */
     uint8_t environment[3072]; /* NAME=value and a zero, for each of launcher_variables.def */
 };
 

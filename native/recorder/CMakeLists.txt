@@ -8,9 +8,11 @@ endif()
 
 add_library(mpitrace_recording OBJECT
   calls.c clock.c hooks.c identity.c modules.c shm.c sites.c system.c table.c
-  trace.c trace_start.c trampoline.S)
+  trace.c trace_start.c trampoline.S
+  messages/groups.c messages/library.c messages/messages.c messages/reader.c messages/requests.c
+  messages/signatures.c messages/sizes.c messages/traffic.c)
 set_target_properties(mpitrace_recording PROPERTIES POSITION_INDEPENDENT_CODE ON)
-target_include_directories(mpitrace_recording PUBLIC ../record)
+target_include_directories(mpitrace_recording PUBLIC . ../record)
 target_link_libraries(mpitrace_recording PUBLIC -pthread)
 # The trampoline saves no vector register, so nothing on its path may use one, not even memcpy.
 set_source_files_properties(calls.c trace.c PROPERTIES COMPILE_OPTIONS

@@ -2,6 +2,7 @@
 /*
  * Selects the one file that knows the processor. It gives C:
  *   ARCH_STACK_WORDS        stack arguments that a call may have, for 16 arguments in all
+ *   ARCH_ARGUMENT_WORD(n)   where argument n stays during a call, in words from its struct call
  *   ARCH_CLOCKSOURCE        the kernel's name for the counter
  *   arch_counter()          the counter
  *   arch_stack_arguments()  where they lie, given the stack pointer at entry

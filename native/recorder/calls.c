@@ -2,6 +2,7 @@
 #include "calls.h"
 
 #include "clock.h"
+#include "messages/messages.h"
 #include "sites.h"
 #include "system.h"
 #include "trace.h"
@@ -166,6 +167,8 @@ INLINE void begin_call(struct call *call, const struct hook *hook, const uint64_
     call->stack_pointer = (uintptr_t)stack_pointer;
     call->depth = depth;
     call->kind = hook->kind;
+    call->signature = hook->signature;
+    call->library = hook->library;
     if (depth >= MPITRACE_MAX_DEPTH)
         return;
     struct mpitrace_frame *frame = &thread->frames[depth];
@@ -177,12 +180,12 @@ INLINE void begin_call(struct call *call, const struct hook *hook, const uint64_
     PUBLISH(thread->depth, depth + 1);
 }
 
-OUTLINE bool enter_any(struct call *call, const struct hook *hook, const uint64_t *stack_pointer,
-                       uintptr_t return_address)
+INLINE bool record_entry(struct call *call, const struct hook *hook, const uint64_t *stack_pointer,
+                         uintptr_t return_address)
 {
     if (hook->kind == HOOK_LONGJMP)
         abandon_calls();
-    if (hook->kind >= HOOK_LONGJMP)
+    if (hook->kind >= HOOK_LONGJMP || mpitrace_is_asking)
         return false;
     struct mpitrace_thread *thread = mpitrace_this_thread;
     if (thread && thread->depth &&
@@ -204,6 +207,17 @@ OUTLINE bool enter_any(struct call *call, const struct hook *hook, const uint64_
     return true;
 }
 
+OUTLINE bool enter_any(struct call *call, const struct hook *hook, const uint64_t *stack_pointer,
+                       uintptr_t return_address)
+{
+    bool is_recorded = record_entry(call, hook, stack_pointer, return_address);
+    if (is_recorded && hook->signature)
+        return mpitrace_messages_enter(call);
+    if (hook->signature)
+        mpitrace_messages_pass(call, hook);
+    return is_recorded;
+}
+
 /* enter_any for the usual call. It calls nothing itself, and so has few registers to save. */
 bool mpitrace_enter(struct call *call, const struct hook *hook, const uint64_t *stack_pointer,
                     uintptr_t return_address)
@@ -215,7 +229,7 @@ bool mpitrace_enter(struct call *call, const struct hook *hook, const uint64_t *
         return enter_any(call, hook, stack_pointer, return_address);
     copy_arguments(call, stack_pointer, ARCH_STACK_WORDS);
     begin_call(call, hook, stack_pointer, thread, 0, site, arch_counter());
-    return true;
+    return hook->signature ? mpitrace_messages_enter(call) : true;
 }
 
 /* The call was entered on another thread, whose records are not ours to write, or before a fork. */
@@ -255,8 +269,26 @@ OUTLINE void leave_any(const struct call *call, int32_t result, uint32_t outcome
         PUBLISH(thread->mpi_ns, call->mpi_ns_before + ns);
     add_return(call->site, ns, returned_at, result);
     trace_call(call->site, thread, call->entered_at, returned_at, result, outcome);
+    if (call->signature)
+        mpitrace_messages_leave(call, result);
     if (call->kind == HOOK_FINALIZE)
         mpitrace_keeping_vectors(mpitrace_save_now, NULL);
+}
+
+RARE void trace_then_read(const struct call *call, uint64_t returned_at, int32_t result)
+{
+    trace_call(call->site, call->thread, call->entered_at, returned_at, result,
+               MPITRACE_CALL_RETURNED);
+    mpitrace_messages_leave(call, result);
+}
+
+/* Either way a tail call, so that mpitrace_leave has no register to save. */
+INLINE void leave_with_messages(const struct call *call, uint64_t returned_at, int32_t result)
+{
+    if (UNLIKELY(mpitrace_trace_ring))
+        trace_then_read(call, returned_at, result);
+    else
+        mpitrace_messages_leave(call, result);
 }
 
 /* leave_any for the usual call, which has been the thread's only one since it began. */
@@ -274,7 +306,11 @@ void mpitrace_leave(const struct call *call, int32_t result)
     PUBLISH(thread->depth, 0);
     PUBLISH(thread->mpi_ns, thread->mpi_ns + ns);
     add_return(call->site, ns, returned_at, result);
-    trace_call(call->site, thread, call->entered_at, returned_at, result, MPITRACE_CALL_RETURNED);
+    if (call->signature)
+        leave_with_messages(call, returned_at, result);
+    else
+        trace_call(call->site, thread, call->entered_at, returned_at, result,
+                   MPITRACE_CALL_RETURNED);
 }
 
 /* Asks the unwinder nothing, since a program may have loaded any of several, and privately. */

@@ -24,7 +24,12 @@ struct call {
     uint64_t mpi_ns_before;
     uint64_t stack_pointer;
     uint32_t depth;
-    uint32_t kind;
+    uint8_t kind;
+    uint8_t signature;
+    uint8_t library;
+    /* The rest is set only if there is a signature. */
+    uint64_t frees_before;
+    uint32_t freed;
 };
 _Static_assert(sizeof(struct call) == CALL_SIZE, "the trampoline reserves it");
 

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "hooks.h"
 
+#include "messages/signatures.h"
+
 #include <fnmatch.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -11,6 +13,7 @@
 struct hook mpitrace_hooks[MAX_HOOKS];
 struct mpitrace_table_function mpitrace_function_names[MPITRACE_MAX_FUNCTIONS];
 bool mpitrace_hooks_incomplete;
+char mpitrace_unhooked_names[sizeof mpitrace_unhooked_names];
 
 static const char *const local_calls[] = {
 #include "local_calls.def"
@@ -118,6 +121,27 @@ bool mpitrace_functions_chosen(void)
     return chosen_patterns() != NULL;
 }
 
+bool mpitrace_reads_messages(void)
+{
+    const char *value = secure_getenv("MPITRACE_MESSAGES");
+    return value && strcmp(value, "1") == 0;
+}
+
+static uint8_t signature_of(const char *name)
+{
+    return mpitrace_reads_messages() ? mpitrace_find_signature(name) : 0;
+}
+
+void mpitrace_note_unhooked(const char *symbol)
+{
+    mpitrace_hooks_incomplete = true;
+    const char *name = c_name(symbol);
+    size_t used = strlen(mpitrace_unhooked_names);
+    size_t room = sizeof mpitrace_unhooked_names - used;
+    if (name && strlen(name) + 1 < room)
+        snprintf(mpitrace_unhooked_names + used, room, "%s ", name);
+}
+
 bool mpitrace_wants(const char *symbol)
 {
     const char *name = c_name(symbol);
@@ -126,7 +150,8 @@ bool mpitrace_wants(const char *symbol)
     const char *chosen = chosen_patterns();
     if (!chosen)
         return !matches_any(local_calls, COUNT(local_calls), name);
-    return kind_of(name) != HOOK_PLAIN || is_chosen(chosen, name);
+    return kind_of(name) != HOOK_PLAIN || is_chosen(chosen, name) ||
+           mpitrace_changes_handles(&mpitrace_signatures[signature_of(name)]);
 }
 
 /* The name's index, or MPITRACE_MAX_FUNCTIONS if it does not fit. */
@@ -156,8 +181,9 @@ struct hook mpitrace_make_hook(const char *symbol, void *target)
         return (struct hook){.target = target, .kind = HOOK_LONGJMP};
     struct hook hook = {.target = target, .function = intern(name), .kind = kind_of(name)};
     if (hook.function == MPITRACE_MAX_FUNCTIONS) {
-        mpitrace_hooks_incomplete = true;
+        mpitrace_note_unhooked(name);
         hook.kind = HOOK_IGNORED;
     }
+    hook.signature = signature_of(name);
     return hook;
 }

@@ -22,7 +22,9 @@ enum hook_kind {
 struct hook {
     void *target; /* first, for the trampoline */
     uint32_t function;
-    uint16_t kind;
+    uint8_t kind;
+    uint8_t signature; /* in mpitrace_signatures; 0 unless its arguments are read */
+    uint8_t library;   /* in mpitrace_libraries: whose handles those are */
     bool from_tool; /* called by another MPI profiler: the program's only outside any other call */
 };
 _Static_assert(sizeof(struct hook) == HOOK_SIZE, "stubs index the hooks");
@@ -34,6 +36,12 @@ extern struct mpitrace_table_function mpitrace_function_names[MPITRACE_MAX_FUNCT
 
 /* Set once a function that should be recorded could not be. */
 extern bool mpitrace_hooks_incomplete;
+extern char mpitrace_unhooked_names[sizeof((struct mpitrace_table *)0)->unhooked];
+
+void mpitrace_note_unhooked(const char *symbol);
+
+/* Whether MPITRACE_MESSAGES asks for the arguments to be read. */
+bool mpitrace_reads_messages(void);
 
 /* Whether MPITRACE_FUNCTIONS, a list of patterns with commas between, chooses the functions. */
 bool mpitrace_functions_chosen(void);

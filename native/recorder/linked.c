@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* The recorder in a program that `mpitrace link` has relinked with --wrap. */
 #include "calls.h"
+#include "messages/library.h"
 
 #include <string.h>
 
@@ -15,6 +16,28 @@ extern const struct wrapped mpitrace_wrapped[];
 /* The end of the program's code, from the linker. */
 extern const char etext[];
 
+/* Which of these there are tells the library's family. */
+extern char MPIR_Dup_fn[] __attribute__((weak));
+extern char ompi_mpi_comm_world_addr[] __attribute__((weak));
+extern char ompi_mpi_comm_null_addr[] __attribute__((weak));
+extern char ompi_mpi_op_no_op_addr[] __attribute__((weak));
+
+static void *find_in_program(const void *unused, const char *name)
+{
+    (void)unused;
+    const struct wrapped others[] = {
+        {"MPIR_Dup_fn", MPIR_Dup_fn},
+        {"ompi_mpi_comm_world_addr", ompi_mpi_comm_world_addr},
+        {"ompi_mpi_comm_null_addr", ompi_mpi_comm_null_addr},
+        {"ompi_mpi_op_no_op_addr", ompi_mpi_op_no_op_addr},
+        {NULL, NULL},
+    };
+    const struct wrapped *entry = strstr(name, "MPI_") ? mpitrace_wrapped : others;
+    while (entry->symbol && strcmp(entry->symbol, name) != 0)
+        entry++;
+    return entry->target;
+}
+
 static void fill_hooks(int argc, char **argv, char **environment)
 {
     (void)argc, (void)argv;
@@ -24,11 +47,14 @@ static void fill_hooks(int argc, char **argv, char **environment)
 
     /* A static library's code follows that of everything which needs it. */
     uintptr_t library_start = (uintptr_t)etext;
+    uint8_t library =
+        mpitrace_reads_messages() ? mpitrace_add_library(0, "", find_in_program, NULL) : 0;
     for (size_t i = 0; i < MAX_HOOKS && mpitrace_wrapped[i].symbol; i++) {
         const struct wrapped *wrapped = &mpitrace_wrapped[i];
         mpitrace_hooks[i] = mpitrace_wants(wrapped->symbol)
                                 ? mpitrace_make_hook(wrapped->symbol, wrapped->target)
                                 : (struct hook){.target = wrapped->target, .kind = HOOK_IGNORED};
+        mpitrace_hooks[i].library = library;
         if (strncmp(wrapped->symbol, "PMPI", 4) == 0 && (uintptr_t)wrapped->target < library_start)
             library_start = (uintptr_t)wrapped->target;
     }

@@ -3,6 +3,7 @@
 #include "gate.h"
 #include "hooks.h"
 #include "interpose.h"
+#include "messages/library.h"
 #include "sites.h"
 
 #include <errno.h>
@@ -64,15 +65,34 @@ static bool accepts(struct interpose_layer *self, const struct interpose_object 
            mpitrace_wants(name);
 }
 
+/* The MPI library that the loader prefers, which is where a tool's calls go on to. */
+static const struct interpose_object *first_library;
+
+static void *find_in_object(const void *object, const char *name)
+{
+    return interpose_definition(object, name);
+}
+
+/* A shim has handles of its own, and so has to have every function that takes one. */
+static uint8_t library_behind(const void *target)
+{
+    const struct interpose_object *object = interpose_object_at(target);
+    if (!object || !(is_mpi_library(object) || interpose_definition(object, "MPI_Type_size")))
+        object = first_library;
+    return object ? mpitrace_add_library(object->order, object->map->l_name, find_in_object, object)
+                  : 0;
+}
+
 static void *wrap(struct interpose_layer *self, const char *name, void *next)
 {
     static unsigned count;
     if (count == MAX_HOOKS) {
-        mpitrace_hooks_incomplete = true;
+        mpitrace_note_unhooked(name);
         return NULL;
     }
     struct hook hook = mpitrace_make_hook(name, next);
     hook.from_tool = ((struct recorder_layer *)self)->callers == TOOL;
+    hook.library = hook.signature ? library_behind(next) : 0;
     mpitrace_hooks[count] = hook;
     return mpitrace_stubs[count++];
 }
@@ -89,7 +109,15 @@ static void notice_mpi(struct interpose_layer *self, const struct interpose_obje
     if (!is_mpi_library(object))
         return;
     mpitrace_library_address = object->start;
+    first_library = first_library ? first_library : object;
     mpitrace_wait_at_gate(GATE_MPI_IS_LOADED);
+}
+
+static void forget_mpi(struct interpose_layer *self, const struct interpose_object *object)
+{
+    (void)self;
+    if (object == first_library)
+        first_library = NULL;
 }
 
 /* By now, a tool with its own GOTCHA may have overwritten some references. */
@@ -107,6 +135,7 @@ __attribute__((constructor)) static void add_layers(void)
           .accepts = accepts,
           .wrap = wrap,
           .loaded = notice_mpi,
+          .unloaded = forget_mpi,
           .reclaims = true},
          PROGRAM},
         {{.matches = matches, .accepts = accepts, .wrap = wrap, .reclaims = true}, TOOL},

@@ -24,8 +24,7 @@ static bool has_thread_exit;
 static bool skips_library_text;
 static bool is_full;
 
-/* Runs `work` alone. Does nothing in a signal handler that has interrupted other such work. */
-static void exclusively(void (*work)(void *), void *argument)
+void mpitrace_exclusively(void (*work)(void *), void *argument)
 {
     if (holds_mutex)
         return;
@@ -162,7 +161,7 @@ void mpitrace_add_site(void *argument)
         mpitrace_at_first_call();
     request->site = known_site(request);
     if (!request->site && !is_full)
-        exclusively(answer, request);
+        mpitrace_exclusively(answer, request);
     if (!request->site && mpitrace_table)
         __atomic_fetch_add(&mpitrace_table->dropped_calls, 1, __ATOMIC_RELAXED);
 }
@@ -178,12 +177,12 @@ void mpitrace_save_now(void *unused)
 {
     (void)unused;
     if (mpitrace_table)
-        exclusively(save, NULL);
+        mpitrace_exclusively(save, NULL);
 }
 
 /* The table stays mapped, since other threads and later destructors may still call MPI. */
 __attribute__((destructor(101))) static void save_at_exit(void)
 {
     if (mpitrace_table && mpitrace_table->pid == (uint64_t)getpid())
-        exclusively(save, mpitrace_table);
+        mpitrace_exclusively(save, mpitrace_table);
 }

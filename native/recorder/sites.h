@@ -64,6 +64,9 @@ static inline struct mpitrace_site *mpitrace_find_site(const struct mpitrace_thr
     return NULL;
 }
 
+/* Runs `work` alone. Does nothing in a signal handler that has interrupted other such work. */
+void mpitrace_exclusively(void (*work)(void *), void *argument);
+
 struct site_request {
     uintptr_t return_address;
     uint32_t function;

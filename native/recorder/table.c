@@ -42,8 +42,12 @@ static struct {
     [MODULES] = ARRAY(mpitrace_table_module, MPITRACE_MAX_MODULES, modules),
     [THREADS] = ARRAY(mpitrace_table_thread, MPITRACE_MAX_THREADS, threads),
     [SITES] = ARRAY(mpitrace_site, MPITRACE_MAX_SITES, sites),
+    [PAYLOADS] = ARRAY(mpitrace_payload, MPITRACE_MAX_SITES, payloads),
+    [PEERS] = ARRAY(mpitrace_peer, MPITRACE_MAX_PEERS, peers),
+    [WAITS] = ARRAY(mpitrace_table_waits, MPITRACE_MAX_THREADS, waits),
 };
 
+static int arrays_in_use;
 static size_t table_size;
 static char folder[PATH_MAX];
 
@@ -66,7 +70,7 @@ static void *map_shared(uint64_t id)
     if (!table)
         return NULL;
     bool has_room = mpitrace_commit(table);
-    for (int array = 0; array < ARRAY_COUNT; array++)
+    for (int array = 0; array < arrays_in_use; array++)
         has_room = has_room && commit(table, array, FIRST_BYTES);
     if (has_room)
         return table;
@@ -94,7 +98,8 @@ bool mpitrace_table_create(void)
     const char *chosen = secure_getenv("MPITRACE_OUTPUT_DIR");
     snprintf(folder, sizeof folder, "%s", chosen ? chosen : "");
     table_size = PAGE_BYTES;
-    for (int array = 0; array < ARRAY_COUNT; array++) {
+    arrays_in_use = mpitrace_reads_messages() ? ARRAY_COUNT : PAYLOADS;
+    for (int array = 0; array < arrays_in_use; array++) {
         arrays[array].offset = table_size;
         table_size += arrays[array].capacity * arrays[array].element_size;
         table_size = (table_size + PAGE_BYTES - 1) & ~(PAGE_BYTES - 1);
@@ -113,6 +118,7 @@ bool mpitrace_table_create(void)
     table->version = MPITRACE_TABLE_VERSION;
     table->flags |= mpitrace_clock.is_counter ? MPITRACE_TABLE_COUNTER_CLOCK : 0;
     table->flags |= mpitrace_functions_chosen() ? MPITRACE_TABLE_CHOSEN : 0;
+    table->flags |= arrays_in_use == ARRAY_COUNT ? MPITRACE_TABLE_MESSAGES : 0;
     table->id = id;
     table->tick_ns_q32 = mpitrace_clock.tick_ns_q32;
     table->clock_read_ps = mpitrace_clock_read_ps();
@@ -133,8 +139,10 @@ void *mpitrace_array(enum table_array array)
 
 static void note_missing_hooks(void)
 {
-    if (mpitrace_hooks_incomplete)
-        mpitrace_table->flags |= MPITRACE_TABLE_UNHOOKED;
+    if (!mpitrace_hooks_incomplete)
+        return;
+    mpitrace_table->flags |= MPITRACE_TABLE_UNHOOKED;
+    memcpy(mpitrace_table->unhooked, mpitrace_unhooked_names, sizeof mpitrace_table->unhooked);
 }
 
 void *mpitrace_append(enum table_array array, const void *element)
@@ -142,7 +150,7 @@ void *mpitrace_append(enum table_array array, const void *element)
     note_missing_hooks();
     uint64_t *count = &listed(mpitrace_table, array)->count;
     size_t size = arrays[array].element_size;
-    if (*count >= arrays[array].capacity ||
+    if ((int)array >= arrays_in_use || *count >= arrays[array].capacity ||
         !commit((char *)mpitrace_table, array, (*count + 1) * size))
         return NULL;
     void *copy = memcpy((char *)mpitrace_array(array) + *count * size, element, size);

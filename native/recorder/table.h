@@ -9,7 +9,7 @@
 
 #pragma GCC visibility push(hidden)
 
-enum table_array { FUNCTIONS, MODULES, THREADS, SITES, ARRAY_COUNT };
+enum table_array { FUNCTIONS, MODULES, THREADS, SITES, PAYLOADS, PEERS, WAITS, ARRAY_COUNT };
 
 /* NULL until it is created. */
 extern struct mpitrace_table *mpitrace_table;

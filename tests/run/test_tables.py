@@ -180,7 +180,13 @@ def test_an_unwritable_folder_costs_only_the_file(stand_in, workdir):
 
 def test_a_table_from_the_first_release_still_opens(mpitrace):
     [rank] = ranks_of(mpitrace("report", SAVED_BY_VERSION_1, "--format", "json").json())
-    assert (rank["rank"], rank["state"], counts(rank)) == (1, "finalized", {"MPI_Barrier": 52})
+    assert (rank["rank"], rank["state"], counts(rank)) == (
+        1,
+        "finalized",
+        {"MPI_Barrier": 52, "MPI_Sendrecv": 13},
+    )
+    assert rank["functions"]["MPI_Sendrecv"]["bytes_sent"] == 13 * 28
+    assert [(peer["rank"], peer["messages"]) for peer in rank["peers"]] == [(0, 13)]
 
 
 def first_table():

@@ -10,15 +10,18 @@ from numpy.typing import NDArray
 from mpitrace.capture.callers import Caller
 from mpitrace.capture.ledger import Ledger, Reading
 from mpitrace.capture.native import shm
-from mpitrace.capture.native.table import Module, Table, TableError
+from mpitrace.capture.native.table import LAYOUT, Module, Table, TableError
 from mpitrace.capture.records import Records
-from mpitrace.profile.model import Location, Rank
+from mpitrace.capture.traffic import Traffic
+from mpitrace.profile.model import Location, Rank, Transfer
 
 # Far above what a rank can reach, and low enough that the sums of a table's sites cannot overflow.
 _LARGEST_COUNT = 1 << 47
 _LONGEST_NS = 1 << 57
+_MOST_BYTES = 1 << 61
 # A call reads the clock twice, and the rest of its recording takes about half a read.
 _CLOCK_READS_A_CALL = 2.5
+_PEER_ANY = LAYOUT.constants["MPITRACE_PEER_ANY"]
 
 _UNHOOKED_NOTE = "Some MPI functions could not be hooked, and their calls are missing."
 _CHOSEN_NOTE = "Only the functions that `run --functions` chose were recorded."
@@ -64,7 +67,9 @@ class TableReader:
         except TableError as error:
             note = f"The figures stop early, because the rank's table {error}."
             functions = {
-                name: replace(stats, calls_exact=False, seconds_exact=False)
+                name: replace(
+                    stats, calls_exact=False, seconds_exact=False, bytes_sent=None, errors=None
+                )
                 for name, stats in self.latest.functions.items()
             }
             self.latest = replace(
@@ -83,6 +88,7 @@ class TableReader:
         read_at = time.time()
         table = self.table = Table.read(self.table.fd)
         sites, threads = table.sites(), table.array("threads")["record"]
+        traffic = self._traffic(table) if table.has_flag("MESSAGES") else None
         self._names += table.functions(len(self._names))
         self._modules += table.modules(len(self._modules))
         _check(sites, threads)
@@ -91,7 +97,9 @@ class TableReader:
         latest = max(self._seen_alive, int(table.header["saved"]["timestamp"]))
         now = int(self._nanoseconds(np.array([latest], np.uint64))[0])
         dropped = min(table.number("dropped_calls"), _LARGEST_COUNT)
-        rank = self._ledger.update(Reading(sites, threads, 0, now, has_ended, dropped=dropped))
+        rank = self._ledger.update(
+            Reading(sites, threads, 0, now, has_ended, dropped=dropped, traffic=traffic)
+        )
 
         notes = {
             shm.FULL_NOTE: table.has_flag("PRIVATE"),
@@ -111,10 +119,41 @@ class TableReader:
             last_progress_at=None if misses_calls else rank.last_progress_at,
             stalled_seconds=None if misses_calls else rank.stalled_seconds,
             overhead_seconds=int(sites["calls"].sum()) * call_seconds,
+            unhooked=table.unhooked(),
         )
         if not has_ended:
             self._drift = round(read_at - self._ledger.unix_time(now))
         return _shifted(rank, self._drift)
+
+    def _traffic(self, table: Table) -> Traffic:
+        waits, payloads, peers = map(table.array, ("waits", "payloads", "peers"))
+        counts = (
+            payloads["histogram"],
+            payloads["unsized_calls"],
+            peers["messages"],
+            peers["unsized_messages"],
+        )
+        _check_sums(counts, _LARGEST_COUNT)
+        _check_sums(
+            (payloads["sent_bytes"], payloads["fetched_bytes"], peers["sent_bytes"]), _MOST_BYTES
+        )
+        if peers["communicator"].any() or peers["rank"].max(initial=0) >= _PEER_ANY:
+            raise TableError("holds impossible figures")
+        waits = waits[waits["entered_at"] > 0]
+        return Traffic(
+            payloads,
+            peers,
+            min(table.number("unplaced_messages"), _LARGEST_COUNT),
+            {
+                entered_at: tuple(_transfer(*each) for each in transfers[:count].tolist())
+                for entered_at, count, transfers in zip(
+                    self._nanoseconds(waits["entered_at"]).tolist(),
+                    waits["count"].tolist(),
+                    waits["transfers"],
+                    strict=True,
+                )
+            },
+        )
 
     def _caller(self, return_address: int, nested: bool) -> Caller:
         # The recorder has already left out the library's own calls.
@@ -127,12 +166,24 @@ class TableReader:
 
 
 def _check(sites: Records, threads: Records) -> None:
-    counts = (sites["calls"], sites["histogram"])
+    _check_sums((sites["calls"], sites["histogram"], sites["errors"]), _LARGEST_COUNT)
     times = (sites["total_ns"], sites["min_ns"], sites["max_ns"], threads["mpi_ns"])
-    if any(each.sum(dtype=float) > _LARGEST_COUNT for each in counts) or any(
-        each.max(initial=0) > _LONGEST_NS for each in times
-    ):
+    if any(each.max(initial=0) > _LONGEST_NS for each in times):
         raise TableError("holds impossible figures")
+
+
+def _check_sums(columns: Sequence[NDArray[np.uint64]], most: int) -> None:
+    if any(column.sum(dtype=float) > most for column in columns):
+        raise TableError("holds impossible figures")
+
+
+def _transfer(peer_and_flag: int, tag: int) -> Transfer:
+    is_send, peer = divmod(peer_and_flag, LAYOUT.constants["MPITRACE_TRANSFER_SEND"])
+    return Transfer(
+        "send" if is_send else "receive",
+        peer if peer < _PEER_ANY else "any" if peer == _PEER_ANY else None,
+        tag if tag >= 0 else "any",
+    )
 
 
 def _shifted(rank: Rank, drift: int) -> Rank:

@@ -28,6 +28,15 @@ def keeping_symbols(command: Sequence[str]) -> list[str]:
     return words
 
 
+def with_queries(command: Sequence[str]) -> list[str]:
+    """The command, made to link all that `--messages` needs of the library."""
+    listing = (bundle_root() / "share/record/queries.def").read_text()
+    names = re.findall(r"^QUERY\((\w+),", listing, re.MULTILINE)
+    # The last is the mark of MPICH's family. Open MPI's is always linked.
+    symbols = [*(f"PMPI_{name}" for name in names), "MPIR_Dup_fn"]
+    return [*command, *(f"-Wl,--undefined={symbol}" for symbol in symbols)]
+
+
 def symbols_to_wrap(program: Path) -> dict[str, str]:
     """Each name that references use, and the function that it leads to. Raises ElfError.
 

@@ -23,6 +23,9 @@ _ARRAYS = {
     "modules": ("mpitrace_table_module", "MPITRACE_MAX_MODULES"),
     "threads": ("mpitrace_table_thread", "MPITRACE_MAX_THREADS"),
     "sites": ("mpitrace_site", "MPITRACE_MAX_SITES"),
+    "payloads": ("mpitrace_payload", "MPITRACE_MAX_SITES"),
+    "peers": ("mpitrace_peer", "MPITRACE_MAX_PEERS"),
+    "waits": ("mpitrace_table_waits", "MPITRACE_MAX_THREADS"),
 }
 # Counters tick between 1 MHz and 64 GHz.
 _TICK_NS_Q32 = range(1 << 26, 1001 << 32)
@@ -96,6 +99,9 @@ class Table:
         if any(call_name(name) != name for name in names):
             raise TableError("names a function that is not MPI's")
         return names
+
+    def unhooked(self) -> tuple[str, ...]:
+        return tuple(sorted(set(filter(None, map(call_name, self.text("unhooked").split())))))
 
     def modules(self, start: int) -> list[Module]:
         return [

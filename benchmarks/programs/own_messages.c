@@ -1,0 +1,61 @@
+/* Prints the nanoseconds a call that one rank takes to pass small messages to itself. */
+#include "handshake.h"
+#include <mpi.h>
+
+enum { BATCHES = 40, ROUNDS = 5000 };
+
+static MPI_Comm communicator;
+static MPI_Datatype type;
+static double out[8], in[8];
+
+static int nonblocking(void)
+{
+    MPI_Request requests[2];
+    MPI_Irecv(in, 2, type, 0, 0, communicator, &requests[0]);
+    MPI_Isend(out, 2, type, 0, 0, communicator, &requests[1]);
+    MPI_Waitall(2, requests, MPI_STATUSES_IGNORE);
+    return 3;
+}
+
+static int blocking(void)
+{
+    MPI_Send(out, 2, type, 0, 0, communicator);
+    MPI_Recv(in, 2, type, 0, 0, communicator, MPI_STATUS_IGNORE);
+    return 2;
+}
+
+static int reduction(void)
+{
+    MPI_Allreduce(out, in, 2, MPI_DOUBLE, MPI_SUM, communicator);
+    return 1;
+}
+
+/* The fastest batch is the one that the rest of the machine disturbed least. */
+static void measure(const char *name, int (*round)(void))
+{
+    double fastest = 1e9;
+    for (int batch = 0; batch < BATCHES; batch++) {
+        int calls = 0;
+        double started = now();
+        for (int i = 0; i < ROUNDS; i++)
+            calls += round();
+        double ns = (now() - started) * 1e9 / calls;
+        fastest = ns < fastest ? ns : fastest;
+    }
+    printf("figure %s %f\n", name, fastest);
+}
+
+int main(int argc, char **argv)
+{
+    MPI_Init(&argc, &argv);
+    communicator = MPI_COMM_WORLD;
+    type = MPI_DOUBLE;
+    measure("Send+Recv", blocking);
+    measure("Irecv+Isend+Waitall", nonblocking);
+    measure("Allreduce", reduction);
+    MPI_Comm_split(MPI_COMM_WORLD, 0, 0, &communicator);
+    MPI_Type_contiguous(2, MPI_DOUBLE, &type);
+    MPI_Type_commit(&type);
+    measure("Send+Recv,split,derived", blocking);
+    return MPI_Finalize();
+}

@@ -1,0 +1,68 @@
+"""Turns the records of `--messages` into payloads, peers and awaited transfers."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from mpitrace.capture.records import Records
+from mpitrace.profile.model import Payload, Peer, Transfer
+
+
+@dataclass(frozen=True, slots=True)
+class Traffic:
+    """A copy of a rank's records, which is taken after that of its sites."""
+
+    payloads: Records
+    peers: Records
+    unplaced_messages: int = 0
+    # By the `entered_at` of the call in flight.
+    waits: Mapping[int, tuple[Transfer, ...]] = field(default_factory=dict)
+
+    def rows_by_place(self) -> dict[tuple[int, int], list[int]]:
+        """The rows of `payloads` for each function and return address."""
+        rows: dict[tuple[int, int], list[int]] = {}
+        for row, place in enumerate(self.payloads[["function", "return_address"]].tolist()):
+            rows.setdefault(place, []).append(row)
+        return rows
+
+    def payload(self, rows: Sequence[int]) -> Payload:
+        records = self.payloads[list(rows)]
+        counts = records["histogram"].sum(axis=0).tolist()
+        return Payload(
+            sent_bytes=int(records["sent_bytes"].sum()),
+            fetched_bytes=int(records["fetched_bytes"].sum()),
+            sized_calls=sum(counts),
+            unsized_calls=int(records["unsized_calls"].sum()),
+            histogram=tuple([pair for pair in enumerate(counts) if pair[1]]),
+        )
+
+    def all_peers(self) -> tuple[Peer, ...]:
+        totals: dict[tuple[int, int], tuple[int, int, int]] = {}
+        for communicator, rank, messages, sent, unsized in self.peers.tolist():
+            before = totals.get((communicator, rank), (0, 0, 0))
+            totals[communicator, rank] = (
+                before[0] + messages,
+                before[1] + sent,
+                before[2] + unsized,
+            )
+        return tuple(
+            Peer(rank, *figures, communicator=hex(communicator) if communicator else None)
+            for (communicator, rank), figures in sorted(totals.items())
+            if figures[0]
+        )
+
+
+def add_payloads(payloads: Iterable[Payload | None]) -> Payload | None:
+    known = [payload for payload in payloads if payload]
+    if len(known) <= 1:
+        return known[0] if known else None
+    histogram: dict[int, int] = {}
+    for payload in known:
+        for bucket, calls in payload.histogram:
+            histogram[bucket] = histogram.get(bucket, 0) + calls
+    return Payload(
+        sent_bytes=sum(payload.sent_bytes for payload in known),
+        fetched_bytes=sum(payload.fetched_bytes for payload in known),
+        sized_calls=sum(payload.sized_calls for payload in known),
+        unsized_calls=sum(payload.unsized_calls for payload in known),
+        histogram=tuple(sorted(histogram.items())),
+    )

@@ -1,0 +1,39 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* An MPI library's local queries, and the few constants that no query gives. */
+#ifndef MPITRACE_MESSAGES_LIBRARY_H
+#define MPITRACE_MESSAGES_LIBRARY_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#pragma GCC visibility push(hidden)
+
+/* An integer or a pointer. Either travels in one register, and on these processors starts it. */
+typedef uint64_t handle;
+
+/* All zeros for a library of no known family. */
+struct family {
+    unsigned handle_bytes;
+    handle world, null_communicator, no_op;
+    int any_source, root, cartesian, graph;
+};
+
+struct library {
+    unsigned long identity;
+    struct family family;
+    handle handle_mask; /* the bits of a register that a handle has */
+#define QUERY(name, ...) int (*name)(__VA_ARGS__);
+#include "queries.def"
+#undef QUERY
+};
+
+/* The first has no queries. */
+#define MAX_LIBRARIES 16
+extern struct library mpitrace_libraries[MAX_LIBRARIES];
+
+/* The index of the library whose symbols `find` gives, or 0. Callers take turns. */
+uint8_t mpitrace_add_library(unsigned long identity, const char *path,
+                             void *(*find)(const void *where, const char *name), const void *where);
+
+#pragma GCC visibility pop
+#endif

@@ -1,0 +1,103 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "reader.h"
+
+#include "messages.h"
+#include "sites.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#define REMEMBERED_FREES 1024
+
+struct reader *mpitrace_readers[MPITRACE_MAX_THREADS];
+uint64_t mpitrace_frees;
+THREAD_LOCAL bool mpitrace_is_asking;
+
+/* Each is its own number, from 1, above the low half of the handle. */
+static uint64_t recent_frees[REMEMBERED_FREES];
+
+void mpitrace_note_free(uint32_t low_half)
+{
+    uint64_t number = __atomic_add_fetch(&mpitrace_frees, 1, __ATOMIC_SEQ_CST);
+    __atomic_store_n(&recent_frees[number % REMEMBERED_FREES], number << 32 | low_half,
+                     __ATOMIC_RELEASE);
+}
+
+/* False if that free is yet to be written down, or has been written over. */
+static bool recall_free(uint64_t number, uint32_t *low_half)
+{
+    uint64_t entry = __atomic_load_n(&recent_frees[number % REMEMBERED_FREES], __ATOMIC_ACQUIRE);
+    *low_half = entry;
+    return entry >> 32 == (uint32_t)number;
+}
+
+bool mpitrace_is_proven(const struct view *view, handle argument)
+{
+    if (!view->has_succeeded)
+        return false;
+    uint64_t last = __atomic_load_n(&mpitrace_frees, __ATOMIC_SEQ_CST);
+    for (uint64_t number = view->call->frees_before + 1; number <= last; number++) {
+        uint32_t freed;
+        if (!recall_free(number, &freed) || freed == (uint32_t)argument)
+            return false;
+    }
+    return true;
+}
+
+static void forget_slot(struct reader *reader, size_t slot, const uint32_t *only)
+{
+    if (!only || (uint32_t)reader->types[slot].key == *only)
+        reader->types[slot].key = 0;
+    if (!only || (uint32_t)reader->groups[slot].key == *only) {
+        free(reader->groups[slot].group);
+        reader->groups[slot] = (struct cached){0};
+    }
+}
+
+/* Libraries hand out a freed handle again at once, for something else. */
+static bool forget_freed(struct reader *reader, uint64_t last)
+{
+    for (uint64_t number = reader->frees_seen + 1; number <= last; number++) {
+        uint32_t freed;
+        if (!recall_free(number, &freed))
+            return false;
+        for (int way = 0; way < CACHE_WAYS; way++)
+            forget_slot(reader, hash_handle(freed, CACHE_BITS) + way, &freed);
+    }
+    return true;
+}
+
+struct reader *mpitrace_prepare_reader(const struct call *call)
+{
+    int saved_errno = errno;
+    struct reader **slot = reader_slot(call);
+    struct reader *reader = *slot ? *slot : (*slot = calloc(1, sizeof *reader));
+    if (reader) {
+        uint64_t last = __atomic_load_n(&mpitrace_frees, __ATOMIC_ACQUIRE);
+        if (reader->library &&
+            (reader->library_index != call->library || !forget_freed(reader, last)))
+            for (size_t each = 0; each < CACHE_SLOTS; each++)
+                forget_slot(reader, each, NULL);
+        reader->frees_seen = last;
+        reader->library_index = call->library;
+        reader->library = &mpitrace_libraries[call->library];
+    }
+    errno = saved_errno;
+    return reader;
+}
+
+struct asking mpitrace_begin_asking(void)
+{
+    struct asking asking = {mpitrace_this_thread, errno};
+    /* Turns calls away from the usual path, which has no test for this. */
+    mpitrace_this_thread = NULL;
+    mpitrace_is_asking = true;
+    return asking;
+}
+
+void mpitrace_end_asking(struct asking asking)
+{
+    mpitrace_is_asking = false;
+    mpitrace_this_thread = asking.thread;
+    errno = asking.saved_errno;
+}

@@ -1,0 +1,103 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/*
+ * A thread's means of reading arguments: its library, and what it knows of handles.
+ *
+ * A query about a bad handle would end the job in our name. So a handle is asked about only once
+ * the program's own call with it has succeeded, and only until the program frees it.
+ */
+#ifndef MPITRACE_MESSAGES_READER_H
+#define MPITRACE_MESSAGES_READER_H
+
+#include "cache.h"
+#include "calls.h"
+#include "signatures.h"
+
+#pragma GCC visibility push(hidden)
+
+struct reader {
+    uint64_t frees_seen;
+    const struct library *library;
+    uint8_t library_index;
+    struct mpitrace_table_waits *waits;
+    struct mpitrace_peer **peers; /* by world rank */
+    size_t peer_room;
+    struct cached types[CACHE_SLOTS];
+    struct cached groups[CACHE_SLOTS]; /* of communicators and windows that are known to be good */
+};
+
+/* One look at one call. */
+struct view {
+    const struct call *call;
+    const struct signature *signature;
+    struct reader *reader;
+    bool has_succeeded;
+};
+
+extern struct reader *mpitrace_readers[MPITRACE_MAX_THREADS];
+
+/* Counts the handles that any thread has freed. */
+extern uint64_t mpitrace_frees;
+
+void mpitrace_note_free(uint32_t low_half);
+
+/* NULL if there is no memory. */
+struct reader *mpitrace_prepare_reader(const struct call *call);
+
+static inline struct reader **reader_slot(const struct call *call)
+{
+    uintptr_t index = (uintptr_t)call->thread / sizeof(struct mpitrace_table_thread);
+    return &mpitrace_readers[index % MPITRACE_MAX_THREADS];
+}
+
+static inline struct reader *reader_of(const struct call *call)
+{
+    struct reader *reader = *reader_slot(call);
+    bool is_ready = reader && reader->library_index == call->library &&
+                    reader->frees_seen == __atomic_load_n(&mpitrace_frees, __ATOMIC_RELAXED);
+    return __builtin_expect(is_ready, 1) ? reader : mpitrace_prepare_reader(call);
+}
+
+/* Whether the call proves this argument of it to be good, and it has not been freed meanwhile. */
+bool mpitrace_is_proven(const struct view *view, handle argument);
+
+/* Between these two, MPI calls are our own and go unrecorded. They keep errno. */
+struct asking {
+    struct mpitrace_thread *thread;
+    int saved_errno;
+};
+struct asking mpitrace_begin_asking(void);
+void mpitrace_end_asking(struct asking asking);
+
+#define ASK(library, name, ...) ((library)->name && (library)->name(__VA_ARGS__) == 0)
+
+static inline uint64_t word_at(const struct call *call, uint8_t place)
+{
+    return ((const uint64_t *)call)[place];
+}
+
+static inline int int_at(const struct view *view, uint8_t place)
+{
+    return (int)word_at(view->call, place);
+}
+
+static inline const void *pointer_at(const struct call *call, uint8_t place)
+{
+    return ((const void *const *)call)[place];
+}
+
+static inline handle handle_at(const struct view *view, uint8_t place)
+{
+    return word_at(view->call, place) & view->reader->library->handle_mask;
+}
+
+/* An element of an array of handles, or 0 if their width is unknown. */
+static inline handle handle_in(const struct view *view, const void *array, size_t index)
+{
+    unsigned bytes = view->reader->library->family.handle_bytes;
+    return bytes == 8 ? ((const uint64_t *)array)[index]
+           : bytes    ? ((const uint32_t *)array)[index]
+                      : 0;
+}
+
+#pragma GCC visibility pop
+#endif
