@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
- * Counts and times MPI calls without looking at their arguments.
+ * Counts and times MPI calls, without looking at their arguments.
  *
  * Every call is added to its site. Python drops the sites that lie in the library's own code, since
  * only it can keep up with components that are loaded late.
- * trace.c is compiled in front of this file.
+ * The optional parts, messages.c and trace.c, are compiled in front of this file.
  * No loops, global data or atomics that return a value: Linux 4.18 has none of them.
  */
 #include "mpitrace_maps.h"
@@ -22,8 +22,6 @@ BPF_ARRAY(blank_site, struct mpitrace_site, 1);
 BPF_ARRAY(blank_thread, struct mpitrace_thread_state, 1);
 
 #define MAX_OVERLAPPING_LINKS 16
-
-#define ADD(counter, amount) __sync_fetch_and_add(&(counter), amount)
 
 static __always_inline struct mpitrace_thread_state *this_thread(u32 slot)
 {
@@ -174,6 +172,7 @@ static __always_inline int enter(struct pt_regs *registers, struct mpitrace_prob
         rank->first_hit_at = now;
     site->last_seen = now;
     ADD(site->calls, 1);
+    read_arguments(registers, stack_pointer, &key, probe, depth, now);
 
     if (!(probe->flags & MPITRACE_PROBE_TIMED) || depth >= MPITRACE_MAX_DEPTH) {
         trace_call(registers, &key, depth, now, MPITRACE_CALL_UNTIMED, now, 0);
@@ -240,21 +239,9 @@ int on_entry(struct pt_regs *ctx)
 
 #endif
 
-/* Without branches, each of which would double the paths that an old verifier walks. */
 static __always_inline u64 bucket_of(u64 nanoseconds)
 {
-    u64 bucket = 0;
-#pragma unroll
-    for (u32 shift = 32; shift > 0; shift /= 2) {
-        u64 negated = -(nanoseconds >> shift);
-        OPAQUE(negated);
-        u64 step = (negated >> 63) * shift;
-        nanoseconds >>= step;
-        bucket += step;
-    }
-    /* A mask is the one bound on an index that every verifier follows. */
-    OPAQUE(bucket);
-    bucket &= 63;
+    u64 bucket = log2_of(nanoseconds);
     return bucket < MPITRACE_BUCKETS ? bucket : MPITRACE_BUCKETS - 1;
 }
 
@@ -307,6 +294,7 @@ int on_return(struct pt_regs *ctx)
         ADD(site->errors, 1);
     ADD(site->total_ns, duration);
     ADD(site->histogram[bucket_of(duration)], 1);
+    count_arguments(&key, depth, entered_at, result);
     return 0;
 }
 
@@ -314,6 +302,7 @@ int on_return(struct pt_regs *ctx)
 int on_thread_exit(void *ctx)
 {
     u64 id = bpf_get_current_pid_tgid();
+    forget_arguments(id);
     struct mpitrace_thread_state *thread = threads.lookup(&id);
     if (!thread)
         return 0;

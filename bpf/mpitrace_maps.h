@@ -65,6 +65,65 @@ struct mpitrace_thread_state {
     uint32_t ended; /* it went with a call in flight, which a dead rank's report shows */
 };
 
+/* The shapes of arguments.def that BPF can size. */
+#define MPITRACE_ONCE 0
+#define MPITRACE_TO_ROOT 1
+#define MPITRACE_FROM_ROOT 2
+#define MPITRACE_SCATTER 3
+#define MPITRACE_TO_EACH 4
+#define MPITRACE_TO_OWN_GROUP 5
+#define MPITRACE_FETCH 6
+#define MPITRACE_EXCHANGE 7
+
+#define MPITRACE_MPICH 0
+#define MPITRACE_OPEN_MPI 1
+#define MPITRACE_STANDARD_ABI 2
+
+#define MPITRACE_MAX_ARGUMENTS 12
+/* The position of an argument that a call does not have, which reads as 0. */
+#define MPITRACE_ABSENT 15
+
+struct mpitrace_amount_places {
+    uint8_t count;
+    uint8_t counts;
+    uint8_t type;
+};
+
+struct mpitrace_signature_key {
+    uint16_t slot;
+    uint16_t function;
+    uint32_t variant;
+};
+
+/* For --messages: the positions of one probe's arguments, and what its library's handles mean. */
+struct mpitrace_signature {
+    uint64_t handle_mask;
+    uint64_t world; /* for Open MPI, this and the next are where the handle is kept */
+    uint64_t no_op;
+    int32_t world_rank;
+    uint32_t world_size; /* 0 if unknown */
+    struct mpitrace_amount_places sent;
+    struct mpitrace_amount_places received;
+    uint8_t buffer;
+    uint8_t dest;
+    uint8_t root;
+    uint8_t op;
+    uint8_t comm; /* or a window */
+    uint8_t shape;
+    uint8_t has_large_counts;
+    uint8_t has_stack_arguments;
+    uint8_t family;
+    uint8_t type_size_at;
+};
+
+/* By site, since only Python knows which calls were the library's own. */
+struct mpitrace_peer_key {
+    uint64_t return_address;
+    uint64_t communicator;
+    uint32_t slot;
+    uint32_t rank;
+};
+
 /* One call, for `mpitrace trace`. */
 struct mpitrace_probed_call {
     uint64_t entered_at;

@@ -9,7 +9,7 @@ static __always_inline bool is_trampoline(u64 address)
     return (address & 0xfff) == 0;
 }
 
-#if defined(__aarch64__)
+#if IS_AARCH64
 
 #define RETURN_POPS 0
 #define PROBE_ADDRESS(registers) ((registers)->pc)
@@ -54,23 +54,14 @@ static __always_inline void copy_argument_registers(u64 *arguments, struct pt_re
     arguments[5] = registers->r9;
 }
 
-static __always_inline u64 stack_word(u64 address)
-{
-    u64 word = 0;
-    /* The process chooses its stack pointer, and may aim it at the kernel. */
-    if (HAS_READ_USER || (s64)address > 0)
-        read_user(&word, sizeof word, (void *)address);
-    return word;
-}
-
 static __always_inline u64 return_address_at_entry(u64 stack_pointer, struct pt_regs *registers)
 {
-    return stack_word(stack_pointer);
+    return user_word(stack_pointer);
 }
 
 static __always_inline bool may_still_return(u64 stack_pointer_at_entry)
 {
-    u64 word = stack_word(stack_pointer_at_entry);
+    u64 word = user_word(stack_pointer_at_entry);
     return word && is_trampoline(word);
 }
 

@@ -2,7 +2,7 @@
 #include "handshake.h"
 #include <mpi.h>
 
-enum { BATCHES = 40, ROUNDS = 5000 };
+enum { BATCHES = 400, ROUNDS = 500 };
 
 static MPI_Comm communicator;
 static MPI_Datatype type;

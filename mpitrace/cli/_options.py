@@ -9,11 +9,11 @@ from typing import Any
 import click
 
 from mpitrace.capture.backend import CaptureOptions
+from mpitrace.cli._completion import complete_job, complete_pid, parse_pid
 
 Verb = Callable[..., None]
 
 _UNIT_SECONDS = {"ms": 0.001, "": 1, "s": 1, "m": 60, "h": 3600}
-_MAX_PID = 1 << 22
 
 
 def parse_duration(text: str) -> float:
@@ -106,23 +106,34 @@ def capture_options(verb: Verb) -> Verb:
 
 def target_options(verb: Verb) -> Verb:
     """Gives the verb `target`, a Target, or None if no option named one."""
-    from mpitrace.target.finder import Target
 
     @click.option(
         "--pid",
         "pids",
-        type=click.IntRange(1, _MAX_PID),
+        type=parse_pid,
+        shell_complete=complete_pid,
         multiple=True,
         metavar="PID",
         help="A rank, or any ancestor such as mpirun, for every rank below it. Repeatable.",
     )
-    @click.option("--job", metavar="ID", help="A job id or launch, as `mpitrace ps` shows them.")
+    @click.option(
+        "--job",
+        metavar="ID",
+        shell_complete=complete_job,
+        help="A job id or launch, as `mpitrace ps` shows them.",
+    )
     @click.option("--all", "every", is_flag=True, help="Every MPI job on this node.")
     @functools.wraps(verb)
     def wrapper(pids: tuple[int, ...], job: str | None, every: bool, **others: Any) -> None:
         given = sum(map(bool, (pids, job, every)))
         if given > 1:
             raise click.UsageError("Give only one of --pid, --job and --all.")
-        verb(target=Target(pids, job) if given else None, **others)
+        target = None
+        if given:
+            # Not sooner: around a command, numpy's threads would take the job's signals.
+            from mpitrace.target.finder import Target
+
+            target = Target(pids, job)
+        verb(target=target, **others)
 
     return wrapper

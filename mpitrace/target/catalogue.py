@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from mpitrace.target import prologue
 from mpitrace.target.elf import ElfError, ElfFile, Symbol, SymbolTable
+from mpitrace.target.handles import Handles, read_handles
 from mpitrace.target.names import call_name
 
 MAX_FUNCTIONS = 4096
@@ -48,6 +49,7 @@ class Catalogue:
     binding_edges: tuple[int, ...]
     # False where the library is linked into the program and their code may be mixed.
     own_code_is_certain: bool
+    handles: Handles | None = None
 
     def owns(self, offset: int) -> bool:
         """Whether code is the library's own. Language bindings act for the program."""
@@ -78,6 +80,7 @@ def read_catalogue(elf: ElfFile, table: SymbolTable, is_program: bool) -> Catalo
         ),
         own_code_is_certain=not is_program
         or not any(_span(elf, main).start in own_code for main in mains),
+        handles=read_handles(elf, table),
     )
 
 

@@ -1,7 +1,7 @@
 add_executable(mpitrace-gate gate.c gate_main.c)
 install(TARGETS mpitrace-gate DESTINATION libexec)
 
-if(NOT CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+if(NOT CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|aarch64)$")
   message(STATUS "Leaving out the recorder, which has no trampoline for ${CMAKE_SYSTEM_PROCESSOR}")
   return()
 endif()
@@ -31,5 +31,5 @@ add_library(mpitrace-counter MODULE counter.c)
 install(TARGETS mpitrace-recorder mpitrace-linked DESTINATION lib)
 install(TARGETS mpitrace-counter DESTINATION libexec)
 # `mpitrace link` assembles a program's stubs from these.
-install(FILES arch.h x86_64.h DESTINATION share/recorder)
+install(FILES arch.h aarch64.h x86_64.h DESTINATION share/recorder)
 install(FILES open-mpi.tune DESTINATION share/recorder)

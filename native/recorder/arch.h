@@ -18,6 +18,8 @@
 
 #ifdef __x86_64__
 #include "x86_64.h"
+#elif defined(__aarch64__)
+#include "aarch64.h"
 #else
 #error "The recorder has no trampoline for this processor."
 #endif

@@ -141,8 +141,9 @@ static unsigned readable_words(const uint64_t *stack_pointer)
 
 INLINE bool arguments_cross_pages(const uint64_t *stack_pointer)
 {
-    uintptr_t last = (uintptr_t)(arch_stack_arguments(stack_pointer) + ARCH_STACK_WORDS - 1);
-    return (last ^ (uintptr_t)stack_pointer) >= PAGE_BYTES;
+    /* The word before the first is the return address, or in the trampoline's own frame. */
+    uintptr_t in_use = (uintptr_t)(arch_stack_arguments(stack_pointer) - 1);
+    return (in_use ^ (in_use + ARCH_STACK_WORDS * sizeof *stack_pointer)) >= PAGE_BYTES;
 }
 
 /* Nothing says how many arguments there are, so this reads on into the caller's variables. */

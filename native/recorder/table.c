@@ -82,8 +82,10 @@ static void *map_shared(uint64_t id)
 
 static struct mpitrace_table *map_private(void)
 {
-    /* With a folder, the saved table tells the report, once for all ranks. */
-    if (!folder[0])
+    /* With a folder, the saved table tells the report, once for all ranks. A trace needs neither.
+     */
+    const char *trace_writer = secure_getenv("MPITRACE_TRACE_WRITER");
+    if (!folder[0] && !(trace_writer && trace_writer[0]))
         mpitrace_warn("create a table in", SHM_FOLDER, "This rank is not recorded.");
     struct mpitrace_table *table = mmap(NULL, table_size, PROT_READ | PROT_WRITE,
                                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);

@@ -145,6 +145,25 @@ def test_bytes_and_the_matrix(mpi, backend, session, program):
         assert apart == (in_groups if backend == "bpf" else 0)
 
 
+@pytest.mark.parametrize("backend", ["bpf"])
+@pytest.mark.parametrize("mpi", [OPENMPI4, MPICH4, INTEL], ids=str)
+def test_probes_past_a_functions_first_instruction(mpi, session, program):
+    """By then, it may have written over its arguments."""
+    words = ["ring", "halo", "collectives", "one_sided", "files"]
+    flags = ["--messages", "--returns", "off"]
+    traced = session(mpi, program(mpi, "patterns.c"), *words, ranks=4, flags=flags)
+    traced.job.advance_to("done")
+    for number, rank in enumerate(ranks_of(traced.finish())):
+        expected = expected_bytes(number, 0, has_large_counts=False)
+        for key, (sent, fetched, unsized) in payloads_by_pattern(rank).items():
+            if key in unknown_to_bpf(mpi):
+                assert unsized and f"MPI_{key[1]}" in rank["undecoded"]
+            else:
+                assert (sent, fetched, unsized) == (*expected[key], 0), (number, key)
+        assert world_bytes(rank)[(number + 1) % 4] == expected["ring", "Send"][0]
+        assert rank["functions"]["MPI_Send"]["errors"] is None
+
+
 @pytest.mark.parametrize(
     ("mpi", "binding"), [(OPENMPI4, "USE_MPI_F08"), (MPICH4, "MPIF_H"), (INTEL, "USE_MPI")], ids=str
 )

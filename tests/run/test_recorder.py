@@ -125,6 +125,13 @@ def test_the_time_of_chosen_functions_is_not_the_ranks_exact_mpi_time(record, st
     assert rank.last_progress_at is None
 
 
+@also_sanitized
+def test_a_library_of_no_known_family_gives_sizes_and_no_peers(record, stand_in):
+    _, rank = record(stand_in("sending.c"), env={"MPITRACE_MESSAGES": "1"})
+    assert rank.functions["MPI_Sendrecv"].bytes_sent == 7 * 33
+    assert (rank.peers, rank.unplaced_messages) == ((), 7)
+
+
 def test_a_process_without_mpi_is_left_alone(preload, workdir, own_shm):
     shm, prefix = own_shm
     script = 'trap "echo bye" EXIT; (eval "(" 2>/dev/null; echo $?); ls /proc/$$/fd; exit 5'

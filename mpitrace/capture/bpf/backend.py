@@ -4,6 +4,7 @@ import itertools
 import resource
 import time
 from collections.abc import Container, Mapping
+from functools import partial
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from mpitrace.capture.backend import CaptureOptions
 from mpitrace.capture.bpf import costs, support
 from mpitrace.capture.bpf.attacher import Closer, open_attacher
 from mpitrace.capture.bpf.calls import CallLog
+from mpitrace.capture.bpf.messages import Messages
 from mpitrace.capture.bpf.probes import RankProbes
 from mpitrace.capture.bpf.program import LAYOUT
 from mpitrace.capture.bpf.rank import TracedRank
@@ -47,12 +49,16 @@ class BpfBackend:
         self._ranks: dict[int, TracedRank] = {}
         self._slots = itertools.cycle(range(costs.SLOT + 1, 1 << 16))
         self._closer = Closer()
-        self._attacher = open_attacher(expected_ranks, {"EACH_CALL": options.each_call})
+        switches = {"EACH_CALL": options.each_call, "MESSAGES": options.messages}
+        self._attacher = open_attacher(expected_ranks, switches)
         self.method = self._attacher.method
         self._tables = Tables(self._attacher.program)
         self._sampling = Sampling(options, symbolizer, self._tables)
         self._calls: CallLog | None = None
+        self._messages = Messages(self._attacher.program) if options.messages else None
         try:
+            if self._messages:
+                self._messages.describe_as_sends(costs.PROBES)
             self.costs = costs.measure_costs(self._attacher, self._closer)
         except (OSError, LookupError) as error:
             self.close()
@@ -78,8 +84,15 @@ class BpfBackend:
         slot = next(slot for slot in self._slots if slot not in self._ranks)
         _make_room_for_descriptors(len(self._ranks))
         ranks = max(self._expected_ranks, len(self._ranks) + 1, process.identity.size or 0)
+        describe = partial(self._messages.describe, process.identity) if self._messages else None
         probes = RankProbes(
-            self._attacher, self._closer, process.image, slot, self._options.functions, ranks
+            self._attacher,
+            self._closer,
+            process.image,
+            slot,
+            self._options.functions,
+            ranks,
+            describe,
         )
         rank = self._ranks[slot] = TracedRank(
             process, probes, self._options, self._symbolizer, self._sampling.locate
@@ -131,10 +144,12 @@ class BpfBackend:
                 forget_abandoned_calls(rank.process.pid, threads[slot])
                 if threads[slot]["ended"].any() and procfs.is_running(rank.process.key):
                     self._tables.drop_ended_threads(slot)
+            rank.follow_loads()
+        callers = {slot: rank.callers.is_programs for slot, rank in wanted.items()}
+        traffic = self._messages.read(callers) if self._messages else {}
         figures = {}
         for slot, rank in wanted.items():
             key = rank.process.key
-            rank.follow_loads()
             reading = Reading(
                 sites.get(slot, _NO_SITES),
                 threads.get(slot, _NO_THREADS)["record"],
@@ -145,6 +160,7 @@ class BpfBackend:
                 dropped=totals[slot]["dropped"],
                 state=rank.coverage.best,
                 wants_sites=self._options.live_sites or key in ended,
+                traffic=traffic.get(slot),
             )
             figures[key] = rank.figures(reading, self.costs.spent(totals[slot]))
         return figures
@@ -163,6 +179,8 @@ class BpfBackend:
         if self._throttle:
             self._throttle.forget(slot)
         self._tables.drop(slot)
+        if self._messages:
+            self._messages.drop(slot)
 
     def close(self) -> None:
         while self._ranks:

@@ -16,6 +16,8 @@ from mpitrace.target.elf import ElfFile
 
 SLOT = 0
 _FUNCTIONS = ("empty_counted", "empty_timed", "empty_single_stepped")
+# The slot, function and variant of each.
+PROBES = [(SLOT, number, 0) for number in range(len(_FUNCTIONS))]
 _CALLS, _ROUNDS = 32, 7
 
 

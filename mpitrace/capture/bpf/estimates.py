@@ -108,7 +108,7 @@ class Estimates:
     ) -> FunctionStats:
         if not self.has_samples:
             sites = tuple(replace(site, seconds=None) for site in stats.sites)
-            return replace(stats, seconds=None, seconds_exact=False, sites=sites)
+            return replace(stats, seconds=None, seconds_exact=False, sites=sites, errors=None)
         by_place = {(site.location.module, site.location.offset): site for site in stats.sites}
         for site in sampled_sites:
             place = site.location.module, site.location.offset
@@ -119,5 +119,6 @@ class Estimates:
             stats,
             seconds=(stats.seconds or 0.0) + seconds,
             seconds_exact=False,
+            errors=None,
             sites=tuple(sorted(by_place.values(), key=lambda site: -(site.seconds or 0.0))),
         )

@@ -10,13 +10,14 @@ import numpy as np
 
 from mpitrace.capture.bpf.attacher import Attacher, Closer, Link, ProbeSet
 from mpitrace.capture.bpf.imports import Reach
+from mpitrace.capture.bpf.messages import arguments_read
 from mpitrace.capture.bpf.program import LAYOUT, PROBE
 from mpitrace.capture.bpf.syscall import ENOTSUPP
 from mpitrace.profile.classes import LIFECYCLE_FUNCTIONS
 from mpitrace.profile.model import FunctionState
 from mpitrace.target import procfs
 from mpitrace.target.catalogue import Function
-from mpitrace.target.image import FileKey, Image
+from mpitrace.target.image import FileKey, Image, LoadedFile
 from mpitrace.target.names import is_selected
 from mpitrace.target.prologue import Point
 
@@ -32,6 +33,10 @@ _MAX_REFUSED = 8
 _UNSUPPORTED_INSTRUCTION = (ENOTSUPP, errno.ENOEXEC)
 
 
+# Has the arguments of a probe read, given its library, name, slot, function and variant, if it can.
+Describe = Callable[[LoadedFile, str, tuple[int, int, int]], bool]
+
+
 class _Probe(NamedTuple):
     name: str
     offset: int
@@ -39,6 +44,7 @@ class _Probe(NamedTuple):
     variant: int
     flags: int
     stack_words: int
+    has_arguments: bool
 
 
 @dataclass(slots=True)
@@ -48,6 +54,8 @@ class _Library:
     probes: list[_Probe] = field(default_factory=list)
     links: dict[bool, tuple[list[_Probe], Link | None]] = field(default_factory=dict)
     bases: frozenset[int] = frozenset()
+    file: LoadedFile | None = None
+    described: set[tuple[int, int]] = field(default_factory=set)
 
 
 class RankProbes:
@@ -59,11 +67,15 @@ class RankProbes:
         slot: int,
         patterns: Sequence[str],
         ranks: int,
+        describe: Describe | None = None,
     ) -> None:
         # A function's number is its place in `names`, which only grows.
         self.names: list[str] = []
         self.single_stepped: set[str] = set()
         self.refused: set[str] = set()
+        # With `describe`, the probed functions whose arguments are read.
+        self.decoded: set[str] = set()
+        self._describe = describe
         self._attacher = attacher
         self._closer = closer
         self._image = image
@@ -111,10 +123,11 @@ class RankProbes:
         if self._reach:
             self._reach.extend(self._image)
         for key, library in self._libraries.items():
-            bases = {-file.offset_of(0) for file in self._image.files if file.key == key}
+            files = [file for file in self._image.files if file.key == key]
+            bases = {-file.offset_of(0) for file in files}
             if not bases <= library.bases:
                 # It has been loaded again at another address, so its links are made anew.
-                library.bases = frozenset(bases)
+                library.bases, library.file, library.described = frozenset(bases), files[0], set()
                 library.links = {kind: ([], link) for kind, (_, link) in library.links.items()}
 
     def apply(self, default: FunctionState, shed: Mapping[str, FunctionState]) -> None:
@@ -127,6 +140,7 @@ class RankProbes:
                 if (state := shed.get(probe.name, default)) != "sampled"
                 and (self._reach is None or probe.name in self._reach)
             ]
+            self._describe_new(library, probes)
             retired: list[Link | None] = []
             try:
                 # Returns go first: an entry must never wait for a return that cannot come.
@@ -162,10 +176,29 @@ class RankProbes:
     def _place_probes(self, library: _Library) -> None:
         library.probes = []
         for function in library.functions:
-            if point := function.inner if self._is_inner else function.entry:
+            if point := self._inner_point(function) if self._is_inner else function.entry:
                 library.probes.append(self._new_probe(function, point))
             elif not function.forwards:
                 self.refused.add(function.name)
+
+    def _inner_point(self, function: Function) -> Point | None:
+        point, needed = function.inner, arguments_read(function.name) if self._describe else None
+        if point and point.earlier and needed and needed & point.overwritten:
+            return point if needed & point.earlier.overwritten else point.earlier
+        return point
+
+    def _describe_new(self, library: _Library, probes: list[_Probe]) -> None:
+        for probe in probes:
+            key = probe.function, probe.variant
+            if (
+                self._describe
+                and library.file
+                and probe.has_arguments
+                and key not in library.described
+            ):
+                library.described.add(key)
+                if self._describe(library.file, probe.name, (self.slot, *key)):
+                    self.decoded.add(probe.name)
 
     def _new_probe(self, function: Function, point: Point) -> _Probe:
         name = function.name
@@ -182,7 +215,9 @@ class RankProbes:
             | _FORWARDS * function.forwards
             | _INNER * self._is_inner
         )
-        return _Probe(name, point.offset, number, variant, flags, point.stack_words)
+        needed = arguments_read(name) if self._describe else None
+        has_arguments = needed is not None and not needed & point.overwritten
+        return _Probe(name, point.offset, number, variant, flags, point.stack_words, has_arguments)
 
     def _link(self, library: _Library, probes: list[_Probe], on_return: bool) -> Link | None:
         def attach(some: list[_Probe]) -> Link:

@@ -3,6 +3,7 @@
 import atexit
 import contextlib
 import os
+import platform
 import struct
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -19,7 +20,7 @@ LAYOUT = read_layout(RECORD_HEADER, "bpf/mpitrace_maps.h")
 PROBE = LAYOUT.structures["mpitrace_probe"]
 
 # Joined, since BCC translates the use of maps in the main file only.
-_SOURCES = ("trace.c", "calls.c")
+_SOURCES = ("messages.c", "trace.c", "calls.c")
 _BLANK_TAG = struct.pack("I", LAYOUT.constants["MPITRACE_BLANK_TAG"])
 _COUNTER = np.dtype([("calls", np.uint64)])
 
@@ -34,6 +35,9 @@ class Program:
             "MAX_THREADS": 64 * ranks,
             "MAX_SITES": 256 * ranks,
             "MAX_PEEKS": 4096,
+            "MAX_SIGNATURES": 256 * ranks,
+            "MAX_PAYLOADS": 128 * ranks,
+            "MAX_PEERS": 512 * ranks,
             # Two links of a large library, while one replaces the other.
             "MAX_ADDRESSES": 1536 * ranks,
         }
@@ -85,6 +89,7 @@ class Program:
             **defines,
             "LINUX_VERSION_CODE": features.version_code(),
             "HAS_READ_USER": features.has_read_user(),
+            "IS_AARCH64": platform.machine() == "aarch64",
         }
         flags = [f"-I{share / 'bpf'}", f"-I{share / 'record'}"]
         flags += [f"-D{name}={value:d}" for name, value in defines.items()]

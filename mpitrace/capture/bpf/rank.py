@@ -8,6 +8,7 @@ from dataclasses import replace
 from mpitrace.capture.backend import CaptureOptions, blank_rank
 from mpitrace.capture.bpf.coverage import Coverage
 from mpitrace.capture.bpf.estimates import Estimates
+from mpitrace.capture.bpf.imports import imported_calls
 from mpitrace.capture.bpf.probes import RankProbes
 from mpitrace.capture.callers import Callers
 from mpitrace.capture.ledger import Ledger, Reading
@@ -106,6 +107,12 @@ class TracedRank:
             stalled_seconds=stalled_seconds,
             overhead_seconds=probe_seconds + self.sampling_seconds,
             notes=(*measured.notes, *self._notes(rank)),
+            unhooked=self._unhooked(),
+            undecoded=tuple(
+                name
+                for name, stats in measured.functions.items()
+                if stats.payload and name not in self.probes.decoded
+            ),
         )
 
     @property
@@ -117,6 +124,15 @@ class TracedRank:
     def close(self) -> None:
         self.probes.close()
         self.callers.close()
+
+    def _unhooked(self) -> tuple[str, ...]:
+        if not self.probes.refused:
+            return ()
+        # Without an import of any, the program finds its functions by name, and may use all.
+        imported = imported_calls(self.process.image)
+        return tuple(
+            sorted(n for n in self.probes.refused if not imported or n.lower() in imported)
+        )
 
     def _entered(self, sites: Records | None) -> dict[str, bool]:
         """The functions whose probes have fired, and whether for a call of the program's."""
@@ -145,9 +161,9 @@ class TracedRank:
     def _marked(self, name: str, stats: FunctionStats) -> FunctionStats:
         state = self.coverage.state(name)
         has_gaps = name in self.coverage.ever_unprobed or self._failure is not None
-        if state == stats.state and not has_gaps:
-            return stats
-        return replace(stats, state=state, calls_exact=stats.calls_exact and not has_gaps)
+        if has_gaps:
+            return replace(stats, state=state, calls_exact=False, bytes_sent=None, errors=None)
+        return stats if state == stats.state else replace(stats, state=state)
 
     def _sampled_call(self, reading: Reading) -> Call | None:
         call = self.estimates.call_in_flight()

@@ -26,7 +26,7 @@ _PASSED_ON = (
 def require_recorder() -> None:
     if not (bundle_root() / "lib" / RECORDER_NAME).exists():
         raise MpitraceError(
-            f"this build has no recorder, which needs x86-64 (this node is {platform.machine()}).",
+            f"this build has no recorder, which needs x86-64 or AArch64, not {platform.machine()}.",
             "Start the job as usual, and use `mpitrace attach` or `mpitrace diagnose --pid` on it.",
         )
 

@@ -82,11 +82,11 @@ struct group *mpitrace_group_of(const struct view *view)
     if (!key || !(cached || mpitrace_is_proven(view, key)))
         return NULL;
     struct asking asking = mpitrace_begin_asking();
-    cached = remember(view->reader, key);
-    if (view->has_succeeded || has_world(view->reader->library))
-        cached->group = describe(view);
+    struct group *group =
+        view->has_succeeded || has_world(view->reader->library) ? describe(view) : NULL;
+    remember(view->reader, key)->group = group;
     mpitrace_end_asking(asking);
-    return cached->group;
+    return group;
 }
 
 /* One rank at a time, since some libraries take quadratic time over a whole group. */

@@ -63,6 +63,22 @@ int MPI_Swap_errno(int value)
     return before;
 }
 
+int MPI_Sendrecv(const void *out, int count, int type, int dest, int tag, void *in, int room,
+                 int in_type, int source, int in_tag, int comm, void *status)
+{
+    return 0;
+}
+
+int PMPI_Type_size_x(int type, long *size)
+{
+    *size = type;
+    return 0;
+}
+
+#ifdef LIKE_MPICH
+int MPIR_Dup_fn;
+#endif
+
 static int increment(int value)
 {
     return value + 1;

@@ -33,5 +33,8 @@ struct triple MPI_Rotate(struct triple value);
 int MPI_Swap_errno(int value);
 /* Chosen by an IFUNC resolver. Returns its argument plus one. */
 int MPI_Chosen(int value);
+/* A datatype's handle is its size. */
+int MPI_Sendrecv(const void *out, int count, int type, int dest, int tag, void *in, int room,
+                 int in_type, int source, int in_tag, int comm, void *status);
 
 #endif

@@ -25,7 +25,7 @@ enum { false, true };
 #define __aligned_u64 __u64 __attribute__((aligned(8)))
 #define __always_inline inline __attribute__((always_inline))
 
-#if defined(__aarch64__)
+#if IS_AARCH64
 struct pt_regs {
     u64 regs[31], sp, pc, pstate;
 };

@@ -1,0 +1,136 @@
+"""Tells the kernel where each call's arguments are, and reads back what the calls moved."""
+
+import contextlib
+from collections.abc import Callable, Iterable, Mapping
+
+import numpy as np
+
+from mpitrace.capture.arguments import Signature, signature_of
+from mpitrace.capture.bpf.program import LAYOUT, Program
+from mpitrace.capture.bpf.tables import by_slot
+from mpitrace.capture.records import Records
+from mpitrace.capture.traffic import Traffic
+from mpitrace.target import handles
+from mpitrace.target.identity import Identity
+from mpitrace.target.image import LoadedFile
+
+_TYPES = LAYOUT.structures
+_SIGNATURE, _KEY = _TYPES["mpitrace_signature"], _TYPES["mpitrace_signature_key"]
+_NUMBER = np.dtype([("value", np.uint64)])
+_ABSENT = LAYOUT.constants["MPITRACE_ABSENT"]
+# x86-64's. With more, the stack is only read sooner than it has to be.
+_ARGUMENT_REGISTERS = 6
+_UNREAD_ROLES = frozenset({"tag", "source", "recvtag", "request"})
+
+
+def arguments_read(name: str) -> frozenset[int] | None:
+    """Their positions, or None for a call whose size BPF cannot know."""
+    signature = signature_of(name)
+    if not (signature and signature.moves_data):
+        return None
+    # Starts need a request's making to have been seen, and neighbours the library's word.
+    if f"MPITRACE_{signature.shape}" not in LAYOUT.constants or "types" in signature.positions:
+        return None
+    return frozenset(at for role, at in signature.positions.items() if role not in _UNREAD_ROLES)
+
+
+class Messages:
+    """For all ranks."""
+
+    def __init__(self, program: Program) -> None:
+        site_key = _TYPES["mpitrace_site_key"]
+        self._signatures = program.map("signatures", _KEY, _SIGNATURE)
+        self._payloads = program.map("payloads", site_key, _TYPES["mpitrace_payload"])
+        self._peers = program.map("peers", _TYPES["mpitrace_peer_key"], _TYPES["mpitrace_peer"])
+        self._unplaced = program.map("unplaced", site_key, _NUMBER)
+        sizes = program.map("type_sizes", np.dtype("u8"), _NUMBER)
+        for handle, size in handles.TYPE_SIZES.items():
+            sizes.store_bytes(np.uint64(handle).tobytes(), np.uint64(size).tobytes())
+
+    def describe(
+        self, identity: Identity, library: LoadedFile, name: str, probe: tuple[int, int, int]
+    ) -> bool:
+        """`probe` is a slot, a function and a variant. False if its calls cannot be read."""
+        signature, catalogue = signature_of(name), library.catalogue
+        family = catalogue.handles if catalogue else None
+        if handles.is_standard_abi(library.mapping.name):
+            family = handles.STANDARD_ABI
+        if not (signature and family):
+            return False
+        record = _record(signature, family, -library.offset_of(0))
+        if identity.rank is not None and identity.size:
+            record["world_rank"], record["world_size"] = (
+                min(identity.rank, 2**31 - 1),
+                min(identity.size, 2**31 - 1),
+            )
+        with contextlib.suppress(OSError):
+            self._signatures.store_bytes(np.array(probe, _KEY).tobytes(), record.tobytes())
+            return True
+        return False
+
+    def describe_as_sends(self, probes: Iterable[tuple[int, int, int]]) -> None:
+        """For the probes whose cost is measured, so that it includes the reading."""
+        signature = Signature("ONCE", {"type": _ABSENT, "dest": _ABSENT - 1}, False)
+        record = _record(signature, handles.STANDARD_ABI, 0)
+        for probe in probes:
+            self._signatures.store_bytes(np.array(probe, _KEY).tobytes(), record.tobytes())
+
+    def read(self, is_programs: Mapping[int, Callable[[int], bool]]) -> dict[int, Traffic]:
+        """For the slots given, each with its test of a return address."""
+        payload_keys, payloads = self._payloads.items()
+        peer_keys, peers = self._peers.items()
+        lost_keys, lost = self._unplaced.items()
+        for field in ("return_address", "function"):
+            payloads[field] = payload_keys[field]
+        for field in ("communicator", "rank"):
+            peers[field] = peer_keys[field]
+        rows = [_programs_rows(keys, is_programs) for keys in (payload_keys, peer_keys, lost_keys)]
+        return {
+            slot: Traffic(
+                payloads[rows[0].get(slot, [])],
+                peers[rows[1].get(slot, [])],
+                int(lost["value"][rows[2].get(slot, [])].sum()),
+            )
+            for slot in is_programs
+        }
+
+    def drop(self, slot: int) -> None:
+        for table in (self._signatures, self._payloads, self._peers, self._unplaced):
+            keys, _ = table.items()
+            for key in keys[keys["slot"] == slot]:
+                table.delete_bytes(key.tobytes())
+
+
+def _programs_rows(
+    keys: Records, is_programs: Mapping[int, Callable[[int], bool]]
+) -> dict[int, list[int]]:
+    addresses = keys["return_address"].tolist()
+    return {
+        slot: [row for row in rows.tolist() if is_programs[slot](addresses[row])]
+        for slot, rows in by_slot(keys["slot"])
+        if slot in is_programs
+    }
+
+
+def _record(signature: Signature, family: handles.Handles, base: int) -> Records:
+    def place(*roles: str) -> int:
+        return next((signature.positions[r] for r in roles if r in signature.positions), _ABSENT)
+
+    record = np.zeros((), _SIGNATURE)
+    record["sent"] = (place("count"), place("counts"), place("type"))
+    received = (place("recvcount"), place("recvcounts"), place("recvtype"))
+    record["received"] = received if "recvtype" in signature.positions else record["sent"]
+    for role in ("buffer", "dest", "root", "op"):
+        record[role] = place(role)
+    record["comm"] = place("comm", "win")
+    record["shape"] = LAYOUT.constants[f"MPITRACE_{signature.shape}"]
+    record["has_large_counts"] = signature.has_large_counts
+    record["has_stack_arguments"] = place("comm", "win", "type", "recvtype") >= _ARGUMENT_REGISTERS
+    record["family"] = LAYOUT.constants[f"MPITRACE_{family.family}"]
+    record["type_size_at"] = family.type_size_at
+    record["handle_mask"] = 2 ** (32 if family.family == "MPICH" else 64) - 1
+    base = base if family.family == "OPEN_MPI" else 0
+    record["world"], record["no_op"] = (
+        (base + each) % 2**64 for each in (family.world, family.no_op)
+    )
+    return record

@@ -1,0 +1,69 @@
+"""What a library's handles say about themselves, for BPF, which cannot ask the library."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from mpitrace.target.elf import ElfFile, SymbolTable
+
+_OPEN_MPI_SIZE_AT = 24
+_OPEN_MPI_KNOWN_SIZES = {"ompi_mpi_char": 1, "ompi_mpi_short": 2, "ompi_mpi_double": 8}
+
+# MPICH's other predefined types have their size in the handle.
+_MPICH_PAIRS = dict(enumerate((8, 12, 12, 6, 20), 0x8C000000))
+# Each run of the standard ABI's handles, from its first. Fortran's kinds are the usual ones.
+_STANDARD_RUNS = {
+    0x201: (8, 8, 8),
+    0x207: (1, 2, 4, 8, 8, 2, 4, 8, 8, 4),
+    0x212: (8, 8, 8),
+    0x216: (16, 16, 4, 4, 4, 8, 8, 16, 1),
+    0x220: (16,),
+    0x224: (32, 32),
+    0x228: (8, 12, 12, 8, 6, 20),
+    0x230: (8, 16, 8),
+    0x238: (1, 1),
+    0x23C: (4,),
+}
+_STANDARD_FIXED_WIDTHS = (*range(0x240, 0x260), *range(0x2C0, 0x2F0))
+
+TYPE_SIZES = {
+    **_MPICH_PAIRS,
+    **{first + n: size for first, run in _STANDARD_RUNS.items() for n, size in enumerate(run)},
+    **{handle: 1 << (handle >> 3 & 7) for handle in _STANDARD_FIXED_WIDTHS},
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Handles:
+    family: Literal["MPICH", "OPEN_MPI", "STANDARD_ABI"]
+    # For Open MPI, where the variables that hold them are, measured as the code's offsets are.
+    world: int
+    no_op: int
+    # Where a datatype's size is, from its handle; 0 if that is not known.
+    type_size_at: int = 0
+
+
+STANDARD_ABI = Handles("STANDARD_ABI", 0x101, 0x3D)
+
+
+def is_standard_abi(file_name: str) -> bool:
+    """By the name, since such a library also has the symbols of the family that it comes from."""
+    return file_name.startswith("libmpi_abi.")
+
+
+def read_handles(elf: ElfFile, table: SymbolTable) -> Handles | None:
+    wanted = ("MPIR_Dup_fn", "PMPI_Init", "ompi_mpi_comm_world_addr", "ompi_mpi_op_no_op_addr")
+    symbols = table.starting_with(*wanted, *_OPEN_MPI_KNOWN_SIZES)
+    addresses = {symbol.name: symbol.address for symbol in symbols if symbol.defined}
+    is_mpich, code, world, no_op = map(addresses.get, wanted)
+    code_offset = code and elf.file_offset(code)
+    if not (code and code_offset and world and no_op):
+        return Handles("MPICH", 0x44000000, 0x5800000E) if is_mpich else None
+
+    def size_of(name: str) -> int | None:
+        offset = elf.file_offset(addresses.get(name, 0) + _OPEN_MPI_SIZE_AT + 7)
+        return offset and int.from_bytes(elf.read(max(offset - 7, 0), 8), "little")
+
+    # The layout is private, and differs in a build for debugging.
+    is_as_known = all(size_of(name) == size for name, size in _OPEN_MPI_KNOWN_SIZES.items())
+    shift = code_offset - code
+    return Handles("OPEN_MPI", world + shift, no_op + shift, _OPEN_MPI_SIZE_AT * is_as_known)
