@@ -12,7 +12,7 @@ Installs this checkout, or WHEEL, which needs no compiler. Run it again to upgra
 
   --prefix FOLDER  where the virtual environment goes (default: /opt/mpitrace)
   --no-packages    leave the package manager alone
-  --uninstall      remove FOLDER and the mpitrace command; system packages stay
+  --uninstall      remove FOLDER, the command and its completions; system packages stay
 USAGE
 }
 
@@ -70,13 +70,38 @@ command_folder() {
     esac
 }
 
+# is_our_link LINK [FILE]: FILE is under the prefix, and is the command by default.
 is_our_link() {
-    [ "$(readlink "$1")" = "$prefix/bin/mpitrace" ]
+    [ "$(readlink "$1")" = "$prefix/${2:-bin/mpitrace}" ]
+}
+
+# Where a shell looks for completions, whether or not it is installed yet.
+completion_link() {
+    case $1 in
+    bash) echo /usr/local/share/bash-completion/completions/mpitrace ;;
+    zsh) echo /usr/local/share/zsh/site-functions/_mpitrace ;;
+    fish) echo /etc/fish/completions/mpitrace.fish ;;
+    esac
+}
+
+install_completions() {
+    mkdir -p "$prefix/completions"
+    for shell in $shells; do
+        place=$(completion_link "$shell")
+        {
+            _MPITRACE_COMPLETE=${shell}_source "$prefix/bin/mpitrace" >"$prefix/completions/$shell" &&
+                mkdir -p "$(dirname "$place")" && ln -sT "$prefix/completions/$shell" "$place"
+        } || echo "Warning: $shell will not complete mpitrace, for the reason above." >&2
+    done
 }
 
 remove_links() {
     for old in /usr/local/bin/mpitrace /usr/bin/mpitrace; do
         if is_our_link "$old"; then rm "$old"; fi
+    done
+    for shell in $shells; do
+        old=$(completion_link "$shell")
+        if is_our_link "$old" "completions/$shell"; then rm "$old"; fi
     done
 }
 
@@ -105,6 +130,7 @@ install_mpitrace() {
     pip install --force-reinstall --no-deps "$wheel"
     remove_links
     ln -sf "$prefix/bin/mpitrace" "$link"
+    install_completions
     echo "Installed $link. Check this node with: sudo mpitrace doctor"
 }
 
@@ -115,6 +141,7 @@ pip() {
 }
 
 prefix=/opt/mpitrace action=install packages=yes wheel=
+shells='bash zsh fish'
 while [ $# -gt 0 ]; do
     case $1 in
     --prefix=?*) prefix=${1#*=} ;;

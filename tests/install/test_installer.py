@@ -7,13 +7,29 @@ import pytest
 
 from support.paths import ROOT
 from support.processes import UNPRIVILEGED, as_user, run
+from support.requirements import require_program
 
 INSTALLER = ROOT / "deploy/install.sh"
 RHEL_SECURE_PATH = "/sbin:/bin:/usr/sbin:/usr/bin"
+COMPLETIONS = [
+    "/usr/local/share/bash-completion/completions/mpitrace",
+    "/usr/local/share/zsh/site-functions/_mpitrace",
+    "/etc/fish/completions/mpitrace.fish",
+]
+# Each asks a shell what it has found by itself, and names a word of the answer.
+SHELL_CHECKS = [
+    (
+        "bash",
+        ". /usr/share/bash-completion/bash_completion; __load_completion mpitrace; complete -p mpitrace",
+        "_mpitrace_completion",
+    ),
+    ("zsh", "autoload compinit; compinit -D -u; print $_comps[mpitrace]", "_mpitrace"),
+    ("fish", "complete -C 'mpitrace diag'", "diagnose"),
+]
 
 
 class Node:
-    """A view of this machine in which changes to /etc and to the bin folders do not last."""
+    """A view of this machine in which changes to /etc, /usr/bin and /usr/local do not last."""
 
     def __init__(self, prefix, folder):
         self.prefix, self.folder = prefix, folder
@@ -21,12 +37,12 @@ class Node:
         layers = folder / "layers"
         layers.mkdir()
         self.run("mount", "-t", "tmpfs", "none", layers)
-        for number, lower in enumerate(["/etc", "/usr/bin", "/usr/local/bin"]):
+        for number, lower in enumerate(["/etc", "/usr/bin", "/usr/local"]):
             upper, work = f"{layers}/upper{number}", f"{layers}/work{number}"
             self.run("mkdir", upper, work)
             options = f"lowerdir={lower},upperdir={upper},workdir={work}"
             self.run("mount", "-t", "overlay", "-o", options, "none", lower)
-        self.run("rm", "-f", "/usr/bin/mpitrace", "/usr/local/bin/mpitrace")
+        self.run("rm", "-f", "/usr/bin/mpitrace", "/usr/local/bin/mpitrace", *COMPLETIONS)
 
     def run(self, *command, **options):
         return run([*self.prefix, *command], cwd=self.folder, **options)
@@ -66,16 +82,20 @@ def test_install_upgrade_and_uninstall(node, wheel, assert_attaches):
     )
     assert node.commands() == ["/usr/local/bin/mpitrace"]
     assert "version" in node.run(*as_user(UNPRIVILEGED), node.commands()[0], "--version").stdout
+    for shell, script, word in SHELL_CHECKS:
+        answer = node.run(require_program(shell), "-c", script, env={"HOME": node.folder})
+        assert word in answer.stdout.split(), answer
 
     [stale] = node.installation.glob("lib/*/site-packages/mpitrace/cli/attach.py")
     stale.write_text("raise SystemExit('an earlier build')")
     node.script("sudo", f'shift; PATH={RHEL_SECURE_PATH} exec "$@"')
-    node.install("--no-packages", wheel)
+    assert "Warning" not in node.install("--no-packages", wheel).stderr
     assert node.commands() == ["/usr/bin/mpitrace"]
     assert_attaches("sudo", "-n", "mpitrace", prefix=node.prefix)
 
     node.install("--uninstall")
     assert node.commands() == [] and not node.installation.exists()
+    assert node.run("ls", "-d", *COMPLETIONS, status=2).stdout == ""
     assert "Nothing is installed" in node.install("--uninstall").stdout
 
 
