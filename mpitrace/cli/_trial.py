@@ -14,6 +14,7 @@ from mpitrace.analysis.activity import activities
 from mpitrace.analysis.diagnose import diagnose
 from mpitrace.analysis.result import JobDiagnosis
 from mpitrace.analysis.stall import quiet_seconds
+from mpitrace.capture.backend import CaptureOptions
 from mpitrace.capture.native import launch, shm
 from mpitrace.cli._job import CommandError, original_environment
 from mpitrace.cli._watch import notify
@@ -40,12 +41,10 @@ def _is_beyond_help(result: JobDiagnosis) -> bool:
 
 
 @contextlib.contextmanager
-def started(
-    words: Sequence[str], functions: Sequence[str], duration: float | None
-) -> Iterator[int]:
+def started(words: Sequence[str], options: CaptureOptions, duration: float | None) -> Iterator[int]:
     """Yields the command's PID. The ranks record their own calls, which needs no root."""
     command, environment = launch.with_recorder(
-        words, original_environment(), shm.SITE, None, functions
+        words, original_environment(), shm.SITE, None, options.functions, options.messages
     )
     try:
         # In a session of its own, so that Ctrl-C gets a verdict on the job as it was.

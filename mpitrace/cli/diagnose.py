@@ -94,6 +94,7 @@ def command(
       mpitrace diagnose --pid $(pgrep -n mpirun)
       sudo mpitrace diagnose --job 4812 --duration 30s
       mpitrace diagnose -- mpirun -n 64 ./solver
+      mpitrace diagnose --messages -- mpirun -n 64 ./solver
       mpitrace diagnose profile.json
     """
     if sum(map(bool, (target, profiles, words))) != 1:
@@ -109,7 +110,7 @@ def command(
     if options.functions and not (profiles or prometheus):
         notify("Warning: with --functions, time in any other MPI function counts as useful work.")
     if words:
-        with stop_signals() as stop, _trial.started(words, options.functions, duration) as pid:
+        with stop_signals() as stop, _trial.started(words, options, duration) as pid:
             profile = examine(
                 Target((pid,)), options, stop, duration, _trial.is_hung_for_good, is_starting=True
             )

@@ -11,7 +11,7 @@ _COUNTERS = {
     "call_seconds": "Time that the node's ranks spent in the function, with calls in flight.",
     "call_errors": "Calls that returned an error.",
     "sent_bytes": "Payload that the node's ranks sent or wrote, in calls of known size.",
-    "fetched_bytes": "Payload that one-sided gets and file reads of known size asked for.",
+    "fetched_bytes": "Payload of gets, file reads, and broadcasts and scatters away from the root.",
     "unsized_calls": "Calls that moved an unknown amount of data.",
     "rank_sent_bytes": "Payload that one rank sent or wrote, in calls of known size.",
     "rank_calls": "MPI calls made by one rank.",

@@ -76,7 +76,7 @@ def wrapped(sentence: str, width: int) -> list[str]:
 def _job(job: Job, width: int) -> Iterator[str]:
     observed = sum(rank.observed_seconds for rank in job.ranks)
     functions, volumes = summary.function_totals(job), traffic.function_volumes(job.ranks)
-    yield from headed(overview.facts(job, functions, volumes), width)
+    yield from headed(overview.facts(job, functions, volumes) + _deadlock(job), width)
     tables = [
         *_functions(functions, observed, width),
         *_ranks(job, width),
@@ -95,6 +95,20 @@ def _job(job: Job, width: int) -> Iterator[str]:
             f"Columns such as <1K are shares of the calls, by size. {messages.BANDWIDTH_NOTE}"
         )
     yield from noted(notes, tables, width)
+
+
+def _deadlock(job: Job) -> list[tuple[str, str]]:
+    """Of a job that was killed as it hung, this is what its user wants to know."""
+    if not any(
+        r.state == "died" and r.current_call and r.current_call.waits_for for r in job.ranks
+    ):
+        return []
+    from mpitrace.analysis.diagnose import diagnose
+
+    for finding in diagnose(Profile((job,))).jobs[0].findings:
+        if steps := [printable(text) for heading, text in finding.evidence if heading == "Cycle"]:
+            return [("Deadlock", printable(finding.summary)), *(("", step) for step in steps)]
+    return []
 
 
 def _messages(job: Job, volumes: Sequence[traffic.Volume], width: int) -> Iterator[str]:

@@ -136,6 +136,6 @@ def _moving_functions(ranks: Sequence[Rank]) -> set[str]:
 
 
 def _ordered(volumes: Iterable[Volume]) -> list[Volume]:
-    """Those with no call that moved data, such as a rank's share of a broadcast, stay out."""
+    """Those with no call that moved data stay out."""
     used = (each for each in volumes if each.sized_calls or not each.exact)
     return sorted(used, key=lambda each: (-(each.bytes or 0), -each.unsized_calls, each.function))

@@ -49,9 +49,22 @@ def test_a_job_that_works_then_waits_for_one_rank_then_deadlocks(site, mpitrace)
     job.close()
     site.eventually(lambda: check_the_end(site))
 
-    site.start_job("4813", steps=10**6, wrapper=[mpitrace_command(), "run", "--"]).release()
-    site.eventually(lambda: check_queries(site, needs_timed_calls))
+    site.start_job(
+        "4813", steps=10**6, wrapper=[mpitrace_command(), "run", "--messages", "--"]
+    ).release()
+    site.eventually(lambda: check_queries(site, needs_hooks))
     assert site.view().stat(site.panel("job", "MPI time is")) == 0
+    site.eventually(lambda: check_messages(site))
+
+
+def check_messages(site):
+    """Every rank reduces one int in each step."""
+    view = site.view()
+    assert view.lines(site.panel("job", "Calls of unknown size")) == {"MPI_Allreduce": 0}
+    assert view.lines(site.panel("job", "Ranks that send most")).keys() == set("012")
+    moved = view.lines(site.panel("job", "Data by function"))["MPI_Allreduce"]
+    calls = view.lines(site.panel("job", "Calls by function"))["MPI_Allreduce"]
+    assert moved == approx(4 * calls, rel=0.1)
 
 
 def check_headlines_of_the_serial_phase(site):

@@ -15,7 +15,7 @@ from mpitrace.output.screen import frame
 from mpitrace.output.spreadsheet import write_csv
 from mpitrace.output.text import report
 from mpitrace.profile.compare import compare
-from mpitrace.profile.model import CallSite, FunctionStats, Location, Payload, Peer
+from mpitrace.profile.model import Call, CallSite, FunctionStats, Location, Payload, Peer, Transfer
 from mpitrace.profile.traffic import has_bandwidth
 from mpitrace.profile.wording import size
 from support.profiles import payload, profile, rank, realistic_profile, talking_profile
@@ -110,6 +110,18 @@ def test_errors_are_named_by_function():
     assert fact(shown(*ranks), "Errors") == "5 calls returned an error: MPI_Get 3, MPI_Send 2"
     unchecked = mover(2, payload({8: 5}), errors=None)
     assert fact(shown(*ranks, unchecked), "Errors").startswith("at least 5 calls")
+
+
+@pytest.mark.parametrize(("stood_still", "is_shown"), [(9.0, True), (0.001, False)])
+def test_a_job_that_was_killed_in_a_deadlock_shows_the_cycle(stood_still, is_shown):
+    def killed(number):
+        call = Call("MPI_Recv", HALO, stood_still, waits_for=(Transfer("receive", 1 - number, 7),))
+        times = {"ended_at": 100.0, "last_progress_at": 100.0 - stood_still}
+        return rank(number, state="died", current_call=call, peers=(), **times)
+
+    text = shown(killed(0), killed(1))
+    assert ("Deadlock  ranks 0-1 wait for each other in a cycle, 0 -> 1 -> 0" in text) == is_shown
+    assert ("rank 1 in MPI_Recv: receive from rank 0, tag 7" in text) == is_shown
 
 
 def test_a_small_matrix_has_figures_and_keeps_other_communicators_apart():
