@@ -20,7 +20,7 @@ COMPLETIONS = [
 SHELL_CHECKS = [
     (
         "bash",
-        ". /usr/share/bash-completion/bash_completion; __load_completion mpitrace; complete -p mpitrace",
+        ". /usr/share/bash-completion/bash_completion; __load_completion mpitrace; complete -p",
         "_mpitrace_completion",
     ),
     ("zsh", "autoload compinit; compinit -D -u; print $_comps[mpitrace]", "_mpitrace"),
