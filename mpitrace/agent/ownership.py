@@ -85,5 +85,6 @@ def _is_daemon(pid: int, program: str) -> bool:
     with contextlib.suppress(OSError):
         if procfs.status_number(pid, "Uid") == 0:
             path = os.readlink(f"/proc/{pid}/exe").removesuffix(" (deleted)")
-            return os.path.basename(path) == program
+            # Debian's are slurmd-wlm and slurmstepd-wlm.
+            return os.path.basename(path).partition("-")[0] == program
     return False

@@ -64,7 +64,7 @@ class Agent(Collector):
         self._spool = spool
         self._log = log
         self._launches = Launches(settings.keep_finished, settings.max_series // _SERIES_FOR_A_RANK)
-        finder = Finder(Target(), self._accept, Ownership().rename, log)
+        finder = Finder(Target(), self._accept, Ownership().rename)
         self._session = Session(finder, settings.capture, AUTO, log)
         self._readings = Readings(self._session.snapshot)
         self._events = ProcessEvents()

@@ -48,6 +48,7 @@ class Session:
         notify: Callable[[str], None],
     ) -> None:
         self.finder = finder
+        finder.complain = notify
         self.options = options
         self.symbolizer = Symbolizer()
         self.attach_failures = 0

@@ -6,7 +6,7 @@ import mmap
 import os
 import stat
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TextIO
 
@@ -20,6 +20,7 @@ from mpitrace.profile.model import Profile
 _CHUNK_BYTES = 1 << 16
 # A larger file is mapped, so that its text and its ranks are not in memory together.
 _MAPPED_BYTES = 32 << 20
+_PLANTED_KINDS = {stat.S_IFLNK: "symbolic link", stat.S_IFIFO: "FIFO"}
 
 
 def load(paths: Iterable[str | Path], *, totals_only: bool = False) -> Profile:
@@ -32,9 +33,9 @@ def load(paths: Iterable[str | Path], *, totals_only: bool = False) -> Profile:
     profiles, failures = [], []
     ranks: set[tuple[str, str, str]] = set()
     with _collector_paused():
-        for file in _files(paths):
+        for file, is_named in _files(paths).items():
             try:
-                profile = decoder.decode(_read(file), str(file))
+                profile = decoder.decode(_read(file, is_named), str(file))
             except limits.LimitError:
                 raise
             except ProfileError as error:
@@ -87,14 +88,18 @@ def writing(path: str | Path) -> Iterator[TextIO]:
             draft.unlink(missing_ok=True)
 
 
-def _files(paths: Iterable[str | Path]) -> list[Path]:
-    files: list[Path] = []
+def _files(paths: Iterable[str | Path]) -> dict[Path, bool]:
+    """Each, and whether it was named, rather than found in a folder."""
+    files: dict[Path, bool] = {}
     for path in map(Path, paths):
         try:
-            files += _folder_files(path) if stat.S_ISDIR(path.stat().st_mode) else [path]
+            if stat.S_ISDIR(path.stat().st_mode):
+                files |= {file: files.get(file, False) for file in _folder_files(path)}
+            else:
+                files[path] = True
         except OSError as error:
             raise _unreadable(path, error) from None
-    return list(dict.fromkeys(files))
+    return files
 
 
 def _folder_files(folder: Path) -> list[Path]:
@@ -112,10 +117,18 @@ def _folder_files(folder: Path) -> list[Path]:
     return [folder / name for name in sorted(names)]
 
 
-def _read(path: Path) -> bytes | mmap.mmap:
+def _open_found(path: str, flags: int) -> int:
+    """What is in a folder is its owner's choice, and may have changed since it was listed."""
+    follows = os.geteuid() != 0 or _is_ours(os.lstat(path))
+    if not follows and os.path.islink(path):
+        raise OSError(errno.ELOOP, "it is another user's symbolic link")
+    return os.open(path, flags | os.O_NONBLOCK | (0 if follows else os.O_NOFOLLOW))
+
+
+def _read(path: Path, is_named: bool) -> bytes | mmap.mmap:
     try:
-        with path.open("rb") as stream:
-            chunks = [stream.read(_CHUNK_BYTES)]
+        with open(path, "rb", opener=None if is_named else _open_found) as stream:
+            chunks = [stream.read(_CHUNK_BYTES) or b""]
             check_opening(chunks[0], str(path))
             size = os.fstat(stream.fileno()).st_size
             limits.check_file_size(size, str(path))
@@ -148,11 +161,27 @@ def _collector_paused() -> Iterator[None]:
 
 def _refuse_planted_link(path: Path) -> None:
     """In a shared folder, another user could aim root's output at any file."""
-    if path.is_symlink() and path.lstat().st_uid not in (0, os.geteuid()):
-        raise ProfileError(
-            f"cannot write {path}: it is another user's symbolic link.",
-            "Name the file itself, or another one.",
-        )
+    for step in _steps_to(path):
+        with suppress(FileNotFoundError):
+            status = step.lstat()
+            kind = _PLANTED_KINDS.get(stat.S_IFMT(status.st_mode))
+            if kind and not _is_ours(status):
+                raise ProfileError(
+                    f"cannot write {path}: {'it' if step == path else step} is another "
+                    f"user's {kind}.",
+                    "Name the file itself, or another one.",
+                )
+
+
+def _steps_to(path: Path) -> list[Path]:
+    """Users may go through each other's links to a folder, as to a group's scratch space."""
+    return [path, *path.parents] if os.geteuid() == 0 else [path]
+
+
+def _is_ours(status: os.stat_result) -> bool:
+    """Under sudo, what belongs to the user who gave the command is too."""
+    uid = status.st_uid
+    return uid in (0, os.geteuid()) or str(uid) == os.environ.get("SUDO_UID")
 
 
 def is_stream(path: Path) -> bool:

@@ -68,8 +68,7 @@ class _Candidate:
 class Finder:
     """`accept` can turn down a rank, given its environment, before anything is attached.
 
-    `rename` may correct the names that a rank claims. `complain` hears of a likely rank that cannot
-    be read.
+    `rename` may correct the names that a rank claims.
     """
 
     def __init__(
@@ -77,13 +76,13 @@ class Finder:
         target: Target,
         accept: Callable[[RankProcess, identity.Environment], bool] = lambda *_: True,
         rename: Callable[[RankProcess], identity.Identity] = lambda rank: rank.identity,
-        complain: Callable[[str], None] = lambda _: None,
     ) -> None:
         _check_own_namespace()
         self.target = target
         self._accept = accept
         self._rename = rename
-        self._complain = complain
+        # Hears of a likely rank that cannot be read.
+        self.complain: Callable[[str], None] = lambda _: None
         self._errands = Errands()
         self._roots = [_check_root(pid) for pid in target.pids]
         self._worlds = identity.Worlds()
@@ -131,6 +130,8 @@ class Finder:
     def patience(self) -> float | None:
         """How many seconds a first rank is worth waiting for; None for as long as it takes."""
         candidates = self._candidates.values()
+        if self._refused_library():
+            return 0.0
         if self.target.job:
             return None if any(each.job_id == self.target.job for each in candidates) else 0.0
         if not self._roots or any(
@@ -149,6 +150,8 @@ class Finder:
                 f"no rank was found, and process {silent.key.pid} cannot be read: {_SILENT}.",
                 "Check the file systems that the job runs from.",
             )
+        if refused := self._refused_library():
+            return _unusable(str(refused.key.pid), refused.problem)
         if self.target.job:
             return TargetError(f"no rank of job {self.target.job} is on this node.", f"{listing}.")
         if not self._roots:
@@ -158,15 +161,20 @@ class Finder:
             return TargetError(f"process {pids} ended before any rank was seen.", f"{listing}.")
         problems = (each.problem for each in self._candidates.values())
         if problem := next(filter(None, problems), None):
-            return TargetError(
-                f"no usable MPI library was found in process {pids} or below it ({problem}).",
-                "Run the job with an intact MPI library.",
-            )
+            return _unusable(f"{pids} or below it", problem)
         return TargetError(
             f"process {pids} is not an MPI process: no MPI library is loaded in it or below it.",
             f"Give the PID of a rank or of its launcher (a static program must not be stripped); "
             f"{listing}.",
         )
+
+    def _refused_library(self) -> _Candidate | None:
+        """A rank of the target whose MPI will never be usable, however long we wait."""
+        for each in self._candidates.values():
+            is_wanted = bool(self._roots) or (self.target.job and self.target.job == each.job_id)
+            if is_wanted and each.launched_as_rank and "mpi" in (each.problem or "").lower():
+                return each
+        return None
 
     def _list_processes(self, now: float) -> None:
         pids = procfs.all_pids()
@@ -234,7 +242,7 @@ class Finder:
     def _complain_once(self, candidate: _Candidate, complaint: str) -> None:
         if complaint != candidate.complaint:
             candidate.complaint = complaint
-            self._complain(complaint)
+            self.complain(complaint)
 
     def _rest_ancestors(self, pid: int) -> None:
         """A wrapper script has a rank's variables too, but will never load MPI itself."""
@@ -276,6 +284,13 @@ def _describe(candidate: _Candidate, environment: identity.Environment) -> RankP
     # What was read is another user's if the PID has been reused meanwhile.
     candidate.image.check_owner()
     return RankProcess(candidate.key, claimed, uid, command, candidate.image)
+
+
+def _unusable(where: str, problem: str | None) -> TargetError:
+    return TargetError(
+        f"no usable MPI library was found in process {where} ({problem}).",
+        "Run the job with an intact MPI library.",
+    )
 
 
 def _stats(pids: set[int]) -> Iterator[procfs.Stat]:

@@ -15,6 +15,7 @@ import yaml
 from mpitrace.capture.bpf.attacher import Closer, open_attacher
 from mpitrace.capture.bpf.costs import measure_costs
 from mpitrace.target import hazards
+from support.agent import UNIT, UNIT_CAPABILITIES, holding
 from support.mpis import OPENMPI4
 from support.paths import ROOT
 from support.processes import UNPRIVILEGED, run, wait_until
@@ -23,13 +24,6 @@ from support.programs import build
 from support.requirements import require_program, require_root
 
 DEPLOY = ROOT / "deploy"
-UNIT = DEPLOY / "systemd/mpitrace-agent.service"
-CAPABILITIES = re.findall(r"CAP_(\w+)", UNIT.read_text())
-
-
-def holding(capabilities):
-    bounds = ",".join(["-all", *(f"+{name.lower()}" for name in capabilities)])
-    return ["setpriv", f"--bounding-set={bounds}", "--inh-caps=-all", "--no-new-privs"]
 
 
 @pytest.fixture
@@ -72,7 +66,7 @@ def test_the_units_capabilities_are_enough_for_another_users_private_program(nod
         shutil.chown(path, UNPRIVILEGED)
     job = node.start_job("81", program, 41, user=UNPRIVILEGED, env={"LD_LIBRARY_PATH": home})
     os.unlink(library)
-    agent = node.start_agent(prefix=holding(CAPABILITIES))
+    agent = node.start_agent(prefix=holding(UNIT_CAPABILITIES))
 
     job.release(job.rank_pids[0])
     wait_until(lambda: node.value("rank_mpi_seconds_total", rank="0") > 0.2, "sampled time")
@@ -123,7 +117,10 @@ def test_the_daemonset_matches_the_unit_and_the_image():
     [container] = template["spec"]["containers"]
     assert daemonset["spec"]["selector"]["matchLabels"] == template["metadata"]["labels"]
     assert template["spec"]["hostPID"]
-    assert container["securityContext"]["capabilities"] == {"drop": ["ALL"], "add": CAPABILITIES}
+    assert container["securityContext"]["capabilities"] == {
+        "drop": ["ALL"],
+        "add": UNIT_CAPABILITIES,
+    }
     volumes = {volume["name"] for volume in template["spec"]["volumes"]}
     assert {mount["name"] for mount in container["volumeMounts"]} == volumes
 

@@ -227,6 +227,33 @@ def test_another_users_link_is_not_followed(path):
     assert path.read_text() == "precious"
 
 
+def test_root_follows_no_users_link_to_a_folder_and_waits_on_no_users_fifo(tmp_path, monkeypatch):
+    require_root()
+    (tmp_path / "precious").mkdir()
+    (tmp_path / "link").symlink_to("precious")
+    os.mkfifo(tmp_path / "fifo")
+    for name in ("link", "fifo"):
+        os.lchown(tmp_path / name, 65534, 65534)
+    with pytest.raises(ProfileError, match="link is another user's symbolic link"):
+        save(profile(), tmp_path / "link/job.json")
+    with pytest.raises(ProfileError, match="another user's FIFO"):
+        save(profile(), tmp_path / "fifo")
+    assert not list((tmp_path / "precious").iterdir())
+    monkeypatch.setenv("SUDO_UID", "65534")
+    save(profile(), tmp_path / "link/job.json")
+    assert (tmp_path / "precious/job.json").exists()
+
+
+def test_root_reads_no_profile_through_a_link_in_a_users_folder(tmp_path):
+    require_root()
+    save(profile(rank(0)), tmp_path / "own.json")
+    (tmp_path / "others.json").symlink_to(RELEASED)
+    os.lchown(tmp_path / "others.json", 65534, 65534)
+    loaded = load([tmp_path])
+    assert len(list(loaded.each_rank())) == 1
+    assert "another user's symbolic link" in loaded.warnings[0]
+
+
 def test_a_fifo_is_written_and_not_replaced(path, start):
     os.mkfifo(path)
     check_writable(path)

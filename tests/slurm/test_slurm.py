@@ -3,13 +3,16 @@
 import json
 import pwd
 import sys
+from types import SimpleNamespace
 
 import pytest
 
+from support.jobs import Job
 from support.mpis import MPICH5, OPENMPI4
-from support.processes import UNPRIVILEGED, run, wait_until
+from support.paths import ROOT
+from support.processes import UNPRIVILEGED, as_user, run, wait_until
 from support.product import Mpitrace, counts, mpitrace_command, ranks_of
-from support.programs import barriers
+from support.programs import barriers, build
 from support.prometheus import samples
 
 SCRAPE = (
@@ -84,6 +87,26 @@ def test_a_job_is_traced_under_its_id_and_leaves_a_summary(
     assert [(r["host"], r["state"], counts(r)) for r in ranks] == [
         (node, "finalized", {"MPI_Barrier": 7}) for node in ("n1", "n2")
     ]
+
+
+def test_slurm_and_not_the_environment_says_whose_job_a_rank_is(slurm, submit, cleanup, workdir):
+    claim = ["env", "SLURM_JOB_ID=999999", "SLURM_STEP_ID=0", "SLURM_PROCID=0"]
+    programs = ROOT / "tests/conformance/programs"
+    program = build(None, programs / "small_barriers.c", programs / "small_mpi.c")
+    inside = submit(OPENMPI4, "srun", "--mpi=none", "-w", "n1", *claim, program, ranks=1)
+    # Not Slurm's at all, and on a node where no job has the id that it claims.
+    outside = [*slurm.node("n2"), *as_user("daemon"), *claim, program]
+    cleanup.enter_context(Job(outside, ranks=1, cwd=workdir)).wait_at("ready")
+
+    def launches(node, job_id):
+        job = SimpleNamespace(id=job_id)
+        return [s.labels["launch"] for s in metrics(slurm, node, "mpitrace_rank_info", job)]
+
+    first, second = (pwd.getpwnam(name).pw_uid for name in (UNPRIVILEGED, "daemon"))
+    assert wait_until(lambda: launches("n1", inside.id), "n1") == [f"999999.0~{first}"]
+    assert wait_until(lambda: launches("n2", f"999999~{second}"), "n2") == [f"999999.0~{second}"]
+    assert launches("n1", "999999") == launches("n2", "999999") == []
+    inside.finish()
 
 
 def test_a_job_without_mpi_leaves_nothing_and_drains_no_node(slurm, workdir):

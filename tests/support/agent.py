@@ -1,10 +1,22 @@
 """An agent and the jobs that it is to see."""
 
+import re
+
 from support.mpis import OPENMPI4
 from support.namespaces import inner_pid
+from support.paths import ROOT
 from support.processes import as_user, run
 from support.programs import barriers
 from support.prometheus import get, samples, wait_until_traced
+
+UNIT = ROOT / "deploy/systemd/mpitrace-agent.service"
+UNIT_CAPABILITIES = re.findall(r"CAP_(\w+)", UNIT.read_text())
+
+
+def holding(capabilities):
+    """A prefix that leaves root only these."""
+    bounds = ",".join(["-all", *(f"+{name.lower()}" for name in capabilities)])
+    return ["setpriv", f"--bounding-set={bounds}", "--inh-caps=-all", "--no-new-privs"]
 
 
 class Node:

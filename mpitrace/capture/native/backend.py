@@ -29,6 +29,7 @@ _STATFS_WORDS = 15
 _FUSE_SUPER_MAGIC = 0x65735546
 _REMEDY = "Start the job with `mpitrace run -- mpirun ...`."
 _NO_TABLE_NOTE = "The recorder has no table for this rank: no call was made, or /dev/shm is full."
+_NO_MESSAGES_NOTE = "The job was started without --messages, so its sizes and peers are unknown."
 _WHOLE_LIFE_NOTE = "The job's own recorder gave the figures, which cover it from its start."
 
 
@@ -123,7 +124,9 @@ class NativeBackend:
                 followed.virtual_bytes = -1
                 return
             unless_kept.pop_all()
-        blank = replace(blank_rank(followed.process, "native"), notes=(_WHOLE_LIFE_NOTE,))
+        lacks_messages = self._options.messages and not table.has_flag("MESSAGES")
+        notes = (_WHOLE_LIFE_NOTE, _NO_MESSAGES_NOTE) if lacks_messages else (_WHOLE_LIFE_NOTE,)
+        blank = replace(blank_rank(followed.process, "native"), notes=notes)
         followed.path = Path(mapping.path)
         followed.reader = TableReader(table, blank, followed.locate, self._options.functions)
 
