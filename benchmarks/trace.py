@@ -67,7 +67,7 @@ def peak_memory(job, folder):
     writers = [
         process
         for process in psutil.process_iter(["cmdline"])
-        if folder in " ".join(process.info["cmdline"])
+        if folder in " ".join(process.info["cmdline"] or ())
         and "trace-writer" in process.info["cmdline"][0]
     ]
     children = psutil.Process(job.pid).children()

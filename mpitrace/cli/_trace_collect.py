@@ -1,25 +1,30 @@
 """Prints the calls of a job that `mpitrace trace` has started, in a process of its own."""
 
 import contextlib
+import math
 import os
 import socket
 import threading
 import time
 from collections.abc import Iterator
+from pathlib import Path
 
 from mpitrace.capture.native.gate import GatedSession
 from mpitrace.capture.native.spool_folder import SpoolFolder
 from mpitrace.capture.native.spools import Spools
-from mpitrace.cli._plan import FAILED, NEVER_STARTED, READY
+from mpitrace.cli._plan import ENDED, FAILED, NEVER_STARTED, READY
 from mpitrace.cli._progress import progress
 from mpitrace.cli._trace_printer import BackgroundPrinter, Printer, ReaderLeftError, printing
 from mpitrace.cli._trace_task import Task
 from mpitrace.cli._watch import notify
 from mpitrace.errors import MpitraceError
+from mpitrace.profile.wording import printable
 
 _POLL_SECONDS = 0.05
 # How long ranks get to end after the command has.
 _GRACE_SECONDS = 2.0
+# The same under a launcher, where the command is only rank 0.
+_LAST_RANK_SECONDS = 60.0
 _NICENESS = 10
 
 
@@ -28,36 +33,40 @@ class _NoRankError(Exception):
 
 
 def print_spools(task: Task, folder: SpoolFolder) -> None:
-    os.nice(_NICENESS)
+    if not task.job_is_over:
+        os.nice(_NICENESS)
+    # While the job runs, the terminal is the job's.
+    shows_progress = task.job_is_over and isinstance(task.destination, Path)
     with (
         _reporting(task) as printer,
         contextlib.closing(Spools(folder, task.options.functions)) as spools,
-        # While the job runs, the terminal is the job's.
-        progress("Writing the trace")
-        if task.job_is_over and not isinstance(task.destination, int)
-        else contextlib.nullcontext(),
+        progress("Writing the trace") if shows_progress else contextlib.nullcontext(),
     ):
         while True:
             may_end = task.job_is_over or task.is_stopped
             batches, before = spools.read(may_end)
             printer.print(batches, before)
-            if may_end and spools.are_all_read and (task.word != b"" or printer.has_ranks):
+            if may_end and spools.are_all_read:
                 break
-            if time.monotonic() > task.ended_at + _GRACE_SECONDS:
-                if not printer.has_ranks:
-                    break
-                _outlive_command(task, folder)
+            if not task.is_stopped and time.monotonic() > task.ended_at + _grace_seconds(task):
+                printer.warnings += _stop_survivors(folder, spools)
+                task.is_stopped = True
             task.pause(0 if batches else _POLL_SECONDS)
         printer.warnings += spools.warnings
 
 
-def _outlive_command(task: Task, folder: SpoolFolder) -> None:
-    """Ranks may go on: those beside rank 0, or all if the supervisor was killed."""
-    if task.word and not task.plan.rank:
-        folder.stop()
-    elif not all(files.is_done for files in folder.listing().values()):
-        # If rank 0 has failed, the launcher must learn of that, to end the others.
-        task.line.close()
+def _grace_seconds(task: Task) -> float:
+    """The supervisor waits for the trace, since a scheduler kills what a task leaves behind."""
+    if not task.word:
+        return math.inf  # It was killed, and the job may go on.
+    # The launcher must soon learn of a failure, to end the other ranks.
+    return _LAST_RANK_SECONDS if task.plan.rank and task.word == ENDED else _GRACE_SECONDS
+
+
+def _stop_survivors(folder: SpoolFolder, spools: Spools) -> Iterator[str]:
+    if spools.has_live_writers():
+        yield "some ranks outlived the traced command, and their later calls are missing."
+    folder.stop()
 
 
 def print_probed_calls(task: Task, gate: socket.socket) -> None:
@@ -91,6 +100,9 @@ def _reporting(task: Task) -> Iterator[Printer]:
             yield printer
             if not printer.has_ranks and not printer.warnings:
                 raise _NoRankError
+            if task.options.functions and not printer.has_calls:
+                patterns = printable(",".join(task.options.functions))
+                printer.warnings.append(f"no function that matches {patterns} was called.")
     except ReaderLeftError:
         pass
     except MpitraceError as error:

@@ -3,7 +3,6 @@
 import contextlib
 import os
 import select
-import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
@@ -11,7 +10,7 @@ from pathlib import Path
 
 from mpitrace.cli._watch import notify
 from mpitrace.errors import MpitraceError
-from mpitrace.output.trace.form import Form
+from mpitrace.output.trace.form import MAX_CALLS, Form
 from mpitrace.output.trace.lines import Lines
 from mpitrace.output.trace.names import RankNames
 from mpitrace.output.trace.summary import summary, warnings
@@ -21,7 +20,6 @@ from mpitrace.profile.sequence import Sequencer
 from mpitrace.profile.trace import END_OF_TIME, NO_CALLS, Batch, Track
 from mpitrace.profile.wording import printable
 
-_CALLS_A_WRITE = 1 << 13
 _MAX_QUEUED_CALLS = 1 << 19
 
 
@@ -32,7 +30,7 @@ class ReaderLeftError(Exception):
 class Printer:
     """Raises ReaderLeftError and MpitraceError."""
 
-    def __init__(self, format: str, write: Callable[[str], object]) -> None:
+    def __init__(self, format: str, write: Callable[[bytes], object]) -> None:
         # What the trace lacks, apart from what its tracks say.
         self.warnings: list[str] = []
         self.remarks: list[str] = []
@@ -47,13 +45,17 @@ class Printer:
     def has_ranks(self) -> bool:
         return bool(self._tallies)
 
+    @property
+    def has_calls(self) -> bool:
+        return any(tally.calls or tally.lost for tally in self._tallies)
+
     def print(self, batches: Iterable[Batch], before: int) -> None:
         """Calls that ended later than `before` are held back, for other ranks to catch up."""
         for batch in batches:
             self._sequencer.add(batch)
         calls = self._sequencer.release(before)
-        for start in range(0, len(calls), _CALLS_A_WRITE):
-            self._emit(self._form.render(calls[start : start + _CALLS_A_WRITE]))
+        for start in range(0, len(calls), MAX_CALLS):
+            self._emit(self._form.render(calls[start : start + MAX_CALLS]))
 
     def finish(self) -> None:
         self.print((), END_OF_TIME)
@@ -66,8 +68,8 @@ class Printer:
         for warning in self.warnings:
             notify(f"Warning: {warning}")
 
-    def _emit(self, text: str) -> None:
-        opening, self._opening = self._opening, ""
+    def _emit(self, text: bytes) -> None:
+        opening, self._opening = self._opening, b""
         self._write(opening + text)
 
 
@@ -76,7 +78,7 @@ def printing(format: str, destination: Path | int) -> Iterator[Printer]:
     """To a descriptor, or to a file, which is replaced only by a whole trace."""
     with contextlib.ExitStack() as stack:
         if isinstance(destination, Path):
-            printer = Printer(format, stack.enter_context(writing(destination)).write)
+            printer = Printer(format, stack.enter_context(writing(destination)).buffer.write)
         else:
             printer = Printer(format, lambda text: _write_all(destination, text))
         yield printer
@@ -86,8 +88,8 @@ def printing(format: str, destination: Path | int) -> Iterator[Printer]:
         notify(f"The trace is in {printable(str(destination))}")
 
 
-def _write_all(fd: int, text: str) -> None:
-    data = memoryview(text.encode(sys.getfilesystemencoding(), "backslashreplace"))
+def _write_all(fd: int, text: bytes) -> None:
+    data = memoryview(text)
     while data:
         try:
             data = data[os.write(fd, data) :]

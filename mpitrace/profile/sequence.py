@@ -8,6 +8,8 @@ from mpitrace.profile.trace import CALL, NO_CALLS, Batch, Calls, Outcome, Track
 
 LONG_CALL_NS = 1_000_000_000
 
+# numpy copies plain bytes many times faster than it copies records.
+_ROW = np.dtype(f"V{CALL.itemsize}")
 # A thread and the time of entry.
 _CallKey = tuple[int, int]
 
@@ -55,11 +57,11 @@ class Sequencer:
 
     def release(self, before: int) -> Calls:
         """The calls that ended before that time, in order."""
-        held = np.concatenate(self._held) if self._held else NO_CALLS
-        ends = np.ascontiguousarray(held["ended_at"])
+        held = np.concatenate([calls.view(_ROW) for calls in (NO_CALLS, *self._held)])
+        ends = np.ascontiguousarray(held.view(CALL)["ended_at"])
         due = np.flatnonzero(ends <= before)
-        self._held = [held.compress(ends > before)] if len(due) < len(held) else []
-        return held.take(due[np.argsort(ends[due], kind="stable")])
+        self._held = [held.compress(ends > before).view(CALL)] if len(due) < len(held) else []
+        return held.take(due[np.argsort(ends[due], kind="stable")]).view(CALL)
 
 
 def _keys(calls: Calls) -> list[_CallKey]:

@@ -181,6 +181,19 @@ def test_under_the_launcher_the_death_of_rank_0_ends_the_job(launch, workdir):
     wait_until(lambda: not list(workdir.glob(".mpitrace*")), "the spools to go")
 
 
+def test_a_writer_that_is_killed_leaves_the_job_alone_and_is_missed(launch, workdir):
+    prefix = [*TRACE, "--functions", "MPI_Barier", "--"]
+    job = launch(None, barriers(MPICH4), 31, ranks=1, env=MPICH4.env, prefix=prefix)
+    job.wait_at("ready")
+    wait_until(lambda: any(p.stat().st_size for p in workdir.glob(".*/*.spool")), "the spool")
+    [writer] = writers(workdir)
+    writer.kill()
+    job.advance_to("done")
+    job.finish()
+    assert "The trace stops early: its writer was killed" in job.stderr
+    assert "no function that matches MPI_Barier was called" in job.stderr
+
+
 def test_a_static_program_is_traced_with_bpf_or_not_started(launch, workdir):
     require_root()
     libraries = [

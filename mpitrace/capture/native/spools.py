@@ -11,10 +11,12 @@ from mpitrace.capture.native.spool_folder import Files, SpoolFolder
 from mpitrace.profile.trace import END_OF_TIME, Batch, Track
 from mpitrace.target.identity import Worlds
 
-# A writer speaks several times a second. After this, the others' calls do not wait for it.
+# A writer speaks several times a second.
+_MISSED_BEATS_SECONDS = 1.0
+# After this, the others' calls do not wait for it.
 _SILENT_SECONDS = 2.0
 # After this, and once the job is over, it is taken for dead.
-_DEAD_SECONDS = 10.0
+_DEAD_SECONDS = 5.0
 _CALLS_A_READ, _CALLS_A_RANK = 1 << 16, 1 << 12
 _CUT_SHORT = "The trace stops early: its writer was killed, or could not write."
 
@@ -39,6 +41,13 @@ class Spools:
     @property
     def are_all_read(self) -> bool:
         return not self._open
+
+    def has_live_writers(self) -> bool:
+        listing = self._folder.listing()
+        return any(
+            not listing.get(name, Files()).is_done and _silent_seconds(each) < _MISSED_BEATS_SECONDS
+            for name, each in self._open.items()
+        )
 
     def read(self, job_is_over: bool) -> tuple[list[Batch], int]:
         """Some of what is new, and the time before which no more calls are expected to end."""

@@ -1,7 +1,7 @@
 """What the forms have in common."""
 
-from collections.abc import Callable, Sequence
-from typing import Any, Protocol
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,35 +9,45 @@ from numpy.typing import NDArray
 from mpitrace.profile.sequence import Tally
 from mpitrace.profile.trace import Calls, Outcome, Site
 
-# The template for the calls of one track and site that have one outcome. A loss has no site.
-Template = Callable[[int, Site | None, Outcome], str]
-# In a template, takes a value and shows nothing of it.
-UNUSED = "%.0s"
+# So many can be rendered at once.
+MAX_CALLS = 1 << 13
+
+_KIND_FIELDS = ["track", "site", "outcome", "result"]
 
 
 class Form(Protocol):
-    def begin(self) -> str: ...
+    def begin(self) -> bytes: ...
 
-    def render(self, calls: Calls) -> str: ...
+    def render(self, calls: Calls) -> bytes: ...
 
-    def end(self, remarks: Sequence[str]) -> str: ...
-
-
-def literal(text: str) -> str:
-    """As a part of a template."""
-    return text.replace("%", "%%")
+    def end(self, warnings: Sequence[str]) -> bytes: ...
 
 
-def fill(calls: Calls, tallies: Sequence[Tally], template: Template, *columns: NDArray[Any]) -> str:
-    """Formats all calls in one `%` operation, which is several times faster than one for each."""
-    keys = calls["track"].astype(np.int64) << 35 | calls["site"].astype(np.int64) << 3
-    _, firsts, which = np.unique(keys | calls["outcome"], return_index=True, return_inverse=True)
-    templates = np.empty(len(firsts), object)
-    for index, fields in enumerate(calls[firsts][["track", "site", "outcome"]].tolist()):
-        track, site, outcome = fields
-        place = None if outcome == Outcome.LOST else tallies[track].track.sites[site]
-        templates[index] = template(track, place, Outcome(outcome))
-    values = np.empty((len(calls), len(columns)), object)
-    for index, column in enumerate(columns):
-        values[:, index] = column
-    return "".join(templates[which].tolist()) % tuple(values.ravel().tolist())
+class Kind(NamedTuple):
+    """Calls that are written alike, but for their times and threads."""
+
+    track: int
+    # None for a loss.
+    site: Site | None
+    outcome: Outcome
+    # An error code, or the number of calls lost.
+    result: int | None
+
+    @property
+    def has_duration(self) -> bool:
+        return self.outcome not in (Outcome.UNTIMED, Outcome.ABANDONED, Outcome.LOST)
+
+
+def kinds_of(calls: Calls, tallies: Sequence[Tally]) -> tuple[list[Kind], NDArray[np.intp]]:
+    """The few kinds there are, and which of them each call is."""
+    keys = calls["track"].astype(np.int64) << 24 | calls["site"].astype(np.int64) << 3
+    keys |= calls["outcome"]
+    if calls["result"].any():
+        keys |= np.unique(calls["result"], return_inverse=True)[1] << 48
+    _, firsts, which = np.unique(keys, return_index=True, return_inverse=True)
+    kinds = []
+    for track, number, outcome, result in calls[firsts][_KIND_FIELDS].tolist():
+        site = None if outcome == Outcome.LOST else tallies[track].track.sites[number]
+        has_result = site is None or (outcome == Outcome.RETURNED and site.has_error_code)
+        kinds.append(Kind(track, site, Outcome(outcome), result if has_result else None))
+    return kinds, which

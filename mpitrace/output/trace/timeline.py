@@ -4,11 +4,14 @@ import json
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
-from mpitrace.output.trace.form import UNUSED, fill, literal
+import numpy as np
+
+from mpitrace.output.trace import cells
+from mpitrace.output.trace.form import Kind, kinds_of
 from mpitrace.output.trace.names import RankNames
 from mpitrace.profile.classes import function_class
 from mpitrace.profile.sequence import Tally
-from mpitrace.profile.trace import Calls, Outcome, Site
+from mpitrace.profile.trace import Calls, Outcome
 from mpitrace.profile.wording import place, printable
 
 FORMAT_VERSION = 1
@@ -27,27 +30,36 @@ class Timeline:
     def __init__(self, tallies: Sequence[Tally], names: RankNames) -> None:
         self._tallies = tallies
         self._names = names
-        self._template = lru_cache(1 << 14)(self._make_template)
+        self._texts = lru_cache(1 << 14)(self._make_texts)
         self._origin: int | None = None
 
-    def begin(self) -> str:
-        return '{"traceEvents":[\n'
+    def begin(self) -> bytes:
+        return b'{"traceEvents":[\n'
 
-    def render(self, calls: Calls) -> str:
-        calls = calls.compress(calls["outcome"] != Outcome.WAITING)
+    def render(self, calls: Calls) -> bytes:
+        if (waits := calls["outcome"] == Outcome.WAITING).any():
+            calls = calls.compress(~waits)
         if not len(calls):
-            return ""
+            return b""
         if self._origin is None:
             # A midnight, so that traces taken on several nodes can simply be joined. Unix time
             # itself has more digits than a JSON number keeps.
             first = int(calls["entered_at"].min()) - _HOUR_NS
             self._origin = first - first % (24 * _HOUR_NS)
-        start = (calls["entered_at"] - self._origin) / 1000
-        duration = (calls["ended_at"] - calls["entered_at"]) / 1000
-        columns = calls["tid"], start, duration, calls["result"]
-        return fill(calls, self._tallies, self._template, *columns)
+        kinds, which = kinds_of(calls, self._tallies)
+        openings, middles, endings = zip(*map(self._texts, kinds), strict=True)
+        is_timed = np.array([kind.has_duration for kind in kinds])[which]
+        return cells.lines(
+            cells.choice(openings, which),
+            cells.integer(calls["tid"].astype(np.int64)),
+            b',"ts":',
+            cells.thousandths(calls["entered_at"] - self._origin),
+            cells.choice(middles, which),
+            cells.only(is_timed, cells.thousandths(calls["ended_at"] - calls["entered_at"])),
+            cells.choice(endings, which),
+        )
 
-    def end(self, remarks: Sequence[str]) -> str:
+    def end(self, warnings: Sequence[str]) -> bytes:
         ranks = [
             {
                 "track": self._process(number),
@@ -63,11 +75,12 @@ class Timeline:
             "format_version": FORMAT_VERSION,
             "origin_unix_seconds": None if self._origin is None else self._origin // 10**9,
             "clock": _CLOCK,
-            "warnings": list(remarks),
+            "warnings": list(warnings),
             "ranks": ranks,
         }
         events = ",\n".join(map(json.dumps, self._track_names()))
-        return f'{events}\n],\n"displayTimeUnit":"ns",\n"otherData":{json.dumps(about)}}}\n'
+        rest = f'"displayTimeUnit":"ns",\n"otherData":{json.dumps(about)}'
+        return f"{events}\n],\n{rest}}}\n".encode()
 
     def _process(self, number: int) -> int:
         """Viewers take 0 for the kernel's idle task."""
@@ -82,24 +95,19 @@ class Timeline:
             yield {**event, "name": "process_name", "args": {"name": name}}
             yield {**event, "name": "process_sort_index", "args": {"sort_index": process}}
 
-    def _make_template(self, track: int, site: Site | None, outcome: Outcome) -> str:
-        start = f'"pid":{self._process(track)},"tid":%d,"ts":%.3f'
-        if site is None:
-            loss = '"name":"calls lost","args":{"calls":%d}'
-            return f'{{"ph":"i","s":"p",{start}{UNUSED},{loss}}},\n'
-        if outcome in (Outcome.UNTIMED, Outcome.ABANDONED):
-            timing = f'"ph":"i","s":"t",{start}{UNUSED}'
+    def _make_texts(self, kind: Kind) -> tuple[str, str, str]:
+        """What comes before the thread, before the duration, and after it."""
+        details: dict[str, object]
+        if kind.site is None:
+            details = {"s": "p", "name": "calls lost", "args": {"calls": kind.result}}
         else:
-            timing = f'"ph":"X",{start},"dur":%.3f'
-        if outcome != Outcome.RETURNED:
-            result = f'{UNUSED},"outcome":"{outcome.name.lower()}"'
-        else:
-            result = ',"result":%d' if site.has_error_code else UNUSED
-        name = f'"name":{_string(printable(site.function))}'
-        kind = f'"cat":"{function_class(site.function)}"'
-        where = f'"site":{_string(place(site.location))}'
-        return f'{{{timing},{name},{kind},"args":{{{where}{result}}}}},\n'
-
-
-def _string(text: str) -> str:
-    return literal(json.dumps(text))
+            arguments: dict[str, object] = {"site": place(kind.site.location)}
+            if kind.outcome != Outcome.RETURNED:
+                arguments["outcome"] = kind.outcome.name.lower()
+            elif kind.result is not None:
+                arguments["result"] = kind.result
+            name = kind.site.function
+            details = {"name": printable(name), "cat": function_class(name), "args": arguments}
+        phase, middle = ("X", ',"dur":') if kind.has_duration else ("i", "")
+        opening = f'{{"ph":"{phase}","pid":{self._process(kind.track)},"tid":'
+        return opening, middle, f",{json.dumps(details, separators=(',', ':'))[1:]},\n"
