@@ -12,7 +12,7 @@
 
 #define UNKNOWN ((u64)-1)
 /* The ranks of the largest `v` collective that is added up. Older kernels have no loops. */
-#define MAX_BLOCKS (HAS_COOKIES ? 1024 : 0)
+#define MAX_BLOCKS (HAS_COOKIES ? 1024 : 1)
 
 struct message {
     u64 entered_at; /* of the call that it belongs to */
@@ -75,10 +75,12 @@ static __always_inline u64 sum_counts(u64 address, u32 blocks, u32 width)
     u64 total = 0;
     u64 count = 0;
     long failed = 0;
-    if ((s64)address <= 0 || blocks > (MAX_BLOCKS ? MAX_BLOCKS : 1))
+    if ((s64)address <= 0 || blocks > MAX_BLOCKS)
         return UNKNOWN;
+#if MAX_BLOCKS > 1
 #pragma nounroll
-    for (u32 block = 0; block < (MAX_BLOCKS ? MAX_BLOCKS : 1); block++) {
+#endif
+    for (u32 block = 0; block < MAX_BLOCKS; block++) {
         failed |= read_user(&count, width, (void *)(address + (u64)block * width));
         total += count;
         OPAQUE(blocks);

@@ -27,7 +27,8 @@ static __always_inline void copy_argument_registers(u64 *arguments, struct pt_re
 
 static __always_inline u64 return_address_at_entry(u64 stack_pointer, struct pt_regs *registers)
 {
-    return registers->regs[30];
+    /* Past the first instruction, its upper bits may hold a signature. */
+    return registers->regs[30] & ((1ULL << 48) - 1);
 }
 
 /* The callee saves the address where it likes, so there is nothing to check. */

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from mpitrace.target import prologue
+from mpitrace.target import prologue, prologue_aarch64
 from mpitrace.target.elf import ElfError, ElfFile, Symbol, SymbolTable
 from mpitrace.target.handles import Handles, read_handles
 from mpitrace.target.names import call_name
@@ -124,16 +124,17 @@ def _one_per_address(elf: ElfFile, symbols: Sequence[Symbol]) -> tuple[Function,
     if len(names) > MAX_FUNCTIONS:
         raise ElfError(f"it has {len(names):,} MPI functions, and the limit is {MAX_FUNCTIONS:,}")
 
+    code = prologue_aarch64 if elf.is_aarch64 else prologue
     named = {offset: min(sorted(aliases), key=len) for offset, aliases in sorted(names.items())}
-    entries = {offset: prologue.entry_point(elf.read, offset) for offset in named}
-    targets = {offset: prologue.jump_target(elf.read, entry) for offset, entry in entries.items()}
+    entries = {offset: code.entry_point(elf.read, offset) for offset in named}
+    targets = {offset: code.jump_target(elf.read, entry) for offset, entry in entries.items()}
     # A function that is only a jump is probed in the body that it jumps to. Where two share one,
     # the other is its deprecated name, which is the shorter.
     bodies = {
         target: offset
         for offset in sorted(named, key=lambda offset: len(named[offset]))
         if (target := targets[offset]) is not None and target >= 0
-        if target not in named and not prologue.leaves_the_file(elf.read, target)
+        if target not in named and not code.leaves_the_file(elf.read, target)
     }
     jumping = {named[offset] for offset, target in targets.items() if target is not None}
 
@@ -142,15 +143,15 @@ def _one_per_address(elf: ElfFile, symbols: Sequence[Symbol]) -> tuple[Function,
         entry, target = entries[offset], targets[offset]
         if target is not None and bodies.get(target) == offset:
             inner, forwards = (
-                prologue.inner_point(elf.read, prologue.entry_point(elf.read, target)),
+                code.inner_point(elf.read, code.entry_point(elf.read, target)),
                 False,
             )
-        elif target is not None or prologue.leaves_the_file(elf.read, offset):
+        elif target is not None or code.leaves_the_file(elf.read, offset):
             inner, forwards = None, True
         else:
             # A large-count form checks its count, and may then jump into the plain form's body.
             inner, forwards = (
-                prologue.inner_point(elf.read, entry),
+                code.inner_point(elf.read, entry),
                 name.removesuffix("_c") in jumping,
             )
         functions.append(Function(name, entry, inner, forwards))

@@ -53,6 +53,7 @@ _PROGBITS, _SYMTAB, _DYNSYM = 1, 2, 11
 _ALLOCATED = 2
 _LOAD, _EXECUTABLE = 1, 1
 _FUNCTION = 2
+_MACHINE_AT, _AARCH64 = 18, b"\xb7\0"
 
 
 class ElfError(ValueError):
@@ -117,6 +118,10 @@ class ElfFile:
         if len(data) < size:
             raise ElfError("the file is cut short")
         return data
+
+    @property
+    def is_aarch64(self) -> bool:
+        return self.read(_MACHINE_AT, 2) == _AARCH64
 
     def dynamic_symbols(self) -> SymbolTable:
         return self._symbols(_DYNSYM)

@@ -26,7 +26,7 @@ _COMPARISONS = (0x39, 0x3B, 0x85)
 _STACK_POINTER = 4
 # rdi, rsi, rdx, rcx, r8 and r9, by their numbers in an instruction.
 _ARGUMENT_REGISTERS = (7, 6, 2, 1, 8, 9)
-_MAX_STACK_WORDS = 255
+MAX_STACK_WORDS = 255
 _LOOK_AHEAD = 6
 
 Read = Callable[[int, int], bytes]
@@ -75,7 +75,7 @@ def inner_point(read: Read, entry: Point) -> Point | None:
     overwritten: frozenset[int] = frozenset()
     for _ in range(_LOOK_AHEAD):
         instruction = _decode(read(offset, 16))
-        if instruction is None or stack_words + instruction.stack_words > _MAX_STACK_WORDS:
+        if instruction is None or stack_words + instruction.stack_words > MAX_STACK_WORDS:
             break
         offset, stack_words = offset + instruction.length, stack_words + instruction.stack_words
         if instruction.written in _ARGUMENT_REGISTERS:

@@ -7,7 +7,7 @@
 #define EMULATED "push %rbp; pop %rbp; ret"
 #define SINGLE_STEPPED "mov %rdi, %rax; ret"
 #else
-#define EMULATED "nop; ret"
+#define EMULATED "adr x0, .; ret"
 #define SINGLE_STEPPED "mov x0, x1; ret"
 #endif
 

@@ -66,7 +66,7 @@ def plan():
             | tracers("no returns", ["io"], "--returns", "off", kernels=["6.1"])
             | tracers("one function", ["io"], *ONE_FUNCTION, kernels=["6.1"]),
         },
-        {"jobs": languages | io, "tracers": tracers("default", [*languages, "io"])},
+        {"jobs": languages | io, "tracers": tracers("default", [*languages, "io"], "--messages")},
     ]
 
 
@@ -112,6 +112,7 @@ def test_every_language_gives_the_same_counts(kernel, binding, results):
         for name in counts(rank):
             figures = rank["functions"][name]
             assert figures["calls_exact"] and figures["seconds_exact"] and figures["seconds"] > 0
+    assert [[peer["messages"] for peer in rank["peers"]] for rank in ranks] == [[1016], [7]]
 
 
 @pytest.mark.parametrize("tracer", ["default 6.1", "default 4.18", "no returns 6.1"])

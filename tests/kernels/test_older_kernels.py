@@ -80,6 +80,19 @@ def test_calls_stay_exact_while_links_are_swapped(kernel, ready, start, workdir)
 
 
 @each_old_kernel
+def test_messages_are_read_without_loops(kernel, ready, attach_on):
+    program = build(OPENMPI4, ROOT / "tests/conformance/programs/patterns.c")
+    job = ready(OPENMPI4, program, "collectives", ranks=4)
+    tracer = attach_on(kernel, job, "--messages")
+    job.advance_to("done")
+    functions = ranks_of(tracer.profile())[2]["functions"]
+    sent = [
+        functions[f"MPI_{name}"]["bytes_sent"] for name in ("Reduce", "Allgatherv", "Alltoallv")
+    ]
+    assert sent == [24, 12, None]
+
+
+@each_old_kernel
 def test_two_tracers_count_their_job_and_leave_another_alone(kernel, ready, attach_on):
     job, stranger = (ready(OPENMPI4, barriers(OPENMPI4), calls) for calls in (31, 101))
     mounts = Path("/proc/self/mounts").read_text().count("tracefs")

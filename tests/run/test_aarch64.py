@@ -1,17 +1,22 @@
-"""The recorder, cross-compiled and run under qemu-user, and the rest of the C, cross-compiled."""
+"""The recorder runs under qemu-user. The other C and the BPF programs are only compiled."""
 
+import re
+import struct
 from pathlib import Path
 
 import pytest
 
+from mpitrace.capture.bpf.program import Program
 from mpitrace.capture.native.folder import load_with_tables
 from mpitrace.capture.native.launch import RECORDER_NAME
 from mpitrace.capture.native.relink import symbols_to_wrap, wrapping_arguments
 from mpitrace.capture.native.table import Table
+from mpitrace.target import prologue_aarch64
+from mpitrace.target.elf import ElfFile
 from support.namespaces import with_mounts
 from support.paths import ROOT
 from support.processes import run
-from support.requirements import require_program
+from support.requirements import require_program, require_root
 
 PROGRAMS = Path(__file__).with_name("programs")
 EMULATOR = ["qemu-aarch64", "-cpu", "max,pauth-impdef=on", "-L", "/usr/aarch64-linux-gnu"]
@@ -133,3 +138,45 @@ def test_a_relinked_program(built, workdir):
     run([*EMULATOR, program], env={"MPITRACE_OUTPUT_DIR": workdir})
     [(_, rank)] = load_with_tables([workdir]).each_rank()
     assert calls(rank) == {"Sendrecv": 7, "Finalize": 1}
+
+
+def words_loaded(machine, monkeypatch):
+    """The places, in any structure, from which the entry program loads a word."""
+    monkeypatch.setattr("platform.machine", lambda: machine)
+    program = Program(1, {"HAS_COOKIES": 1, "MESSAGES": 1, "EACH_CALL": 1})
+    try:
+        code = program._module.dump_func(b"on_entry")
+    finally:
+        program.close()
+    return {
+        at // 8 for operation, _, at, _ in struct.iter_unpack("<BBhi", code) if operation == 0x79
+    }
+
+
+def test_the_bpf_programs_read_its_link_register_and_stack_pointer(monkeypatch):
+    require_root()
+    assert {30, 31} <= words_loaded("aarch64", monkeypatch) - words_loaded("x86_64", monkeypatch)
+
+
+def test_inner_probes_agree_with_objdump_on_every_function_of_the_c_library():
+    library = "/usr/aarch64-linux-gnu/lib/libc.so.6"
+    listing = run(["aarch64-linux-gnu-objdump", "-dF", "--no-show-raw-insn", library]).stdout
+    firsts = re.findall(r"(?m)> \(File Offset: (\w+)\):\n.*:\t(.*)", listing)
+    placed = 0
+    with open(library, "rb") as file:
+        elf = ElfFile(file.fileno())
+        assert elf.is_aarch64
+        for offset, text in firsts:
+            entry = prologue_aarch64.entry_point(elf.read, int(offset, 16))
+            inner = prologue_aarch64.inner_point(elf.read, entry)
+            if inner is None or text.startswith("bti"):
+                continue
+            placed += 1
+            assert not re.match(r"(b|bl|br|blr|b\.\w+|[ct]bn?z|ret|ld\w+)\b", text)
+            lowered = re.match(r"(?:st[pr]\t.*\[sp, #-(\d+)\]!|sub\tsp, sp, #(\w+)$)", text)
+            assert 8 * inner.stack_words == (int(lowered[1] or lowered[2], 0) if lowered else 0), (
+                text
+            )
+            written = re.match(r"(?!st|cmp|cmn|tst)\w+\t[xw]([0-7]),", text)
+            assert inner.overwritten == ({int(written[1])} if written else set()), text
+    assert placed > 0.8 * len(firsts) > 1000

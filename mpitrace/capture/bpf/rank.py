@@ -1,6 +1,7 @@
 """One rank under BPF: its probes, and the figures that come of them."""
 
 import contextlib
+import platform
 import time
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -21,6 +22,9 @@ from mpitrace.profile.model import Call, FunctionState, FunctionStats, Rank
 from mpitrace.target.process import RankProcess
 
 _SITE_FIELDS = ["return_address", "function"]
+# Its return addresses have no fixed place on the stack, so a call that a longjmp or the overhead
+# budget has robbed of its return cannot be told from one that is stuck.
+_MACHINE_HAZARD = "they are off by default on AArch64" if platform.machine() == "aarch64" else None
 
 
 class TracedRank:
@@ -51,7 +55,7 @@ class TracedRank:
         if self._failure:
             return
         if self._options.returns == "auto" and not self._hazard:
-            self._hazard = self.process.image.return_hazard()
+            self._hazard = _MACHINE_HAZARD or self.process.image.return_hazard()
         if self._hazard:
             self.coverage.best = "counted"
             self.probes.avoid_return_probes()

@@ -35,9 +35,9 @@ def check_privileges() -> None:
 
 
 def check_architecture() -> None:
-    if os.uname().machine != "x86_64":
+    if os.uname().machine not in ("x86_64", "aarch64"):
         raise BackendUnavailableError(
-            "BPF probes are placed only on x86-64.", f"Use --backend sample, {USE_RUN}."
+            "BPF probes are placed only on x86-64 and AArch64.", "Trace the job on such a node."
         )
 
 
