@@ -1,9 +1,9 @@
 """How `mpitrace report` grows from 10,000 to 100,000 ranks, and what the live outputs cost.
 
-Usage: benchmarks/report_scale.py [live] [folder] [file]    (all three by default)
+Usage: benchmarks/report_scale.py [live] [folder] [file] [messages]    (all four by default)
 
 `folder` has a file for each node of 128 ranks, and `file` is one merged file. Each needs 3 GB of
-room in the temporary folder.
+room in the temporary folder. `messages` compares 10,000 ranks with and without `--messages`.
 """
 
 import os
@@ -18,14 +18,14 @@ from dataclasses import replace
 from pathlib import Path
 from statistics import mean
 
-from common import Scorecard
+from common import Scorecard, interleave
 from prometheus_client import generate_latest
 
 from mpitrace.output.live import LiveView
 from mpitrace.output.prometheus import AGENT_MAX_SERIES, ProfileCollector
 from mpitrace.profile.file import save
 from support.product import mpitrace_command
-from support.profiles import profile, realistic_profile, realistic_rank
+from support.profiles import profile, realistic_profile, realistic_rank, talking_profile
 
 RANKS_PER_NODE = 128
 SMALL, LARGE = 10_000, 100_000
@@ -74,6 +74,19 @@ def measure_report(card, layout):
         card.show(f"{layout}: growth in {kind}", means[LARGE] / means[SMALL], "x", at_most=12)
 
 
+def measure_messages(card):
+    with tempfile.TemporaryDirectory() as folder:
+        paths = {name: Path(folder, name) for name in ("plain", "messages")}
+        save(realistic_profile(SMALL), paths["plain"])
+        save(talking_profile(SMALL), paths["messages"])
+        variants = {
+            name: lambda path=path: seconds_and_gigabytes(mpitrace_command(), "report", path)[0]
+            for name, path in paths.items()
+        }
+        seconds = interleave(variants, rounds=3)
+    card.ratio(f"report on {SMALL:,} ranks: with messages, over without", seconds, *reversed(paths))
+
+
 def milliseconds(action, snapshots):
     """The CPU time of `action` on each snapshot but the first."""
     spent = []
@@ -116,9 +129,11 @@ def measure_live(card):
 
 if __name__ == "__main__":
     scorecard = Scorecard()
-    for part in sys.argv[1:] or ("live", "folder", "file"):
+    for part in sys.argv[1:] or ("live", "folder", "file", "messages"):
         if part == "live":
             measure_live(scorecard)
+        elif part == "messages":
+            measure_messages(scorecard)
         else:
             measure_report(scorecard, part)
     scorecard.exit()

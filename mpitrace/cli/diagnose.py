@@ -19,12 +19,17 @@ from mpitrace.cli._watch import notify, stop_signals
 from mpitrace.output.verdict import verdict_json, verdict_text
 from mpitrace.profile.file import check_writable, save
 from mpitrace.profile.model import Profile
+from mpitrace.profile.traffic import has_messages
 from mpitrace.profile.wording import plural
 from mpitrace.target.finder import Finder, Target
 
 _DEFAULT_SECONDS = 5.0
 _METRICS_SECONDS = 300.0
 _HUNG_STATUS = 3
+_NO_MESSAGES = (
+    "Warning: these figures hold no sizes or peers, so --messages adds nothing to the verdict.\n"
+    "Start the job with `mpitrace run --messages`, and diagnose it by --pid, --job or its profile."
+)
 
 
 class _WithCommand(click.Command):
@@ -128,6 +133,8 @@ def command(
     if format == "profile":
         show_profile(profile, "json")
     else:
+        if options.messages and not has_messages(rank for _, rank in profile.each_rank()):
+            notify(_NO_MESSAGES)
         _conclude(profile, output, format)
         if strict:
             refuse_gaps(profile)

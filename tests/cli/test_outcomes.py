@@ -34,6 +34,13 @@ def test_run_is_strict_about_a_real_call_that_it_cannot_read(flags, status, mpit
     )
 
 
+def test_diagnose_says_when_there_are_no_messages_to_judge_by(tmp_path):
+    for peers in (None, ()):
+        save(profile(rank(0, peers=peers)), path := tmp_path / "p.json")
+        output = CliRunner().invoke(main, ["diagnose", "--messages", str(path)]).output
+        assert ("--messages adds nothing" in output) == (peers is None)
+
+
 def test_a_command_that_fails_is_not_taken_for_a_static_program(mpitrace):
     message = mpitrace("run", "--", "sh", "-c", "exit 5", status=5).stderr
     assert "the command failed" in message and "static" not in message

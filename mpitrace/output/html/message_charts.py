@@ -13,7 +13,7 @@ _BANDS = 64
 _LINKS = 10
 _SITES = 100
 # The colours span at least this factor, so that near-equal cells look near-equal.
-_LEAST_CONTRAST = 100
+_LEAST_CONTRAST = 10
 
 
 @dataclass(frozen=True, slots=True)
