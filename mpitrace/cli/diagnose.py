@@ -185,6 +185,6 @@ def _conclude(profile: Profile, output: Path | None, format: str) -> None:
 
                 print(render(profile, diagnosis), file=out)
             else:
-                show_lines(verdict_text(diagnosis, width_of(out)), out)
+                show_lines(verdict_text(diagnosis, width_of(out), out.isatty()), out)
     if diagnosis.verdict == "hung":
         click.get_current_context().exit(_HUNG_STATUS)

@@ -7,7 +7,7 @@ import click
 
 from mpitrace.analysis.result import Diagnosis, Efficiency, Fact, Finding, JobDiagnosis
 from mpitrace.output.overview import job_title
-from mpitrace.output.text import headed
+from mpitrace.output.text import headed, wrapped
 from mpitrace.profile.encoding import FORMAT_VERSION, to_json
 from mpitrace.profile.wording import ESTIMATE, duration, plural, printable
 
@@ -45,13 +45,15 @@ def verdict_facts(result: JobDiagnosis) -> list[Fact]:
     return [(heading, printable(sentence)) for heading, sentence in facts]
 
 
-def verdict_text(diagnosis: Diagnosis, width: int) -> Iterator[str]:
+def verdict_text(diagnosis: Diagnosis, width: int, for_terminal: bool = False) -> Iterator[str]:
+    """Elsewhere the headline stays on one line, for grep."""
     if not diagnosis.jobs:
         yield "INCONCLUSIVE: the profile holds no rank"
     for index, result in enumerate(diagnosis.jobs[:_JOBS_IN_FULL]):
         if index:
             yield ""
-        yield click.style(headline(result), fg=_COLORS[result.verdict], bold=True)
+        for line in wrapped(headline(result), width) if for_terminal else [headline(result)]:
+            yield click.style(line, fg=_COLORS[result.verdict], bold=True)
         facts = verdict_facts(result)
         headings = [None, *(heading for heading, _ in facts)]
         yield from headed(

@@ -48,11 +48,15 @@ def test_a_job_inherits_a_closed_stdout(shell):
     assert "closed" in shell("run -- sh -c 'test -e /proc/$$/fd/1 || echo closed >&2' >&-").stderr
 
 
-def test_doctor_wraps_and_obeys_no_color():
-    command = ["script", "-qec", f"'{mpitrace_command()}' doctor", os.devnull]
+@pytest.mark.parametrize(
+    ("line", "words"), [("doctor", "Backends that work here"), ("diagnose p.json", "INEFFICIENT")]
+)
+def test_sentences_wrap_and_obey_no_color(line, words, workdir):
+    save(profiles.realistic_profile(2), workdir / "p.json")
+    command = ["script", "-qec", f"'{mpitrace_command()}' {line}", os.devnull]
     env = {"COLUMNS": "40", "TERM": "xterm", "NO_COLOR": "1"}
-    output = run(command, status=None, env=env).stdout
-    assert "\x1b" not in output and "Backends that work here" in output
+    output = run(command, status=None, env=env, cwd=workdir).stdout
+    assert "\x1b" not in output and words in output
     assert max(map(len, output.splitlines())) <= 40
 
 
