@@ -109,13 +109,16 @@ static uint32_t ask_world_rank(const struct view *view, bool is_inter, int rank)
     return translated < 0 ? MPITRACE_PEER_UNKNOWN : (uint32_t)translated;
 }
 
-uint32_t mpitrace_translate(const struct view *view, int rank)
+uint32_t mpitrace_world_rank(const struct view *view, int rank)
 {
+    uint32_t world_rank;
+    if (recall_world_rank(view->reader, key_of(view), rank, &world_rank))
+        return world_rank;
     struct group *group = view->reader->library->family.world ? mpitrace_group_of(view) : NULL;
     if (!group || rank >= group->size)
         return MPITRACE_PEER_UNKNOWN;
     struct asking asking = mpitrace_begin_asking();
-    uint32_t world_rank = ask_world_rank(view, group->is_inter, rank);
+    world_rank = ask_world_rank(view, group->is_inter, rank);
     mpitrace_end_asking(asking);
     group->world_ranks[rank] = world_rank + 1;
     return world_rank;

@@ -26,20 +26,21 @@ const struct group *mpitrace_group_with_neighbours(const struct view *view);
 /* Lets a communicator that the call has made be asked about before its first use. */
 void mpitrace_note_communicator(const struct view *view);
 
-uint32_t mpitrace_translate(const struct view *view, int rank);
-
 /* For a rank that is not negative: the same in the world, or MPITRACE_PEER_UNKNOWN. */
-static inline uint32_t world_rank_of(const struct view *view, int rank)
+uint32_t mpitrace_world_rank(const struct view *view, int rank);
+
+/* The same, if it is known already. */
+static inline __attribute__((always_inline)) bool
+recall_world_rank(struct reader *reader, handle key, int rank, uint32_t *world_rank)
 {
-    const struct signature *signature = view->signature;
-    handle key = handle_at(view, signature->comm | signature->win);
-    if (key && key == view->reader->library->family.world)
-        return rank;
-    const struct cached *cached = cache_find(view->reader->groups, key);
-    const struct group *group = cached ? cached->group : NULL;
-    if (group && rank < group->size && group->world_ranks[rank])
-        return group->world_ranks[rank] - 1;
-    return mpitrace_translate(view, rank);
+    *world_rank = rank;
+    if (key == reader->world)
+        return true;
+    const struct cached *cached = cache_find(reader->groups, key);
+    if (__builtin_expect(!cached || !cached->group || rank >= cached->group->size, 0))
+        return false;
+    *world_rank = cached->group->world_ranks[rank] - 1;
+    return *world_rank != UINT32_MAX;
 }
 
 #pragma GCC visibility pop

@@ -70,7 +70,6 @@ uint8_t mpitrace_add_library(unsigned long identity, const char *path,
     struct library *library = &mpitrace_libraries[count];
     library->identity = identity;
     library->family = family_of(path, &finder);
-    library->handle_mask = library->family.handle_bytes == 4 ? UINT32_MAX : UINT64_MAX;
 #define QUERY(name, ...) library->name = function(&finder, #name);
 #include "queries.def"
     return count++;

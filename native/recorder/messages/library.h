@@ -21,7 +21,6 @@ struct family {
 struct library {
     unsigned long identity;
     struct family family;
-    handle handle_mask; /* the bits of a register that a handle has */
 #define QUERY(name, ...) int (*name)(__VA_ARGS__);
 #include "queries.def"
 #undef QUERY

@@ -81,6 +81,9 @@ struct reader *mpitrace_prepare_reader(const struct call *call)
         reader->frees_seen = last;
         reader->library_index = call->library;
         reader->library = &mpitrace_libraries[call->library];
+        const struct family *family = &reader->library->family;
+        reader->handle_mask = family->handle_bytes == 4 ? UINT32_MAX : UINT64_MAX;
+        reader->world = family->world ? family->world : UINT64_MAX;
     }
     errno = saved_errno;
     return reader;

@@ -18,6 +18,8 @@ struct reader {
     uint64_t frees_seen;
     const struct library *library;
     uint8_t library_index;
+    handle handle_mask; /* the bits of a register that a handle has */
+    handle world;       /* matches no handle if the family is unknown */
     struct mpitrace_table_waits *waits;
     struct mpitrace_peer **peers; /* by world rank */
     size_t peer_room;
@@ -49,12 +51,15 @@ static inline struct reader **reader_slot(const struct call *call)
     return &mpitrace_readers[index % MPITRACE_MAX_THREADS];
 }
 
+static inline bool is_ready(const struct reader *reader, const struct call *call)
+{
+    return reader && reader->library_index == call->library &&
+           reader->frees_seen == __atomic_load_n(&mpitrace_frees, __ATOMIC_RELAXED);
+}
+
 static inline struct reader *reader_of(const struct call *call)
 {
-    struct reader *reader = *reader_slot(call);
-    bool is_ready = reader && reader->library_index == call->library &&
-                    reader->frees_seen == __atomic_load_n(&mpitrace_frees, __ATOMIC_RELAXED);
-    return __builtin_expect(is_ready, 1) ? reader : mpitrace_prepare_reader(call);
+    return is_ready(*reader_slot(call), call) ? *reader_slot(call) : mpitrace_prepare_reader(call);
 }
 
 /* Whether the call proves this argument of it to be good, and it has not been freed meanwhile. */
@@ -87,7 +92,7 @@ static inline const void *pointer_at(const struct call *call, uint8_t place)
 
 static inline handle handle_at(const struct view *view, uint8_t place)
 {
-    return word_at(view->call, place) & view->reader->library->handle_mask;
+    return word_at(view->call, place) & view->reader->handle_mask;
 }
 
 /* An element of an array of handles, or 0 if their width is unknown. */

@@ -65,6 +65,18 @@ static int position_in(const char *words, const char *wanted, size_t length)
     return -1;
 }
 
+static enum usual usual_kind(const struct row *row)
+{
+    static const char *const first_names[] = {
+        [SEND] = "Send",           [ISEND] = "Isend", [RECV] = "Recv",       [IRECV] = "Irecv",
+        [REDUCTION] = "Allreduce", [WAIT] = "Wait",   [WAITALL] = "Waitall",
+    };
+    for (enum usual kind = SEND; kind < COUNT(first_names); kind++)
+        if (position_in(row->names, first_names[kind], strlen(first_names[kind])) == 0)
+            return kind;
+    return UNUSUAL;
+}
+
 static struct signature parse(const struct row *row, bool has_large_counts)
 {
     struct signature signature = {.shape = row->shape, .has_large_counts = has_large_counts};
@@ -77,6 +89,7 @@ static struct signature parse(const struct row *row, bool has_large_counts)
         signature.received = signature.sent;
     /* Partitioned calls came after large counts, and have no other form. */
     signature.has_large_counts |= signature.partitions != 0;
+    signature.usual = has_large_counts ? UNUSUAL : usual_kind(row);
     bool makes_request = signature.request || signature.persistent;
     signature.waits_for_peers = row->shape == WAIT_ALL || row->shape == WAIT_ANY ||
                                 ((signature.tag || signature.source) && !makes_request);

@@ -27,6 +27,9 @@ enum shape {
     EXCHANGE,
 };
 
+/* The calls that are frequent enough for a path of their own. */
+enum usual { UNUSUAL, SEND, ISEND, RECV, IRECV, REDUCTION, WAIT, WAITALL };
+
 /* Every place is an ARCH_ARGUMENT_WORD, or 0 if the call has no such argument. */
 struct amount_places {
     uint8_t count, counts, type, types;
@@ -34,6 +37,7 @@ struct amount_places {
 
 struct signature {
     uint8_t shape;
+    uint8_t usual;
     bool has_large_counts;
     bool waits_for_peers; /* there is something to read at its entry */
     bool has_results;     /* and at its return */

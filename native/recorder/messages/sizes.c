@@ -5,7 +5,7 @@
 
 static const struct amount unknown = {UNKNOWN_SIZE, UNKNOWN_SIZE};
 
-uint64_t mpitrace_ask_type_size(const struct view *view, handle type)
+static uint64_t ask_type_size(const struct view *view, handle type)
 {
     if (!type || !mpitrace_is_proven(view, type))
         return UNKNOWN_SIZE;
@@ -19,6 +19,22 @@ uint64_t mpitrace_ask_type_size(const struct view *view, handle type)
     *cached = (struct cached){.key = type,
                               .type_size = has_answer && size >= 0 ? (uint64_t)size : UNKNOWN_SIZE};
     return cached->type_size;
+}
+
+static int64_t count_at(const struct view *view, uint8_t place)
+{
+    return view->signature->has_large_counts ? (int64_t)word_at(view->call, place)
+                                             : int_at(view, place);
+}
+
+static uint64_t bytes_of(const struct view *view, int64_t elements, handle type)
+{
+    /* With nothing to move, a library may accept anything for the datatype. */
+    if (elements <= 0)
+        return elements ? UNKNOWN_SIZE : 0;
+    const struct cached *cached = cache_find(view->reader->types, type);
+    uint64_t size = cached ? cached->type_size : ask_type_size(view, type);
+    return size == UNKNOWN_SIZE ? size : elements * size;
 }
 
 /* The blocks from `first` up to `end`, less those that have a bit in `absent`. */
@@ -98,8 +114,10 @@ static struct amount exchange(const struct view *view)
     return amount;
 }
 
-struct amount mpitrace_any_amount(const struct view *view)
+struct amount mpitrace_amount_of(const struct view *view)
 {
+    if (view->signature->dest && int_at(view, view->signature->dest) < 0)
+        return (struct amount){0}; /* MPI_PROC_NULL */
     const struct group *group;
     switch (view->signature->shape) {
     case ONCE:

@@ -14,6 +14,24 @@ struct mpitrace_payload *mpitrace_add_payload(const struct mpitrace_site *site);
 struct mpitrace_table_waits *mpitrace_add_waits(struct reader *reader);
 struct mpitrace_peer *mpitrace_add_peer(struct reader *reader, uint32_t world_rank);
 
+static inline void begin_waits(struct mpitrace_table_waits *waits)
+{
+    __atomic_store_n(&waits->entered_at, 0, __ATOMIC_RELAXED);
+    __atomic_thread_fence(__ATOMIC_RELEASE);
+}
+
+static inline void end_waits(struct mpitrace_table_waits *waits, unsigned count,
+                             const struct call *call)
+{
+    waits->count = count;
+    __atomic_store_n(&waits->entered_at, call->entered_at, __ATOMIC_RELEASE);
+}
+
+static inline unsigned size_bucket(uint64_t bytes)
+{
+    return 63 ^ __builtin_clzll(2 * bytes + 1);
+}
+
 static inline struct mpitrace_payload **payload_slot(const struct mpitrace_site *site)
 {
     return &mpitrace_payloads[(uintptr_t)site / sizeof *site % MPITRACE_MAX_SITES];
@@ -31,7 +49,7 @@ static inline void count_payload(const struct mpitrace_site *site, struct amount
     }
     payload->sent_bytes += amount.sent;
     payload->fetched_bytes += amount.fetched;
-    payload->histogram[63 - __builtin_clzll(2 * bytes + 1)]++;
+    payload->histogram[size_bucket(bytes)]++;
 }
 
 static inline void count_message(struct reader *reader, uint32_t world_rank, uint64_t bytes)

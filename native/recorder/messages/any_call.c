@@ -1,42 +1,40 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-#include "messages.h"
+#include "any_call.h"
 
 #include "groups.h"
+#include "messages.h"
 #include "requests.h"
 #include "traffic.h"
 
-#define INLINE static inline __attribute__((always_inline))
-#define OUTLINE static __attribute__((noinline))
-
 static const struct mpitrace_transfer no_transfer = {.peer = NO_PEER};
 
-INLINE struct mpitrace_transfer send_of(const struct view *view)
+static struct mpitrace_transfer send_of(const struct view *view)
 {
     const struct signature *signature = view->signature;
     int dest = signature->dest && signature->shape != FETCH ? int_at(view, signature->dest) : -1;
     if (dest < 0)
         return no_transfer;
-    return (struct mpitrace_transfer){MPITRACE_TRANSFER_SEND | world_rank_of(view, dest),
+    return (struct mpitrace_transfer){MPITRACE_TRANSFER_SEND | mpitrace_world_rank(view, dest),
                                       signature->tag ? int_at(view, signature->tag) : 0};
 }
 
-INLINE struct mpitrace_transfer receive_of(const struct view *view)
+static struct mpitrace_transfer receive_of(const struct view *view)
 {
     int source = int_at(view, view->signature->source);
     int any_source = view->reader->library->family.any_source;
-    uint32_t peer = source >= 0            ? world_rank_of(view, source)
+    uint32_t peer = source >= 0            ? mpitrace_world_rank(view, source)
                     : source == any_source ? MPITRACE_PEER_ANY
                     : any_source           ? NO_PEER
                                            : MPITRACE_PEER_UNKNOWN;
     return (struct mpitrace_transfer){peer, int_at(view, view->signature->recvtag)};
 }
 
-INLINE int request_count(const struct view *view)
+static int request_count(const struct view *view)
 {
     return view->signature->sent.count ? int_at(view, view->signature->sent.count) : 1;
 }
 
-INLINE unsigned add_transfer(struct mpitrace_table_waits *waits, unsigned count,
+static unsigned add_transfer(struct mpitrace_table_waits *waits, unsigned count,
                              struct mpitrace_transfer transfer)
 {
     if (transfer.peer == NO_PEER || count == MPITRACE_MAX_TRANSFERS)
@@ -46,14 +44,13 @@ INLINE unsigned add_transfer(struct mpitrace_table_waits *waits, unsigned count,
 }
 
 /* A call that blocks may never return, so this cannot wait for it to prove its arguments. */
-OUTLINE bool publish_waits(const struct call *call, const struct signature *signature)
+static bool publish_waits(const struct call *call, const struct signature *signature)
 {
     const struct view view = {call, signature, reader_of(call), false};
     if (!view.reader || (!view.reader->waits && !mpitrace_add_waits(view.reader)))
         return true;
     struct mpitrace_table_waits *waits = view.reader->waits;
-    __atomic_store_n(&waits->entered_at, 0, __ATOMIC_RELAXED);
-    __atomic_thread_fence(__ATOMIC_RELEASE);
+    begin_waits(waits);
     unsigned count = 0;
     if (signature->source)
         count = add_transfer(waits, count, receive_of(&view));
@@ -64,12 +61,11 @@ OUTLINE bool publish_waits(const struct call *call, const struct signature *sign
         count = add_transfer(
             waits, count,
             transfer_of_request(handle_in(&view, requests, i), signature->shape == WAIT_ALL));
-    waits->count = count;
-    __atomic_store_n(&waits->entered_at, call->entered_at, __ATOMIC_RELEASE);
+    end_waits(waits, count, call);
     return true;
 }
 
-OUTLINE bool note_frees(struct call *call, const struct signature *signature)
+static bool note_frees(struct call *call, const struct signature *signature)
 {
     const void *place = pointer_at(call, signature->freed | signature->requests);
     unsigned bytes = mpitrace_libraries[call->library].family.handle_bytes;
@@ -81,10 +77,9 @@ OUTLINE bool note_frees(struct call *call, const struct signature *signature)
     return true;
 }
 
-bool mpitrace_messages_enter(struct call *call)
+bool mpitrace_read_entry(struct call *call)
 {
     const struct signature *signature = &mpitrace_signatures[call->signature];
-    call->frees_before = __atomic_load_n(&mpitrace_frees, __ATOMIC_RELAXED);
     if (signature->waits_for_peers)
         return call->depth || publish_waits(call, signature);
     return signature->shape == FREE || signature->shape == FREE_REQUEST
@@ -100,13 +95,13 @@ void mpitrace_messages_pass(struct call *call, const struct hook *hook)
         note_frees(call, signature);
 }
 
-INLINE void count_send(struct reader *reader, struct mpitrace_transfer send, struct amount amount)
+static void count_send(struct reader *reader, struct mpitrace_transfer send, struct amount amount)
 {
     if (send.peer & MPITRACE_TRANSFER_SEND)
         count_message(reader, send.peer & ~MPITRACE_TRANSFER_SEND, amount.sent);
 }
 
-OUTLINE void start_requests(const struct view *view)
+static void start_requests(const struct view *view)
 {
     const void *requests = pointer_at(view->call, view->signature->requests);
     struct amount total = {0};
@@ -122,16 +117,16 @@ OUTLINE void start_requests(const struct view *view)
     count_payload(view->call->site, total);
 }
 
-OUTLINE void make_plan(const struct view *view)
+static void make_plan(const struct view *view)
 {
-    struct plan plan = {amount_of(view),
+    struct plan plan = {mpitrace_amount_of(view),
                         view->signature->source ? receive_of(view) : send_of(view)};
     handle request = handle_in(view, pointer_at(view->call, view->signature->persistent), 0);
     mpitrace_keep_plan(request, plan);
     activate_request(request, no_transfer);
 }
 
-OUTLINE void read_results(const struct call *call, const struct signature *signature)
+static void read_results(const struct call *call, const struct signature *signature)
 {
     const struct view view = {call, signature, reader_of(call), true};
     if (!view.reader)
@@ -142,7 +137,7 @@ OUTLINE void read_results(const struct call *call, const struct signature *signa
     }
     struct mpitrace_transfer send = send_of(&view);
     if (signature->shape > START) {
-        struct amount amount = amount_of(&view);
+        struct amount amount = mpitrace_amount_of(&view);
         count_payload(call->site, amount);
         count_send(view.reader, send, amount);
     } else if (signature->shape == START) {
@@ -157,7 +152,7 @@ OUTLINE void read_results(const struct call *call, const struct signature *signa
                                            : send);
 }
 
-void mpitrace_messages_leave(const struct call *call, int32_t result)
+void mpitrace_read_return(const struct call *call, int32_t result)
 {
     const struct signature *signature = &mpitrace_signatures[call->signature];
     if (!result && signature->has_results)
