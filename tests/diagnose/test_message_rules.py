@@ -3,10 +3,15 @@
 from dataclasses import replace
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
+from mpitrace.analysis.activity import activities
 from mpitrace.analysis.diagnose import diagnose
+from mpitrace.analysis.waits import likely_cycle
 from mpitrace.profile.model import Call, CallSite, FunctionStats, Location, Peer, Transfer
 from support.profiles import payload, profile, rank
+from support.strategies import seeded
 
 MAIN = Location("solver", 0x100, "main", "solver.c", 141)
 
@@ -68,6 +73,18 @@ def test_a_cycle_of_ten_thousand_ranks_takes_six_lines():
         "rank 9999 in MPI_Send: send to rank 0, tag 7",
     ]
     assert len(finding.culprits) == 10_000 and "large MPI_Send" in finding.advice
+
+
+@seeded
+@given(st.lists(st.sets(st.integers(0, 7), max_size=2), min_size=6, max_size=6))
+def test_a_cycle_is_found_in_any_graph_that_has_one(awaited):
+    ranks = [waiting(n, "MPI_Waitall", *map(receive, peers)) for n, peers in enumerate(awaited)]
+    cycle = [wait.waiter.rank.rank for wait in likely_cycle(activities(profile(*ranks).jobs[0]))]
+    left = set(range(6))
+    for _ in range(6):
+        left = {number for number in left if awaited[number] & left}
+    assert bool(cycle) == bool(left) and len(set(cycle)) == len(cycle)
+    assert all(number in awaited[cycle[at - 1]] for at, number in enumerate(cycle))
 
 
 def test_a_rank_can_wait_for_itself():
