@@ -216,12 +216,12 @@ class Ledger:
     def _add_payloads(
         self, places: dict[tuple[int, int], _Place], reading: Reading, traffic: Traffic
     ) -> None:
-        rows = traffic.rows_by_place()
+        payloads = traffic.by_place()
         for key, place in places.items():
             signature = signature_of(place.name)
             if not (signature.moves_data if signature else is_undecoded(place.name)):
                 continue
-            payload = traffic.payload(rows.get(key, ()))
+            payload = payloads.get(key) or Payload()
             # Such as a call that an exception ended, or whose record found no room.
             unread = place.calls - place.in_flight - payload.sized_calls - payload.unsized_calls
             if self._is_lost(key, place.calls, unread, reading):

@@ -1,10 +1,12 @@
 """Turns the records of `--messages` into payloads, peers and awaited transfers."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from mpitrace.capture.records import Records
 from mpitrace.profile.model import Payload, Peer, Transfer
+
+_FIELDS = ["function", "return_address", "sent_bytes", "fetched_bytes", "unsized_calls"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -17,23 +19,19 @@ class Traffic:
     # By the `entered_at` of the call in flight.
     waits: Mapping[int, tuple[Transfer, ...]] = field(default_factory=dict)
 
-    def rows_by_place(self) -> dict[tuple[int, int], list[int]]:
-        """The rows of `payloads` for each function and return address."""
-        rows: dict[tuple[int, int], list[int]] = {}
-        for row, place in enumerate(self.payloads[["function", "return_address"]].tolist()):
-            rows.setdefault(place, []).append(row)
-        return rows
-
-    def payload(self, rows: Sequence[int]) -> Payload:
-        records = self.payloads[list(rows)]
-        counts = records["histogram"].sum(axis=0).tolist()
-        return Payload(
-            sent_bytes=int(records["sent_bytes"].sum()),
-            fetched_bytes=int(records["fetched_bytes"].sum()),
-            sized_calls=sum(counts),
-            unsized_calls=int(records["unsized_calls"].sum()),
-            histogram=tuple([pair for pair in enumerate(counts) if pair[1]]),
+    def by_place(self) -> dict[tuple[int, int], Payload]:
+        """For each function and return address."""
+        found: dict[tuple[int, int], Payload] = {}
+        rows = zip(
+            self.payloads[_FIELDS].tolist(), self.payloads["histogram"].tolist(), strict=True
         )
+        for (function, address, sent, fetched, unsized), counts in rows:
+            histogram = tuple([pair for pair in enumerate(counts) if pair[1]])
+            payload = Payload(sent, fetched, sum(counts), unsized, histogram)
+            found[function, address] = (
+                add_payloads([found.get((function, address)), payload]) or payload
+            )
+        return found
 
     def all_peers(self) -> tuple[Peer, ...]:
         totals: dict[tuple[int, int], tuple[int, int, int]] = {}

@@ -13,6 +13,8 @@ mpitrace_stubs:
     .rept MAX_HOOKS
     STUB .Lindex
     .set .Lindex, .Lindex + 1
+    /* Fails the build if an option of the assembler has padded the stub. */
+    .org mpitrace_stubs + STUB_SIZE * .Lindex
     .endr
     .cfi_endproc
     .size mpitrace_stubs, . - mpitrace_stubs
