@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import time
 from typing import NamedTuple
 
 from mpitrace.capture.symbols import Symbolizer
@@ -10,6 +11,7 @@ from mpitrace.target import procfs
 from mpitrace.target.image import FileKey, Image, LoadedFile
 
 _PAGE_BYTES = 4096
+_FRESH_SECONDS = 0.05
 
 
 class Caller(NamedTuple):
@@ -32,6 +34,7 @@ class Callers:
         self._symbolizer = symbolizer
         self._origins: dict[int, _Origin | None] = {}
         self._held: set[FileKey] = set()
+        self._fresh_until = 0.0
         self.hold_likely_files()
 
     def hold_likely_files(self) -> None:
@@ -64,12 +67,7 @@ class Callers:
         if not return_address:
             return _Origin(None, 0, is_certain=False)
         in_call = return_address - 1
-        map_is_current = True
-        if self._image.file_at(in_call) is None:
-            try:
-                self._image.refresh()
-            except OSError:
-                map_is_current = False
+        map_is_current = self._image.file_at(in_call) is not None or self._refresh()
         file = self._image.file_at(in_call)
         if file is None:
             # A return probe's trampoline starts a page, and shows a jump from another MPI call.
@@ -84,6 +82,16 @@ class Callers:
         self._hold(file)
         is_certain = not file.catalogue or file.catalogue.own_code_is_certain
         return _Origin(file.key, file.offset_of(in_call), is_certain)
+
+    def _refresh(self) -> bool:
+        """Thousands of calls from generated code must not each have the map read."""
+        try:
+            if time.monotonic() > self._fresh_until or self._image.may_have_changed():
+                self._image.refresh()
+                self._fresh_until = time.monotonic() + _FRESH_SECONDS
+        except OSError:
+            return False
+        return True
 
     def _hold(self, file: LoadedFile) -> None:
         if file.key in self._held:

@@ -112,3 +112,26 @@ def test_any_job_keeps_to_the_budget_and_keeps_its_rare_calls(phases):
         assert rank.state("rare") == "timed"
     allowance = BURST_SECONDS + (len(rank.changes) + 1) * (BURST_SECONDS / 4 + 2 * TICK)
     assert rank.spent <= BUDGET * rank.ticks * TICK + allowance
+
+
+@settings(derandomize=True, max_examples=12, deadline=None)
+@given(
+    st.lists(st.tuples(st.integers(1, 5), rates), max_size=4), st.sampled_from(["timed", "counted"])
+)
+def test_after_any_past_a_job_that_calms_down_gets_every_probe_back(phases, best):
+    rank = Rank(best)
+    for seconds, phase in phases:
+        rank.run(seconds, **phase)
+        assert 0 <= rank.decision.credit <= BURST_SECONDS
+        assert best not in rank.decision.shed.values()
+    assert rank.run(36, **dict.fromkeys("abcdefgh", 50)).decision.shed == {}
+
+
+@settings(derandomize=True, max_examples=40, deadline=None)
+@given(st.lists(rates.filter(bool), min_size=1, max_size=4), st.floats(0, 0.99))
+def test_no_job_within_the_budget_loses_a_probe(phases, share):
+    rank = Rank()
+    for phase in phases:
+        scale = share * BUDGET / PRICE["timed"] / sum(phase.values())
+        rank.run(3, **{name: rate * scale for name, rate in phase.items()})
+    assert not rank.changes

@@ -9,8 +9,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from mpitrace.capture.backend import CaptureOptions
+from mpitrace.capture.native import backend
 from mpitrace.capture.native.launch import RECORDER_NAME, recorder_path
 from mpitrace.capture.native.table import HEADER
+from mpitrace.capture.session import Session
+from mpitrace.target.finder import Finder, Target
 from support import fuse
 from support.namespaces import with_mounts
 from support.processes import UNPRIVILEGED, as_user, run, wait_until
@@ -67,6 +71,18 @@ def test_a_table_that_goes_wrong_keeps_its_last_figures_and_says_why(scene, reco
         barrier = rank["functions"]["MPI_Barrier"]
         assert (rank["backend"], barrier["calls"], barrier["calls_exact"]) == ("native", 31, False)
         assert cause in rank["notes"][0]
+
+
+def test_one_users_tables_get_only_so_much_time_and_take_turns(recorded, monkeypatch):
+    monkeypatch.setattr(backend, "_READING_SECONDS_FOR_A_USER", 0.0)
+    pids = tuple(recorded().rank_pids[0] for _ in range(2))
+    with Session(Finder(Target(pids)), CaptureOptions(), ["native"], print) as session:
+        session.poll()
+        readings = [{rank.pid: rank for _, rank in session.snapshot().each_rank()} for _ in pids]
+    for pid in pids:
+        left_out, read = sorted((r[pid] for r in readings), key=lambda r: r.mpi_seconds_exact)
+        assert "takes too long to read" in left_out.notes[0]
+        assert read.functions["MPI_Barrier"].calls == 31 and read.mpi_seconds_exact
 
 
 def test_a_table_without_messages_says_so_to_whoever_asks_for_them(recorded, attach):

@@ -1,6 +1,7 @@
 """Saving and loading profiles."""
 
 import codecs
+import dataclasses
 import gzip
 import json
 import os
@@ -10,11 +11,12 @@ from pathlib import Path
 
 import pytest
 
-from mpitrace.cli._output import show_profile
+from mpitrace.cli._output import FORMATS, show_profile
 from mpitrace.errors import ProfileError
-from mpitrace.profile import file, limits
+from mpitrace.profile import file, limits, model
 from mpitrace.profile.file import check_writable, load, save
 from mpitrace.profile.model import FunctionStats, Location
+from support.paths import ROOT
 from support.processes import run
 from support.profiles import awkward_profile, profile, rank, realistic_profile
 from support.requirements import require_root
@@ -52,6 +54,33 @@ def test_the_released_format_opens_and_keeps_every_field(path):
     assert died.current_call.location == Location("solver", 4700, "exchange", "src/halo.c", 88)
     save(loaded, path)
     assert contains(json.loads(path.read_text()), json.loads(RELEASED.read_text()))
+
+
+def filled_fields(value):
+    """(class, field) for each field at or below `value` that has more than its default."""
+    if isinstance(value, dict | tuple):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from filled_fields(item)
+    elif dataclasses.is_dataclass(value):
+        for field in dataclasses.fields(value):
+            if getattr(value, field.name) not in (field.default, None, {}):
+                yield type(value), field.name
+                yield from filled_fields(getattr(value, field.name))
+
+
+def test_the_released_sample_fills_every_field_and_the_manual_names_it():
+    """For a new field, add a rank to the sample. Never change what it already holds."""
+    classes = filter(dataclasses.is_dataclass, vars(model).values())
+    every = {(each, field.name) for each in classes for field in dataclasses.fields(each)}
+    assert every - set(filled_fields(load([RELEASED]))) == set()
+    manual = (ROOT / "docs/profile-format.md").read_text()
+    assert {name for _, name in every if f"`{name}`" not in manual} == set()
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_the_released_sample_is_shown_in_every_format(format, capsys):
+    show_profile(load([RELEASED]), format)
+    assert "MPI_Isend" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(

@@ -49,6 +49,16 @@ def test_order_grouping_and_repeats_do_not_matter_and_no_rank_is_lost(a, b, c):
         given_ranks
     )
 
+    # Each rank is one that was given, and none that ended later is dropped.
+    every = [(job.launch, rank) for part in (a, b, c) for job, rank in part.each_rank()]
+    has_rival = False
+    for job, kept in merged.each_rank():
+        same = [r for launch, r in every if (launch, r.label) == (job.launch, kept.label)]
+        assert kept in same
+        assert (kept.ended_at or 0) == max(rank.ended_at or 0 for rank in same)
+        has_rival |= any(rank != kept for rank in same)
+    assert bool(merged.warnings) == has_rival
+
 
 @seeded
 @given(profiles)

@@ -4,6 +4,8 @@ import contextlib
 import ctypes
 import os
 import re
+import time
+from collections import defaultdict
 from collections.abc import Container, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -27,6 +29,8 @@ _TABLE_MAPPING = re.compile(
 _LIBC = ctypes.CDLL(None)
 _STATFS_WORDS = 15
 _FUSE_SUPER_MAGIC = 0x65735546
+# Of CPU time, in one reading. A table can be made a hundred times as large as any real one.
+_READING_SECONDS_FOR_A_USER = 10.0
 _REMEDY = "Start the job with `mpitrace run -- mpirun ...`."
 _NO_TABLE_NOTE = "The recorder has no table for this rank: no call was made, or /dev/shm is full."
 _NO_MESSAGES_NOTE = "The job was started without --messages, so its sizes and peers are unknown."
@@ -82,7 +86,18 @@ class NativeBackend:
     def read(
         self, keys: Container[ProcessKey], ended: Mapping[ProcessKey, int]
     ) -> Mapping[ProcessKey, Rank]:
-        return {key: _read(each, key in ended) for key, each in self._ranks.items() if key in keys}
+        ranks = {}
+        spent: defaultdict[int, float] = defaultdict(float)
+        for key in [key for key in self._ranks if key in keys]:
+            followed, began = self._ranks[key], time.thread_time()
+            if followed.reader and spent[followed.process.uid] > _READING_SECONDS_FOR_A_USER:
+                ranks[key] = followed.reader.stop_early(key in ended, "takes too long to read")
+                continue
+            ranks[key] = _read(followed, key in ended)
+            spent[followed.process.uid] += time.thread_time() - began
+            # Those that were left out come first the next time.
+            self._ranks[key] = self._ranks.pop(key)
+        return ranks
 
     def remove(self, key: ProcessKey) -> None:
         followed = self._ranks.pop(key)

@@ -65,21 +65,25 @@ class TableReader:
         try:
             self.latest = self.read_or_raise(has_ended)
         except TableError as error:
-            note = f"The figures stop early, because the rank's table {error}."
-            functions = {
-                name: replace(
-                    stats, calls_exact=False, seconds_exact=False, bytes_sent=None, errors=None
-                )
-                for name, stats in self.latest.functions.items()
-            }
-            self.latest = replace(
-                self.latest,
-                state="died" if has_ended and self.latest.state == "running" else self.latest.state,
-                functions=functions,
-                mpi_seconds_exact=False,
-                stalled_seconds=None,
-                notes=(note,),
+            self.stop_early(has_ended, str(error))
+        return self.latest
+
+    def stop_early(self, has_ended: bool, why: str) -> Rank:
+        note = f"The figures stop early, because the rank's table {why}."
+        functions = {
+            name: replace(
+                stats, calls_exact=False, seconds_exact=False, bytes_sent=None, errors=None
             )
+            for name, stats in self.latest.functions.items()
+        }
+        self.latest = replace(
+            self.latest,
+            state="died" if has_ended and self.latest.state == "running" else self.latest.state,
+            functions=functions,
+            mpi_seconds_exact=False,
+            stalled_seconds=None,
+            notes=(note,),
+        )
         return self.latest
 
     def read_or_raise(self, has_ended: bool) -> Rank:

@@ -119,7 +119,7 @@ class SampleBackend:
             if is_progress_recent
             else None,
             overhead_seconds=status.overhead_seconds,
-            notes=_notes(status),
+            notes=_notes(status, self._options.messages),
             hot_functions=totals.hot_functions(locate),
         )
 
@@ -130,10 +130,12 @@ def _shows_progress(thread: ThreadSamples) -> bool:
     return has_moved and any(is_progress(name) for name, _ in thread.calls)
 
 
-def _notes(status: Status) -> tuple[str, ...]:
+def _notes(status: Status, wants_messages: bool) -> tuple[str, ...]:
     notes = ["Times are estimated from stack samples, which miss rare, short calls."]
     if status.method in _METHOD_NOTES:
         notes.append(_METHOD_NOTES[status.method])
+    if wants_messages:
+        notes.append("Stack samples show no arguments, so sizes and peers are unknown.")
     if status.refused:
         notes.append("The rank cannot be sampled while a debugger holds it.")
     if status.abandoned:

@@ -1,0 +1,334 @@
+"""A target takes any bytes, and raises only if it has found a fault. Its seeds are sound."""
+
+import contextlib
+import io
+import os
+import re
+import tempfile
+import warnings
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+from unittest import mock
+
+import click
+import numpy as np
+from prometheus_client import generate_latest
+from prometheus_client.parser import text_string_to_metric_families
+
+from mpitrace.agent import ownership, spool
+from mpitrace.analysis.diagnose import diagnose
+from mpitrace.capture.native import backend, launch, relink
+from mpitrace.capture.native import spool as trace_spool
+from mpitrace.capture.native.folder import load_with_tables
+from mpitrace.capture.native.spool_folder import SpoolFolder
+from mpitrace.capture.native.spools import Spools
+from mpitrace.capture.native.table import HEADER, LAYOUT
+from mpitrace.capture.sample.names import readable_name
+from mpitrace.cli import agent
+from mpitrace.cli._config import read_defaults
+from mpitrace.cli._trace_printer import Printer
+from mpitrace.errors import MpitraceError, ProfileError
+from mpitrace.output.prometheus import ProfileCollector
+from mpitrace.output.spreadsheet import write_csv
+from mpitrace.output.text import report
+from mpitrace.profile.decoding import Decoder, check_opening
+from mpitrace.profile.encoding import encode
+from mpitrace.profile.merge import merge
+from mpitrace.target import identity, image, procfs, prologue
+from support import elf
+from support.paths import ROOT
+from support.programs import build
+
+SMALL_MPI = ROOT / "tests/conformance/programs/small_mpi.c"
+_SCRATCH = tempfile.TemporaryDirectory(prefix="mpitrace-fuzz-")
+
+
+class Target(NamedTuple):
+    run: Callable[[bytes], None]
+    seeds: Callable[[], list[bytes]]
+
+
+def _file(name, data):
+    """Alone in its folder."""
+    path = Path(_SCRATCH.name, name, name)
+    path.parent.mkdir(exist_ok=True)
+    path.write_bytes(data)
+    return path
+
+
+@contextlib.contextmanager
+def _strictly():
+    """numpy only warns of an overflow."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", RuntimeWarning)
+        yield
+
+
+def elf_file(data):
+    with _file("elf", data).open("rb") as file, _strictly():
+        for is_program in (False, True):
+            catalogue = image._read_contents(file.fileno(), is_program).catalogue
+            for function in catalogue.functions if catalogue else ():
+                for point in filter(None, (function.entry, function.inner)):
+                    assert 0 <= point.offset < len(data)
+                    catalogue.owns(point.offset)
+
+
+def elf_seeds():
+    small = [
+        "-shared",
+        "-fPIC",
+        "-Wl,-z,noseparate-code,-z,max-page-size=16,-z,common-page-size=16",
+    ]
+    names = ["PMPI_Init", "MPI_Send", "MPI_Send_c", "mpi_send_", "main", "MPIR_Dup_fn"]
+    names += ["ompi_version_string", "ompi_mpi_comm_world_addr", "ompi_mpi_op_no_op_addr"]
+    return [
+        build(None, SMALL_MPI, flags=small, name="small.so").read_bytes(),
+        elf.library(names, b"\xeb\x02\x55\xc3"),
+        elf.library(["MPI_Send", "dlsym", "__cxa_throw"], defined=False),
+    ]
+
+
+def first_instructions(data):
+    code = data[:64].ljust(160, b"\xcc")
+
+    def read(offset, size):
+        assert offset >= 0 and offset + size <= len(code)
+        return code[offset : offset + size]
+
+    entry = prologue.entry_point(read, 0)
+    prologue.jump_target(read, entry)
+    prologue.leaves_the_file(read, 0)
+    if inner := prologue.inner_point(read, entry):
+        assert entry.offset < inner.offset and 0 <= inner.stack_words <= 255
+        assert inner.earlier is None or entry.offset < inner.earlier.offset <= inner.offset
+
+
+def proc_text(data):
+    """The kernel writes the frame, and a process chooses its name, its paths and its groups."""
+    text = data.decode(errors="replace").replace("\0", "")
+    name, path = text[:15], "/" + text.replace("\n", "\\012")
+    numbers = " ".join(map(str, range(4, 53)))
+    files = {
+        "stat": f"7 ({name}) S {numbers}\n",
+        "status": "Name:\t" + name.replace("\n", "\\n") + "\nUid:\t1000\t0\t0\t0\n",
+        "maps": f"1000-2000 r-xp 3000 08:01 11   {path}\n3000-4000 rw-s 0000 00:05 12   {path}\n",
+    }
+    with mock.patch.object(procfs, "read_text", lambda _, file: files[file]):
+        stat = procfs.read_stat(7)
+        assert (stat.name, stat.state, stat.parent, stat.key) == (name, "S", 4, (7, 22))
+        assert procfs.status_number(7, "Uid") == 1000
+        assert [mapping[:4] for mapping in procfs.read_mappings(7)] == [
+            (0x1000, 0x2000, 0x3000, 11)
+        ]
+        table = backend._find_table(7)
+        assert table is None or (table.inode, Path(table.path).parent) == (12, Path("/dev/shm"))
+    assert ownership.job_of_groups(f"0::/user.slice{path}\n") is None
+
+
+def environment(data):
+    """Two users who claim the same get different names, which choose no path."""
+    with mock.patch.object(procfs, "read_text", lambda *_: data.decode(errors="replace")):
+        variables, arguments = procfs.read_environment(7), procfs.read_arguments(7)
+    claimed = identity.identify(variables, identity.hydra_control_port([arguments]), "n1-7-22")
+    identity.was_launched_as_rank(variables)
+    owners, worlds = ownership.Ownership(), identity.Worlds()
+    with (
+        mock.patch.object(ownership, "slurm_job", lambda pid: None),
+        mock.patch.object(procfs, "all_pids", set),
+    ):
+        first, second = (
+            worlds.admit(owners.rename(mock.Mock(identity=claimed, uid=uid)), uid) for uid in (1, 2)
+        )
+    assert first.job_id != second.job_id and first.launch != second.launch
+    for name in map(spool._file_name, (first.job_id, second.launch)):
+        assert name and name[0] != "." and "/" not in name and len(name.encode()) < 120
+
+
+def environment_seeds():
+    launchers = [
+        "OMPI_COMM_WORLD_RANK=1 OMPI_COMM_WORLD_SIZE=2 PMIX_NAMESPACE=7 "
+        "OMPI_MCA_orte_precondition_transports=k",
+        "PMI_RANK=1 PMI_SIZE=2 PMI_SPAWNED=1 --control-port n1:4000 I_MPI_HYDRA_UUID=",
+        "SLURM_JOB_ID=48~2 SLURM_STEP_ID=0 SLURM_PROCID=3 SLURM_RESTART_COUNT=1",
+        "FLUX_JOB_ID=ƒ+1 FLUX_TASK_RANK=0 PALS_APID=a PALS_RANKID=1 PBS_JOBID=9.pbs",
+    ]
+    return [line.replace(" ", "\0").encode() for line in launchers]
+
+
+def _use(profile):
+    """What has been read can be saved, read again, shown and judged."""
+    assert Decoder().decode("".join(encode(profile)).encode(), "copy").jobs == profile.jobs
+    assert "\x1b]" not in "".join(report(profile, 100))
+    write_csv(profile, io.StringIO())
+    diagnose(profile)
+
+
+def profile_file(data):
+    try:
+        check_opening(data, "file")
+        profile = merge([Decoder().decode(data, "file")])
+    except ProfileError:
+        return
+    with _strictly():
+        _use(profile)
+
+
+def profile_seeds():
+    """A rank at a time, so that few bytes are spent on each try."""
+    whole = Decoder().decode((ROOT / "tests/profile/format-1.json").read_bytes(), "sample")
+    jobs = [replace(job, ranks=(rank,)) for job, rank in whole.each_rank()] + list(whole.jobs)
+    return ["".join(encode(replace(whole, jobs=(job,)))).encode() for job in jobs]
+
+
+def native_table(data):
+    try:
+        with _strictly():
+            profile = load_with_tables([_file("mpitrace.table", data).parent])
+    except ProfileError:
+        return
+    _use(profile)
+    metrics = generate_latest(ProfileCollector(lambda: profile)).decode()
+    assert list(text_string_to_metric_families(metrics))
+
+
+def _released_table():
+    [path] = (ROOT / "tests/run/version_1").iterdir()
+    # Its files are not to be found, since reading them would take most of the time.
+    return bytearray(re.sub(rb"/(usr|var|lib)/", b"/nil/", path.read_bytes()))
+
+
+def table_seeds():
+    """The second has a record in each array of --messages, and a call in flight."""
+    data = _released_table()
+    header = np.frombuffer(data, HEADER, 1).copy()
+    site = np.frombuffer(
+        data, LAYOUT.structures["mpitrace_site"], 1, int(header["sites"]["offset"][0])
+    )
+    place = {name: site[name][0] for name in ("return_address", "function")}
+    del site
+    arrays = {
+        "payloads": ("mpitrace_payload", {**place, "sent_bytes": 8}),
+        "peers": ("mpitrace_peer", {"messages": 1}),
+        "waits": ("mpitrace_table_waits", {"entered_at": 1, "count": 1}),
+        "threads": ("mpitrace_table_thread", {}),
+    }
+    for name, (structure, fields) in arrays.items():
+        record = _record(LAYOUT.structures[structure], **fields)
+        if name == "threads":
+            record["record"]["depth"] = 1
+            for field, value in {**place, "entered_at": 1}.items():
+                record["record"]["frames"][field][0, 0] = value
+        header[name] = (len(data), 1)
+        data += record.tobytes()
+    header["flags"] |= LAYOUT.constants["MPITRACE_TABLE_MESSAGES"]
+    data[: HEADER.itemsize] = header.tobytes()
+    return [bytes(_released_table()), bytes(data)]
+
+
+def _record(dtype, **fields):
+    record = np.zeros(1, dtype)
+    for name, value in fields.items():
+        record[name] = value
+    return record
+
+
+def spooled_calls(data):
+    folder = _file(f"{0:016}.0.spool", data).parent
+    (folder / f"{0:016}.done").touch()
+    printers = [Printer(format, lambda text: None) for format in ("text", "json")]
+    with contextlib.closing(Spools(SpoolFolder(folder), ())) as spools:
+        while True:
+            batches, before = spools.read(job_is_over=True)
+            for printer in printers:
+                printer.print(batches, before)
+            if spools.are_all_read:
+                break
+    for printer in printers:
+        printer.finish()
+
+
+def spool_seeds():
+    layout = trace_spool.LAYOUT
+    types = {**LAYOUT.structures, **layout.structures}
+    name = np.frombuffer(b"MPI_Send".ljust(96, b"\0"), np.uint8)
+    parts = {
+        "TABLE": np.frombuffer(_released_table(), HEADER, 1),
+        "FUNCTIONS": _record(types["mpitrace_table_function"], name=name),
+        "SITES": _record(types["mpitrace_trace_site"], return_address=4096),
+        "CALLS": _record(types["mpitrace_trace_call"], entered_at=1100, ended_at=1200, tid=7),
+        "IN_FLIGHT": _record(types["mpitrace_trace_frame"], entered_at=1300, return_address=4096),
+        "WHOLE": np.zeros(0),
+    }
+    data = b""
+    for step, (kind, body) in enumerate(parts.items(), 1):
+        chunk = _record(
+            types["mpitrace_chunk"],
+            version=layout.constants["MPITRACE_TRACE_VERSION"],
+            kind=layout.constants[f"MPITRACE_CHUNK_{kind}"],
+            bytes=body.nbytes,
+            timestamp=1000 * step,
+            until=1000 * step,
+            unix_ns=18 * 10**17 + 1000 * step,
+        )
+        data += chunk.tobytes() + body.tobytes()
+    return [data]
+
+
+def command_line(data):
+    """Whatever follows the program is the program's own, and is left as it is."""
+    words = os.fsdecode(data).replace("\0", "").split(" ")
+    own = ["/bin/true", "-x", "LD_PRELOAD=a.so", "--export=NONE", "-genvnone"]
+    amended, _ = launch.with_recorder(words, {"SLURM_EXPORT_ENV": words[0]}, "run", None, ())
+    assert len(amended) >= len(words)
+    assert launch.with_recorder(["mpirun", *own], {}, "run", None, ())[0][1:] == own
+    words = [word for word in words if not word.startswith("@")]
+    assert "-s" not in relink.keeping_symbols(words)
+    relink.output_of(words)
+
+
+def command_seeds():
+    return [
+        b"env LD_PRELOAD=a.so mpirun -x LD_PRELOAD=b.so --mca btl self -n 2 true : -n 1 true -x",
+        b"mpiexec -genv LD_PRELOAD a.so -genvlist A,B -envnone -f true true",
+        b"srun --export=NONE,LD_PRELOAD=a.so --export ALL -J true true",
+        b"mpicc -s -Wl,-s,-z,now -Xlinker --strip-all -oout --output=a -o b main.c",
+    ]
+
+
+def symbol_name(data):
+    symbol, _, file = data.decode(errors="replace").partition("\n")
+    assert len(readable_name(symbol, file or None)) <= len(symbol)
+
+
+def settings_file(data):
+    with contextlib.suppress(MpitraceError):
+        read_defaults(click.Context(agent.command), _file("agent.toml", data))
+
+
+TARGETS = {
+    "elf": Target(elf_file, elf_seeds),
+    "prologue": Target(
+        first_instructions,
+        lambda: [
+            bytes.fromhex("f30f1efa 4889f8 4883ec18 b801000000 803d0000000001 4157"),
+            bytes.fromhex("48897c2408 8d4c2404 4881ec00010000 55"),
+            bytes.fromhex("f30f1efa f2ff2500000000 e900000000"),
+        ],
+    ),
+    "proc": Target(
+        proc_text, lambda: [b"a) Z 1\nUid:\t0", b"dev/shm/mpitrace.1.site.ab (deleted)"]
+    ),
+    "environment": Target(environment, environment_seeds),
+    "profile": Target(profile_file, profile_seeds),
+    "table": Target(native_table, table_seeds),
+    "spool": Target(spooled_calls, spool_seeds),
+    "command": Target(command_line, command_seeds),
+    "symbol": Target(
+        symbol_name,
+        lambda: [b"int a::b<c (*)(int)>(d[abi:e]) const [clone .cold]", b"__m_MOD_f.part.0\na.f90"],
+    ),
+    "settings": Target(settings_file, lambda: [(ROOT / "deploy/agent.toml").read_bytes()]),
+}

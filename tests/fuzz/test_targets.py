@@ -1,0 +1,33 @@
+"""Each fuzz target, briefly: its seeds, what search.py has found, and seeded damage."""
+
+import random
+
+import pytest
+
+from fuzz import native
+from fuzz.damage import damaged
+from fuzz.targets import TARGETS
+from support.processes import run
+from support.programs import build
+
+TRIES = {"table": 60, "spool": 60}
+
+
+def inputs(name, seeds):
+    chance = random.Random(name)
+    found = [path.read_bytes() for path in sorted(native.HERE.glob(f"found/{name}-*"))]
+    tries = range(TRIES.get(name, 150))
+    return [*seeds, *found, *(damaged(chance.choice(seeds), chance) for _ in tries)]
+
+
+@pytest.mark.parametrize("name", TARGETS)
+def test_a_parser_takes_damaged_input(name):
+    for data in inputs(name, TARGETS[name].seeds()):
+        TARGETS[name].run(data)
+
+
+def test_the_helpers_take_damaged_files(tmp_path):
+    program = build(None, *native.SOURCES, flags=["-fsanitize=address,undefined", *native.FLAGS])
+    for number, data in enumerate(inputs("unwind", native.seeds())):
+        (tmp_path / str(number)).write_bytes(data)
+    run([program, *sorted(tmp_path.iterdir())], env={"ASAN_OPTIONS": "detect_leaks=0"})
