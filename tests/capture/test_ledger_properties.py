@@ -4,10 +4,10 @@ from collections import Counter
 
 import numpy as np
 import pytest
+from capture.test_ledger import BARRIER, IPROBE, NAMES, SECOND, SEND, Thread
 from hypothesis import given
 from hypothesis import strategies as st
 
-from capture.test_ledger import BARRIER, IPROBE, NAMES, SECOND, SEND, Thread
 from mpitrace.capture.ledger import Reading
 from mpitrace.capture.records import SITE
 from support.strategies import seeded
