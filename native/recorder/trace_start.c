@@ -117,7 +117,7 @@ static int share_table(struct mpitrace_table *table, size_t size)
 static struct mpitrace_trace_ring *map_ring(int file)
 {
     const size_t size = sizeof(struct mpitrace_trace_ring);
-    if (flock(file, LOCK_EX | LOCK_NB) != 0 || fallocate(file, 0, 0, size) != 0)
+    if (flock(file, LOCK_EX | LOCK_NB) != 0 || fallocate(file, 0, 0, (off_t)size) != 0)
         return NULL;
     void *ring = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_POPULATE, file, 0);
     if (ring == MAP_FAILED)

@@ -113,6 +113,17 @@ def test_two_jobs_keep_their_ranks_apart_on_stdout(ready, trace):
     assert "RANK/2 is a rank of launch" in tracer.stderr
 
 
+def test_a_job_with_the_recorder_is_traced_without_its_sites(ready, trace):
+    job = ready(
+        barriers(OPENMPI4), 31, ranks=1, prefix=[mpitrace_command(), "run", "--listen", "0", "--"]
+    )
+    tracer = trace(job)
+    job.advance_to("done")
+    assert [line.function for line in lines(tracer.stop().stdout)] == ["MPI_Barrier"] * 31
+    assert "recorder hides the call sites" in tracer.stderr
+    job.finish()
+
+
 def test_linux_4_18_takes_the_programs(ready, trace, workdir):
     job = ready(barriers(OPENMPI4), 31, ranks=1)
     tracer = trace(job, "--output", "t.json", "--functions", "MPI_Barrier", env=as_on("4.18"))

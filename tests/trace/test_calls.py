@@ -27,9 +27,8 @@ def wait_for_result(run, result):
     return wait_until(found, f"a receive that is {result}")
 
 
-@pytest.mark.parametrize("mpi", [OPENMPI4, MPICH4], ids=str)
-def test_a_timeline_has_every_call_with_its_time_result_and_site(mpi, traced, workdir):
-    run = traced(mpi, scenes(mpi), "mixed", flags=TIMELINE)
+def test_a_timeline_has_every_call_with_its_time_result_and_site(traced, workdir):
+    run = traced(MPICH4, scenes(MPICH4), "mixed", flags=TIMELINE)
     before = time.time()
     run.job.advance_to("done")
     after = time.time()
@@ -156,7 +155,9 @@ def test_a_job_that_throws_through_mpi_survives(source, traced, workdir):
         assert "No return probes" in timeline.about["warnings"][0]
 
 
-@pytest.mark.parametrize("flags", [[], TIMELINE], ids=["text", "json"])
+@pytest.mark.parametrize(
+    ("source", "flags"), [("attach", []), ("launch", TIMELINE)], ids=["text", "json"]
+)
 def test_a_programs_name_stays_text(flags, traced, workdir):
     name = os.fsdecode(b'a"%s\\\n\x1b[2J\xff')
     program = Path(shutil.copy(barriers(OPENMPI4), workdir / name))

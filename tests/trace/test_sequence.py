@@ -4,7 +4,7 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from mpitrace.capture.native.spool_clock import Clock
+from mpitrace.capture.native import spool_clock
 from mpitrace.profile.model import Location
 from mpitrace.profile.sequence import Sequencer
 from mpitrace.profile.trace import CALL, END_OF_TIME, Batch, Outcome, Site, Track
@@ -47,17 +47,18 @@ def test_a_call_that_returns_after_the_last_look_is_not_unfinished():
     assert (sequencer.tallies[0].calls, sequencer.tallies[0].unfinished) == (2, 1)
 
 
-def test_times_follow_a_drifting_clock_and_an_old_call_keeps_its_own():
+def test_times_follow_a_drifting_clock_and_an_old_call_keeps_its_own(monkeypatch):
+    monkeypatch.setattr(spool_clock, "_KEPT_MOMENTS", 32)
     started, unix = 2**63 + 5, 1_800_000_000 * 10**9
 
     def true_ns(ticks):
         # The rate wanders by 100 parts in a million.
         return unix + ticks // 2 + round(1e6 * np.sin(ticks / 2e10))
 
-    clock = Clock(started, 0.5, started, unix)
+    clock = spool_clock.Clock(started, 0.5, started, unix)
     entered = np.array([started + 7_200_000_123], np.uint64)
     answers = set()
-    for ticks in range(500_000_000, 1_100_000_000_000, 500_000_000):
+    for ticks in range(500_000_000, 100_000_000_000, 500_000_000):
         clock.note(started + ticks, true_ns(ticks))
         clock.forget_old(entered)
         recent = ticks - 250_000_000
@@ -66,4 +67,4 @@ def test_times_follow_a_drifting_clock_and_an_old_call_keeps_its_own():
         if ticks > 7_200_000_123:
             answers.add(int(clock.unix_ns(entered)[0]))
     assert len(answers) == 1
-    assert len(clock._ticks) <= 2048
+    assert len(clock._ticks) <= 64

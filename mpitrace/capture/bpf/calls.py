@@ -3,7 +3,7 @@
 import socket
 import time
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -14,6 +14,7 @@ from mpitrace.capture.bpf.program import LAYOUT, Program
 from mpitrace.capture.bpf.rank import TracedRank
 from mpitrace.capture.bpf.tables import Tables, by_slot, forget_abandoned_calls
 from mpitrace.capture.calls import UNWANTED, add_site
+from mpitrace.capture.native.launch import RECORDER_NAME
 from mpitrace.capture.records import Records
 from mpitrace.capture.symbols import Symbolizer
 from mpitrace.profile.trace import CALL, NO_CALLS, Batch, Calls, Outcome, Track
@@ -100,7 +101,7 @@ class CallLog:
             newly_lost = lost.get(slot, followed.lost) - followed.lost
             followed.lost += newly_lost
             if slot in ending:
-                followed.track.gaps = followed.rank.gaps
+                followed.track.gaps = [*followed.rank.gaps, *_hidden_sites(followed.track)]
             until = (followed.ended_at or now) + self._unix_offset
             self._batches.append(
                 Batch(followed.track, until, calls, in_flight, newly_lost, slot in ending)
@@ -187,3 +188,8 @@ class CallLog:
                     sites[site] = sites[site]._replace(location=caller.location)
                 if sites[site].location.function or now > deadline:
                     del followed.unnamed[site]
+
+
+def _hidden_sites(track: Track) -> Iterator[str]:
+    if any(site.location.module == RECORDER_NAME for site in track.sites):
+        yield "The job's own recorder hides the call sites. A trace from launch shows them."
