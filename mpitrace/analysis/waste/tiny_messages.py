@@ -32,6 +32,7 @@ def find(work: Workload) -> Finding | None:
     source = max(sites or volumes, key=_tiny_calls)
     where = at(program_site(work.ranks, source.function, source.location or Location()))
     rate, limit = rough_rate(tiny / work.core_seconds), size(2**_TINY_EXPONENT)
+    least = "" if total.exact else "at least "
     mean = size(source.mean_bytes, source.exact)
     return Finding(
         kind="tiny_messages",
@@ -39,8 +40,8 @@ def find(work: Workload) -> Finding | None:
         confidence="high" if work.efficiency.exact and total.exact else "medium",
         summary="the job is bound by latency, in a flood of tiny messages",
         evidence=(
-            ("Evidence", f"{tiny / messages:.0%} of the messages hold under {limit}"),
-            ("Evidence", f"each rank sends {rate} of those a second"),
+            ("Evidence", f"{least}{tiny / messages:.0%} of the messages hold under {limit}"),
+            ("Evidence", f"each rank sends {least}{rate} of those a second"),
             ("Source", f"mostly {source.function}, with {mean} a call{where}"),
         ),
         advice="pack what goes to one rank into one message, by a buffer or a derived datatype",
