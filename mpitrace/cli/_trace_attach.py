@@ -8,7 +8,7 @@ from mpitrace.capture.backend import CaptureOptions
 from mpitrace.capture.session import Session
 from mpitrace.cli._trace_printer import BackgroundPrinter, ReaderLeftError, printing
 from mpitrace.cli._watch import announce, begin, notify, stop_signals, watch
-from mpitrace.errors import BackendUnavailableError
+from mpitrace.errors import MpitraceError
 from mpitrace.profile.model import Profile
 from mpitrace.profile.wording import percent
 from mpitrace.target.finder import Finder, Target
@@ -23,11 +23,12 @@ def trace_running(
 ) -> None:
     with (
         contextlib.suppress(ReaderLeftError),
+        _own_remedies(),
         Session(Finder(target), options, ["bpf"], notify) as session,
         printing(format, destination) as printer,
     ):
         with stop_signals() as stop:
-            patience = _begin(session)
+            patience = begin(session)
             announce(session, duration, "to stop")
             notify("Every call now takes a few microseconds longer: a trace has no budget.")
             background = BackgroundPrinter(printer, stop.set)
@@ -44,14 +45,15 @@ def trace_running(
         printer.remarks += _cost(profile)
 
 
-def _begin(session: Session) -> float:
+@contextlib.contextmanager
+def _own_remedies() -> Iterator[None]:
     try:
-        return begin(session)
-    except BackendUnavailableError as error:
+        yield
+    except MpitraceError as error:
         # Stack samples and the totals of `run` are no way to see each call.
         remedy = error.remedy.replace("mpitrace run", "mpitrace trace")
         remedy = remedy.replace("Use --backend sample, or start", "Start")
-        raise BackendUnavailableError(error.cause, remedy) from None
+        raise MpitraceError(error.cause, remedy) from None
 
 
 def _cost(profile: Profile) -> Iterator[str]:

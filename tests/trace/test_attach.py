@@ -136,3 +136,6 @@ def test_without_root_the_remedy_is_to_trace_from_launch(ready, mpitrace):
     job = ready(barriers(OPENMPI4), 31, ranks=1, user=UNPRIVILEGED)
     error = mpitrace("trace", "--pid", job.pid, user=UNPRIVILEGED, status=1).error()
     assert "BPF needs root" in error and "`mpitrace trace -- mpirun" in error
+    roots = ready(barriers(OPENMPI4), 31, ranks=1)
+    error = mpitrace("trace", "--pid", roots.pid, user=UNPRIVILEGED, status=1).error()
+    assert "another user" in error and "`mpitrace trace -- mpirun" in error

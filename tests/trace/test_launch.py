@@ -220,7 +220,7 @@ def test_a_static_program_is_traced_with_bpf_or_not_started(launch, workdir):
     ("arguments", "status", "words"),
     [
         ([], 2, "Give one thing to trace"),
-        (["--pid", "1"], 2, "Give one thing to trace"),
+        (["--job", "4812"], 2, "Give one thing to trace"),
         (["--messages"], 2, "shows no arguments"),
         (["--overhead", "2"], 2, "cannot keep an --overhead budget"),
         (["--format", "json"], 2, "needs --output"),
