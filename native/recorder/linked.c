@@ -22,6 +22,8 @@ extern char ompi_mpi_comm_world_addr[] __attribute__((weak));
 extern char ompi_mpi_comm_null_addr[] __attribute__((weak));
 extern char ompi_mpi_op_no_op_addr[] __attribute__((weak));
 
+extern char PMPIX_Comm_test_threadcomm[] __attribute__((weak));
+
 static void *find_in_program(const void *unused, const char *name)
 {
     (void)unused;
@@ -30,6 +32,7 @@ static void *find_in_program(const void *unused, const char *name)
         {"ompi_mpi_comm_world_addr", ompi_mpi_comm_world_addr},
         {"ompi_mpi_comm_null_addr", ompi_mpi_comm_null_addr},
         {"ompi_mpi_op_no_op_addr", ompi_mpi_op_no_op_addr},
+        {"PMPIX_Comm_test_threadcomm", PMPIX_Comm_test_threadcomm},
         {NULL, NULL},
     };
     const struct wrapped *entry = strstr(name, "MPI_") ? mpitrace_wrapped : others;

@@ -48,8 +48,18 @@ static bool take_members(const struct view *view, bool is_inter, handle *members
                     : ASK(library, Comm_group, key_of(view), members);
 }
 
+/* Such ranks are in no group, and are dealt out anew each time that the threads start. */
+static bool has_threads_for_ranks(const struct view *view)
+{
+    int answer;
+    return view->signature->comm &&
+           ASK(view->reader->library, Comm_test_threadcomm, key_of(view), &answer) && answer;
+}
+
 static struct group *describe(const struct view *view)
 {
+    if (has_threads_for_ranks(view))
+        return NULL;
     const struct library *library = view->reader->library;
     struct group found = {0};
     int is_inter = 0;
@@ -140,10 +150,32 @@ static bool ask_grid_neighbours(const struct library *library, handle grid, stru
     return true;
 }
 
+/* The libraries let MPI_PROC_NULL be a neighbour in a distributed graph. */
+static bool ask_graph_neighbours(const struct library *library, handle graph, struct group *group)
+{
+    int in;
+    int out;
+    int is_weighted;
+    if (!ASK(library, Dist_graph_neighbors_count, graph, &in, &out, &is_weighted))
+        return false;
+    /* Room for the destinations, the sources, and the weights of each. */
+    size_t both = (size_t)in + out;
+    int *ranks = calloc(2 * both + 1, sizeof *ranks);
+    bool is_known = ranks && ASK(library, Dist_graph_neighbors, graph, in, ranks + out,
+                                 ranks + both + out, out, ranks, ranks + both);
+    group->neighbours = out;
+    for (int i = 0; is_known && i < out; i++) {
+        is_known = ranks[i] >= 0 || i < 64;
+        if (is_known && ranks[i] < 0)
+            group->absent_neighbours |= UINT64_C(1) << i;
+    }
+    free(ranks);
+    return is_known;
+}
+
 static bool ask_neighbours(const struct library *library, handle communicator, struct group *group)
 {
     int kind;
-    int unused;
     if (!library->family.world || !ASK(library, Topo_test, communicator, &kind) || kind < 0)
         return false;
     if (kind == library->family.cartesian)
@@ -151,8 +183,7 @@ static bool ask_neighbours(const struct library *library, handle communicator, s
     if (kind == library->family.graph)
         return ASK(library, Graph_neighbors_count, communicator, group->own_rank,
                    &group->neighbours);
-    return ASK(library, Dist_graph_neighbors_count, communicator, &unused, &group->neighbours,
-               &unused);
+    return ask_graph_neighbours(library, communicator, group);
 }
 
 const struct group *mpitrace_group_with_neighbours(const struct view *view)

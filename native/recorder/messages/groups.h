@@ -13,7 +13,7 @@ struct group {
     bool is_inter;
     bool knows_neighbours;
     int neighbours;
-    uint64_t absent_neighbours; /* a bit for each that is past the edge of a grid */
+    uint64_t absent_neighbours; /* a bit for each that is MPI_PROC_NULL */
     uint32_t world_ranks[];     /* each plus one; 0 until it is needed */
 };
 

@@ -72,5 +72,6 @@ uint8_t mpitrace_add_library(unsigned long identity, const char *path,
     library->family = family_of(path, &finder);
 #define QUERY(name, ...) library->name = function(&finder, #name);
 #include "queries.def"
+    library->Comm_test_threadcomm = find(where, "PMPIX_Comm_test_threadcomm");
     return count++;
 }

@@ -24,6 +24,7 @@ struct library {
 #define QUERY(name, ...) int (*name)(__VA_ARGS__);
 #include "queries.def"
 #undef QUERY
+    int (*Comm_test_threadcomm)(handle, int *); /* an extension of MPICH's */
 };
 
 /* The first has no queries. */
