@@ -27,6 +27,10 @@ class Signature:
         """A call that makes a persistent request does not: its starts do."""
         return self.shape not in _SIZELESS_SHAPES and "persistent" not in self.positions
 
+    @property
+    def sends_to_peer(self) -> bool:
+        return self.moves_data and "dest" in self.positions and self.shape != "FETCH"
+
 
 @cache
 def table() -> dict[str, tuple[str, list[str]]]:

@@ -114,8 +114,8 @@ class Ledger:
         places = self._places(reading.sites)
         now = max([reading.now, *(place.last_seen for place in places.values())])
         busiest_ns, current_call = self._add_calls_in_flight(places, reading, now)
-        if reading.traffic:
-            self._add_payloads(places, reading, reading.traffic)
+        traffic = reading.traffic and reading.traffic.only_from({at for _, at in places})
+        unread_sends = self._add_payloads(places, reading, traffic) if traffic else 0
         by_name: dict[str, list[_Place]] = {}
         for place in places.values():
             by_name.setdefault(place.name, []).append(place)
@@ -153,11 +153,11 @@ class Ledger:
             stalled_seconds=stalled if sees_all_calls and state == "running" else None,
             dropped_records=reading.dropped,
         )
-        if reading.traffic:
+        if traffic:
             self._previous = replace(
                 self._previous,
-                peers=reading.traffic.all_peers(),
-                unplaced_messages=reading.traffic.unplaced_messages,
+                peers=traffic.all_peers(),
+                unplaced_messages=traffic.unplaced_messages + unread_sends,
                 undecoded=tuple(filter(is_undecoded, functions)),
             )
         return self._previous
@@ -207,7 +207,7 @@ class Ledger:
                 if is_outermost:
                     thread_ns += 0 if place.name in LIFECYCLE_FUNCTIONS else age
                     if oldest is None or age / 1e9 > (oldest.seconds or 0.0):
-                        waits = reading.traffic.waits.get(entered_at, ()) if reading.traffic else ()
+                        waits = reading.traffic.awaited(entered_at) if reading.traffic else ()
                         oldest = Call(place.name, place.caller.location, age / 1e9, waits_for=waits)
                 is_outermost = False
             busiest_ns = max(busiest_ns, thread_ns)
@@ -215,8 +215,9 @@ class Ledger:
 
     def _add_payloads(
         self, places: dict[tuple[int, int], _Place], reading: Reading, traffic: Traffic
-    ) -> None:
-        payloads = traffic.by_place()
+    ) -> int:
+        """Returns how many sends were never read, and so have no peer."""
+        payloads, unread_sends = traffic.by_place(), 0
         for key, place in places.items():
             signature = signature_of(place.name)
             if not (signature.moves_data if signature else is_undecoded(place.name)):
@@ -226,7 +227,9 @@ class Ledger:
             unread = place.calls - place.in_flight - payload.sized_calls - payload.unsized_calls
             if self._is_lost(key, place.calls, unread, reading):
                 payload = replace(payload, unsized_calls=payload.unsized_calls + unread)
+                unread_sends += unread if signature and signature.sends_to_peer else 0
             place.payload = payload
+        return unread_sends
 
     def _function(self, name: str, places: list[_Place], reading: Reading) -> FunctionStats:
         # One pass, since a full node has thousands of these in each snapshot.

@@ -1,12 +1,14 @@
 """Turns the records of `--messages` into payloads, peers and awaited transfers."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Container, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 from mpitrace.capture.records import Records
 from mpitrace.profile.model import Payload, Peer, Transfer
 
 _FIELDS = ["function", "return_address", "sent_bytes", "fetched_bytes", "unsized_calls"]
+# The recorder's mark for a request that is no single send or receive, or that found no room.
+_UNREAD = Transfer("send", None, "any")
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,6 +20,25 @@ class Traffic:
     unplaced_messages: int = 0
     # By the `entered_at` of the call in flight.
     waits: Mapping[int, tuple[Transfer, ...]] = field(default_factory=dict)
+    # Where the library's own calls are recorded too: the return address behind each of `peers`,
+    # and the unplaced messages by theirs.
+    peer_addresses: Sequence[int] | None = None
+    unplaced_by_address: Mapping[int, int] = field(default_factory=dict)
+
+    def only_from(self, addresses: Container[int]) -> "Traffic":
+        if self.peer_addresses is None:
+            return self
+        rows = [row for row, address in enumerate(self.peer_addresses) if address in addresses]
+        unplaced = (count for at, count in self.unplaced_by_address.items() if at in addresses)
+        return replace(
+            self, peers=self.peers[rows], unplaced_messages=sum(unplaced), peer_addresses=None
+        )
+
+    def awaited(self, entered_at: int) -> tuple[Transfer, ...]:
+        """An unknown transfer comes last if the others are not all that the call waits for."""
+        every = self.waits.get(entered_at, ())
+        known = tuple(transfer for transfer in every if transfer != _UNREAD)
+        return (*known, Transfer("receive")) if 0 < len(known) < len(every) else known
 
     def by_place(self) -> dict[tuple[int, int], Payload]:
         """For each function and return address."""

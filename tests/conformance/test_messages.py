@@ -155,7 +155,9 @@ def test_probes_past_a_functions_first_instruction(mpi, session, program):
     traced.job.advance_to("done")
     for number, rank in enumerate(ranks_of(traced.finish())):
         expected = expected_bytes(number, 0, has_large_counts=False)
-        for key, (sent, fetched, unsized) in payloads_by_pattern(rank).items():
+        found = payloads_by_pattern(rank)
+        assert found.keys() == {key for key in expected if key[0] in words}
+        for key, (sent, fetched, unsized) in found.items():
             if key in unknown_to_bpf(mpi):
                 assert unsized and f"MPI_{key[1]}" in rank["undecoded"]
             else:

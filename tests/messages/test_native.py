@@ -1,11 +1,12 @@
 """What only the native hooks do with `--messages`, and what they must not do to a job."""
 
 import re
+from itertools import product
 from pathlib import Path
 
 import pytest
 
-from support.mpis import DEBIAN_MPIS, MPICH4, MPICH5_ABI, OPENMPI4
+from support.mpis import DEBIAN_MPIS, MPICH4, MPICH5, MPICH5_ABI, OPENMPI4
 from support.processes import wait_until
 from support.product import counts, mpitrace_command, ranks_of
 from support.programs import build
@@ -27,11 +28,21 @@ def saved(mpitrace):
 def expected_waits(how):
     if how == "blocking":
         return [[("send", 1, 5)], [("receive", 2, "any")], [("receive", 0, 7)]]
-    return [[("receive", "any", 2), ("receive", (rank + 1) % 3, 10 + rank)] for rank in range(3)]
+    if how == "more":
+        listed = [
+            [("receive", 1, tag) for tag in range(61)],
+            [("receive", 2, 0)],
+            [("receive", 0, 0)],
+        ]
+    else:
+        listed = [[("receive", "any", 2), ("receive", (n + 1) % 3, 10 + n)] for n in range(3)]
+    # Without the unknown one, `diagnose` would take the others for all that holds the rank up.
+    return [[*known, ("receive", None, None)] for known in listed]
 
 
-@pytest.mark.parametrize("how", ["blocking", "requests"])
-@pytest.mark.parametrize("mpi", FAMILIES, ids=str)
+@pytest.mark.parametrize(
+    ("mpi", "how"), [*product(FAMILIES, ["blocking", "requests"]), (MPICH4, "more")], ids=str
+)
 def test_a_call_in_flight_names_the_world_ranks_that_it_waits_for(mpi, how, launch, attach):
     job = launch(mpi, build(mpi, PROGRAMS / "stuck.c"), how, ranks=3, prefix=run_words())
     job.wait_at("ready")
@@ -78,6 +89,64 @@ def test_a_bad_argument_ends_the_job_as_it_would_untraced(mpi, fault, function, 
         }
     [rank] = saved()
     assert rank["current_call"]["function"] == f"MPI_{function}"
+
+
+@pytest.fixture
+def corners(launch, saved):
+    def corners(mpi, *words, **options):
+        launch(
+            mpi, build(mpi, PROGRAMS / "corners.c"), *words, prefix=run_words(), **options
+        ).wait()
+        return saved()
+
+    return corners
+
+
+def sent(rank):
+    return {name: each["bytes_sent"] for name, each in rank["functions"].items() if each["payload"]}
+
+
+def row(rank):
+    return {peer["rank"]: peer["sent_bytes"] for peer in rank["peers"]}
+
+
+@pytest.mark.parametrize("mpi", [OPENMPI4, MPICH5_ABI], ids=str)
+def test_absent_neighbours_and_a_call_from_within_finalize(mpi, corners):
+    for number, rank in enumerate(corners(mpi, "graphs", "finalizing")):
+        assert sent(rank) == {
+            "MPI_Neighbor_alltoall": 4 * (3 + 11),
+            "MPI_Neighbor_alltoallv": 4 * (5 if number else 7),
+            "MPI_Sendrecv": 8,
+        }
+        assert row(rank) == {number: 8}
+
+
+def test_threads_as_ranks_a_session_beside_the_world_and_partitions(corners):
+    for number, rank in enumerate(corners(MPICH5, "threads", "session", "partitions")):
+        assert sent(rank) == {"MPI_Send": 2 * 28, "MPI_Sendrecv": 12, "MPI_Startall": 60}
+        assert (row(rank), rank["unplaced_messages"]) == ({1 - number: 72}, 2)
+
+
+def test_without_a_world_messages_are_unplaced(corners):
+    found = [(sent(r), row(r), r["unplaced_messages"]) for r in corners(MPICH5, "only_a_session")]
+    assert found == [({"MPI_Sendrecv": 12}, {}, 1)] * 2
+
+
+def test_messages_to_a_spawned_job_are_unplaced(launch, mpitrace):
+    # Ranks of different worlds cannot share memory.
+    env = {"OMPI_MCA_btl": "self,tcp", "OMPI_MCA_btl_tcp_if_include": "lo"}
+    program = build(OPENMPI4, PROGRAMS / "corners.c")
+    launch(OPENMPI4, program, "spawn", prefix=run_words(), env=env).wait()
+    jobs = mpitrace("report", "out", "--format", "json").json()["jobs"]
+    found = [(sent(r), row(r), r["unplaced_messages"]) for job in jobs for r in job["ranks"]]
+    assert found == [({"MPI_Sendrecv": 4 * (17 + 19)}, {}, 2)] * 4
+
+
+def test_a_start_that_is_not_remembered_is_unplaced(corners):
+    [rank] = corners(OPENMPI4, "hoarding", ranks=1)
+    [peer] = rank["peers"]
+    assert rank["functions"]["MPI_Start"]["payload"]["unsized_calls"] == rank["unplaced_messages"]
+    assert 30_000 < peer["messages"] == 70_001 - rank["unplaced_messages"] < 70_001
 
 
 def test_a_shims_handles_go_to_the_shim(launch, saved):

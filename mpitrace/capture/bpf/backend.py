@@ -145,8 +145,7 @@ class BpfBackend:
                 if threads[slot]["ended"].any() and procfs.is_running(rank.process.key):
                     self._tables.drop_ended_threads(slot)
             rank.follow_loads()
-        callers = {slot: rank.callers.is_programs for slot, rank in wanted.items()}
-        traffic = self._messages.read(callers) if self._messages else {}
+        traffic = self._messages.read(wanted) if self._messages else {}
         figures = {}
         for slot, rank in wanted.items():
             key = rank.process.key

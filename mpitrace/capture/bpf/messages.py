@@ -1,7 +1,8 @@
 """Tells the kernel where each call's arguments are, and reads back what the calls moved."""
 
 import contextlib
-from collections.abc import Callable, Iterable, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -75,8 +76,8 @@ class Messages:
         for probe in probes:
             self._signatures.store_bytes(np.array(probe, _KEY).tobytes(), record.tobytes())
 
-    def read(self, is_programs: Mapping[int, Callable[[int], bool]]) -> dict[int, Traffic]:
-        """For the slots given, each with its test of a return address."""
+    def read(self, slots: Iterable[int]) -> dict[int, Traffic]:
+        """The library's own calls are in it too."""
         payload_keys, payloads = self._payloads.items()
         peer_keys, peers = self._peers.items()
         lost_keys, lost = self._unplaced.items()
@@ -84,14 +85,18 @@ class Messages:
             payloads[field] = payload_keys[field]
         for field in ("communicator", "rank"):
             peers[field] = peer_keys[field]
-        rows = [_programs_rows(keys, is_programs) for keys in (payload_keys, peer_keys, lost_keys)]
+        payload_rows, peer_rows = (dict(by_slot(k["slot"])) for k in (payload_keys, peer_keys))
+        unplaced: defaultdict[int, Counter[int]] = defaultdict(Counter)
+        for key, count in zip(lost_keys, lost["value"].tolist(), strict=True):
+            unplaced[int(key["slot"])][int(key["return_address"])] += count
         return {
             slot: Traffic(
-                payloads[rows[0].get(slot, [])],
-                peers[rows[1].get(slot, [])],
-                int(lost["value"][rows[2].get(slot, [])].sum()),
+                payloads[payload_rows.get(slot, [])],
+                peers[peer_rows.get(slot, [])],
+                peer_addresses=peer_keys["return_address"][peer_rows.get(slot, [])].tolist(),
+                unplaced_by_address=unplaced[slot],
             )
-            for slot in is_programs
+            for slot in slots
         }
 
     def drop(self, slot: int) -> None:
@@ -99,17 +104,6 @@ class Messages:
             keys, _ = table.items()
             for key in keys[keys["slot"] == slot]:
                 table.delete_bytes(key.tobytes())
-
-
-def _programs_rows(
-    keys: Records, is_programs: Mapping[int, Callable[[int], bool]]
-) -> dict[int, list[int]]:
-    addresses = keys["return_address"].tolist()
-    return {
-        slot: [row for row in rows.tolist() if is_programs[slot](addresses[row])]
-        for slot, rows in by_slot(keys["slot"])
-        if slot in is_programs
-    }
 
 
 def _record(signature: Signature, family: handles.Handles, base: int) -> Records:

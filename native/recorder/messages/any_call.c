@@ -29,6 +29,18 @@ static struct mpitrace_transfer receive_of(const struct view *view)
     return (struct mpitrace_transfer){peer, int_at(view, view->signature->recvtag)};
 }
 
+/* A request has room for one transfer. */
+static struct mpitrace_transfer transfer_behind_request(const struct view *view,
+                                                        struct mpitrace_transfer send)
+{
+    if (!view->signature->source)
+        return view->signature->tag ? send : UNREAD_TRANSFER;
+    struct mpitrace_transfer receive = receive_of(view);
+    if (receive.peer == NO_PEER)
+        return send;
+    return send.peer == NO_PEER ? receive : UNREAD_TRANSFER;
+}
+
 static int request_count(const struct view *view)
 {
     return view->signature->sent.count ? int_at(view, view->signature->sent.count) : 1;
@@ -37,8 +49,12 @@ static int request_count(const struct view *view)
 static unsigned add_transfer(struct mpitrace_table_waits *waits, unsigned count,
                              struct mpitrace_transfer transfer)
 {
-    if (transfer.peer == NO_PEER || count == MPITRACE_MAX_TRANSFERS)
+    if (transfer.peer == NO_PEER)
         return count;
+    if (count == MPITRACE_MAX_TRANSFERS) {
+        waits->transfers[count - 1] = UNREAD_TRANSFER;
+        return count;
+    }
     waits->transfers[count] = transfer;
     return count + 1;
 }
@@ -97,7 +113,7 @@ void mpitrace_messages_pass(struct call *call, const struct hook *hook)
 
 static void count_send(struct reader *reader, struct mpitrace_transfer send, struct amount amount)
 {
-    if (send.peer & MPITRACE_TRANSFER_SEND)
+    if (send.peer & MPITRACE_TRANSFER_SEND && send.tag >= 0)
         count_message(reader, send.peer & ~MPITRACE_TRANSFER_SEND, amount.sent);
 }
 
@@ -108,19 +124,20 @@ static void start_requests(const struct view *view)
     for (int i = 0, end = request_count(view); i < end; i++) {
         handle request = handle_in(view, requests, i);
         const struct plan *plan = mpitrace_find_plan(request);
-        activate_request(request, plan ? plan->transfer : no_transfer);
+        activate_request(request, plan ? plan->transfer : UNREAD_TRANSFER);
         total.sent = add_sizes(total.sent, plan ? plan->amount.sent : UNKNOWN_SIZE);
         total.fetched = add_sizes(total.fetched, plan ? plan->amount.fetched : UNKNOWN_SIZE);
         if (plan)
             count_send(view->reader, plan->transfer, plan->amount);
+        else
+            count_message(view->reader, MPITRACE_PEER_UNKNOWN, UNKNOWN_SIZE);
     }
     count_payload(view->call->site, total);
 }
 
 static void make_plan(const struct view *view)
 {
-    struct plan plan = {mpitrace_amount_of(view),
-                        view->signature->source ? receive_of(view) : send_of(view)};
+    struct plan plan = {mpitrace_amount_of(view), transfer_behind_request(view, send_of(view))};
     handle request = handle_in(view, pointer_at(view->call, view->signature->persistent), 0);
     mpitrace_keep_plan(request, plan);
     activate_request(request, no_transfer);
@@ -147,9 +164,7 @@ static void read_results(const struct call *call, const struct signature *signat
     }
     if (signature->request)
         activate_request(handle_in(&view, pointer_at(call, signature->request), 0),
-                         signature->source ? receive_of(&view)
-                         : signature->win  ? no_transfer
-                                           : send);
+                         transfer_behind_request(&view, send));
 }
 
 void mpitrace_read_return(const struct call *call, int32_t result)

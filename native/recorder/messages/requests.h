@@ -8,8 +8,12 @@
 
 #pragma GCC visibility push(hidden)
 
-/* As a transfer's peer, for a request that is no send or receive. */
+/* As a transfer's peer, where there is nothing to wait for. */
 #define NO_PEER (MPITRACE_PEER_ANY - 1)
+
+/* Stands for whatever else a wait may be held up by. No real send has a negative tag. */
+#define UNREAD_TRANSFER                                                                            \
+    ((struct mpitrace_transfer){MPITRACE_TRANSFER_SEND | MPITRACE_PEER_UNKNOWN, -1})
 
 #define ACTIVE_BITS 12
 

@@ -4,6 +4,26 @@
 #include <mpi.h>
 #include <string.h>
 
+/* No rank's requests can all be listed. */
+static void wait_for_more_than_is_listed(int rank)
+{
+#if MPI_VERSION >= 4
+    static int in[70], out;
+    MPI_Request requests[70];
+    int count = rank ? 2 : 70, index;
+    for (int i = 0; i < (rank ? 1 : count); i++)
+        MPI_Irecv(&in[i], 1, MPI_INT, (rank + 1) % 3, i, MPI_COMM_WORLD, &requests[i]);
+    if (rank == 1)
+        MPI_Isendrecv(&out, 1, MPI_INT, 2, 98, &in[1], 1, MPI_INT, 0, 98, MPI_COMM_WORLD,
+                      &requests[1]);
+    if (rank == 2)
+        MPI_Iallreduce(&out, &in[1], 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD, &requests[1]);
+    do
+        MPI_Waitany(count, requests, &index, MPI_STATUS_IGNORE);
+    while (index != MPI_UNDEFINED);
+#endif
+}
+
 int main(int argc, char **argv)
 {
     int rank, in[3], out = 0;
@@ -21,6 +41,8 @@ int main(int argc, char **argv)
         MPI_Test(requests, &is_done, MPI_STATUS_IGNORE);
     pause_at("ready");
 
+    if (strcmp(argv[1], "more") == 0)
+        wait_for_more_than_is_listed(rank);
     if (strcmp(argv[1], "blocking") == 0 && rank == 0)
         MPI_Ssend(&out, 1, MPI_INT, next, 5, backwards);
     else if (strcmp(argv[1], "blocking") == 0)
