@@ -6,11 +6,13 @@ What it finds is saved in tests/fuzz/found, where the tests run it from then on.
 """
 
 import gc
+import hashlib
 import os
 import random
 import subprocess
 import sys
 import tempfile
+import traceback
 import types
 from pathlib import Path
 
@@ -54,6 +56,18 @@ for each in gc.get_objects():
         atheris.instrument_func(each)
 
 
+def attempt(data):
+    """Saves a failure itself, since atheris can hang on its way out."""
+    try:
+        TARGETS[name].run(data)
+    except Exception:  # noqa: BLE001
+        traceback.print_exc()
+        path = native.HERE / f"found/{name}-{hashlib.sha1(data).hexdigest()[:12]}"
+        path.write_bytes(data)
+        print(f"The input is in {path}", flush=True)
+        os._exit(1)
+
+
 def mutate(data, max_size, seed):
     if seed % 2:
         return atheris.Mutate(data, max_size)
@@ -61,5 +75,5 @@ def mutate(data, max_size, seed):
 
 
 plant(TARGETS[name].seeds())
-atheris.Setup([name, *options], TARGETS[name].run, custom_mutator=mutate)
+atheris.Setup([name, *options], attempt, custom_mutator=mutate)
 atheris.Fuzz()

@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import signal
 from pathlib import Path
 
 import pytest
@@ -10,7 +9,6 @@ import pytest
 from mpitrace.target import procfs
 from support import elf
 from support.programs import build
-from support.prometheus import wait_until_traced
 
 PROGRAMS = Path(__file__).with_name("programs")
 SMALL = elf.library(["MPI_Init", "MPI_Barrier"])
@@ -82,18 +80,11 @@ def test_root_loads_none_of_a_jobs_code(scene, workdir):
     assert [path.name for path in workdir.glob("*loaded*")] == ["libmpi.so.loaded-by-65534"]
 
 
-@pytest.mark.parametrize("plant", [os.mkfifo, lambda path: path.symlink_to("/dev/zero")])
+@pytest.mark.parametrize("plant", ["mkfifo", "ln -s /dev/zero"])
 def test_what_has_taken_a_librarys_path_is_not_opened(scene, workdir, plant):
-    library = workdir / "libmpi.so"
-    shutil.copy(scene.library, library)
-    scene.agent.send_signal(signal.SIGSTOP)
-    try:
-        job = scene.start(with_mpi=True, prefix=["env", f"LD_PRELOAD={library}"])
-        library.unlink()
-        plant(library)
-    finally:
-        scene.agent.send_signal(signal.SIGCONT)
-    wait_until_traced(scene.node.address, [job.inner_pid])
+    library = shutil.copy(scene.library, workdir / "libmpi.so")
+    swap = f'exec 7<"$0" && rm -f "$0" && {plant} "$0" && LD_PRELOAD=/proc/self/fd/7 exec "$@"'
+    job = scene.traced(prefix=["sh", "-c", swap, library])
     job.advance_to("done")
     job.finish()
     assert scene.saved_rank(job)["functions"]["MPI_Barrier"]["calls"] == 31

@@ -68,7 +68,10 @@ class Spool:
         tick_ns = self.table.number("tick_ns_q32") / 2**32
         self._clock = Clock(first.until, tick_ns, first.timestamp, first.unix_ns)
         self._clock.note(first.timestamp, first.unix_ns)
-        self.until = self._unix_ns(first.until)
+        try:
+            self.until = self._unix_ns(first.until)
+        except OverflowError:
+            raise SpoolError("is damaged") from None
         # Whether nothing would be missing if it ended here.
         self.is_whole = False
         self._functions: list[str] = []
@@ -113,7 +116,7 @@ class Spool:
             chunk = _Chunk._make((*header, window[_HEADER.size : end]))
             if chunk.version != LAYOUT.constants["MPITRACE_TRACE_VERSION"]:
                 raise SpoolError("is damaged, or from another version of mpitrace")
-            if chunk.bytes > _MAX_BYTES:
+            if chunk.bytes > _MAX_BYTES or chunk.unix_ns >= 1 << 62:
                 raise SpoolError("is damaged")
             if end > len(window):
                 return

@@ -19,8 +19,8 @@ class Clock:
     def note(self, timestamp: int, unix_ns: int) -> None:
         ticks, nanoseconds = timestamp - self._started, unix_ns - self._started_unix_ns
         if ticks > self._ticks[-1] and nanoseconds > self._nanoseconds[-1]:
-            self._ticks.append(ticks)
-            self._nanoseconds.append(nanoseconds)
+            self._ticks.append(float(ticks))
+            self._nanoseconds.append(float(nanoseconds))
 
     def unix_ns(self, timestamps: NDArray[np.uint64]) -> NDArray[np.int64]:
         nanoseconds = np.interp(self._since_start(timestamps), self._ticks, self._nanoseconds)
