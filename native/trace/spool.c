@@ -37,7 +37,7 @@ static int create(const char *name)
 bool spool_open(const char *path, uint64_t id)
 {
     spool_id = id;
-    folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    folder = open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     return folder >= 0 && (file = create(segment_name(0))) >= 0;
 }
 

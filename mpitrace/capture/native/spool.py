@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mpitrace.capture.calls import UNWANTED, add_site
-from mpitrace.capture.native import shm, table
+from mpitrace.capture.native import table
 from mpitrace.capture.native.modules import Modules
 from mpitrace.capture.native.spool_clock import Clock
 from mpitrace.capture.native.spool_folder import Files, SpoolFolder
@@ -18,6 +18,7 @@ from mpitrace.profile.trace import CALL, Batch, Calls, Outcome, Track
 from mpitrace.target.identity import Identity
 
 LAYOUT = read_layout("record/mpitrace_trace.h")
+SPARE_BYTES = LAYOUT.constants["MPITRACE_SPOOL_SPARE_BYTES"]
 _TABLE, _FUNCTIONS, _MODULES, _SITES, _CALLS, _IN_FLIGHT, _WHOLE = (
     LAYOUT.constants[f"MPITRACE_CHUNK_{kind}"]
     for kind in ("TABLE", "FUNCTIONS", "MODULES", "SITES", "CALLS", "IN_FLIGHT", "WHOLE")
@@ -90,7 +91,7 @@ class Spool:
         """None if nothing is new. `files` must have been listed beforehand."""
         chunks = list(self._chunks())
         if not chunks and self._segment + 1 in files.segments:
-            shm.remove(self._folder.segment(self._name, self._segment))
+            self._folder.remove_segment(self._name, self._segment)
             self._segment, self._offset = self._segment + 1, 0
             chunks = list(self._chunks())
         if not chunks:
@@ -101,13 +102,10 @@ class Spool:
             raise SpoolError("is damaged") from None
 
     def _chunks(self) -> Iterator[_Chunk]:
-        # Opened each time, which on NFS is what shows new data.
         try:
-            fd = shm.open_regular(self._folder.segment(self._name, self._segment))
-            try:
-                window = memoryview(os.pread(fd, _WINDOW_BYTES, self._offset))
-            finally:
-                os.close(fd)
+            window = memoryview(
+                self._folder.read_segment(self._name, self._segment, self._offset, _WINDOW_BYTES)
+            )
         except OSError as error:
             raise SpoolError(f"cannot be read ({error.strerror})") from None
         while len(window) >= _HEADER.size:
