@@ -15,6 +15,7 @@
 #include <string.h>
 #include <sys/file.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <time.h>
@@ -31,17 +32,19 @@ struct launch {
     char *const *arguments;
     int files[2];
     char *stack;
+    int exec_errno;
 };
 
 static int become_writer(void *argument)
 {
-    const struct launch *launch = argument;
+    struct launch *launch = argument;
     for (int i = 0; i < 2; i++)
         syscall(SYS_fcntl, launch->files[i], F_SETFD, 0);
     /* A launcher ends a rank by its process group, and the writer has to tell of that. */
     syscall(SYS_setsid);
     syscall(SYS_execve, launch->arguments[0], launch->arguments, (char *[]){NULL});
-    return errno;
+    launch->exec_errno = errno;
+    return 1;
 }
 
 /* Exits with errno. The writer is left an orphan, which no wait() of the job's can meet. */
@@ -50,7 +53,7 @@ static int start_orphan(void *argument)
     const struct launch *launch = argument;
     pid_t writer = clone(become_writer, launch->stack + STACK_BYTES,
                          CLONE_VM | CLONE_VFORK | SIGCHLD, argument);
-    return writer < 0 ? errno : 0;
+    return writer < 0 ? errno : launch->exec_errno;
 }
 
 /* Not fork(), which copies the rank, runs its handlers and would send it SIGCHLD. */
@@ -71,12 +74,18 @@ static bool start_writer(const char *program, int ring_file, int table_file)
     sigset_t before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
+    /* A rank that adopts orphans would get the writer back, and might wait for it for ever. */
+    int adopts = 0;
+    if (prctl(PR_GET_CHILD_SUBREAPER, &adopts) == 0 && adopts)
+        prctl(PR_SET_CHILD_SUBREAPER, 0UL);
     int status = 0;
     pid_t parent =
         clone(start_orphan, launch.stack + 2 * STACK_BYTES, CLONE_VM | CLONE_VFORK, &launch);
     int cause = errno;
     if (parent > 0 && waitpid(parent, &status, __WALL) == parent)
         cause = WEXITSTATUS(status);
+    if (adopts)
+        prctl(PR_SET_CHILD_SUBREAPER, 1UL);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     munmap(launch.stack, 2 * STACK_BYTES);
     errno = cause;
