@@ -1,6 +1,7 @@
 """Takes the batches of a trace to where the user wants it."""
 
 import contextlib
+import math
 import os
 import select
 import threading
@@ -8,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
+from mpitrace.capture.native.spool import SPARE_BYTES
 from mpitrace.cli._watch import notify
 from mpitrace.errors import MpitraceError
 from mpitrace.output.trace.form import MAX_CALLS, Form
@@ -21,6 +23,8 @@ from mpitrace.profile.trace import END_OF_TIME, NO_CALLS, Batch, Track
 from mpitrace.profile.wording import printable
 
 _MAX_QUEUED_CALLS = 1 << 19
+# More than a call takes in either form, unless its site has a very long name.
+_BYTES_A_CALL = 256
 
 
 class ReaderLeftError(Exception):
@@ -30,7 +34,12 @@ class ReaderLeftError(Exception):
 class Printer:
     """Raises ReaderLeftError and MpitraceError."""
 
-    def __init__(self, format: str, write: Callable[[bytes], object]) -> None:
+    def __init__(
+        self,
+        format: str,
+        write: Callable[[bytes], object],
+        free_bytes: Callable[[], float] = lambda: math.inf,
+    ) -> None:
         # What the trace lacks, apart from what its tracks say.
         self.warnings: list[str] = []
         self.remarks: list[str] = []
@@ -39,6 +48,7 @@ class Printer:
         self._names = RankNames(self._tallies)
         self._form: Form = (Timeline if format == "json" else Lines)(self._tallies, self._names)
         self._write = write
+        self._free_bytes = free_bytes
         self._opening = self._form.begin()
 
     @property
@@ -51,8 +61,11 @@ class Printer:
 
     def print(self, batches: Iterable[Batch], before: int) -> None:
         """Calls that ended later than `before` are held back, for other ranks to catch up."""
+        room = self._free_bytes() / _BYTES_A_CALL - self._sequencer.held_calls
         for batch in batches:
-            self._sequencer.add(batch)
+            fitting = batch if len(batch.calls) <= room else _as_lost(batch)
+            room -= len(fitting.calls)
+            self._sequencer.add(fitting)
         calls = self._sequencer.release(before)
         for start in range(0, len(calls), MAX_CALLS):
             self._emit(self._form.render(calls[start : start + MAX_CALLS]))
@@ -78,7 +91,8 @@ def printing(format: str, destination: Path | int) -> Iterator[Printer]:
     """To a descriptor, or to a file, which is replaced only by a whole trace."""
     with contextlib.ExitStack() as stack:
         if isinstance(destination, Path):
-            printer = Printer(format, stack.enter_context(writing(destination)).buffer.write)
+            file = stack.enter_context(writing(destination)).buffer
+            printer = Printer(format, file.write, lambda: _free_bytes(file.fileno()))
         else:
             printer = Printer(format, lambda text: _write_all(destination, text))
         yield printer
@@ -86,6 +100,20 @@ def printing(format: str, destination: Path | int) -> Iterator[Printer]:
     printer.conclude()
     if isinstance(destination, Path):
         notify(f"The trace is in {printable(str(destination))}")
+
+
+def _free_bytes(fd: int) -> float:
+    """The last of a disk is the job's, by the same rule as for the spools."""
+    with contextlib.suppress(OSError):
+        disk = os.fstatvfs(fd)
+        if disk.f_blocks:
+            spare = min(disk.f_blocks * disk.f_frsize // 20, SPARE_BYTES)
+            return disk.f_bavail * disk.f_frsize - spare
+    return math.inf
+
+
+def _as_lost(batch: Batch) -> Batch:
+    return replace(batch, calls=NO_CALLS, lost=batch.lost + len(batch.calls))
 
 
 def _write_all(fd: int, text: bytes) -> None:
@@ -138,7 +166,7 @@ class BackgroundPrinter:
 
     def _enqueue(self, batch: Batch) -> None:
         if self._queued_calls >= _MAX_QUEUED_CALLS:
-            batch = replace(batch, calls=NO_CALLS, lost=batch.lost + len(batch.calls))
+            batch = _as_lost(batch)
         self._queued_calls += len(batch.calls)
         waiting = self._queue.setdefault(batch.track, [])
         if waiting and not len(batch.calls):

@@ -37,6 +37,10 @@ class Sequencer:
         self._states: dict[Track, _State] = {}
         self._held: list[Calls] = []
 
+    @property
+    def held_calls(self) -> int:
+        return sum(map(len, self._held))
+
     def add(self, batch: Batch) -> None:
         if batch.track not in self._states:
             self._states[batch.track] = _State(len(self.tallies))

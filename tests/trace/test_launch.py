@@ -107,6 +107,40 @@ def test_the_last_of_a_disk_is_left_to_the_job(launch, workdir):
     assert re.search(r"Traced 0 calls .* 20,013 lost", job.stderr)
 
 
+def test_a_timeline_too_big_for_its_disk_keeps_what_fits(launch, workdir):
+    small = workdir / "small"
+    small.mkdir()
+    mounted = with_mounts(["mount", "-t", "tmpfs", "-o", "size=8m", "none", small])
+    then_copy = ["sh", "-c", '"$@" && cp small/t.json .', "sh"]
+    prefix = [*mounted, *then_copy, *TRACE, "--output", "small/t.json", "--"]
+    job = run_through(launch(OPENMPI4, barriers(OPENMPI4), 70_001, ranks=1, prefix=prefix))
+    timeline = Timeline(workdir / "t.json")
+    [rank] = timeline.about["ranks"]
+    assert timeline.counts(0)["MPI_Barrier"] > 0 and rank["lost_calls"] > 0
+    assert rank["calls"] + rank["lost_calls"] == 70_003
+    assert "found no room" in job.stderr
+
+
+def test_a_rank_that_adopts_orphans_does_not_get_the_writer(launch, workdir):
+    adopting = (
+        "import ctypes, os, sys; ctypes.CDLL(None).prctl(36, 1, 0, 0, 0);"  # SET_CHILD_SUBREAPER
+        "os.execv(sys.argv[1], sys.argv[1:])"
+    )
+    prefix = [*TO_FILE, sys.executable, "-c", adopting]
+    job = launch(None, barriers(MPICH4), 31, ranks=1, env=MPICH4.env, prefix=prefix)
+    rank = psutil.Process(*job.wait_at("ready"))
+    [writer] = writers(workdir)
+    assert writer.ppid() != rank.pid
+
+
+def test_a_writer_that_cannot_be_run_is_named(launch, workdir):
+    (workdir / "writer").write_text("for another processor")
+    (workdir / "writer").chmod(0o755)
+    prefix = [*TO_FILE, "env", f"MPITRACE_TRACE_WRITER={workdir}/writer:{workdir}"]
+    job = run_through(launch(None, barriers(MPICH4), 31, ranks=1, env=MPICH4.env, prefix=prefix))
+    assert f"cannot run {workdir}/writer: Exec format error" in job.stderr
+
+
 def test_a_spool_that_cannot_be_read_is_named(launch, workdir):
     job = launch(OPENMPI4, barriers(OPENMPI4), 31, prefix=TO_FILE)
     job.wait_at("ready")
