@@ -1,6 +1,7 @@
 """`mpitrace trace -- COMMAND`, up to where there are calls to read."""
 
 import contextlib
+import select
 import socket
 import sys
 import tempfile
@@ -79,7 +80,18 @@ def trace_command(
     how = "with BPF, on this node" if gate else "with the recorder"
     until = f", for {duration:g} s" if duration else ""
     click.echo(f"Tracing the job from its first call {how}{until}.", err=True)
-    _job.exit_like(supervise(supervisor, job, collector))
+    status = supervise(supervisor, job, collector)
+    # The line is still open if the user has only lost patience.
+    if folder and select.select([collector], [], [], 0)[0]:
+        _clear_unread(folder)
+    _job.exit_like(status)
+
+
+def _clear_unread(folder: SpoolFolder) -> None:
+    """Spools outlast the collector only if it was killed, as for want of memory."""
+    if any(files.segments for files in folder.listing().values()):
+        folder.remove()
+        click.echo("Error: the trace is not whole: the process that wrote it was killed.", err=True)
 
 
 def _make_folder(plan: Plan, output: Path | None, speaks: bool) -> SpoolFolder:

@@ -228,6 +228,17 @@ def test_a_writer_that_is_killed_leaves_the_job_alone_and_is_missed(launch, work
     assert "no function that matches MPI_Barier was called" in job.stderr
 
 
+def test_a_collector_that_is_killed_is_missed_and_cleared_up_after(launch, workdir):
+    job = launch(None, barriers(MPICH4), 31, ranks=1, env=MPICH4.env, prefix=TO_FILE)
+    job.wait_at("ready")
+    wait_until(lambda: list(workdir.glob(".*/*.spool")), "the spool")
+    [collector] = [p for p in psutil.Process(job.pid).children() if os.getsid(p.pid) == p.pid]
+    collector.kill()
+    job.advance_to("done")
+    assert "the process that wrote it was killed" in job.finish().stderr
+    assert not list(workdir.glob(".*/*.spool"))
+
+
 def test_a_static_program_is_traced_with_bpf_or_not_started(launch, workdir):
     require_root()
     libraries = [
