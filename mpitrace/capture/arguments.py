@@ -7,7 +7,9 @@ from functools import cache, lru_cache
 
 from mpitrace.bundle import bundle_root
 
-_SIZELESS_SHAPES = frozenset({"NOTHING", "FREE", "FREE_REQUEST", "WAIT_ALL", "WAIT_ANY"})
+_SIZELESS_SHAPES = frozenset(
+    {"NOTHING", "FREE", "FREE_ALL", "FREE_REQUEST", "WAIT_ALL", "WAIT_ANY"}
+)
 # Judged by the name, so that a call that is newer than the table is noticed.
 _SOUNDS_LIKE_DATA = re.compile(
     r"send|bcast|gather|scatter|alltoall|reduce(?!_local)|scan|^mpix?_r?(put|get)(_notify)?(_c)?$"

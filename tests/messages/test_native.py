@@ -123,13 +123,13 @@ def test_absent_neighbours_and_a_call_from_within_finalize(mpi, corners):
 
 def test_threads_as_ranks_a_session_beside_the_world_and_partitions(corners):
     for number, rank in enumerate(corners(MPICH5, "threads", "session", "partitions")):
-        assert sent(rank) == {"MPI_Send": 2 * 28, "MPI_Sendrecv": 12, "MPI_Startall": 60}
+        assert sent(rank) == {"MPI_Send": 2 * 28, "MPI_Sendrecv_replace": 12, "MPI_Startall": 60}
         assert (row(rank), rank["unplaced_messages"]) == ({1 - number: 72}, 2)
 
 
-def test_without_a_world_messages_are_unplaced(corners):
-    found = [(sent(r), row(r), r["unplaced_messages"]) for r in corners(MPICH5, "only_a_session")]
-    assert found == [({"MPI_Sendrecv": 12}, {}, 1)] * 2
+def test_a_second_session_has_handles_of_its_own_and_neither_has_a_world(corners):
+    found = [(sent(r), row(r), r["unplaced_messages"]) for r in corners(MPICH5, "only_sessions")]
+    assert found == [({"MPI_Sendrecv_replace": 4 * (3 + 7)}, {}, 2)] * 2
 
 
 def test_messages_to_a_spawned_job_are_unplaced(launch, mpitrace):

@@ -174,6 +174,8 @@ void mpitrace_read_return(const struct call *call, int32_t result)
         read_results(call, signature);
     else if (signature->shape == FREE)
         mpitrace_note_free(call->freed); /* again, since a delete callback may have used it */
+    else if (signature->shape == FREE_ALL)
+        mpitrace_note_free_of_all();
     else if (signature->shape >= START && !signature->persistent)
         count_payload(call->site, (struct amount){UNKNOWN_SIZE, UNKNOWN_SIZE});
 }

@@ -23,6 +23,12 @@ void mpitrace_note_free(uint32_t low_half)
                      __ATOMIC_RELEASE);
 }
 
+/* A free that is never written down may have been of anything. */
+void mpitrace_note_free_of_all(void)
+{
+    __atomic_add_fetch(&mpitrace_frees, 1, __ATOMIC_SEQ_CST);
+}
+
 /* False if that free is yet to be written down, or has been written over. */
 static bool recall_free(uint64_t number, uint32_t *low_half)
 {

@@ -41,6 +41,7 @@ extern struct reader *mpitrace_readers[MPITRACE_MAX_THREADS];
 extern uint64_t mpitrace_frees;
 
 void mpitrace_note_free(uint32_t low_half);
+void mpitrace_note_free_of_all(void);
 
 /* NULL if there is no memory. */
 struct reader *mpitrace_prepare_reader(const struct call *call);

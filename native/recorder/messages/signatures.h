@@ -11,6 +11,7 @@
 enum shape {
     NOTHING,
     FREE,
+    FREE_ALL,
     FREE_REQUEST,
     WAIT_ALL,
     WAIT_ANY,

@@ -67,8 +67,10 @@ static void hoarding(void)
 }
 
 #if MPI_VERSION >= 4 || OMPI_MAJOR_VERSION >= 5
-static void session(void)
+/* The datatype is left to the session's end, after which another may get its handle. */
+static void session(int length)
 {
+    MPI_Datatype type;
     MPI_Session session;
     MPI_Group group;
     MPI_Comm all;
@@ -76,7 +78,9 @@ static void session(void)
     MPI_Group_from_session_pset(session, "mpi://WORLD", &group);
     MPI_Comm_create_from_group(group, "all", MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &all);
     MPI_Comm_rank(all, &rank);
-    swap(3, 1 - rank, all);
+    MPI_Type_contiguous(length, MPI_INT, &type);
+    MPI_Type_commit(&type);
+    MPI_Sendrecv_replace(out, 1, type, 1 - rank, 0, 1 - rank, 0, all, MPI_STATUS_IGNORE);
     MPI_Comm_free(&all);
     MPI_Group_free(&group);
     MPI_Session_finalize(&session);
@@ -147,8 +151,9 @@ int main(int argc, char **argv)
         if (strcmp(argv[word], #name) == 0)                                                        \
     name(__VA_ARGS__)
 #if MPI_VERSION >= 4 || OMPI_MAJOR_VERSION >= 5
-    if (strcmp(argv[1], "only_a_session") == 0) {
-        session();
+    if (strcmp(argv[1], "only_sessions") == 0) {
+        session(3);
+        session(7);
         return 0;
     }
 #endif
@@ -159,7 +164,7 @@ int main(int argc, char **argv)
     RUN(hoarding);
     RUN(spawn, argv[0]);
 #if MPI_VERSION >= 4 || OMPI_MAJOR_VERSION >= 5
-    RUN(session);
+    RUN(session, 3);
     RUN(partitions);
 #endif
 #if MPICH_NUMVERSION >= 40200000
