@@ -73,11 +73,17 @@ static void *find_in_object(const void *object, const char *name)
     return interpose_definition(object, name);
 }
 
-/* A shim has handles of its own, and so has to have every function that takes one. */
+/* A shim that has handles of its own, or gives the world another meaning, must define these. */
+static bool may_translate_handles(const struct interpose_object *object)
+{
+    return interpose_definition(object, "MPI_Type_size") ||
+           interpose_definition(object, "MPI_Comm_size");
+}
+
 static uint8_t library_behind(const void *target)
 {
     const struct interpose_object *object = interpose_object_at(target);
-    if (!object || !(is_mpi_library(object) || interpose_definition(object, "MPI_Type_size")))
+    if (!object || !(is_mpi_library(object) || may_translate_handles(object)))
         object = first_library;
     return object ? mpitrace_add_library(object->order, object->map->l_name, find_in_object, object)
                   : 0;

@@ -158,6 +158,14 @@ def test_a_shims_handles_go_to_the_shim(launch, saved):
     assert counts(rank) == {"MPI_Irecv": 1, "MPI_Bsend": 1, "MPI_Wait": 1}
 
 
+def test_a_tool_may_have_a_smaller_world_than_the_librarys(launch, saved):
+    source = PROGRAMS / "own_world.c"
+    layer = build(OPENMPI4, source, flags=["-DLAYER", "-shared", "-fPIC"], name="liblayer.so")
+    program = build(OPENMPI4, source, flags=["-Wl,--no-as-needed", layer])
+    launch(OPENMPI4, program, prefix=run_words()).wait()
+    assert [sent(rank) for rank in saved()] == [{"MPI_Alltoallw": None}] * 2
+
+
 def test_a_relinked_static_program(launch, mpitrace, saved, workdir):
     main = build(MPICH4, PROGRAMS / "handles.c", flags=["-c"], name="main.o")
     libraries = ["-l:libmpich.a", "-lpthread", "-lhwloc", "-lucp", "-lucs", "-lm"]
