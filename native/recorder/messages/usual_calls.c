@@ -115,8 +115,9 @@ INLINE bool enter_usual(const struct call *call, enum usual kind)
         return false;
     if (kind == SEND || kind == RECV)
         return wait_for_peer(call, reader, kind == SEND ? MPITRACE_TRANSFER_SEND : 0);
-    return wait_for_requests(call, reader, kind == WAIT ? 1 : ARGUMENT(0),
-                             pointer_at(call, ARCH_ARGUMENT_WORD(kind != WAIT)));
+    if (kind == WAIT)
+        return wait_for_requests(call, reader, 1, pointer_at(call, ARCH_ARGUMENT_WORD(0)));
+    return wait_for_requests(call, reader, ARGUMENT(0), pointer_at(call, ARCH_ARGUMENT_WORD(1)));
 }
 
 INLINE bool leave_usual(const struct call *call, enum usual kind)
