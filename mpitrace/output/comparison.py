@@ -148,4 +148,5 @@ def _time_change(seconds: float | None, exact: bool) -> str:
 
 
 def _share_change(share: float | None, exact: bool) -> str:
-    return UNKNOWN if share is None else marked(f"{share * 100:+.1f} pt", exact)
+    # Adding zero takes the sign off a negative zero.
+    return UNKNOWN if share is None else marked(f"{round(share * 100, 1) + 0.0:+.1f} pt", exact)

@@ -179,6 +179,13 @@ def test_a_damaged_file_is_a_warning_beside_others_and_an_error_alone(workdir, m
     assert re.fullmatch(r"Error: 1\\x1b.json is damaged: .*truncated.\nCopy .*\n", alone.stderr)
 
 
+def test_a_change_too_small_to_show_is_not_negative(workdir, mpitrace):
+    save(profile(sender(0, 101, 6.0001)), workdir / "before.json")
+    save(profile(sender(0, 101, 6.0)), workdir / "after.json")
+    text = mpitrace("report", "after.json", "--baseline", "before.json").stdout
+    assert rows(text, "MPI_")[0][-1] == "+0.0 pt"
+
+
 def test_a_baseline_compares_means_over_ranks(workdir, mpitrace):
     bcast = {"MPI_Bcast": FunctionStats(14, 1.0, seconds_exact=False)}
     save(profile(sender(0, 101, 6.0)), workdir / "before.json")
