@@ -19,6 +19,8 @@ class Tally:
     track: Track
     calls: int = 0
     errors: int = 0
+    # Only their entry was seen, so they may have returned an error too.
+    untimed: int = 0
     unfinished: int = 0
     lost: int = 0
 
@@ -50,6 +52,7 @@ class Sequencer:
         cut_off = _follow_calls_in_flight(state, batch)
         tally.calls += len(batch.calls) + len(cut_off)
         tally.errors += _count_errors(batch)
+        tally.untimed += int(np.count_nonzero(batch.calls["outcome"] == Outcome.UNTIMED))
         tally.unfinished += len(state.in_flight) if batch.is_last else 0
         tally.lost += batch.lost
         losses = [(batch.until, batch.until, batch.lost, 0, 0, 0, Outcome.LOST)] * (batch.lost > 0)

@@ -151,6 +151,8 @@ def test_a_job_that_throws_through_mpi_survives(source, traced, workdir):
         assert kinds == {("X", "unwound")}
     else:
         assert kinds == {("i", "untimed")}
+        assert "with an unknown result" in run.tracer.stderr
+        assert "returned an error" not in run.tracer.stderr
         assert "No return probes" in run.tracer.stderr
         assert "No return probes" in timeline.about["warnings"][0]
 

@@ -11,13 +11,15 @@ _LISTED_LAUNCHES = 8
 
 def summary(tallies: Sequence[Tally], names: RankNames) -> Iterator[str]:
     hosts = {tally.track.host for tally in tallies}
-    calls, errors, unfinished, lost = (
+    calls, errors, untimed, unfinished, lost = (
         sum(getattr(tally, name) for tally in tallies)
-        for name in ("calls", "errors", "unfinished", "lost")
+        for name in ("calls", "errors", "untimed", "unfinished", "lost")
     )
     where = f"{plural(len(tallies), 'rank')} on {plural(len(hosts), 'node')}"
+    results = [f"{errors:,} returned an error"] if errors or not untimed else []
+    results += [f"{untimed:,} with an unknown result"] if untimed else []
     yield (
-        f"Traced {plural(calls, 'call')} of {where}: {errors:,} returned an error, "
+        f"Traced {plural(calls, 'call')} of {where}: {', '.join(results)}, "
         f"{unfinished:,} unfinished, {lost:,} lost."
     )
     for launch, number in list(names.launches.items())[1:_LISTED_LAUNCHES]:
