@@ -83,10 +83,10 @@ def test_a_bad_argument_ends_the_job_as_it_would_untraced(mpi, fault, function, 
     plain = start([program, fault], env=mpi.env).wait(None)
     traced = start([*run_words(), program, fault], env=mpi.env).wait(plain.returncode)
     assert plain.returncode > 0
-    for job in (plain, traced):
-        assert set(re.findall(r"(?:error|occurred) in (?:P?MPI|internal)_(\w+)", job.stderr)) <= {
-            function
-        }
+    # Open MPI's message goes by way of a daemon, and may be lost. Its status is the error's class.
+    if mpi.family == "mpich":
+        for job in (plain, traced):
+            assert re.findall(r"Fatal error in internal_(\w+)", job.stderr) == [function]
     [rank] = saved()
     assert rank["current_call"]["function"] == f"MPI_{function}"
 
