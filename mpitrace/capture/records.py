@@ -50,4 +50,3 @@ def _member(layout: Layout, kind: str, name: str, length: str) -> tuple[str, np.
 RECORD_HEADER = "record/mpitrace_record.h"
 RECORD = read_layout(RECORD_HEADER)
 SITE = RECORD.structures["mpitrace_site"]
-THREAD = RECORD.structures["mpitrace_thread"]

@@ -13,8 +13,6 @@
 
 #include <stdint.h>
 
-#define MPITRACE_RECORD_VERSION 1
-
 /* Bucket b holds durations from 2^b up to 2^(b+1) ns; the first and the last are open-ended. */
 #define MPITRACE_BUCKETS 40
 

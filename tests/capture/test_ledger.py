@@ -8,9 +8,10 @@ from hypothesis import strategies as st
 from mpitrace.capture.callers import Caller
 from mpitrace.capture.history import History
 from mpitrace.capture.ledger import Ledger, Reading
-from mpitrace.capture.records import SITE, THREAD
+from mpitrace.capture.records import RECORD, SITE
 from mpitrace.profile.model import Location, Rank
 
+THREAD = RECORD.structures["mpitrace_thread"]
 NAMES = [
     "MPI_Send",
     "MPI_Iprobe",
