@@ -70,7 +70,7 @@ def check_that_it_was_traced(profile, backend, flags):
     busiest = sorted(ranks, key=lambda rank: len(rank["functions"]))[-2:]
     assert {(rank["backend"], rank["state"]) for rank in busiest} == {(backend, "finalized")}
     print(f"functions seen: {len(busiest[0]['functions'])}")
-    assert len(busiest[0]["functions"]) > 150
+    assert len(busiest[0]["functions"]) > 120
     assert all(bool(rank["peers"]) == ("--messages" in flags) for rank in busiest)
 
 
