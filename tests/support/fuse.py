@@ -66,7 +66,7 @@ class FileServer:
                 with self._lock:
                     if operation in (FORGET, BATCH_FORGET, INTERRUPT):
                         continue
-                    if operation != RELEASE and self._hangs(operation, uid):
+                    if operation not in (INIT, RELEASE) and self._hangs(operation, uid):
                         self._held.append(request)
                     else:
                         self._answer(request)
