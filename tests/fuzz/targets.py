@@ -239,7 +239,7 @@ def spooled_calls(data):
     folder = _file(f"{0:016}.0.spool", data).parent
     (folder / f"{0:016}.done").touch()
     printers = [Printer(format, lambda text: None) for format in ("text", "json")]
-    with contextlib.closing(Spools(SpoolFolder(folder), ())) as spools:
+    with _strictly(), contextlib.closing(Spools(SpoolFolder(folder), ())) as spools:
         while True:
             batches, before = spools.read(job_is_over=True)
             for printer in printers:

@@ -24,7 +24,7 @@ class Clock:
 
     def unix_ns(self, timestamps: NDArray[np.uint64]) -> NDArray[np.int64]:
         nanoseconds = np.interp(self._since_start(timestamps), self._ticks, self._nanoseconds)
-        return np.asarray(nanoseconds, np.int64) + self._started_unix_ns
+        return np.asarray(np.minimum(nanoseconds, 2.0**62), np.int64) + self._started_unix_ns
 
     def forget_old(self, still_needed: NDArray[np.uint64]) -> None:
         """The timestamps that are still needed keep their exact Unix time."""
