@@ -39,7 +39,7 @@ def command(words: tuple[str, ...]) -> None:
     first = relink.with_queries(relink.keeping_symbols(words))
     _link(first, quietly=True)
     try:
-        wrapped = relink.symbols_to_wrap(program)
+        wrapped, mark = relink.symbols_to_wrap(program), relink.keeping_mark(program)
     except (OSError, ElfError) as error:
         cause = error.strerror if isinstance(error, OSError) else error
         raise MpitraceError(f"cannot read the program {program}: {cause}.", _EXAMPLE) from None
@@ -55,7 +55,7 @@ def command(words: tuple[str, ...]) -> None:
         # A language that the command names would apply to the added files too.
         by_suffix = ["-x", "none"] if "-x" in words else []
         added = relink.wrapping_arguments(wrapped, Path(folder))
-        _link([*relink.with_queries(words), *by_suffix, *added], quietly=False)
+        _link([*words, *mark, *by_suffix, *added], quietly=False)
 
 
 def _link(words: Sequence[str], quietly: bool) -> None:

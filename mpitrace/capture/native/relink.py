@@ -11,6 +11,8 @@ from mpitrace.target.elf import ElfFile
 from mpitrace.target.names import call_name
 
 _LONGJMPS = ("longjmp", "_longjmp", "siglongjmp", "__longjmp_chk")
+# Tells the library's family. Open MPI's marks are always linked.
+_MPICH_MARK = "MPIR_Dup_fn"
 _STRIP_FLAGS = ("-s", "--strip-all", "-strip-all")
 
 
@@ -32,9 +34,15 @@ def with_queries(command: Sequence[str]) -> list[str]:
     """The command, made to link all that `--messages` needs of the library."""
     listing = (bundle_root() / "share/record/queries.def").read_text()
     names = re.findall(r"^QUERY\((\w+),", listing, re.MULTILINE)
-    # The last is the mark of MPICH's family. Open MPI's is always linked.
-    symbols = [*(f"PMPI_{name}" for name in names), "MPIR_Dup_fn"]
+    symbols = [*(f"PMPI_{name}" for name in names), _MPICH_MARK]
     return [*command, *(f"-Wl,--undefined={symbol}" for symbol in symbols)]
+
+
+def keeping_mark(program: Path) -> list[str]:
+    """Asks for the mark again only if there is one, or the recorder's weak reference would fail."""
+    with program.open("rb") as file:
+        marks = ElfFile(file.fileno()).all_symbols().starting_with(_MPICH_MARK)
+    return [f"-Wl,--undefined={mark.name}" for mark in marks if mark.defined and mark.is_global]
 
 
 def symbols_to_wrap(program: Path) -> dict[str, str]:
