@@ -64,9 +64,12 @@ def main():
         card.ratio(f"mpitrace over {name}", costs, "mpitrace", name, targets.get(name))
 
     reading = {"untraced": recorder, "messages": [*recorder, "MPITRACE_MESSAGES=1"]}
-    runs = compare(build(MPI, PROGRAMS / "own_messages.c", flags=["-O2"]), reading, options.rounds)
+    own_messages = build(MPI, PROGRAMS / "own_messages.c", flags=["-O2"])
+    runs = compare(own_messages, reading, 3 * options.rounds)
     for figure in runs["messages"][0]:
-        card.show(f"--messages adds to a call: {figure}", added(runs, "messages", figure), "ns", 15)
+        # Whole runs differ by more than this does, so the least disturbed of each are compared.
+        without, with_messages = (min(each[figure] for each in runs[name]) for name in reading)
+        card.show(f"--messages adds to a call: {figure}", with_messages - without, "ns", 15)
 
     runs = compare(build(MPI, PROGRAMS / "start_up.c"), ours, options.rounds)
     card.show("added to a rank's start-up", added(runs, "mpitrace", "start_ms"), "ms", 10)

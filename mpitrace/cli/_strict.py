@@ -3,7 +3,6 @@
 import click
 
 from mpitrace.errors import MpitraceError
-from mpitrace.output.overview import gaps
 from mpitrace.profile.model import Profile
 
 strict_option = click.option(
@@ -16,6 +15,9 @@ strict_option = click.option(
 
 def refuse_gaps(profile: Profile) -> None:
     """The report's warnings have named the functions."""
+    # Not sooner: `run` must not wait for numpy before it starts the job.
+    from mpitrace.output.overview import gaps
+
     if gaps(profile):
         raise MpitraceError(
             "the profile leaves out some MPI functions, which --strict forbids.",

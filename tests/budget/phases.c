@@ -1,6 +1,7 @@
 /*
  * Runs a hot phase until the file "cool" appears; then a cool one,
- * until "done" does. Rare broadcasts go on throughout, and are checked and counted.
+ * until "done" does. Broadcasts go on throughout and are counted. They come milliseconds apart, so
+ * that they are rare also where a probe is slow.
  *
  * The argument names the hot call: "poll", with no other call at all, or "reduce".
  */
@@ -35,7 +36,7 @@ int main(int argc, char **argv)
     only_polls = strcmp(argv[1], "poll") == 0;
     pause_at("ready");
     while (access("cool", F_OK) != 0 || hot_calls < 10000019) {
-        for (int call = 0; call < 5003; call++)
+        for (int call = 0; call < 500009; call++)
             hot_call();
         if (!only_polls)
             rare_call();
@@ -43,7 +44,7 @@ int main(int argc, char **argv)
     for (int call = 0; call < 1009; call++)
         MPI_Barrier(MPI_COMM_SELF);
     while (access("done", F_OK) != 0) {
-        usleep(500);
+        usleep(5000);
         rare_call();
     }
     tell("hot", (double)hot_calls);

@@ -81,7 +81,7 @@ class Scene:
         assert "Traceback" not in self.agent.stderr and "\x1b" not in self.agent.stderr
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def serving():
     with PidNamespace() as namespace, tempfile.TemporaryDirectory(prefix="mpitrace-") as folder:
         Path(folder).chmod(0o755)

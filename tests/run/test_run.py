@@ -147,12 +147,12 @@ def test_no_profile_is_announced_where_none_was_saved(mpitrace, workdir):
     assert "The profile is in" not in mpitrace("run", "--output-dir", ".", "--", "true").stderr
 
 
-def test_a_build_for_arm_leaves_the_recorder_out(workdir, monkeypatch):
+def test_a_build_for_another_processor_leaves_the_recorder_out(workdir, monkeypatch):
     (workdir / "CMakeLists.txt").write_text(
         "cmake_minimum_required(VERSION 3.18)\nproject(part LANGUAGES C ASM)\n"
         f'add_compile_definitions(_GNU_SOURCE)\nadd_subdirectory("{ROOT}/native/recorder" part)\n'
     )
-    cross = ["SYSTEM_NAME=Linux", "SYSTEM_PROCESSOR=aarch64", "C_COMPILER=aarch64-linux-gnu-gcc"]
+    cross = ["SYSTEM_NAME=Linux", "SYSTEM_PROCESSOR=ppc64le"]
     build, prefix = workdir / "build", workdir / "prefix"
     run(["cmake", "-S", workdir, "-B", build, *(f"-DCMAKE_{setting}" for setting in cross)])
     run(["cmake", "--build", build])
@@ -163,7 +163,7 @@ def test_a_build_for_arm_leaves_the_recorder_out(workdir, monkeypatch):
     for verb in (["run", "--output-dir", str(workdir / "out")], ["link"]):
         result = CliRunner().invoke(main, [*verb, "--", "true"])
         assert result.exit_code == 1
-        assert "has no recorder, which needs x86-64" in result.output
+        assert "has no recorder, which needs x86-64 or AArch64" in result.output
     assert not (workdir / "out").exists()
 
 
