@@ -30,7 +30,9 @@ void PMPI_Jump(void)
 void PMPI_Deep(void)
 {
     volatile char scratch[40000];
-    scratch[0] = 0;
+    /* The kernel's copy of a stack ends at the first page that has never been touched. */
+    for (unsigned at = 0; at < sizeof scratch; at++)
+        scratch[at] = 0;
     nameless();
     scratch[1] = scratch[0];
 }
