@@ -13,7 +13,6 @@ import click
 from mpitrace.cli._progress import progress
 from mpitrace.cli._streams import discard_writes
 from mpitrace.errors import MpitraceError
-from mpitrace.output.overview import warnings
 from mpitrace.profile.model import Profile
 
 FORMATS = ("text", "json", "csv", "html")
@@ -84,6 +83,8 @@ def show_profile(profile: Profile, format: str = "text", stream: TextIO | None =
 
 
 def show_warnings(profile: Profile) -> None:
+    from mpitrace.output.overview import warnings
+
     for warning in warnings(profile):
         click.echo(f"Warning: {warning}", err=True)
 

@@ -15,7 +15,7 @@ strict_option = click.option(
 
 def refuse_gaps(profile: Profile) -> None:
     """The report's warnings have named the functions."""
-    # Not sooner: `run` must not wait for numpy before it starts the job.
+    # Not sooner: `run` must not wait for the outputs to load before it starts the job.
     from mpitrace.output.overview import gaps
 
     if gaps(profile):
