@@ -34,10 +34,11 @@ static uint64_t mix(uint64_t hash, uint64_t word)
     return hash ^ hash >> 29;
 }
 
+/* Without the program counter, which in a loop that changes nothing differs only by chance. */
 static uint64_t fingerprint_of(const struct capture *capture)
 {
     const struct registers *registers = &capture->registers;
-    uint64_t hash = mix(0, registers->pc);
+    uint64_t hash = 1;
     for (size_t i = 0; i < REGISTER_COUNT; i++)
         hash = mix(hash, registers->value[i]);
     uint64_t word;

@@ -120,8 +120,7 @@ def test_a_loop_that_changes_nothing_repeats_its_fingerprint(launch, stacks_of):
     job.release()
     wait_until(lambda: functions(stacks_of(job.pid).threads[0])[0] == "spin", "the loop")
     fingerprints = {stacks_of(job.pid).threads[0].fingerprint for _ in range(20)}
-    # One for each instruction of the loop, at most.
-    assert None not in fingerprints and len(fingerprints) <= 4
+    assert None not in fingerprints and len(fingerprints) == 1
 
 
 def test_a_stopped_process_stays_stopped(launch, stacks_of):
