@@ -8,7 +8,9 @@ from dataclasses import dataclass
 from typing import Literal
 
 from mpitrace.profile.classes import function_class
-from mpitrace.profile.model import Call, Job, Location, Rank, Snapshot
+from mpitrace.profile.inspection import Snapshot
+from mpitrace.profile.model import Call, Job, Rank
+from mpitrace.profile.values import Location
 
 Kind = Literal[
     "dead",

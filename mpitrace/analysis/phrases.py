@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterable, Sequence
 
 from mpitrace.analysis.activity import Activity
 from mpitrace.analysis.result import Fact
-from mpitrace.profile.model import Location, Rank
+from mpitrace.profile.model import Rank
+from mpitrace.profile.values import Location
 from mpitrace.profile.wording import UNKNOWN, place, rank_list
 
 _LISTED_GROUPS = 4

@@ -6,7 +6,7 @@ import time
 from typing import NamedTuple
 
 from mpitrace.capture.symbols import Symbolizer
-from mpitrace.profile.model import Location
+from mpitrace.profile.values import Location
 from mpitrace.target import procfs
 from mpitrace.target.image import FileKey, Image, LoadedFile
 

@@ -20,11 +20,11 @@ from mpitrace.profile.model import (
     CallSite,
     FunctionState,
     FunctionStats,
-    Location,
     Payload,
     Rank,
     RankState,
 )
+from mpitrace.profile.values import Location
 from mpitrace.target.names import is_local, is_selected, returns_error_code
 
 _CHOSEN_NOTE = "Only the calls that --functions chose are shown, and count as MPI time."

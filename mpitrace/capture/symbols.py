@@ -10,7 +10,7 @@ from itertools import count
 from mpitrace.capture.sample.helper import Helper, HelperDiedError
 from mpitrace.capture.sample.names import readable_name
 from mpitrace.errors import BackendUnavailableError
-from mpitrace.profile.model import Location
+from mpitrace.profile.values import Location
 from mpitrace.target import procfs
 from mpitrace.target.errands import Errands
 

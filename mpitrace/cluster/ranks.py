@@ -7,15 +7,8 @@ from itertools import pairwise
 from typing import cast
 
 from mpitrace.cluster.query import Series
-from mpitrace.profile.model import (
-    Backend,
-    Call,
-    Checkpoint,
-    FunctionStats,
-    Location,
-    Rank,
-    RankState,
-)
+from mpitrace.profile.model import Backend, Call, Checkpoint, FunctionStats, Rank, RankState
+from mpitrace.profile.values import Location
 
 # By metric, without the prefix.
 NodeSeries = defaultdict[str, list[Series]]

@@ -14,7 +14,8 @@ import msgspec
 from mpitrace.errors import ProfileError
 from mpitrace.profile import limits
 from mpitrace.profile.encoding import FORMAT_VERSION
-from mpitrace.profile.model import Job, Location, Profile, Rank
+from mpitrace.profile.model import Job, Profile, Rank
+from mpitrace.profile.values import Location
 
 _WHAT_A_PROFILE_IS = "Give a file from `mpitrace attach --output` or a folder from `mpitrace run`."
 _COPY_AGAIN = "Copy the file again from where it was written, or trace the job again."

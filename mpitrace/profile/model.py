@@ -6,30 +6,14 @@ These fields are also the file format: a new one needs a default, and none may b
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Annotated, Literal
+from typing import Literal
 
-from msgspec import Meta
-
-# The bounds are checked when a file is read. A difference of two clocks can be just below zero.
-Seconds = Annotated[float, Meta(ge=-0.1, le=1e15)]
-Count = Annotated[int, Meta(ge=0, le=2**63 - 1)]
-Exponent = Annotated[int, Meta(ge=0, le=63)]
+from mpitrace.profile.inspection import Inspection
+from mpitrace.profile.values import Count, Exponent, Location, Rate, Seconds
 
 Backend = Literal["bpf", "native", "sample"]
 RankState = Literal["running", "finalized", "died"]
 FunctionState = Literal["timed", "counted", "sampled"]
-ThreadState = Literal["running", "sleeping", "uninterruptible", "stopped", "debugged"]
-
-
-@dataclass(frozen=True, slots=True)
-class Location:
-    """A place in the program's code. `module` is a file name; `offset` is an address in it."""
-
-    module: str | None = None
-    offset: int | None = None
-    function: str | None = None
-    file: str | None = None
-    line: int | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,6 +67,8 @@ class FunctionStats:
     payload: Payload | None = None
     # The calls that returned an error. Known only if every return was seen.
     errors: Count | None = None
+    # For a function that has no probe now: an estimate, from the latest brief count of its calls.
+    calls_per_second: Rate | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -137,51 +123,6 @@ class Checkpoint:
     observed_seconds: Seconds
     mpi_seconds: Seconds | None
     unobserved_seconds: Seconds = 0.0
-
-
-@dataclass(frozen=True, slots=True)
-class Snapshot:
-    """What a rank was doing at one moment, judged by the thread that tells most."""
-
-    at: Seconds
-    state: ThreadState
-    # The MPI function that it was in. With neither this nor `outside_mpi`, the stack was unread.
-    function: str | None = None
-    outside_mpi: bool = False
-    # The call's site or, outside MPI, the innermost place in the program's own code.
-    location: Location = Location()
-    # Inside MPI, it was copying or reducing data, and so not merely waiting.
-    moving_data: bool = False
-    system_call: str | None = None
-    # What the system call waits on, such as `FIFO /scratch/input`.
-    file: str | None = None
-    # In a timed sleep, the most that was left of it.
-    sleep_seconds: Seconds | None = None
-    # Equal in two snapshots if the registers and the top of the stack were.
-    fingerprint: Count | None = None
-    # Running totals, of the rank and its child processes.
-    cpu_seconds: Seconds = 0.0
-    io_bytes: Count = 0
-    # The running total of Test and Iprobe calls, where they are counted.
-    polls: Count = 0
-
-
-@dataclass(frozen=True, slots=True)
-class Inspection:
-    """The evidence that `diagnose` gathers besides the figures."""
-
-    # Oldest first.
-    snapshots: tuple[Snapshot, ...] = ()
-    # Of the last snapshot, innermost first.
-    stack: tuple[Location, ...] = ()
-    # The CPUs that it may run on, as Linux lists them: `0-3,8`.
-    cpus: str | None = None
-    # The share of the time that its busiest thread was ready to run and had no CPU.
-    run_queue_share: Annotated[float, Meta(ge=0, le=1)] | None = None
-    # How many of the ranks that its launcher placed on this node have no process.
-    absent_ranks: Count = 0
-    # Its MPI library cannot talk to its launcher, and shares no memory with another rank.
-    unconnected: bool = False
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from mpitrace.profile.classes import LIFECYCLE_FUNCTIONS
-from mpitrace.profile.model import CallSite, FunctionStats, Job, Location, Rank
+from mpitrace.profile.model import CallSite, FunctionStats, Job, Rank
+from mpitrace.profile.values import Location
 
 _Number = TypeVar("_Number", int, float)
 

@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from mpitrace.profile.model import Backend, Location
+from mpitrace.profile.model import Backend
+from mpitrace.profile.values import Location
 
 # Times are Unix nanoseconds. `site` indexes the track's sites; `track` is set by the Sequencer.
 CALL = np.dtype(

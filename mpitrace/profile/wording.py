@@ -4,7 +4,8 @@ from collections.abc import Iterable
 from dataclasses import replace
 from posixpath import basename
 
-from mpitrace.profile.model import Call, Location, Rank
+from mpitrace.profile.model import Call, Rank
+from mpitrace.profile.values import Location
 
 UNKNOWN = "?"
 ESTIMATE = "~"

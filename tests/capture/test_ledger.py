@@ -9,7 +9,8 @@ from mpitrace.capture.callers import Caller
 from mpitrace.capture.history import History
 from mpitrace.capture.ledger import Ledger, Reading
 from mpitrace.capture.records import RECORD, SITE
-from mpitrace.profile.model import Location, Rank
+from mpitrace.profile.model import Rank
+from mpitrace.profile.values import Location
 
 THREAD = RECORD.structures["mpitrace_thread"]
 NAMES = [

@@ -7,7 +7,8 @@ from dataclasses import replace
 import pytest
 
 from mpitrace.output.prometheus import ProfileCollector
-from mpitrace.profile.model import Call, Location, Profile
+from mpitrace.profile.model import Call, Profile
+from mpitrace.profile.values import Location
 from support import profiles
 from support.paths import ROOT
 from support.processes import run

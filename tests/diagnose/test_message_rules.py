@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 from mpitrace.analysis.activity import activities
 from mpitrace.analysis.diagnose import diagnose
 from mpitrace.analysis.waits import likely_cycle
-from mpitrace.profile.model import Call, CallSite, FunctionStats, Location, Peer, Transfer
+from mpitrace.profile.model import Call, CallSite, FunctionStats, Peer, Transfer
+from mpitrace.profile.values import Location
 from support.profiles import payload, profile, rank
 from support.strategies import seeded
 

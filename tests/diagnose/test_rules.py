@@ -10,16 +10,9 @@ from mpitrace.analysis.diagnose import diagnose
 from mpitrace.analysis.efficiency import efficiency
 from mpitrace.cli._trial import is_hung_for_good
 from mpitrace.output.verdict import verdict_json, verdict_text
-from mpitrace.profile.model import (
-    Call,
-    CallSite,
-    Checkpoint,
-    FunctionStats,
-    Inspection,
-    Location,
-    Profile,
-    Snapshot,
-)
+from mpitrace.profile.inspection import Inspection, Snapshot
+from mpitrace.profile.model import Call, CallSite, Checkpoint, FunctionStats, Profile
+from mpitrace.profile.values import Location
 from support import strategies
 from support.profiles import job, profile, rank
 

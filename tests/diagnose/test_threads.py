@@ -5,7 +5,7 @@ import pytest
 from mpitrace.capture.inspection import blocking
 from mpitrace.capture.inspection.snapshots import telling_thread
 from mpitrace.capture.sample.stacks import Syscall, ThreadStack
-from mpitrace.profile.model import Location
+from mpitrace.profile.values import Location
 
 NUMBERS = {name: number for number, name in blocking._NAMES.items()}
 

@@ -11,7 +11,8 @@ from rich.cells import cell_len
 from mpitrace.output.interval import measure
 from mpitrace.output.live import LiveView
 from mpitrace.output.screen import frame
-from mpitrace.profile.model import Call, FunctionStats, Location, Profile
+from mpitrace.profile.model import Call, FunctionStats, Profile
+from mpitrace.profile.values import Location
 from support.profiles import awkward_profile, job, profile, rank
 
 

@@ -15,8 +15,9 @@ from mpitrace.output.screen import frame
 from mpitrace.output.spreadsheet import write_csv
 from mpitrace.output.text import report
 from mpitrace.profile.compare import compare
-from mpitrace.profile.model import Call, CallSite, FunctionStats, Location, Payload, Peer, Transfer
+from mpitrace.profile.model import Call, CallSite, FunctionStats, Payload, Peer, Transfer
 from mpitrace.profile.traffic import has_bandwidth
+from mpitrace.profile.values import Location
 from mpitrace.profile.wording import size
 from support.profiles import payload, profile, rank, realistic_profile, talking_profile
 

@@ -16,7 +16,8 @@ from mpitrace.cli._output import Address, listen_option, metrics_server, parse_a
 from mpitrace.errors import MpitraceError
 from mpitrace.output.families import Exposition
 from mpitrace.output.prometheus import AGENT_MAX_SERIES, ProfileCollector
-from mpitrace.profile.model import Call, FunctionStats, Location, Profile
+from mpitrace.profile.model import Call, FunctionStats, Profile
+from mpitrace.profile.values import Location
 from support.paths import ROOT
 from support.profiles import (
     awkward_profile,

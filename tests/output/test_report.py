@@ -15,7 +15,8 @@ from mpitrace.output.comparison import comparison_text
 from mpitrace.output.table import shorten
 from mpitrace.profile.compare import compare
 from mpitrace.profile.file import save
-from mpitrace.profile.model import Call, CallSite, FunctionStats, HotFunction, Location
+from mpitrace.profile.model import Call, CallSite, FunctionStats, HotFunction
+from mpitrace.profile.values import Location
 from mpitrace.profile.wording import duration
 from support.processes import run
 from support.product import mpitrace_command

@@ -15,7 +15,8 @@ from mpitrace.cli._output import FORMATS, show_profile
 from mpitrace.errors import ProfileError
 from mpitrace.profile import file, limits, model
 from mpitrace.profile.file import check_writable, load, save
-from mpitrace.profile.model import FunctionStats, Location
+from mpitrace.profile.model import FunctionStats
+from mpitrace.profile.values import Location
 from support.paths import ROOT
 from support.processes import run
 from support.profiles import awkward_profile, profile, rank, realistic_profile

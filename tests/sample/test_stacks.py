@@ -9,7 +9,7 @@ import psutil
 import pytest
 from sample.common import PROGRAMS, site_line, without_perf
 
-from mpitrace.profile.model import Location
+from mpitrace.profile.values import Location
 from mpitrace.target.procfs import read_stat, status_number
 from support.mpis import DEBIAN_MPIS, MPICH4, OPENMPI4, PYTHON
 from support.processes import wait_until

@@ -13,7 +13,7 @@ from elftools.elf.elffile import ELFFile
 from sample.common import PROGRAMS, site_line
 
 from mpitrace.capture.sample.names import readable_name
-from mpitrace.profile.model import Location
+from mpitrace.profile.values import Location
 from support.processes import PATIENCE
 from support.programs import build
 

@@ -11,12 +11,12 @@ from mpitrace.profile.model import (
     FunctionStats,
     HotFunction,
     Job,
-    Location,
     Payload,
     Peer,
     Profile,
     Rank,
 )
+from mpitrace.profile.values import Location
 
 AWKWARD_TEXT = '=SUM(A1) "a",\\b\n<script>alert(1)</script>\x1b[2J\x9b[red]\udcff'
 

@@ -3,7 +3,7 @@
 from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 
-from mpitrace.profile import model
+from mpitrace.profile import model, values
 
 seeded = settings(
     derandomize=True,
@@ -26,7 +26,7 @@ def _some(strategy, most=2):
     return st.lists(strategy, max_size=most).map(tuple)
 
 
-_locations = st.builds(model.Location, *map(_maybe, (_text, _counts, _text, _text, _counts)))
+_locations = st.builds(values.Location, *map(_maybe, (_text, _counts, _text, _text, _counts)))
 _calls = st.builds(model.Call, _text, _locations, _maybe(_seconds), st.booleans())
 _histograms = _some(st.tuples(st.integers(0, 63), _counts))
 _payloads = _maybe(st.builds(model.Payload, _counts, _counts, _counts, _counts, _histograms))

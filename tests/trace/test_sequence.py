@@ -5,9 +5,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mpitrace.capture.native import spool_clock
-from mpitrace.profile.model import Location
 from mpitrace.profile.sequence import Sequencer
 from mpitrace.profile.trace import CALL, END_OF_TIME, Batch, Outcome, Site, Track
+from mpitrace.profile.values import Location
 
 
 def track(rank):

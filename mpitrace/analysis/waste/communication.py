@@ -8,7 +8,8 @@ from mpitrace.analysis.result import Finding
 from mpitrace.analysis.sites import program_site
 from mpitrace.analysis.workload import NOTABLE_SHARE, Workload
 from mpitrace.profile.classes import LIFECYCLE_FUNCTIONS
-from mpitrace.profile.model import CallSite, Location
+from mpitrace.profile.model import CallSite
+from mpitrace.profile.values import Location
 
 _LISTED_SITES = 3
 _HARDLY_WORKING = 0.2

@@ -6,8 +6,8 @@ from mpitrace.analysis.sites import program_site
 from mpitrace.analysis.waste.short_calls import rough_rate, short_calls_by_function
 from mpitrace.analysis.workload import NOTABLE_SHARE, Workload, is_between_two_ranks
 from mpitrace.profile import traffic
-from mpitrace.profile.model import Location
 from mpitrace.profile.traffic import Volume
+from mpitrace.profile.values import Location
 from mpitrace.profile.wording import size
 
 _TINY_EXPONENT = 8

@@ -13,7 +13,8 @@ from mpitrace.capture.inspection.snapshots import is_programs_own, snapshot_of, 
 from mpitrace.capture.sample.stacks import ProcessStacks, StackReader
 from mpitrace.capture.symbols import Symbolizer
 from mpitrace.profile.classes import function_class
-from mpitrace.profile.model import Inspection, Profile, Rank, Snapshot
+from mpitrace.profile.inspection import Inspection, Snapshot
+from mpitrace.profile.model import Profile, Rank
 from mpitrace.target.process import RankProcess
 
 _KEPT_SNAPSHOTS = 12

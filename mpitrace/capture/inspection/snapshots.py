@@ -5,7 +5,8 @@ from collections.abc import Sequence
 
 from mpitrace.capture.inspection.blocking import awaited_file, sleep_seconds, system_call_name
 from mpitrace.capture.sample.stacks import ThreadStack
-from mpitrace.profile.model import Location, Snapshot, ThreadState
+from mpitrace.profile.inspection import Snapshot, ThreadState
+from mpitrace.profile.values import Location
 from mpitrace.target.names import is_local
 
 _STATES: dict[str, ThreadState] = {

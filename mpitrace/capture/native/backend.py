@@ -18,7 +18,8 @@ from mpitrace.capture.native.reader import TableReader
 from mpitrace.capture.native.table import Table, TableError, UnfinishedTableError
 from mpitrace.capture.symbols import Symbolizer
 from mpitrace.errors import BackendUnavailableError, UnusableTableError
-from mpitrace.profile.model import Location, Rank
+from mpitrace.profile.model import Rank
+from mpitrace.profile.values import Location
 from mpitrace.target import procfs
 from mpitrace.target.errands import Errands, UnansweredError
 from mpitrace.target.process import ProcessKey, RankProcess

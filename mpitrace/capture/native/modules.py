@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from mpitrace.capture.native.shm import open_regular
 from mpitrace.capture.native.table import Module
 from mpitrace.capture.symbols import Symbolizer
-from mpitrace.profile.model import Location
+from mpitrace.profile.values import Location
 from mpitrace.target.catalogue import read_catalogue
 from mpitrace.target.elf import ElfError, ElfFile
 

@@ -13,7 +13,8 @@ from mpitrace.capture.native import shm
 from mpitrace.capture.native.table import LAYOUT, Module, Table, TableError
 from mpitrace.capture.records import Records
 from mpitrace.capture.traffic import Traffic
-from mpitrace.profile.model import Location, Rank, Transfer
+from mpitrace.profile.model import Rank, Transfer
+from mpitrace.profile.values import Location
 
 # Far above what a rank can reach, and low enough that the sums of a table's sites cannot overflow.
 _LARGEST_COUNT = 1 << 47

@@ -9,7 +9,7 @@ from functools import lru_cache
 from mpitrace.capture.sample.helper import HelperDiedError
 from mpitrace.capture.sample.unwinder import Place, Unwinder, refusal
 from mpitrace.capture.symbols import Symbolizer
-from mpitrace.profile.model import Location
+from mpitrace.profile.values import Location
 from mpitrace.target import procfs
 from mpitrace.target.process import ProcessKey
 

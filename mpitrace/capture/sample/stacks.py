@@ -9,7 +9,8 @@ from mpitrace.capture.sample.helper import HelperDiedError
 from mpitrace.capture.sample.unwinder import Place, Unwinder, refusal
 from mpitrace.capture.symbols import Symbolizer
 from mpitrace.errors import TargetError
-from mpitrace.profile.model import Call, Location
+from mpitrace.profile.model import Call
+from mpitrace.profile.values import Location
 from mpitrace.target.process import ProcessKey
 
 # As many as fit in one request.

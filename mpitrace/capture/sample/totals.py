@@ -7,7 +7,8 @@ from operator import itemgetter
 
 from mpitrace.capture.sample.sampler import SampledCall, ThreadSamples
 from mpitrace.capture.sample.unwinder import Place
-from mpitrace.profile.model import CallSite, HotFunction, Location
+from mpitrace.profile.model import CallSite, HotFunction
+from mpitrace.profile.values import Location
 
 Locate = Callable[[Place | None], Location]
 

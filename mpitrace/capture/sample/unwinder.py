@@ -8,7 +8,7 @@ from typing import NamedTuple
 from mpitrace.capture.sample.helper import Helper, HelperDiedError
 from mpitrace.capture.symbols import Symbolizer
 from mpitrace.errors import TargetError
-from mpitrace.profile.model import Location
+from mpitrace.profile.values import Location
 
 
 class Place(NamedTuple):

@@ -1,0 +1,23 @@
+"""The plain values that every part of a profile is made of."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from msgspec import Meta
+
+# The bounds are checked when a file is read. A difference of two clocks can be just below zero.
+Seconds = Annotated[float, Meta(ge=-0.1, le=1e15)]
+Count = Annotated[int, Meta(ge=0, le=2**63 - 1)]
+Rate = Annotated[float, Meta(ge=0, le=1e15)]
+Exponent = Annotated[int, Meta(ge=0, le=63)]
+
+
+@dataclass(frozen=True, slots=True)
+class Location:
+    """A place in the program's code. `module` is a file name; `offset` is an address in it."""
+
+    module: str | None = None
+    offset: int | None = None
+    function: str | None = None
+    file: str | None = None
+    line: int | None = None
