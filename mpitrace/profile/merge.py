@@ -11,7 +11,7 @@ _Identity = tuple[bool, int, str, int]
 
 
 def merge(profiles: Iterable[Profile]) -> Profile:
-    """One job for each launch. A rank's figures are totals, so of two the later one is kept."""
+    """One job for each launch. A rank's figures are totals, so of two the fuller one is kept."""
     parts: defaultdict[tuple[str, str], list[Job]] = defaultdict(list)
     warnings: set[str] = set()
     silent_nodes: set[str] = set()
@@ -33,10 +33,10 @@ def _merge_job(parts: list[Job], warnings: set[str]) -> Job:
         for rank in part.ranks:
             earlier = ranks.setdefault(_identity(rank), rank)
             if earlier is not rank and earlier != rank:
-                ranks[_identity(rank)] = max(earlier, rank, key=_recency)
+                ranks[_identity(rank)] = max(earlier, rank, key=_fullness)
                 warnings.add(
                     f"Ranks of launch {part.launch} were given more than once with different "
-                    "figures; the latest of each is used."
+                    "figures; the fullest of each is used."
                 )
     size = max((part.size for part in parts if part.size is not None), default=None)
     return replace(parts[0], size=size, ranks=tuple(ranks[key] for key in sorted(ranks)))
@@ -46,6 +46,6 @@ def _identity(rank: Rank) -> _Identity:
     return (True, 0, rank.host, rank.pid) if rank.rank is None else (False, rank.rank, "", 0)
 
 
-def _recency(rank: Rank) -> tuple[float, bool, float, str]:
+def _fullness(rank: Rank) -> tuple[float, float, bool, str]:
     # The text only breaks ties, in the same way whichever came first.
-    return rank.ended_at or 0.0, rank.state != "running", rank.observed_seconds, repr(rank)
+    return rank.observed_seconds, rank.ended_at or 0.0, rank.state != "running", repr(rank)

@@ -31,11 +31,17 @@ def test_a_copy_is_dropped_silently():
     assert merge([profile(rank()), profile(rank())]) == profile(rank())
 
 
-def test_the_later_figures_of_a_rank_win_with_a_warning():
-    early, late = rank(ended_at=100.0), rank(ended_at=200.0, observed_seconds=3.0)
-    merged = merge([profile(late), profile(early)])
-    assert merged.jobs[0].ranks == (late,)
+def test_the_fuller_figures_of_a_rank_win_with_a_warning():
+    whole, later = rank(ended_at=100.0), rank(ended_at=200.0, observed_seconds=3.0)
+    merged = merge([profile(later), profile(whole)])
+    assert merged.jobs[0].ranks == (whole,)
     assert "more than once" in merged.warnings[0]
+
+
+def test_of_two_saves_during_finalize_the_later_wins():
+    """Observed time stands still in MPI_Finalize."""
+    saved, last = rank(ended_at=100.0, state="running"), rank(ended_at=101.0, state="finalized")
+    assert merge([profile(last), profile(saved)]).jobs[0].ranks == (last,)
 
 
 @seeded
@@ -49,13 +55,13 @@ def test_order_grouping_and_repeats_do_not_matter_and_no_rank_is_lost(a, b, c):
         given_ranks
     )
 
-    # Each rank is one that was given, and none that ended later is dropped.
+    # Each rank is one that was given, and none that covers more is dropped.
     every = [(job.launch, rank) for part in (a, b, c) for job, rank in part.each_rank()]
     has_rival = False
     for job, kept in merged.each_rank():
         same = [r for launch, r in every if (launch, r.label) == (job.launch, kept.label)]
         assert kept in same
-        assert (kept.ended_at or 0) == max(rank.ended_at or 0 for rank in same)
+        assert kept.observed_seconds == max(rank.observed_seconds for rank in same)
         has_rival |= any(rank != kept for rank in same)
     assert bool(merged.warnings) == has_rival
 
