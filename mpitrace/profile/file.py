@@ -21,6 +21,20 @@ _CHUNK_BYTES = 1 << 16
 # A larger file is mapped, so that its text and its ranks are not in memory together.
 _MAPPED_BYTES = 32 << 20
 _PLANTED_KINDS = {stat.S_IFLNK: "symbolic link", stat.S_IFIFO: "FIFO"}
+_SPARE_FOLDERS = ("/var/tmp", "/tmp", "/dev/shm")
+# In the names of spare files: the same for each save, and not for another user to guess.
+_SPARE_TOKEN = os.urandom(6).hex()
+
+
+class DivertedError(ProfileError):
+    """A profile could not be saved where it should be, and is at `path` instead."""
+
+    def __init__(self, failure: ProfileError, path: Path) -> None:
+        super().__init__(
+            f"{failure.cause} The profile is in {path} on {os.uname().nodename} instead.",
+            "Move it to a folder that has room, before temporary files are cleared.",
+        )
+        self.path = path
 
 
 def load(paths: Iterable[str | Path], *, totals_only: bool = False) -> Profile:
@@ -55,6 +69,35 @@ def save(profile: Profile, path: str | Path) -> None:
         stream.writelines(encode(profile))
 
 
+def save_or_divert(profile: Profile, path: str | Path) -> None:
+    """If `path` fails, as on a full disk, saves in a temporary folder and raises DivertedError.
+
+    Later calls replace that file, or remove it once `path` works again.
+    """
+    folders = filter(None, (os.environ.get("TMPDIR"), *_SPARE_FOLDERS))
+    name = f"mpitrace-{_SPARE_TOKEN}-{Path(path).stem[:100]}.json"
+    spares = [Path(folder, name) for folder in folders]
+    try:
+        save(profile, path)
+    except ProfileError as failure:
+        for spare in spares:
+            with suppress(ProfileError):
+                with writing(spare, new_mode=0o600) as stream:
+                    stream.writelines(encode(profile))
+                break
+        else:
+            raise
+        _remove(other for other in spares if other != spare)
+        raise DivertedError(failure, spare) from None
+    _remove(spares)
+
+
+def _remove(paths: Iterable[Path]) -> None:
+    for path in paths:
+        with suppress(OSError):
+            path.unlink()
+
+
 def check_writable(path: str | Path) -> None:
     """Raises now what `save` would raise later, and changes nothing."""
     with _write_errors(path):
@@ -68,7 +111,7 @@ def check_writable(path: str | Path) -> None:
 
 
 @contextmanager
-def writing(path: str | Path) -> Iterator[TextIO]:
+def writing(path: str | Path, new_mode: int = 0o666) -> Iterator[TextIO]:
     """A stream whose text replaces the file only once all of it is on disk."""
     with _write_errors(path):
         _refuse_planted_link(Path(path))
@@ -77,7 +120,7 @@ def writing(path: str | Path) -> Iterator[TextIO]:
                 yield device
             return
         target = Path(path).resolve()
-        draft, stream = _open_draft(target)
+        draft, stream = _open_draft(target, new_mode)
         try:
             with stream:
                 yield stream
@@ -197,9 +240,9 @@ def is_stream(path: Path) -> bool:
     return not stat.S_ISREG(mode) or Path("/dev/fd").resolve() in map(Path.resolve, folders)
 
 
-def _open_draft(target: Path) -> tuple[Path, TextIO]:
+def _open_draft(target: Path, new_mode: int = 0o666) -> tuple[Path, TextIO]:
     draft = target.with_name(f".mpitrace-{os.urandom(6).hex()}.tmp")
-    mode = target.stat().st_mode & 0o777 if target.exists() else 0o666
+    mode = target.stat().st_mode & 0o777 if target.exists() else new_mode
     descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode)
     return draft, open(descriptor, "w", encoding="utf-8")
 
