@@ -208,7 +208,7 @@ def _read_contents(fd: int, is_program: bool) -> _Contents:
     try:
         elf = ElfFile(fd)
         table = elf.dynamic_symbols()
-        imports = read_imports(table)
+        imports = read_imports(table, is_program)
         # Only the full table shows an MPI that is linked in; it can be huge, so look last.
         if is_program and not any(s for s in table.starting_with("MPI_", "PMPI_") if not s.defined):
             table = elf.all_symbols()

@@ -9,6 +9,8 @@ from mpitrace.target.elf import ElfError, SymbolTable
 
 # C++ calls are virtual, so a program that uses a communicator may reach any of them.
 _CXX_COMMUNICATORS = ("_ZN3MPI10COMM_WORLDE", "_ZN3MPI9COMM_SELFE")
+# Only the MPI's own bindings define profiling names.
+_FORTRAN_INITS = ("pmpi_init_", "pmpir_init_")
 _PREFIXES = ("MPI_", "MPIX_", "PMPI_", "PMPIX_", "mpi_", "mpix_", "pmpi_", "pmpix_")
 _SPELLING = re.compile(r"p?(mpix?_\w+?)(?:_f08(?:ts)?|_f|_cptr)?(_large)?_*")
 
@@ -17,16 +19,23 @@ class Imports(NamedTuple):
     names: frozenset[str] = frozenset()
     uses_cxx: bool = False
     uses_dlsym: bool = False
+    # A binding imports every function, whichever of them the program calls.
+    is_fortran_binding: bool = False
+    is_cxx_binding: bool = False
 
 
-def read_imports(table: SymbolTable) -> Imports:
+def read_imports(table: SymbolTable, is_program: bool) -> Imports:
     names = c_names(s.name for s in table.starting_with(*_PREFIXES) if not s.defined)
     if len(names) > MAX_FUNCTIONS:
         raise ElfError(f"it uses {len(names):,} MPI functions, and the limit is {MAX_FUNCTIONS:,}")
+    communicators = list(table.starting_with(*_CXX_COMMUNICATORS))
     return Imports(
         names,
-        uses_cxx=any(table.starting_with(*_CXX_COMMUNICATORS)),
+        uses_cxx=bool(communicators),
         uses_dlsym=any(table.starting_with("dlsym", "dlvsym")),
+        is_fortran_binding=not is_program
+        and any(s.defined for s in table.starting_with(*_FORTRAN_INITS)),
+        is_cxx_binding=not is_program and any(s.defined for s in communicators),
     )
 
 

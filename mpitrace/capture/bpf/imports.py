@@ -1,15 +1,12 @@
 """Which MPI functions a process can reach, by the names that its files import."""
 
-import re
+import os
 from collections.abc import Iterable
 
 from mpitrace.profile.classes import LIFECYCLE_FUNCTIONS
-from mpitrace.target import hazards
-from mpitrace.target.image import Image, is_component
+from mpitrace.target.image import Image, LoadedFile, is_component
 
-# A binding imports every function, and its own names tell which the program calls.
-_FORTRAN_BINDING = re.compile(r"libmpi\w*?(fort|mpifh|usempi|f77|f90)|libfmpi")
-_CXX_BINDING = re.compile(r"libmpi\w*?cxx")
+_SYSTEM_FOLDERS = ("/lib/", "/lib64/", "/usr/lib/", "/usr/lib64/")
 _NOTE = (
     "Only the MPI functions that the program imports are probed here: one that it "
     "finds with dlsym or ctypes is not counted unless --functions gives its full name."
@@ -36,24 +33,30 @@ class Reach:
         self._names |= imported
         # A linker takes from a static library only what is used, and dlsym leaves no trace.
         self._is_everything |= not imported or any(file.is_program for file in image.libraries)
-        self._may_call_by_name |= any(
-            file.contents.imports.uses_dlsym
-            for file in image.files
-            if not (file.catalogue or is_component(file.mapping.name))
-            and (file.is_program or not hazards.is_exempt(file.mapping, file.contents.calls_mpi))
-        )
+        self._may_call_by_name |= _may_call_by_name(image)
 
 
 def imported_calls(image: Image) -> set[str]:
     """C names in lower case. It is empty where the program looks its functions up by name."""
-    files = [
-        file
-        for file in image.files
-        if not (file.catalogue or is_component(file.mapping.name))
-        and (file.is_program or not _FORTRAN_BINDING.match(file.mapping.name))
-    ]
-    bindings = [f for f in files if not f.is_program and _CXX_BINDING.match(f.mapping.name)]
-    found = [file.contents.imports for file in files if file not in bindings]
+    files = [file.contents.imports for file in _programs_files(image)]
+    found = [each for each in files if not (each.is_fortran_binding or each.is_cxx_binding)]
     if any(imports.uses_cxx for imports in found):
-        found += [file.contents.imports for file in bindings]
+        found += [each for each in files if each.is_cxx_binding]
     return {name for imports in found for name in imports.names}
+
+
+def _programs_files(image: Image) -> list[LoadedFile]:
+    return [file for file in image.files if not (file.catalogue or is_component(file.mapping.name))]
+
+
+def _may_call_by_name(image: Image) -> bool:
+    """Many libraries that come with the system or the MPI use dlsym, for their own plugins."""
+    installed = (
+        *_SYSTEM_FOLDERS,
+        *(f"{os.path.dirname(f.mapping.path)}/" for f in image.libraries),
+    )
+    return any(
+        file.is_program or file.contents.calls_mpi or not file.mapping.path.startswith(installed)
+        for file in _programs_files(image)
+        if file.contents.imports.uses_dlsym and not file.contents.imports.is_fortran_binding
+    )
