@@ -112,7 +112,7 @@ def _coverage() -> list[Panel]:
         graph(
             "Functions by state",
             "Each counts once for a launch and node. `timed` has exact times, `counted` has exact "
-            "counts and estimated times, and `sampled` has only estimates.",
+            "counts and estimated times, and `sampled` counts only some calls.",
             {"{{state}}": "state:mpitrace_functions:count"},
             stacked=True,
         ),

@@ -13,11 +13,13 @@ from mpitrace.profile.traffic import STARTS_ONLY
 from .page import Panel, assemble, chosen, link, variable
 from .panels import (
     ACCURACY,
+    COUNT_ACCURACY,
     EFFICIENCY,
     SHARE,
     Column,
     cell,
     graph,
+    marked,
     mean,
     share_map,
     stat,
@@ -36,6 +38,7 @@ _RANK_SHARE = f"rank:mpitrace_mpi_share:ratio{_LAUNCH}"
 _NODE_SHARE = f"launch_node:mpitrace_mpi_share:avg{_LAUNCH}"
 _SECONDS = "launch_function:mpitrace_call_seconds:rate2m"
 _CALLS = f"launch_function:mpitrace_calls:rate2m{_LAUNCH}"
+_ACCURACY = "launch_function:mpitrace_accuracy:info"
 _BUCKETS = f"launch_function_le:mpitrace_call_duration_seconds_bucket:rate2m{_LAUNCH}"
 
 _MAP_ROWS = 256
@@ -187,13 +190,17 @@ def _ranks() -> list[Panel]:
 def _functions() -> list[Panel]:
     seconds = f"{_SECONDS}{_LAUNCH}"
 
-    def inexact(label: str) -> str:
-        info = "launch_function:mpitrace_accuracy:info"
-        having = [
-            f"group by (function) (present_over_time({info}{{{_MATCHERS}, {matcher}}}[$__range]))"
-            for matcher in (f'{label}="estimated"', f'{label}="exact"')
-        ]
-        return f"{having[0]} or 0 * {having[1]}"
+    frequent = top(10, _CALLS, "function", by="sum")
+    counts = "exact", "estimated", "lower_bound", "unknown"
+    estimates = f"{_CALLS} + launch_function:mpitrace_unprobed_calls_per_second:sum{_LAUNCH}"
+
+    def inexact(label: str, *values: str) -> str:
+        """The place in `values` of the last that the label has had."""
+        return " or ".join(
+            f"{place} * group by (function) "
+            f'(present_over_time({_ACCURACY}{{{_MATCHERS}, {label}="{value}"}}[$__range]))'
+            for place, value in reversed(list(enumerate(values)))
+        )
 
     return [
         graph(
@@ -213,8 +220,8 @@ def _functions() -> list[Panel]:
         graph(
             "Calls by function",
             "The ten most frequent, over all ranks. A function whose probes were shed to keep the "
-            "overhead budget is counted only in part.",
-            {"{{function}}": top(10, _CALLS, "function", by="sum")},
+            "overhead budget has an estimate (~) or a lower bound (≥).",
+            {"{{function}}": marked(frequent, _ACCURACY, _MATCHERS, estimates)},
             "cps",
             width=8,
         ),
@@ -225,9 +232,13 @@ def _functions() -> list[Panel]:
             {"function": "Function"},
             [
                 Column("Core-hours", f"sum by (function) ({total(seconds)}) / 60"),
-                Column("Time is", inexact("seconds"), words=ACCURACY),
+                Column("Time is", inexact("seconds", "exact", "estimated"), words=ACCURACY),
                 Column("Calls a second", f"sum by (function) ({mean(_CALLS)})", "cps"),
-                Column("Count is", inexact("calls"), words=ACCURACY),
+                Column(
+                    "Count is",
+                    inexact("calls", *counts),
+                    words=COUNT_ACCURACY,
+                ),
             ],
             empty="unknown",
         ),
@@ -285,6 +296,8 @@ def _messages() -> list[Panel]:
     sizes = f"launch_le:mpitrace_message_size_bytes_bucket:rate2m{_LAUNCH}"
     errors = f"launch_function:mpitrace_call_errors:rate2m{_LAUNCH}"
     blocking = f'{_SECONDS}{{{_MATCHERS}, function!~"(?i){STARTS_ONLY}"}}'
+    most = top(10, moved, "function", by="sum")
+    uncounted = f'on (launch, function) {_ACCURACY}{{{_MATCHERS}, calls!="exact"}}'
 
     def panel(title: str, description: str, queries: dict[str, str], unit: str) -> Graph:
         built = graph(title, f"{description} {_NEEDS_MESSAGES}", queries, unit, width=8)
@@ -294,20 +307,22 @@ def _messages() -> list[Panel]:
         panel(
             "Data by function",
             "Payload sent or fetched by all ranks, in calls of known size, for the ten functions "
-            "that move most.",
-            {"{{function}}": top(10, moved, "function", by="sum")},
+            "that move most. ≥ marks one whose calls were not all seen.",
+            {"{{function}}": marked(most, _ACCURACY, _MATCHERS)},
             "binBps",
         ),
         panel(
             "Bandwidth inside calls",
             "Bytes over the time in the call, with any waiting: what one rank gets. Calls that "
-            "only start a transfer are left out. It is too low where sizes are unknown.",
-            {"{{function}}": f"({top(10, moved, 'function', by='sum')}) / ({blocking} > 0)"},
+            "only start a transfer are left out, as are those that were not all seen. It is too "
+            "low where sizes are unknown.",
+            {"{{function}}": f"({most}) / ({blocking} > 0) unless {uncounted}"},
             "binBps",
         ),
         panel(
             "Ranks that send most",
-            "The ten ranks that sent most during the time range.",
+            "The ten ranks that sent most during the time range. It is a lower bound where a "
+            "function that sends is marked ≥.",
             {"{{rank}}": top(10, f"rank:mpitrace_sent_bytes:rate2m{_LAUNCH}", "rank", by="sum")},
             "binBps",
         ),

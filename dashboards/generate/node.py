@@ -3,7 +3,7 @@
 from grafana_foundation_sdk.models.dashboard import Dashboard
 
 from .page import Panel, assemble, chosen, link, variable
-from .panels import ACCURACY, SHARE, Column, cell, graph, mean, share_map, table
+from .panels import ACCURACY, SHARE, Column, cell, graph, marked, mean, share_map, table
 
 _NODE = chosen("instance", "node")
 _JOB = f"{_NODE}, {chosen('job_id')}"
@@ -99,21 +99,28 @@ def _launch() -> list[Panel]:
             "Time by function",
             "The average number of this node's ranks inside each function: an estimate wherever "
             "their MPI time is one.",
-            {"{{function}}": _by_function("call_seconds", "seconds")},
+            {"{{function}}": _seconds()},
             stacked=True,
         ),
         graph(
             "Calls by function",
-            "Over this node's ranks. A function whose probes were shed is counted only in part.",
-            {"{{function}}": _by_function("calls", "calls")},
+            "Over this node's ranks. A function whose probes were shed has an estimate (~) or a "
+            "lower bound (≥).",
+            {"{{function}}": _calls()},
             "cps",
         ),
     ]
 
 
-def _by_function(counter: str, accuracy: str) -> str:
-    unknown = f'mpitrace_function_accuracy_info{{{_LAUNCH}, {accuracy}="unknown"}}'
-    return f"rate(mpitrace_{counter}_total{{{_LAUNCH}}}[2m]) unless on (function) {unknown}"
+def _seconds() -> str:
+    unknown = f'mpitrace_function_accuracy_info{{{_LAUNCH}, seconds="unknown"}}'
+    return f"rate(mpitrace_call_seconds_total{{{_LAUNCH}}}[2m]) unless on (function) {unknown}"
+
+
+def _calls() -> str:
+    seen = f"rate(mpitrace_calls_total{{{_LAUNCH}}}[2m])"
+    estimates = f"{seen} + mpitrace_unprobed_calls_per_second{{{_LAUNCH}}}"
+    return marked(seen, "mpitrace_function_accuracy_info", _LAUNCH, estimates)
 
 
 def _rank() -> list[Panel]:

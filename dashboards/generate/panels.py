@@ -23,6 +23,7 @@ TROUBLE: Scale = ((None, "text"), (1, "red"))
 
 SHARE = "percentunit"
 ACCURACY = {0: "exact", 1: "estimated"}
+COUNT_ACCURACY = {**ACCURACY, 2: "a lower bound", 3: "unknown"}
 STALL = {0: "computing", 1: "hang or serial phase", 2: "all blocked in MPI"}
 
 _Panel = TypeVar("_Panel", stats.Panel, tables.Panel, timeseries.Panel, heatmap.Panel)
@@ -161,6 +162,31 @@ def total(series: str) -> str:
 def top(count: int, series: str, on: str, pick: str = "topk", by: str = "avg") -> str:
     """The series that are highest over the time range: the same ones all along it."""
     return f"{series} and on ({on}) {pick}({count}, {by}_over_time({series}[$__range] @ end()))"
+
+
+def marked(series: str, info: str, matchers: str, estimates: str | None = None) -> str:
+    """Puts `≥` or `~` before the function's name where `info` says that its count is not exact.
+
+    Where `estimates` has a function, it stands in for the series.
+    """
+
+    def where(accuracy: str) -> str:
+        return f"({series}) and on (launch, function) {info}{{{matchers}, calls{accuracy}}}"
+
+    def named(mark: str, query: str) -> str:
+        with_mark = f'label_replace({query}, "mark", "{mark}", "", "")'
+        return f'label_join({with_mark}, "function", " ", "mark", "function")'
+
+    def without(query: str, accuracy: str) -> str:
+        return f'{query} unless on (launch, function) {info}{{{matchers}, calls=~"{accuracy}"}}'
+
+    bounds = without(where('="lower_bound"'), "estimated")
+    parts = [
+        without(f"({series})", "lower_bound|estimated|unknown"),
+        named("≥", f"{bounds} unless on (launch, function) ({estimates})" if estimates else bounds),
+        named("~", without(where('="estimated"'), "lower_bound")),
+    ]
+    return " or ".join([*parts, named("~", estimates)] if estimates else parts)
 
 
 def _frame(panel: _Panel, title: str, description: str, width: int, height: int) -> _Panel:

@@ -107,6 +107,14 @@ groups:
     rules:
       - record: launch_function:mpitrace_calls:rate2m
         expr: sum by (job_id, launch, function) (rate(mpitrace_calls_total[2m]))
+      # Left out while a node has no probe on the function and no rate for it either.
+      - record: launch_function:mpitrace_unprobed_calls_per_second:sum
+        expr: |
+          sum by (job_id, launch, function) (mpitrace_unprobed_calls_per_second)
+          unless on (job_id, launch, function) (
+            mpitrace_function_state{state="sampled"}
+            unless ignoring (state) mpitrace_unprobed_calls_per_second
+          )
       - record: launch_function:mpitrace_call_seconds:rate2m
         expr: |
           sum by (job_id, launch, function) (

@@ -96,6 +96,7 @@ def coordinator(ranks: Sequence[Rank]) -> Rank | None:
     sites = {site.location for each in theirs for site in each.sites}
     has_own_code = not theirs or (bool(stats.sites) and stats.sites[0].location not in sites)
     serves_all = (stats.calls or 0) >= 0.8 * sum(each.calls or 0 for each in theirs) > 0
+    serves_all &= not any(each.calls_lower_bound for each in theirs)
     # A rank with no work in a halo exchange waits in the same place as the rest, and as often.
     return master if has_own_code or (serves_all and len(theirs) > 1) else None
 

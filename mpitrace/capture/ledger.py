@@ -24,8 +24,9 @@ from mpitrace.profile.model import (
     Rank,
     RankState,
 )
+from mpitrace.profile.selection import is_local, is_selected
 from mpitrace.profile.values import Location
-from mpitrace.target.names import is_local, is_selected, returns_error_code
+from mpitrace.target.names import returns_error_code
 
 _CHOSEN_NOTE = "Only the calls that --functions chose are shown, and count as MPI time."
 _NESTED = RECORD.constants["MPITRACE_SITE_NESTED"]
@@ -77,6 +78,7 @@ class _Place:
     last_seen: int = 0
     total_ns: int = 0
     in_flight_ns: int = 0
+    oldest_in_flight_ns: int = 0
     min_ns: int | None = None
     max_ns: int = 0
     errors: int = 0
@@ -103,7 +105,8 @@ class Ledger:
         patterns: Sequence[str] = (),
         unix_offset: float | None = None,
     ) -> None:
-        self._previous = replace(blank, notes=(*blank.notes, _CHOSEN_NOTE)) if patterns else blank
+        notes = (*blank.notes, _CHOSEN_NOTE) if patterns else blank.notes
+        self._previous = replace(blank, patterns=tuple(patterns), notes=notes)
         self._names = names
         self._find_caller = find_caller
         self._patterns = patterns
@@ -152,6 +155,7 @@ class Ledger:
             else None,
             stalled_seconds=stalled if sees_all_calls and state == "running" else None,
             dropped_records=reading.dropped,
+            has_gaps=self._previous.has_gaps or reading.dropped > 0,
         )
         if traffic:
             self._previous = replace(
@@ -204,6 +208,7 @@ class Ledger:
                 age = max(now - entered_at, 0)
                 place.in_flight += 1
                 place.in_flight_ns += age
+                place.oldest_in_flight_ns = max(place.oldest_in_flight_ns, age)
                 if is_outermost:
                     thread_ns += 0 if place.name in LIFECYCLE_FUNCTIONS else age
                     if oldest is None or age / 1e9 > (oldest.seconds or 0.0):
@@ -233,8 +238,8 @@ class Ledger:
 
     def _function(self, name: str, places: list[_Place], reading: Reading) -> FunctionStats:
         # One pass, since a full node has thousands of these in each snapshot.
-        calls = accounted = total_ns = in_flight_ns = max_ns = errors = 0
-        is_complete = not reading.dropped
+        calls = accounted = total_ns = in_flight_ns = oldest_ns = max_ns = errors = 0
+        is_certain = True
         minima, rows = [], []
         for place in places:
             calls += place.calls
@@ -242,11 +247,13 @@ class Ledger:
             accounted += place.returned + place.in_flight
             total_ns += place.total_ns
             in_flight_ns += place.in_flight_ns
-            is_complete = is_complete and place.caller.is_certain
+            oldest_ns = max(oldest_ns, place.oldest_in_flight_ns)
+            is_certain = is_certain and place.caller.is_certain
             if place.min_ns is not None:
                 minima.append(place.min_ns)
                 max_ns = max(max_ns, place.max_ns)
                 rows += place.rows
+        is_complete = is_certain and not reading.dropped
         before = self._previous.functions.get(name)
         seconds = (total_ns + in_flight_ns) / 1e9
         has_lost_returns = self._is_lost(name, calls, calls - accounted, reading)
@@ -267,6 +274,8 @@ class Ledger:
             bytes_sent=payload.sent_bytes if payload and is_sized else None,
             payload=payload,
             errors=errors if saw_all_results and returns_error_code(name) else None,
+            in_flight_seconds=oldest_ns / 1e9 or None,
+            calls_may_be_high=not is_certain,
         )
 
     def _is_lost(self, key: Hashable, calls: int, missing: int, reading: Reading) -> bool:
@@ -293,15 +302,20 @@ def _call_sites(places: list[_Place]) -> tuple[CallSite, ...]:
             None if place.min_ns is None else place.min_ns / 1e9,
             None if place.min_ns is None else place.max_ns / 1e9,
             place.payload,
+            place.oldest_in_flight_ns / 1e9 or None,
         )
         if len(places) == 1:
             return (site,)
         # Places in code that no file holds have no location to tell them apart.
         if other := sites.get(site.location):
-            seconds = place.seconds + (other.seconds or 0.0)
-            payload = add_payloads([site.payload, other.payload])
             site = CallSite(
-                site.location, place.calls + (other.calls or 0), seconds, payload=payload
+                site.location,
+                place.calls + (other.calls or 0),
+                place.seconds + (other.seconds or 0.0),
+                min(filter(None, (site.min_seconds, other.min_seconds)), default=None),
+                max(filter(None, (site.max_seconds, other.max_seconds)), default=None),
+                add_payloads([site.payload, other.payload]),
+                max(filter(None, (site.in_flight_seconds, other.in_flight_seconds)), default=None),
             )
         sites[site.location] = site
     return tuple(

@@ -107,6 +107,8 @@ def _rank(label: str, own: NodeSeries, host: str, since: float, window_start: fl
         stalled_seconds=gauge("rank_stalled_seconds"),
         notes=(_FROM_METRICS,),
         history=tuple(history),
+        # Metrics do not say what was watched, and the cap on series hides some functions' names.
+        has_gaps=True,
     )
 
 
@@ -148,6 +150,7 @@ def _functions(
                 calls_exact,
                 seconds_exact,
                 state="timed" if seconds_exact else "counted" if calls_exact else "sampled",
+                calls_may_be_high=accuracy.get(name, {}).get("calls") in ("estimated", "unknown"),
             )
     return functions
 
@@ -167,6 +170,7 @@ def _shared_out(totals: dict[str, FunctionStats], ranks: list[Rank]) -> tuple[Ra
                 calls_exact=False,
                 seconds_exact=False,
                 state=total.state,
+                calls_may_be_high=True,
             )
             for name, total in totals.items()
         }

@@ -1,5 +1,6 @@
 """A comparison of two runs, for a terminal and as JSON."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import asdict
 
@@ -10,6 +11,7 @@ from mpitrace.profile.encoding import FORMAT_VERSION, to_json
 from mpitrace.profile.traffic import has_bandwidth
 from mpitrace.profile.wording import (
     UNKNOWN,
+    Exactness,
     bandwidth,
     count,
     duration,
@@ -50,6 +52,10 @@ def comparison_text(comparison: Comparison, width: int) -> Iterator[str]:
     notes = ["Figures are means over ranks, without Init and Finalize; pt is percentage points."]
     if not (before.finalized and after.finalized):
         notes.append("A profile covers only part of its run, so compare shares, not times.")
+    if not _chose_alike(before, after):
+        notes.append(
+            "A run's MPI time covers only what its --functions chose, so its change is unknown."
+        )
     if before.has_messages != after.has_messages:
         notes.append("Only one of the runs was traced with --messages.")
     if len(changes) > _FUNCTIONS:
@@ -59,7 +65,12 @@ def comparison_text(comparison: Comparison, width: int) -> Iterator[str]:
 
 def _title(run: Run) -> str:
     launch = run.launches[0] if len(run.launches) == 1 else f"{len(run.launches):,} launches"
-    return printable(f"{launch}, {plural(run.ranks, 'rank')}")
+    chosen = "" if run.patterns == () else f", with --functions {','.join(run.patterns or ())}"
+    return printable(f"{launch}, {plural(run.ranks, 'rank')}{chosen}".rstrip())
+
+
+def _chose_alike(before: Run, after: Run) -> bool:
+    return before.patterns is not None and before.patterns == after.patterns
 
 
 def _run_rows(before: Run, after: Run) -> list[list[str]]:
@@ -73,18 +84,21 @@ def _run_rows(before: Run, after: Run) -> list[list[str]]:
     ):
         values = [getattr(run, figure) for run in (before, after)]
         exact = [run.mpi_seconds_exact or "mpi" not in figure for run in (before, after)]
-        rows.append(
-            [title, *map(show, values, exact), show_change(difference(*values), all(exact))]
-        )
+        is_comparable = "mpi" not in figure or _chose_alike(before, after)
+        change = difference(*values) if is_comparable else None
+        rows.append([title, *map(show, values, exact), show_change(change, all(exact))])
     return rows
 
 
 def _function_row(name: str, change: Change) -> list[str]:
     both = (change.baseline, change.current)
     exact = all(usage.seconds_exact for usage in both)
+    calls = [_calls(u.calls, "lower_bound" if u.calls_lower_bound else u.calls_exact) for u in both]
+    # One figure says that nothing changed, which only exact counts can show.
+    is_same = calls[0] == calls[1] and all(usage.calls_exact for usage in both)
     return [
         printable(name),
-        " -> ".join(dict.fromkeys(_calls(usage.calls, usage.calls_exact) for usage in both)),
+        calls[0] if is_same else " -> ".join(calls),
         " -> ".join(duration(usage.seconds, usage.seconds_exact) for usage in both),
         _time_change(change.seconds_change, exact),
         " -> ".join(percent(usage.share, usage.seconds_exact) for usage in both),
@@ -110,14 +124,19 @@ def _data_row(name: str, change: Change) -> list[str]:
     exact = all(usage.bytes_exact for usage in both)
 
     def rate(usage: Usage) -> str:
-        if usage.calls == 0 or not has_bandwidth(name):
+        if (usage.calls == 0 and usage.calls_exact) or not has_bandwidth(name):
             return "-"
         return bandwidth(usage.bytes_per_second, usage.bytes_exact and usage.seconds_exact)
 
-    means = ("-" if u.calls == 0 else size(u.bytes_per_call, u.bytes_exact) for u in both)
+    means = (
+        "-" if u.calls == 0 and u.calls_exact else size(u.bytes_per_call, u.bytes_exact)
+        for u in both
+    )
     return [
         printable(name),
-        " -> ".join(size(usage.bytes, usage.bytes_exact) for usage in both),
+        " -> ".join(
+            size(u.bytes, "lower_bound" if u.bytes_lower_bound else u.bytes_exact) for u in both
+        ),
         UNKNOWN if grown is None else marked("+" * (grown > 0) + size(grown), exact),
         " -> ".join(dict.fromkeys(means)),
         " -> ".join(dict.fromkeys(map(rate, both))),
@@ -129,7 +148,10 @@ def _errors(changes: list[tuple[str, Change]], width: int) -> list[str]:
     rows = [
         [
             printable(name),
-            *(_calls(u.errors, u.errors_exact) for u in (each.baseline, each.current)),
+            *(
+                _calls(u.errors, u.errors_exact or "lower_bound")
+                for u in (each.baseline, each.current)
+            ),
         ]
         for name, each in changes
         if each.baseline.errors or each.current.errors
@@ -137,7 +159,10 @@ def _errors(changes: list[tuple[str, Change]], width: int) -> list[str]:
     return section(columns, rows[:_FUNCTIONS], width)
 
 
-def _calls(mean: float | None, exact: bool) -> str:
+def _calls(mean: float | None, exact: Exactness) -> str:
+    if mean is not None and exact == "lower_bound":
+        # Rounding up would break the bound.
+        mean = math.floor(mean if mean >= 10 else mean * 10) / (1 if mean >= 10 else 10)
     if mean is not None and 0 < mean < 10:
         return marked(f"{mean:.2g}", exact)
     return count(None if mean is None else round(mean), exact)

@@ -7,14 +7,14 @@ from mpitrace.profile.wording import printable
 _PREFIX = "mpitrace_"
 
 _COUNTERS = {
-    "calls": "MPI calls made by the node's ranks.",
+    "calls": "MPI calls of the node's ranks that were seen; see function_accuracy_info.",
     "call_seconds": "Time that the node's ranks spent in the function, with calls in flight.",
     "call_errors": "Calls that returned an error.",
     "sent_bytes": "Payload that the node's ranks sent or wrote, in calls of known size.",
     "fetched_bytes": "Payload of gets, file reads, and broadcasts and scatters away from the root.",
     "unsized_calls": "Calls that moved an unknown amount of data.",
     "rank_sent_bytes": "Payload that one rank sent or wrote, in calls of known size.",
-    "rank_calls": "MPI calls made by one rank.",
+    "rank_calls": "MPI calls of one rank that were seen; see function_accuracy_info.",
     "rank_call_seconds": "Time that one rank spent in the function, with calls in flight.",
     "rank_mpi_seconds": "Observed time that the rank spent in MPI.",
     "rank_observed_seconds": "Time for which the rank was watched, without Init and Finalize.",
@@ -25,7 +25,8 @@ _COUNTERS = {
 }
 _GAUGES = {
     "function_state": "How the function is measured now: timed, counted or sampled.",
-    "function_accuracy_info": "Whether the calls and the seconds are exact, estimated or unknown.",
+    "function_accuracy_info": "Whether a figure is exact, a lower_bound, estimated or unknown.",
+    "unprobed_calls_per_second": "Estimated rate of the calls that have no probe to count them.",
     "rank_info": "The process behind a rank.",
     "rank_estimated": "1 if the rank's MPI time is an estimate, 0 if it is exact.",
     "rank_last_progress_timestamp_seconds": "When the rank last made a call that is not a poll.",

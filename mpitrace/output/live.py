@@ -6,10 +6,12 @@ import time
 from contextlib import suppress
 from typing import TYPE_CHECKING, TextIO
 
+from mpitrace.output.charset import for_terminal
 from mpitrace.output.interval import Interval, measure
 from mpitrace.profile.model import Profile
 from mpitrace.profile.summary import known_sum, spread
-from mpitrace.profile.wording import bandwidth, count, percent, plural, printable
+from mpitrace.profile.values import sum_accuracy
+from mpitrace.profile.wording import bandwidth, percent, plural, printable, rate
 
 if TYPE_CHECKING:
     from mpitrace.output.screen import Screen
@@ -62,11 +64,12 @@ def _line(interval: Interval, elapsed: float) -> str:
         )
     for function in interval.functions[:2]:
         share = percent(function.share, function.seconds_exact)
-        rate = count(function.calls_per_second, function.calls_exact)
-        parts.append(f"{function.name} {share} at {rate} calls/s")
+        calls = rate(function.calls_per_second, function.calls_accuracy)
+        parts.append(f"{function.name} {share} at {calls} calls/s")
     if moving := [function for function in interval.functions if function.has_payload]:
         moved = known_sum(function.bytes_per_second for function in moving)
-        parts.append(f"data {bandwidth(moved, all(function.bytes_exact for function in moving))}")
+        accuracy = sum_accuracy(*(function.bytes_accuracy for function in moving))
+        parts.append(f"data {bandwidth(moved, accuracy)}")
     if interval.errors:
         parts.append(f"{plural(interval.errors, 'call')} returned an error")
-    return printable("; ".join(parts))
+    return for_terminal(printable("; ".join(parts)))

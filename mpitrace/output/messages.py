@@ -8,11 +8,11 @@ from mpitrace.profile import matrix, traffic
 from mpitrace.profile.matrix import Flow, Link, Matrix
 from mpitrace.profile.model import Job
 from mpitrace.profile.traffic import Volume
+from mpitrace.profile.values import sum_accuracy
 from mpitrace.profile.wording import (
     UNKNOWN,
     bandwidth,
     count,
-    marked,
     percent,
     place,
     plural,
@@ -42,7 +42,8 @@ def moved(job: Job, volumes: Sequence[Volume]) -> str:
     total = traffic.whole(volumes)
     if total.bytes is None:
         return "unknown: no call's size could be read"
-    exact = total.exact and not any(rank.undecoded for rank in job.ranks)
+    is_whole = not any(rank.undecoded for rank in job.ranks)
+    exact = sum_accuracy(total.accuracy, "exact" if is_whole else "lower_bound")
     text = f"{size(total.sent_bytes, exact)} sent"
     if total.fetched_bytes:
         text += f" and {size(total.fetched_bytes, exact)} fetched"
@@ -50,20 +51,22 @@ def moved(job: Job, volumes: Sequence[Volume]) -> str:
         text += f", {bandwidth(total.bytes / observed, exact)} a rank"
     if total.unsized_calls:
         share = percent(total.unsized_share)
-        text += f"; the size of {plural(total.unsized_calls, 'call')} ({share}) is unknown"
+        seen = "" if total.calls_accuracy == "exact" else " of those seen"
+        text += f"; the size of {plural(total.unsized_calls, 'call')} ({share}{seen}) is unknown"
     return text
 
 
 def flow_text(flow: Flow) -> str:
-    messages = marked(plural(flow.messages, "message"), flow.messages_exact)
+    messages = f"{count(flow.messages, flow.messages_accuracy)} message{'s' * (flow.messages != 1)}"
     if flow.bytes is None:
         return f"{messages} of unknown size"
-    return f"{size(flow.bytes, flow.exact)} in {messages}"
+    return f"{size(flow.bytes, flow.accuracy)} in {messages}"
 
 
 def matrix_facts(grid: Matrix) -> str:
     """`3.00 MiB in 96 messages between 4 pairs of ranks`."""
-    return f"{flow_text(grid.total)} between {plural(grid.pairs, 'pair')} of ranks"
+    least = "at least " * (grid.total.messages_accuracy == "lower_bound")
+    return f"{flow_text(grid.total)} between {least}{plural(grid.pairs, 'pair')} of ranks"
 
 
 def outside_matrix(job: Job) -> list[str]:
@@ -83,8 +86,8 @@ def cell_text(grid: Matrix, flow: Flow | None) -> str:
     if flow is None:
         return "-"
     if grid.by_bytes:
-        return size(flow.bytes, flow.exact)
-    return count(flow.messages, flow.messages_exact)
+        return size(flow.bytes, flow.accuracy)
+    return count(flow.messages, flow.messages_accuracy)
 
 
 def band(ranks: range) -> str:
@@ -142,7 +145,7 @@ def _with_figures(
         [
             [
                 *row,
-                size(each.bytes, each.exact),
+                size(each.bytes, each.accuracy),
                 size(each.mean_bytes, each.exact),
                 bandwidth_of(each),
                 *(_size_shares(each) if with_sizes else ()),
@@ -227,7 +230,7 @@ def _link_table(links: Sequence[Link], translated: bool) -> Table:
     rows = []
     for link in links:
         flow = matrix.flow_of([link])
-        figures = size(flow.bytes, flow.exact), count(flow.messages, flow.messages_exact)
+        figures = size(flow.bytes, flow.accuracy), count(flow.messages, flow.messages_accuracy)
         rows.append([link_name(link), *figures])
     return Table(columns, rows)
 

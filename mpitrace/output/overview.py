@@ -2,8 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from statistics import fmean
 
 from mpitrace.output import messages
+from mpitrace.profile.coverage import without_calls
 from mpitrace.profile.model import Job, Profile, Rank
 from mpitrace.profile.summary import FunctionTotal, missing_ranks, mpi_share, spread
 from mpitrace.profile.traffic import Volume, has_messages
@@ -11,10 +13,12 @@ from mpitrace.profile.wording import (
     call_at,
     count,
     duration,
+    no_calls_note,
     percent,
     plural,
     printable,
     rank_list,
+    rate,
     run_list,
 )
 
@@ -47,7 +51,7 @@ def facts(
         found += [("Observed", _observed(job)), ("In MPI", _share(job)), ("Overhead", _cost(job))]
     if has_messages(job.ranks):
         found.append(("Data", messages.moved(job, volumes)))
-    return found + _errors(functions) + _deaths(job)
+    return found + _unprobed_rates(job) + _errors(functions) + _deaths(job)
 
 
 def notes(job: Job) -> list[str]:
@@ -64,6 +68,9 @@ def notes(job: Job) -> list[str]:
         found.append(f"--format json has {plural(len(ranks) - _LISTED_GROUPS, 'more note')}.")
     if dropped := sum(rank.dropped_records for rank in job.ranks):
         found.append(f"The tracer dropped {plural(dropped, 'record')}, so some detail is missing.")
+    if idle := without_calls(job.ranks):
+        note = no_calls_note(idle)
+        found.insert(0, f"{note[0].upper()}{note[1:]}.")
     return found + messages.outside_matrix(job)
 
 
@@ -143,13 +150,27 @@ def _cost(job: Job) -> str:
     return f"tracing took {mean} of a rank's time" + (f", {most} at most" if most != mean else "")
 
 
+def _unprobed_rates(job: Job) -> list[tuple[str, str]]:
+    rates: defaultdict[str, list[float]] = defaultdict(list)
+    for rank in job.ranks:
+        for name, stats in rank.functions.items():
+            if stats.calls_per_second:
+                rates[name].append(stats.calls_per_second)
+    means = sorted(((fmean(each), name) for name, each in rates.items()), reverse=True)
+    if not means:
+        return []
+    parts = [f"{name} {rate(mean, 'estimated')}" for mean, name in means[:_LISTED_GROUPS]]
+    listed = printable(", ".join(parts + ["..."] * (len(means) > _LISTED_GROUPS)))
+    return [("Unprobed", f"calls/s on a rank, at the last brief count: {listed}")]
+
+
 def _errors(functions: Sequence[FunctionTotal]) -> list[tuple[str, str]]:
     failing = sorted((each for each in functions if each.errors), key=lambda f: -(f.errors or 0))
     if not failing:
         return []
     calls = plural(sum(each.errors or 0 for each in failing), "call")
     least = "" if all(each.errors_exact for each in functions) else "at least "
-    parts = [f"{each.name} {count(each.errors, each.errors_exact)}" for each in failing]
+    parts = [f"{each.name} {count(each.errors, each.errors_accuracy)}" for each in failing]
     listed = ", ".join(parts[:_LISTED_GROUPS] + ["..."] * (len(parts) > _LISTED_GROUPS))
     return [("Errors", printable(f"{least}{calls} returned an error: {listed}"))]
 

@@ -15,8 +15,10 @@ from mpitrace.output.cap import OTHER, Allotment, Folder, Request
 from mpitrace.output.counters import BOUND_EXPONENTS, SIZE_EXPONENTS, LaunchCounters, Tally, figures
 from mpitrace.output.families import Exposition, name_label
 from mpitrace.profile.classes import LIFECYCLE_FUNCTIONS
+from mpitrace.profile.coverage import coverage
 from mpitrace.profile.model import FunctionState, FunctionStats, Job, Profile, Rank
 from mpitrace.profile.summary import known_sum
+from mpitrace.profile.values import Accuracy, sum_accuracy
 from mpitrace.profile.wording import UNKNOWN, place
 
 AGENT_MAX_SERIES = 2000
@@ -153,6 +155,9 @@ class _Launch:
         details = {
             "functions": _Detail(Request(weights, _SERIES_OF_A_FUNCTION, 0), self._functions)
         }
+        rates = _unprobed_rates(self._job)
+        request = Request({name: weights[name] for name in rates}, 1, 0)
+        details["rates"] = _Detail(request, partial(self._rates, rates))
         for kind, counters in (("errors", _ERRORS), ("data", _DATA)):
             known = {name: weights[name] for name in figures(tallies, counters[0][1])}
             request = Request(known, len(counters), len(counters))
@@ -193,12 +198,11 @@ class _Launch:
         for rank in self._job.ranks:
             for name, stats in rank.functions.items():
                 current[name if name in named else OTHER].append(stats)
+        doubtful = [rank for rank in self._job.ranks if coverage(rank).may_miss_calls]
         for name, every in current.items():
             labels = {**self.labels, "function": name}
             accuracy = {
-                "calls": _accuracy(
-                    {each.calls_exact if each.calls is not None else None for each in every}
-                ),
+                "calls": _calls_accuracy(name, every, doubtful),
                 "seconds": _accuracy(
                     {each.seconds_exact if each.seconds is not None else None for each in every}
                 ),
@@ -207,6 +211,10 @@ class _Launch:
             if name != OTHER:
                 coarsest = max({each.state for each in every}, key=get_args(FunctionState).index)
                 out.add("function_state", {**labels, "state": coarsest}, 1)
+
+    def _rates(self, rates: dict[str, float], out: Exposition, named: set[str]) -> None:
+        for name in sorted(named):
+            out.add("unprobed_calls_per_second", {**self.labels, "function": name}, rates[name])
 
     def _optional_counters(
         self, counters: Iterable[tuple[str, str]], out: Exposition, named: set[str]
@@ -265,6 +273,26 @@ def _export_rank_gauges(out: Exposition, labels: dict[str, str], rank: Rank) -> 
         }
         # The value is a lower bound, so zero is true of a call whose start is unknown.
         out.add("rank_current_call_seconds", labels | where, call.seconds or 0.0)
+
+
+def _unprobed_rates(job: Job) -> dict[str, float]:
+    """By function, where each running rank that has no probe on it has a rate."""
+    rates: defaultdict[str, list[float | None]] = defaultdict(list)
+    for rank in job.ranks:
+        for name, stats in rank.functions.items() if rank.state == "running" else ():
+            if stats.state == "sampled" or stats.calls_per_second:
+                rates[name].append(stats.calls_per_second)
+    return {name: sum(filter(None, each)) for name, each in rates.items() if all(each)}
+
+
+def _calls_accuracy(name: str, every: list[FunctionStats], doubtful: list[Rank]) -> Accuracy:
+    """`doubtful` are the ranks that may have called a function that their figures lack."""
+    if all(each.calls is None for each in every):
+        return "unknown"
+    terms = {each.calls_accuracy for each in every}
+    if any(name not in rank.functions and not coverage(rank).counts(name) for rank in doubtful):
+        terms.add("lower_bound")
+    return sum_accuracy(*terms)
 
 
 def _accuracy(exactness: set[bool | None]) -> str:

@@ -14,11 +14,11 @@ from mpitrace.profile.model import Rank
 from mpitrace.profile.wording import (
     bandwidth,
     call_at,
-    count,
     duration,
     percent,
     plural,
     printable,
+    rate,
 )
 
 _FUNCTIONS = 5
@@ -83,14 +83,14 @@ def _functions(functions: list[FunctionInterval], width: int) -> list[Line]:
         [
             printable(function.name),
             percent(function.share, function.seconds_exact),
-            count(function.calls_per_second, function.calls_exact),
+            rate(function.calls_per_second, function.calls_accuracy),
         ]
         for function in functions
     ]
     if any(function.has_payload for function in functions):
         columns.append(Column("Data", expendable=2))
         for row, each in zip(rows, functions, strict=True):
-            moved = bandwidth(each.bytes_per_second, each.bytes_exact)
+            moved = bandwidth(each.bytes_per_second, each.bytes_accuracy)
             row.append(moved if each.has_payload else "-")
     return _table(columns, rows, width)
 

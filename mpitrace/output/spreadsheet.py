@@ -5,20 +5,22 @@ from functools import cache
 from typing import TextIO
 
 from mpitrace.profile.classes import function_class
-from mpitrace.profile.model import FunctionStats, Profile
+from mpitrace.profile.model import FunctionStats, Profile, Rank
+from mpitrace.profile.summary import longest_call
 from mpitrace.profile.traffic import Volume
 from mpitrace.profile.wording import printable
 
 _RANK_COLUMNS = "job_id,launch,rank,host,pid,command,state,observed_seconds,mpi_seconds"
 _FUNCTION_COLUMNS = "function,class,calls,seconds,min_seconds,max_seconds,calls_exact,seconds_exact"
 _DATA_COLUMNS = "sent_bytes,fetched_bytes,bytes_exact,unsized_calls,bytes_per_second"
+_BOUND_COLUMNS = "calls_lower_bound,calls_per_second,longest_seconds,longest_exact"
 _NO_DATA = (None,) * len(_DATA_COLUMNS.split(","))
 _BOOLEANS = {True: "true", False: "false"}
 
 
 def write_csv(profile: Profile, stream: TextIO) -> None:
     writer = csv.writer(stream, lineterminator="\n")
-    function_columns = f"{_FUNCTION_COLUMNS},errors,{_DATA_COLUMNS}".split(",")
+    function_columns = f"{_FUNCTION_COLUMNS},errors,{_DATA_COLUMNS},{_BOUND_COLUMNS}".split(",")
     writer.writerow([*_RANK_COLUMNS.split(","), "mpi_seconds_exact", *function_columns])
     for job, rank in profile.each_rank():
         lead = (
@@ -37,6 +39,7 @@ def write_csv(profile: Profile, stream: TextIO) -> None:
                 _BOOLEANS[stats.seconds_exact and stats.seconds is not None],
                 stats.errors,
                 *(_data(name, stats) if stats.payload else _NO_DATA),
+                *_bounds(rank, name, stats),
             )
             for name, stats in sorted(rank.functions.items())
         )
@@ -48,6 +51,16 @@ def _data(name: str, stats: FunctionStats) -> tuple[object, ...]:
     moved = (None, None) if volume.bytes is None else (volume.sent_bytes, volume.fetched_bytes)
     bandwidth = None if volume.bandwidth is None else round(volume.bandwidth)
     return *moved, _BOOLEANS[volume.exact], volume.unsized_calls, bandwidth
+
+
+def _bounds(rank: Rank, name: str, stats: FunctionStats) -> tuple[object, ...]:
+    longest, accuracy = longest_call(rank, name)
+    return (
+        _BOOLEANS[stats.calls_lower_bound],
+        round(stats.calls_per_second) if stats.calls_per_second else None,
+        _seconds(longest),
+        _BOOLEANS[accuracy == "exact"],
+    )
 
 
 def _seconds(seconds: float | None) -> str | None:

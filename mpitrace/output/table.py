@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 from rich.cells import cell_len
 
+from mpitrace.output.charset import for_terminal
+
 _GAP = "  "
 _SHORTEST_NAME = 24
 _ANY_WIDTH = 10_000
@@ -37,7 +39,7 @@ def natural_width(whole: Table) -> int:
 
 def table(columns: Sequence[Column], rows: Sequence[Sequence[str]], width: int) -> list[str]:
     """The heading, then a line for each row."""
-    lines = [[column.title for column in columns], *rows]
+    lines = [[column.title for column in columns], *([*map(for_terminal, row)] for row in rows)]
     widths = {index: max(cell_len(line[index]) for line in lines) for index in range(len(columns))}
     _fit(columns, widths, width)
     return [

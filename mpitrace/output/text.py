@@ -7,11 +7,15 @@ from rich.console import Console
 from rich.text import Text
 
 from mpitrace.output import messages, overview
+from mpitrace.output.charset import ASCII_AT_LEAST, for_terminal
 from mpitrace.output.table import Column, table
 from mpitrace.profile import summary, traffic
 from mpitrace.profile.classes import LIFECYCLE_FUNCTIONS
+from mpitrace.profile.coverage import coverage
 from mpitrace.profile.model import Job, Profile, Rank
+from mpitrace.profile.values import sum_accuracy
 from mpitrace.profile.wording import (
+    AT_LEAST,
     ESTIMATE,
     LEGEND,
     UNKNOWN,
@@ -29,6 +33,7 @@ _RANKS = 16
 _SITES = 8
 _HOT_FUNCTIONS = 5
 _HEADING_WIDTH = 10
+_MARKS = (ESTIMATE, AT_LEAST, ASCII_AT_LEAST, UNKNOWN)
 
 
 def report(profile: Profile, width: int) -> Iterator[str]:
@@ -62,7 +67,7 @@ def section(columns: Sequence[Column], rows: Sequence[Sequence[str]], width: int
 
 def noted(notes: list[str], tables: list[str], width: int) -> Iterator[str]:
     """The closing notes, and the legend if the tables need it."""
-    if any(ESTIMATE in line or UNKNOWN in line for line in tables):
+    if any(mark in line for line in tables for mark in _MARKS):
         notes = [*notes, LEGEND]
     if notes:
         yield ""
@@ -70,7 +75,7 @@ def noted(notes: list[str], tables: list[str], width: int) -> Iterator[str]:
 
 
 def wrapped(sentence: str, width: int) -> list[str]:
-    return [line.plain.rstrip() for line in Text(sentence).wrap(Console(), width)]
+    return [line.plain.rstrip() for line in Text(for_terminal(sentence)).wrap(Console(), width)]
 
 
 def _job(job: Job, width: int) -> Iterator[str]:
@@ -143,7 +148,7 @@ def _functions(totals: list[summary.FunctionTotal], observed: float, width: int)
         rows.append(
             [
                 printable(total.name),
-                count(total.calls, total.calls_exact),
+                count(total.calls, total.calls_accuracy),
                 duration(total.seconds, exact),
                 "-" if total.name in LIFECYCLE_FUNCTIONS else _share(total, observed),
                 *(duration(figure, exact) for figure in figures),
@@ -183,6 +188,9 @@ def _ranks(job: Job, width: int) -> list[str]:
 def _rank_row(rank: Rank) -> list[str]:
     every = rank.functions.values()
     calls = summary.known_sum(stats.calls for stats in every) if every else 0
+    terms = [stats.calls_accuracy for stats in every]
+    if coverage(rank).may_miss_calls and "estimated" not in terms:
+        terms.append("lower_bound")
     timed = {
         name: stats.seconds
         for name, stats in rank.functions.items()
@@ -192,7 +200,7 @@ def _rank_row(rank: Rank) -> list[str]:
         printable(rank.label),
         printable(rank.host),
         str(rank.pid),
-        count(calls, all(stats.calls_exact and stats.calls is not None for stats in every)),
+        count(calls, sum_accuracy(*terms)),
         duration(rank.mpi_seconds, rank.mpi_seconds_exact),
         percent(summary.mpi_share(rank), rank.mpi_seconds_exact),
         printable(max(timed, key=timed.__getitem__, default="-")),
@@ -212,7 +220,7 @@ def _sites(job: Job, observed: float, width: int) -> list[str]:
         [
             place(total.location),
             printable(total.function),
-            count(total.calls, total.calls_exact),
+            count(total.calls, total.calls_accuracy),
             duration(total.seconds, total.seconds_exact),
             _share(total, observed),
         ]

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from mpitrace.profile import summary, traffic
 from mpitrace.profile.classes import LIFECYCLE_FUNCTIONS
+from mpitrace.profile.coverage import Coverage, coverage
 from mpitrace.profile.model import Job, Profile
 
 
@@ -22,6 +23,8 @@ class Run:
     mpi_seconds_exact: bool
     # Whether it was traced with `--messages`.
     has_messages: bool
+    # Those of `--functions`. None if they are unknown, or differ between ranks.
+    patterns: tuple[str, ...] | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,6 +41,8 @@ class Usage:
     bytes_exact: bool = False
     bytes_per_call: float | None = None
     bytes_per_second: float | None = None
+    calls_lower_bound: bool = False
+    bytes_lower_bound: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,16 +65,20 @@ class Comparison:
 _UNCALLED = Usage(
     0.0, 0.0, 0.0, calls_exact=True, seconds_exact=True, errors=0.0, errors_exact=True
 )
+_UNWATCHED = Usage(
+    None, None, None, calls_exact=False, seconds_exact=False, errors=None, errors_exact=False
+)
 
 
 def compare(baseline: Profile, current: Profile) -> Comparison:
     """Each profile must have a rank. One with several launches is taken as a whole."""
-    runs = _run(baseline), _run(current)
+    watched = [{coverage(rank) for _, rank in each.each_rank()} for each in (baseline, current)]
+    runs = _run(baseline, watched[0]), _run(current, watched[1])
     before, after = _usages(baseline), _usages(current)
     changes = {
         name: _change(
-            before.get(name) or _uncalled(runs[0], after[name]),
-            after.get(name) or _uncalled(runs[1], before[name]),
+            before.get(name) or _absent(name, runs[0], watched[0], after[name]),
+            after.get(name) or _absent(name, runs[1], watched[1], before[name]),
         )
         for name in sorted(before.keys() | after.keys())
     }
@@ -79,7 +88,11 @@ def compare(baseline: Profile, current: Profile) -> Comparison:
     def size(name: str) -> tuple[float, float]:
         change = changes[name]
         time = change.seconds_change if whole_runs else change.share_change
-        return abs(time or 0.0), abs(difference(change.baseline.calls, change.current.calls) or 0.0)
+        if time is None:
+            # A costly function must not drop out of sight because its change is unknown.
+            sides = change.baseline, change.current
+            time = max((each.seconds if whole_runs else each.share) or 0.0 for each in sides)
+        return abs(time), abs(difference(change.baseline.calls, change.current.calls) or 0.0)
 
     ordered = sorted(changes, key=size, reverse=True)
     return Comparison(*runs, {name: changes[name] for name in ordered})
@@ -89,7 +102,8 @@ def difference(before: float | None, after: float | None) -> float | None:
     return None if before is None or after is None else after - before
 
 
-def _run(profile: Profile) -> Run:
+def _run(profile: Profile, watched: set[Coverage]) -> Run:
+    patterns = {each.patterns and tuple(sorted(each.patterns)) for each in watched}
     ranks = [rank for _, rank in profile.each_rank()]
     known = [rank.mpi_seconds for rank in ranks if rank.mpi_seconds is not None]
     shares = summary.spread([rank.label for rank in ranks], list(map(summary.mpi_share, ranks)))
@@ -104,38 +118,47 @@ def _run(profile: Profile) -> Run:
         max_mpi_share=shares.max if shares else None,
         mpi_seconds_exact=len(known) == len(ranks) and all(r.mpi_seconds_exact for r in ranks),
         has_messages=traffic.has_messages(ranks),
+        patterns=patterns.pop() if len(patterns) == 1 else None,
     )
 
 
 def _usages(profile: Profile) -> dict[str, Usage]:
     ranks = tuple(rank for _, rank in profile.each_rank())
-    observed = sum(rank.observed_seconds for rank in ranks)
+    observed = sum(rank.observed_seconds for rank in ranks) / len(ranks)
     usages = {
         total.name: Usage(
-            summary.ratio(total.calls, len(ranks)),
-            summary.ratio(total.seconds, len(ranks)),
-            summary.ratio(total.seconds, observed),
-            total.calls_exact,
+            None if total.calls_accuracy == "unknown" else summary.ratio(total.calls, len(ranks)),
+            total.spread.mean if total.spread else None,
+            summary.ratio(total.spread.mean, observed) if total.spread else None,
+            total.calls_accuracy == "exact",
             total.seconds_exact,
             summary.ratio(total.errors, len(ranks)),
             total.errors_exact,
+            calls_lower_bound=total.calls is not None and total.calls_accuracy == "lower_bound",
         )
         for total in summary.function_totals(Job("", "", None, ranks))
         if total.name not in LIFECYCLE_FUNCTIONS
     }
     for volume in traffic.function_volumes(ranks):
         if volume.function in usages:
+            usage = usages[volume.function]
+            # The volume knows nothing of the ranks that did not watch the function.
+            accuracy = "lower_bound" if usage.calls_lower_bound else volume.accuracy
+            moved = None if accuracy == "unknown" else volume.bytes
             usages[volume.function] = replace(
-                usages[volume.function],
-                bytes=summary.ratio(volume.bytes, len(ranks)),
-                bytes_exact=volume.exact,
+                usage,
+                bytes=summary.ratio(moved, len(ranks)),
+                bytes_exact=accuracy == "exact",
+                bytes_lower_bound=moved is not None and accuracy == "lower_bound",
                 bytes_per_call=volume.mean_bytes,
                 bytes_per_second=volume.bandwidth,
             )
     return usages
 
 
-def _uncalled(run: Run, in_the_other: Usage) -> Usage:
+def _absent(name: str, run: Run, watched: set[Coverage], in_the_other: Usage) -> Usage:
+    if not all(each.counts(name) for each in watched):
+        return _UNWATCHED
     moves_data = run.has_messages and in_the_other.bytes is not None
     return replace(_UNCALLED, bytes=0.0, bytes_exact=True) if moves_data else _UNCALLED
 
@@ -143,4 +166,6 @@ def _uncalled(run: Run, in_the_other: Usage) -> Usage:
 def _change(before: Usage, after: Usage) -> Change:
     seconds = difference(before.seconds, after.seconds)
     share = difference(before.share, after.share)
-    return Change(before, after, seconds, share, difference(before.bytes, after.bytes))
+    is_bound = before.bytes_lower_bound or after.bytes_lower_bound
+    moved = None if is_bound else difference(before.bytes, after.bytes)
+    return Change(before, after, seconds, share, moved)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from mpitrace.profile.classes import function_class
 from mpitrace.profile.model import Peer, Rank
+from mpitrace.profile.values import Accuracy, sum_accuracy
 
 # With more of the messages unsized than this, their bytes would draw a false picture.
 _MOSTLY_SIZED = 0.01
@@ -16,8 +17,8 @@ _MOSTLY_SIZED = 0.01
 class Link(NamedTuple):
     sender: Rank
     peer: Peer
-    # False if some of the sender's calls were not seen, as while a function was sampled.
-    is_complete: bool
+    # A lower bound if some of the sender's calls were not seen, as while a function was sampled.
+    accuracy: Accuracy
 
 
 @dataclass(slots=True)
@@ -25,20 +26,26 @@ class Flow:
     messages: int = 0
     sent_bytes: int = 0
     unsized_messages: int = 0
-    messages_exact: bool = True
+    messages_accuracy: Accuracy = "exact"
 
     @property
     def bytes(self) -> int | None:
-        """A lower bound unless `exact`."""
         return self.sent_bytes if self.exact or self.sent_bytes else None
 
     @property
     def exact(self) -> bool:
-        return self.messages_exact and not self.unsized_messages
+        return self.accuracy == "exact"
+
+    @property
+    def accuracy(self) -> Accuracy:
+        """Of the bytes."""
+        sizes: Accuracy = "lower_bound" if self.unsized_messages else "exact"
+        return sum_accuracy(self.messages_accuracy, sizes)
 
     def add(self, link: Link) -> None:
-        _, peer, is_complete = link
-        self.messages_exact &= is_complete
+        _, peer, accuracy = link
+        if accuracy != self.messages_accuracy:
+            self.messages_accuracy = sum_accuracy(self.messages_accuracy, accuracy)
         self.messages += peer.messages
         self.sent_bytes += peer.sent_bytes
         self.unsized_messages += peer.unsized_messages
@@ -75,12 +82,13 @@ def links(ranks: Iterable[Rank], translated: bool = True) -> Iterator[Link]:
             for peer in rank.peers or ()
             if peer.messages and (peer.communicator is None and rank.rank is not None) == translated
         ]
-        is_complete = not peers or all(
-            stats.calls_exact or function_class(name) in ("collective", "io")
-            for name, stats in rank.functions.items()
-            if stats.payload
+        terms = (
+            stats.calls_accuracy
+            for name, stats in (rank.functions.items() if peers else ())
+            if stats.payload and function_class(name) not in ("collective", "io")
         )
-        yield from (Link(rank, peer, is_complete) for peer in peers)
+        accuracy = sum_accuracy(*terms)
+        yield from (Link(rank, peer, accuracy) for peer in peers)
 
 
 def flow_of(some: Iterable[Link]) -> Flow:

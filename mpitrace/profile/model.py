@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from mpitrace.profile.inspection import Inspection
-from mpitrace.profile.values import Count, Exponent, Location, Rate, Seconds
+from mpitrace.profile.values import Accuracy, Count, Exponent, Location, Rate, Seconds
 
 Backend = Literal["bpf", "native", "sample"]
 RankState = Literal["running", "finalized", "died"]
@@ -40,6 +40,7 @@ class CallSite:
     min_seconds: Seconds | None = None
     max_seconds: Seconds | None = None
     payload: Payload | None = None
+    in_flight_seconds: Seconds | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,6 +70,25 @@ class FunctionStats:
     errors: Count | None = None
     # For a function that has no probe now: an estimate, from the latest brief count of its calls.
     calls_per_second: Rate | None = None
+    # The age of the oldest call in flight.
+    in_flight_seconds: Seconds | None = None
+    # The count is no lower bound, as when it may include calls that the library made itself.
+    calls_may_be_high: bool = False
+    # Follows from the fields above. It is a field so that readers of the JSON need not derive it.
+    calls_lower_bound: bool = field(default=False, init=False)
+
+    def __post_init__(self) -> None:
+        is_bound = not (self.calls_exact or self.calls_may_be_high or self.calls is None)
+        object.__setattr__(self, "calls_lower_bound", is_bound)
+
+    @property
+    def calls_accuracy(self) -> Accuracy:
+        """As a term of a sum, which an unknown count turns into a lower bound."""
+        if self.calls is None or self.calls_lower_bound:
+            return "lower_bound"
+        if self.calls_exact:
+            return "exact"
+        return "unknown" if self.state == "sampled" else "estimated"
 
 
 @dataclass(frozen=True, slots=True)
@@ -130,7 +150,8 @@ class Rank:
     """One MPI process.
 
     Observed time leaves out Init and Finalize; it is MPI time plus useful time plus unobserved
-    time. Init and Finalize still appear in `functions`. A function that is absent was not called.
+    time. Init and Finalize still appear in `functions`. A function that is absent was not called,
+    or not watched: `profile.coverage` tells which.
     """
 
     rank: Count | None
@@ -173,6 +194,10 @@ class Rank:
     unhooked: tuple[str, ...] = ()
     # With `--messages`, those that it called and that move data, but whose arguments are not read.
     undecoded: tuple[str, ...] = ()
+    # Those of `--functions`. With none, all functions but the trivial local ones were watched.
+    patterns: tuple[str, ...] = ()
+    # Calls of any function may have gone unseen, so one that is absent may have been called.
+    has_gaps: bool = False
 
     @property
     def label(self) -> str:

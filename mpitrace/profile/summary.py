@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from mpitrace.profile.classes import LIFECYCLE_FUNCTIONS
+from mpitrace.profile.coverage import Coverage, coverage
 from mpitrace.profile.model import CallSite, FunctionStats, Job, Rank
-from mpitrace.profile.values import Location
+from mpitrace.profile.values import Accuracy, Location, sum_accuracy
 
 _Number = TypeVar("_Number", int, float)
 
@@ -30,18 +31,22 @@ class Total:
 
     calls: int | None
     seconds: float | None
-    calls_exact: bool
+    calls_accuracy: Accuracy
     seconds_exact: bool
 
 
 @dataclass(frozen=True, slots=True)
 class FunctionTotal(Total):
     name: str
-    # Of each rank's seconds. A rank that never made the call spent none.
+    # Of each rank's seconds. A rank that watched the function and never called it spent none.
     spread: Spread | None
     # The calls that returned an error.
     errors: int | None
     errors_exact: bool
+
+    @property
+    def errors_accuracy(self) -> Accuracy:
+        return "exact" if self.errors_exact else "lower_bound"
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,7 +54,9 @@ class SiteTotal(Total):
     function: str
     location: Location
     ranks: int
-    max_seconds: float | None
+    # With the calls in flight.
+    longest_seconds: float | None
+    longest_accuracy: Accuracy
 
 
 @dataclass(frozen=True, slots=True)
@@ -91,7 +98,13 @@ def function_totals(job: Job) -> list[FunctionTotal]:
     for rank in job.ranks:
         for name, stats in rank.functions.items():
             sums[name].add(rank, stats)
-    totals = [each.total(name, job.ranks) for name, each in sums.items()]
+    groups: defaultdict[Coverage, list[Rank]] = defaultdict(list)
+    for rank in job.ranks:
+        groups[coverage(rank)].append(rank)
+    for name, each in sums.items():
+        for watched, ranks in groups.items() if each.callers < len(job.ranks) else ():
+            each.add_absent(name, watched, [rank for rank in ranks if name not in rank.functions])
+    totals = [each.total(name, len(job.ranks)) for name, each in sums.items()]
     totals.sort(key=lambda total: (total.name in LIFECYCLE_FUNCTIONS, *_weight(total), total.name))
     return totals
 
@@ -112,6 +125,28 @@ def site_totals(job: Job) -> list[SiteTotal]:
 def site_key(function: str, at: Location) -> tuple[object, ...]:
     """Addresses of one source line are one site."""
     return (function, at.function, at.file, at.line) if at.line else (function, at)
+
+
+def longest_call(
+    rank: Rank, function: str, site: CallSite | None = None
+) -> tuple[float | None, Accuracy]:
+    """With the calls in flight. It is a lower bound if it is one, or if some were not timed."""
+    stats = rank.functions[function]
+    part, call = site or stats, rank.current_call
+    in_flight = part.in_flight_seconds
+    if (
+        in_flight is None
+        and call
+        and call.function == function
+        and (not site or site_key(function, site.location) == site_key(function, call.location))
+    ):
+        in_flight = call.seconds
+    is_in_flight = (in_flight or 0.0) > (part.max_seconds or 0.0)
+    seconds = in_flight if is_in_flight else part.max_seconds
+    if stats.calls_may_be_high:
+        return seconds, "estimated"
+    is_exact = stats.seconds_exact and seconds is not None and not is_in_flight
+    return seconds, "exact" if is_exact else "lower_bound"
 
 
 def hot_totals(job: Job) -> list[HotTotal]:
@@ -153,10 +188,11 @@ def _weight(total: Total) -> tuple[float, int]:
 class _FunctionSum:
     calls: int | None = None
     seconds: float = 0.0
-    calls_exact: bool = True
+    calls_accuracy: Accuracy = "exact"
     seconds_exact: bool = True
     callers: int = 0
     untimed_callers: int = 0
+    unwatched_ranks: int = 0
     errors: int = 0
     unchecked_callers: int = 0
     least: tuple[float, str] = (math.inf, "")
@@ -171,7 +207,7 @@ class _FunctionSum:
         if stats.calls is not None:
             self.calls = (self.calls or 0) + stats.calls
         if stats.calls is None or not stats.calls_exact:
-            self.calls_exact = False
+            self.calls_accuracy = sum_accuracy(self.calls_accuracy, stats.calls_accuracy)
         if stats.seconds is None or not stats.seconds_exact:
             self.seconds_exact = False
         if (seconds := stats.seconds) is None:
@@ -183,17 +219,26 @@ class _FunctionSum:
         if seconds > self.most[0]:
             self.most = seconds, rank.label
 
-    def total(self, name: str, ranks: Sequence[Rank]) -> FunctionTotal:
+    def add_absent(self, name: str, watched: Coverage, ranks: Sequence[Rank]) -> None:
+        """Ranks whose figures lack the function, and that were all watched alike."""
+        if not ranks:
+            return
+        if not watched.counts(name):
+            self.calls_accuracy = sum_accuracy(self.calls_accuracy, "lower_bound")
+            self.seconds_exact = False
+        if not watched.watches(name):
+            self.unwatched_ranks += len(ranks)
+        else:
+            self.least = 0.0, ranks[0].label
+
+    def total(self, name: str, ranks: int) -> FunctionTotal:
         known = self.errors if self.unchecked_callers < self.callers else None
-        errors = known, not self.unchecked_callers
+        errors = known, not self.unchecked_callers and self.calls_accuracy == "exact"
         if self.untimed_callers == self.callers:
-            return FunctionTotal(self.calls, None, self.calls_exact, False, name, None, *errors)
-        least = self.least
-        if self.callers < len(ranks):
-            least = 0.0, next(rank.label for rank in ranks if name not in rank.functions)
-        mean = self.seconds / (len(ranks) - self.untimed_callers)
-        over_ranks = Spread(least[0], mean, self.most[0], least[1], self.most[1])
-        figures = (self.calls, self.seconds, self.calls_exact, self.seconds_exact)
+            return FunctionTotal(self.calls, None, self.calls_accuracy, False, name, None, *errors)
+        mean = self.seconds / (ranks - self.untimed_callers - self.unwatched_ranks)
+        over_ranks = Spread(self.least[0], mean, self.most[0], self.least[1], self.most[1])
+        figures = (self.calls, self.seconds, self.calls_accuracy, self.seconds_exact)
         return FunctionTotal(*figures, name, over_ranks, *errors)
 
 
@@ -203,9 +248,9 @@ class _SiteSum:
     location: Location
     calls: int | None = None
     seconds: float | None = None
-    calls_exact: bool = True
+    calls_accuracy: Accuracy = "exact"
     seconds_exact: bool = True
-    max_seconds: float | None = None
+    longest: tuple[float, Accuracy] = (0.0, "unknown")
     ranks: int = 0
     latest_rank: Rank | None = None
 
@@ -218,12 +263,18 @@ class _SiteSum:
         if site.seconds is not None:
             self.seconds = (self.seconds or 0.0) + site.seconds
         if site.calls is None or not stats.calls_exact:
-            self.calls_exact = False
+            term = "lower_bound" if site.calls is None else stats.calls_accuracy
+            self.calls_accuracy = sum_accuracy(self.calls_accuracy, term)
         if site.seconds is None or not stats.seconds_exact:
             self.seconds_exact = False
-        if site.max_seconds is not None and site.max_seconds > (self.max_seconds or 0.0):
-            self.max_seconds = site.max_seconds
+        seconds, accuracy = longest_call(rank, self.function, site)
+        if seconds and seconds > self.longest[0]:
+            self.longest = seconds, accuracy
 
     def total(self) -> SiteTotal:
-        figures = (self.calls, self.seconds, self.calls_exact, self.seconds_exact)
-        return SiteTotal(*figures, self.function, self.location, self.ranks, self.max_seconds)
+        figures = (self.calls, self.seconds, self.calls_accuracy, self.seconds_exact)
+        seconds, accuracy = self.longest
+        if accuracy == "exact" and not self.seconds_exact:
+            accuracy = "lower_bound"
+        longest = seconds or None, accuracy
+        return SiteTotal(*figures, self.function, self.location, self.ranks, *longest)

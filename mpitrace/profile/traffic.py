@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from mpitrace.profile.model import CallSite, FunctionStats, Payload, Rank
 from mpitrace.profile.summary import ratio, site_key
-from mpitrace.profile.values import Location
+from mpitrace.profile.values import Accuracy, Location, sum_accuracy
 
 # The names of the calls that return before their data has moved, in any letter case.
 STARTS_ONLY = (
@@ -30,20 +30,25 @@ class Volume:
     histogram: Counter[int] = field(default_factory=Counter)
     seconds: float | None = 0.0
     seconds_exact: bool = True
-    # False if some calls were not seen at all, as while a function was sampled.
-    calls_exact: bool = True
+    # A lower bound if some calls were not seen at all, as while a function was sampled.
+    calls_accuracy: Accuracy = "exact"
 
     @property
     def bytes(self) -> int | None:
-        """A lower bound unless `exact`."""
         return self.sent_bytes + self.fetched_bytes if self.sized_calls or self.exact else None
 
     @property
     def exact(self) -> bool:
-        return self.calls_exact and not self.unsized_calls
+        return self.accuracy == "exact"
+
+    @property
+    def accuracy(self) -> Accuracy:
+        """Of the bytes."""
+        return sum_accuracy(self.calls_accuracy, "lower_bound" if self.unsized_calls else "exact")
 
     @property
     def mean_bytes(self) -> float | None:
+        """Of the calls that were sized, and so an estimate unless `exact`."""
         return ratio(self.bytes, self.sized_calls)
 
     @property
@@ -56,7 +61,7 @@ class Volume:
 
         Unknown where the time covers calls that the bytes do not, beyond a few.
         """
-        is_alike = self.calls_exact and (self.unsized_share or 0.0) <= 0.01
+        is_alike = self.calls_accuracy == "exact" and (self.unsized_share or 0.0) <= 0.01
         if not (is_alike and has_bandwidth(self.function)) or self.seconds is None:
             return None
         return ratio(self.bytes, self.seconds)
@@ -77,7 +82,9 @@ class Volume:
         if self.seconds is not None:
             self.seconds = None if part.seconds is None else self.seconds + part.seconds
         self.seconds_exact &= stats.seconds_exact
-        self.calls_exact &= stats.calls_exact and part.calls is not None
+        if part.calls is None or not stats.calls_exact:
+            term = "lower_bound" if part.calls is None else stats.calls_accuracy
+            self.calls_accuracy = sum_accuracy(self.calls_accuracy, term)
 
 
 def has_bandwidth(function: str) -> bool:
@@ -122,7 +129,7 @@ def whole(volumes: Sequence[Volume]) -> Volume:
         sized_calls=sum(each.sized_calls for each in volumes),
         unsized_calls=sum(each.unsized_calls for each in volumes),
         seconds=None,
-        calls_exact=all(each.calls_exact for each in volumes),
+        calls_accuracy=sum_accuracy(*(each.calls_accuracy for each in volumes)),
     )
 
 

@@ -1,7 +1,7 @@
 """The plain values that every part of a profile is made of."""
 
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Literal
 
 from msgspec import Meta
 
@@ -10,6 +10,14 @@ Seconds = Annotated[float, Meta(ge=-0.1, le=1e15)]
 Count = Annotated[int, Meta(ge=0, le=2**63 - 1)]
 Rate = Annotated[float, Meta(ge=0, le=1e15)]
 Exponent = Annotated[int, Meta(ge=0, le=63)]
+
+Accuracy = Literal["exact", "lower_bound", "estimated", "unknown"]
+
+
+def sum_accuracy(*terms: Accuracy) -> Accuracy:
+    """An estimate plus a lower bound is neither, and so is unknown."""
+    inexact = set(terms) - {"exact"}
+    return "unknown" if len(inexact) > 1 else next(iter(inexact), "exact")
 
 
 @dataclass(frozen=True, slots=True)

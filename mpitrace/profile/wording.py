@@ -1,15 +1,19 @@
-"""How figures and names are spelled, alike in every output. `~` marks an estimate, `?` unknown."""
+"""How figures and names are spelled, alike in every output."""
 
 from collections.abc import Iterable
 from dataclasses import replace
 from posixpath import basename
 
 from mpitrace.profile.model import Call, Rank
-from mpitrace.profile.values import Location
+from mpitrace.profile.values import Accuracy, Location
 
 UNKNOWN = "?"
 ESTIMATE = "~"
-LEGEND = "~ marks an estimate or an incomplete count, ? an unknown."
+AT_LEAST = "≥"
+LEGEND = f"{ESTIMATE} marks an estimate, {AT_LEAST} a lower bound, {UNKNOWN} an unknown."
+
+# As a plain flag, False stands for an estimate.
+Exactness = bool | Accuracy
 
 _UNITS = ((1.0, "s"), (1e-3, "ms"), (1e-6, "us"), (1e-9, "ns"))
 _BYTE_UNITS = ("B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB")
@@ -23,7 +27,7 @@ def printable(text: str) -> str:
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
-def duration(seconds: float | None, exact: bool = True) -> str:
+def duration(seconds: float | None, exact: Exactness = True) -> str:
     if seconds is None:
         return UNKNOWN
     if not abs(seconds) >= 1e-9:
@@ -32,16 +36,17 @@ def duration(seconds: float | None, exact: bool = True) -> str:
     return marked(f"{_three_digits(seconds / scale)} {unit}", exact)
 
 
-def size(nbytes: float | None, exact: bool = True) -> str:
-    if nbytes is None:
+def size(nbytes: float | None, exact: Exactness = True) -> str:
+    if nbytes is None or (exact == "lower_bound" and nbytes < 1):
         return UNKNOWN
     power = sum(abs(nbytes) >= 1024**at * 0.9995 for at in range(1, len(_BYTE_UNITS)))
     digits = _three_digits(nbytes / 1024**power) if power else f"{nbytes:,.0f}"
     return marked(f"{digits} {_BYTE_UNITS[power]}", exact)
 
 
-def bandwidth(bytes_per_second: float | None, exact: bool = True) -> str:
-    return UNKNOWN if bytes_per_second is None else f"{size(bytes_per_second, exact)}/s"
+def bandwidth(bytes_per_second: float | None, exact: Exactness = True) -> str:
+    amount = size(bytes_per_second, exact)
+    return UNKNOWN if amount == UNKNOWN else f"{amount}/s"
 
 
 def _three_digits(value: float) -> str:
@@ -49,11 +54,22 @@ def _three_digits(value: float) -> str:
     return f"{value:,.{decimals}f}"
 
 
-def count(number: int | None, exact: bool = True) -> str:
-    return UNKNOWN if number is None else marked(f"{number:,}", exact)
+def count(number: int | None, exact: Exactness = True) -> str:
+    if number is None or (exact == "lower_bound" and not number):
+        return UNKNOWN
+    return marked(f"{number:,}", exact)
 
 
-def percent(share: float | None, exact: bool = True) -> str:
+def rate(per_second: float | None, accuracy: Accuracy) -> str:
+    """A whole number. An estimate keeps two digits, and a lower bound is rounded down."""
+    if per_second is None:
+        return UNKNOWN
+    if accuracy == "estimated":
+        per_second = float(f"{per_second:.2g}")
+    return count(int(per_second) if accuracy == "lower_bound" else round(per_second), accuracy)
+
+
+def percent(share: float | None, exact: Exactness = True) -> str:
     return UNKNOWN if share is None else marked(f"{share:.1%}", exact)
 
 
@@ -112,5 +128,16 @@ def rank_list(ranks: Iterable[Rank]) -> str:
     return f"rank {listed}" if len(ranks) == 1 else f"ranks {listed}"
 
 
-def marked(text: str, exact: bool) -> str:
-    return text if exact else ESTIMATE + text
+def marked(text: str, exact: Exactness) -> str:
+    if exact == "unknown":
+        return UNKNOWN
+    if exact == "lower_bound":
+        return AT_LEAST + text
+    return text if exact in (True, "exact") else ESTIMATE + text
+
+
+def no_calls_note(ranks: Iterable[Rank]) -> str:
+    return (
+        f"no MPI call was seen between Init and Finalize on {rank_list(ranks)}: either there was "
+        "none but trivial local ones, or they were made in a way that is not traced"
+    )

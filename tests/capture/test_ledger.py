@@ -22,16 +22,17 @@ NAMES = [
     "MPI_Session_finalize",
 ]
 SEND, IPROBE, BARRIER, INIT, FINALIZE, SESSION_FINALIZE = range(6)
-LIBRARY, SECOND = 9, 10**9
+UNCERTAIN, LIBRARY, SECOND = 8, 9, 10**9
 
 
 class Thread:
-    def __init__(self):
+    def __init__(self, patterns=()):
         self.now, self.sites, self.record = SECOND, {}, np.zeros(1, THREAD)
         self.ledger = Ledger(
             Rank(0, "n01", 1, "bpf", "running", 0.0, 0.0, 0.0),
             NAMES,
-            lambda address, _: None if address == LIBRARY else Caller(Location("app", address)),
+            lambda at, _: None if at == LIBRARY else Caller(Location("app", at), at != UNCERTAIN),
+            patterns,
             unix_offset=0.0,
         )
 
@@ -144,3 +145,29 @@ def test_a_session_that_ends_does_not_end_the_rank():
     rank = thread.read()
     assert (rank.state, rank.observed_seconds) == ("running", 5)
     assert thread.read(has_ended=True).state == "finalized"
+
+
+def test_the_rank_says_what_was_watched():
+    assert Thread(["MPI_S*"]).read().patterns == ("MPI_S*",)
+    assert (Thread().read().has_gaps, Thread().read(dropped=1).has_gaps) == (False, True)
+
+
+def test_dropped_calls_leave_a_lower_bound_and_an_uncertain_caller_does_not():
+    thread = Thread()
+    thread.call(SEND, 10)
+    thread.call(BARRIER, 10, UNCERTAIN)
+    assert thread.read().functions["MPI_Barrier"].calls_accuracy == "estimated"
+    functions = thread.read(dropped=1).functions
+    assert functions["MPI_Send"].calls_lower_bound
+    assert not functions["MPI_Barrier"].calls_lower_bound
+
+
+def test_each_call_in_flight_has_its_age_beside_the_longest_completed_call():
+    thread = Thread()
+    thread.call(SEND, SECOND)
+    thread.enter(BARRIER)
+    thread.enter(SEND)
+    thread.now += 5 * SECOND
+    stats = thread.read().functions["MPI_Send"]
+    for figures in (stats, stats.sites[0]):
+        assert (figures.max_seconds, figures.in_flight_seconds) == (1.0, 5.0)

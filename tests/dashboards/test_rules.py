@@ -1,15 +1,17 @@
 """Cases for `promtool test rules`, whose input the real collector makes from made-up ranks."""
 
 import json
+import re
 from collections import defaultdict
 from dataclasses import replace
 
 import pytest
 
 from mpitrace.output.prometheus import ProfileCollector
-from mpitrace.profile.model import Call, Profile
+from mpitrace.profile.model import Call, FunctionStats, Profile
 from mpitrace.profile.values import Location
 from support import profiles
+from support.grafana import DASHBOARDS, panels
 from support.paths import ROOT
 from support.processes import run
 from support.requirements import require_program
@@ -212,3 +214,23 @@ def test_efficiency_leaves_out_a_rank_of_unknown_share(promtool, unknown):
 
 def test_a_launch_of_unknown_shares_has_no_efficiency(promtool):
     promtool([[working(None)] * 2], 5, {'{__name__=~"launch:.*:(ratio|sum)"}': []})
+
+
+@pytest.mark.parametrize("dashboard", ["job", "node"])
+def test_the_graph_of_calls_marks_lower_bounds_and_estimates(promtool, dashboard):
+    def calling(seconds):
+        shed = FunctionStats(int(2 * seconds), seconds, calls_exact=False, state="sampled")
+        functions = {
+            "MPI_Bcast": FunctionStats(int(seconds), seconds),
+            "MPI_Recv": shed,
+            "MPI_Send": replace(shed, calls=7, calls_per_second=900.0),
+        }
+        return working(0.5, functions=functions)(seconds)
+
+    [panel] = [p for p in panels(DASHBOARDS[dashboard]) if p["title"] == "Calls by function"]
+    query = re.sub(r"\$\{.*?\}", ".*", panel["targets"][0]["expr"]).replace("$__range", "5m")
+    lines = {"MPI_Bcast": 1, "≥ MPI_Recv": 2, "~ MPI_Send": 900}
+    expected = [(selector(function=name), rate) for name, rate in lines.items()]
+    promtool(
+        [[calling]], 5, {f"round(sum by (function) ({query.replace(' @ end()', '')}))": expected}
+    )

@@ -87,7 +87,7 @@ def test_a_profile_without_messages_says_nothing_of_them():
 def test_unknown_sizes_have_their_share_and_are_never_zero():
     text = shown(mover(0, payload({1024: 3}, unsized=1)))
     row = table(text, "Data by function")[1]
-    assert (row[1], row[3], row[-1]) == ("~3.00 KiB", "?", "25.0%")
+    assert (row[1], row[3], row[-1]) == ("≥3.00 KiB", "?", "25.0%")
     assert fact(text, "Data").endswith("the size of 1 call (25.0%) is unknown")
     text = shown(mover(0, payload({}, unsized=5)))
     assert table(text, "Data by function")[1] == ["MPI_Send", *"?" * 9, "100.0%"]
@@ -97,13 +97,13 @@ def test_unknown_sizes_have_their_share_and_are_never_zero():
 def test_a_rank_that_ran_without_messages_adds_calls_of_unknown_size():
     plain = rank(1, functions={"MPI_Send": FunctionStats(3, 1.0)})
     row = table(shown(mover(0, payload({8: 1})), plain), "Data by function")[1]
-    assert (row[1], row[-1]) == ("~8 B", "75.0%")
+    assert (row[1], row[-1]) == ("≥8 B", "75.0%")
 
 
 def test_a_function_that_was_sampled_has_lower_bounds_and_no_bandwidth():
     text = shown(mover(0, payload({8: 5}), peers=(Peer(1, 5, 40),), exact=False), size=2)
-    assert table(text, "Data by function")[1][1:4] == ["~40 B", "~8 B", "?"]
-    assert table(text, "Bytes from")[1] == ["0", "-", "~40 B"]
+    assert table(text, "Data by function")[1][1:4] == ["≥40 B", "~8 B", "?"]
+    assert table(text, "Bytes from")[1] == ["0", "-", "≥40 B"]
 
 
 def test_errors_are_named_by_function():

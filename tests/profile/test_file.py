@@ -13,7 +13,7 @@ import pytest
 
 from mpitrace.cli._output import FORMATS, show_profile
 from mpitrace.errors import ProfileError
-from mpitrace.profile import file, limits, model
+from mpitrace.profile import file, inspection, limits, model, values
 from mpitrace.profile.file import check_writable, load, save
 from mpitrace.profile.model import FunctionStats
 from mpitrace.profile.values import Location
@@ -71,7 +71,8 @@ def filled_fields(value):
 
 def test_the_released_sample_fills_every_field_and_the_manual_names_it():
     """For a new field, add a rank to the sample. Never change what it already holds."""
-    classes = filter(dataclasses.is_dataclass, vars(model).values())
+    defined = (each for module in (model, values, inspection) for each in vars(module).values())
+    classes = filter(dataclasses.is_dataclass, defined)
     every = {(each, field.name) for each in classes for field in dataclasses.fields(each)}
     assert every - set(filled_fields(load([RELEASED]))) == set()
     manual = (ROOT / "docs/profile-format.md").read_text()

@@ -98,7 +98,7 @@ def awkward_profile():
         "hot_functions": (HotFunction(where, 1.0),),
         "notes": (text,),
         "peers": (Peer(0, 2, 16), Peer(1, 1, 8, communicator=text)),
-        **dict.fromkeys(("unhooked", "undecoded"), (text,)),
+        **dict.fromkeys(("unhooked", "undecoded", "patterns"), (text,)),
     }
     return profile(rank(None, **fields), rank(1, state="died", **fields), job_id=text, launch=text)
 

@@ -43,6 +43,9 @@ _functions = st.builds(
     histogram=_histograms,
     payload=_payloads,
     errors=_maybe(_counts),
+    calls_per_second=_maybe(_seconds),
+    in_flight_seconds=_maybe(_seconds),
+    calls_may_be_high=st.booleans(),
     sites=_some(
         st.builds(model.CallSite, _locations, _maybe(_counts), _maybe(_seconds), payload=_payloads)
     ),
@@ -68,6 +71,8 @@ _ranks = st.builds(
     peers=_maybe(_some(_peers)),
     unplaced_messages=_counts,
     undecoded=_some(_text),
+    patterns=_some(_text | _names),
+    has_gaps=st.booleans(),
     hot_functions=_some(st.builds(model.HotFunction, _locations, _seconds)),
     history=_some(st.builds(model.Checkpoint, _seconds, _seconds, _maybe(_seconds))),
 )

@@ -6,11 +6,10 @@ from collections.abc import Sequence
 from mpitrace.analysis.phrases import numbers, whereabouts
 from mpitrace.analysis.result import Finding
 from mpitrace.analysis.sites import costliest_call
-from mpitrace.analysis.waste.short_calls import rough_rate
 from mpitrace.analysis.workload import NOTABLE_SHARE, Workload, is_between_two_ranks
 from mpitrace.profile import matrix
-from mpitrace.profile.matrix import Link
-from mpitrace.profile.wording import bandwidth, plural, rank_list
+from mpitrace.profile.matrix import Flow, Link
+from mpitrace.profile.wording import bandwidth, count, plural, rank_list, rate
 
 _MIN_PARTNERS = 3
 # Times the traffic of the next busiest rank.
@@ -41,10 +40,7 @@ def find(work: Workload) -> Finding | None:
     # Of part of a job, the one link to an unseen rank can stand out by chance.
     if not culprit or len(partners) < _MIN_PARTNERS or wasted < NOTABLE_SHARE * work.core_seconds:
         return None
-    rate = (
-        bandwidth(load / seconds, False) if by_bytes else f"{rough_rate(load / seconds)} a second"
-    )
-    traffic = f"{share:.0%} of all {'bytes' if by_bytes else 'messages'} between ranks, {rate}"
+    traffic = _traffic(matrix.flow_of(links), load / seconds, share, by_bytes is not None)
     return Finding(
         kind="hot_spot",
         verdict="inefficient",
@@ -60,6 +56,18 @@ def find(work: Workload) -> Finding | None:
         wasted_core_seconds=wasted,
         unknowns=work.contention_doubts,
     )
+
+
+def _traffic(whole: Flow, per_second: float, share: float, by_bytes: bool) -> str:
+    is_bound = (whole.accuracy if by_bytes else whole.messages_accuracy) == "lower_bound"
+    if by_bytes:
+        amount = bandwidth(per_second, exact=is_bound)
+    else:
+        amount = f"{count(int(per_second)) if is_bound else rate(per_second, 'estimated')} a second"
+    what = "bytes" if by_bytes else "messages"
+    if is_bound:
+        return f"{share:.0%} of the {what} that were seen between ranks, at least {amount}"
+    return f"{share:.0%} of all {what} between ranks, {amount}"
 
 
 def _hub(links: Sequence[Link], figure: str, least: float) -> tuple[int, int, float] | None:

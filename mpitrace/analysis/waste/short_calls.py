@@ -1,13 +1,14 @@
 """Time goes into a flood of calls that each cost little more than the latency."""
 
 from collections import defaultdict
+from collections.abc import Callable
 
 from mpitrace.analysis.result import Finding
 from mpitrace.analysis.sites import costliest_call
 from mpitrace.analysis.workload import NOTABLE_SHARE, Workload
 from mpitrace.profile.classes import LIFECYCLE_FUNCTIONS, function_class
 from mpitrace.profile.model import FunctionStats
-from mpitrace.profile.wording import count, duration
+from mpitrace.profile.wording import duration, rate
 
 # Histogram buckets below this hold calls of under 33 microseconds.
 _SHORT_EXPONENT = 15
@@ -20,15 +21,28 @@ def short_calls_by_function(work: Workload) -> tuple[dict[str, float], dict[str,
     calls: defaultdict[str, float] = defaultdict(float)
     for rank in work.ranks:
         for name, stats in rank.functions.items():
-            if function_class(name) not in ("poll", "io") and name not in LIFECYCLE_FUNCTIONS:
+            if _is_message_call(name):
                 short_seconds, short_calls = _short_part(stats, bool(work.contended))
                 seconds[name] += short_seconds
                 calls[name] += short_calls
     return seconds, calls
 
 
-def rough_rate(per_second: float) -> str:
-    return count(int(float(f"{per_second:.2g}")), exact=False)
+def rank_rate(work: Workload, share_of: Callable[[str, FunctionStats], float]) -> str:
+    """The calls a second on each rank, of which `share_of` says how many of a function's count."""
+    seen = estimated = 0.0
+    has_rates = True
+    for rank in work.ranks:
+        for name, stats in rank.functions.items():
+            if share := share_of(name, stats):
+                calls = stats.calls or 0
+                seen += 0 if stats.calls_may_be_high else share * calls
+                unprobed = (stats.calls_per_second or 0.0) * rank.observed_seconds
+                estimated += share * max(calls, unprobed)
+                has_rates &= stats.calls_accuracy in ("exact", "estimated") or unprobed > 0
+    if has_rates:
+        return rate(estimated / work.core_seconds, "estimated")
+    return f"at least {int(seen / work.core_seconds):,}"
 
 
 def find(work: Workload) -> Finding | None:
@@ -37,20 +51,31 @@ def find(work: Workload) -> Finding | None:
     if not wasted or wasted < NOTABLE_SHARE * work.core_seconds:
         return None
     name = max(seconds, key=seconds.__getitem__)
-    rate = rough_rate(sum(calls.values()) / work.core_seconds)
+    often = rank_rate(work, _short_share)
     mean = duration(seconds[name] / calls[name], exact=False)
+    is_timed = all(r.functions[name].seconds_exact for r in work.ranks if name in r.functions)
+    takes = f"takes {mean}" if is_timed else f"took {mean} while it was timed"
     return Finding(
         kind="short_calls",
         verdict="inefficient",
         confidence="high" if work.efficiency.exact else "medium",
         summary="the job is bound by latency, in a flood of short calls",
         evidence=(
-            ("Evidence", f"{rate} short calls a second on each rank; {name} takes {mean}"),
+            ("Evidence", f"{often} short calls a second on each rank; {name} {takes}"),
             ("Waiting", f"all ranks{costliest_call(work.ranks, {name})}"),
         ),
         advice="pack many small messages or reductions into one; more bandwidth will not help",
         wasted_core_seconds=wasted,
     )
+
+
+def _is_message_call(name: str) -> bool:
+    return function_class(name) not in ("poll", "io") and name not in LIFECYCLE_FUNCTIONS
+
+
+def _short_share(name: str, stats: FunctionStats) -> float:
+    short = sum(calls for exponent, calls in stats.histogram if exponent < _SHORT_EXPONENT)
+    return short / sum(n for _, n in stats.histogram) if short and _is_message_call(name) else 0.0
 
 
 def _short_part(stats: FunctionStats, is_contended: bool) -> tuple[float, float]:

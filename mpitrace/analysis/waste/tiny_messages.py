@@ -3,9 +3,10 @@
 from mpitrace.analysis.phrases import at
 from mpitrace.analysis.result import Finding
 from mpitrace.analysis.sites import program_site
-from mpitrace.analysis.waste.short_calls import rough_rate, short_calls_by_function
+from mpitrace.analysis.waste.short_calls import rank_rate, short_calls_by_function
 from mpitrace.analysis.workload import NOTABLE_SHARE, Workload, is_between_two_ranks
 from mpitrace.profile import traffic
+from mpitrace.profile.model import FunctionStats
 from mpitrace.profile.traffic import Volume
 from mpitrace.profile.values import Location
 from mpitrace.profile.wording import size
@@ -31,8 +32,9 @@ def find(work: Workload) -> Finding | None:
     sites = [v for v in traffic.site_volumes(work.ranks) if is_between_two_ranks(v.function)]
     source = max(sites or volumes, key=_tiny_calls)
     where = at(program_site(work.ranks, source.function, source.location or Location()))
-    rate, limit = rough_rate(tiny / work.core_seconds), size(2**_TINY_EXPONENT)
-    least = "" if total.exact else "at least "
+    rate, limit = rank_rate(work, _tiny_share), size(2**_TINY_EXPONENT)
+    least = "at least " if total.unsized_calls else ""
+    seen = "" if total.calls_accuracy == "exact" else " that were seen"
     mean = size(source.mean_bytes, source.exact)
     return Finding(
         kind="tiny_messages",
@@ -40,13 +42,20 @@ def find(work: Workload) -> Finding | None:
         confidence="high" if work.efficiency.exact and total.exact else "medium",
         summary="the job is bound by latency, in a flood of tiny messages",
         evidence=(
-            ("Evidence", f"{least}{tiny / messages:.0%} of the messages hold under {limit}"),
-            ("Evidence", f"each rank sends {least}{rate} of those a second"),
+            ("Evidence", f"{least}{tiny / messages:.0%} of the messages{seen} hold under {limit}"),
+            ("Evidence", f"each rank sends {rate} of those a second"),
             ("Source", f"mostly {source.function}, with {mean} a call{where}"),
         ),
         advice="pack what goes to one rank into one message, by a buffer or a derived datatype",
         wasted_core_seconds=wasted,
     )
+
+
+def _tiny_share(name: str, stats: FunctionStats) -> float:
+    """The calls that were sized stand for all."""
+    sizes = stats.payload.histogram if stats.payload and is_between_two_ranks(name) else ()
+    tiny = sum(calls for exponent, calls in sizes if exponent <= _TINY_EXPONENT)
+    return tiny / sum(calls for _, calls in sizes) if tiny else 0.0
 
 
 def _tiny_calls(volume: Volume) -> int:
