@@ -58,7 +58,7 @@ class _Growth:
     bytes_accuracy: Accuracy = "exact"
     errors: int = 0
 
-    def add(self, before: FunctionStats, now: FunctionStats) -> None:
+    def add(self, before: FunctionStats, now: FunctionStats, span: float) -> None:
         calls = 0
         if now.calls is not None and before.calls is not None:
             calls = max(now.calls - before.calls, 0)
@@ -71,7 +71,10 @@ class _Growth:
             else:
                 self.unprobed_rate = None
         if now.seconds is not None and before.seconds is not None:
-            self.seconds = (self.seconds or 0.0) + max(now.seconds - before.seconds, 0.0)
+            seconds = max(now.seconds - before.seconds, 0.0)
+            # Samples arrive late and in batches, so an interval can get more than its own.
+            seconds = seconds if now.seconds_exact else min(seconds, span)
+            self.seconds = (self.seconds or 0.0) + seconds
         if now.calls is None or not now.calls_exact:
             self.calls_accuracy = sum_accuracy(self.calls_accuracy, now.calls_accuracy)
         self.seconds_exact &= now.seconds_exact and now.seconds is not None
@@ -118,7 +121,7 @@ def _job(job: Job, earlier: list[Rank | None]) -> Interval:
         for name, stats in rank.functions.items():
             old = functions_before.get(name, _UNCALLED)
             if stats.calls != old.calls or stats.seconds != old.seconds or stats.calls_per_second:
-                growth[name].add(old, stats)
+                growth[name].add(old, stats, span)
     functions = [
         FunctionInterval(
             name,

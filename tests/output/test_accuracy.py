@@ -122,6 +122,12 @@ def test_the_live_rate_is_an_estimate_only_where_one_was_measured(ranks, rate):
     assert row(screen, "MPI_Send")[2] == rate
 
 
+def test_late_samples_give_no_share_above_the_whole():
+    late = replace(shed(observed=14.0), observed_seconds=11.0)
+    [interval] = measure(profile(shed()), profile(late))
+    assert interval.functions[0].share == 1.0
+
+
 def test_metrics_tell_a_lower_bound_from_an_estimate_and_give_the_rate():
     def scraped(*ranks):
         families = ProfileCollector(lambda: profile(*ranks)).collect()
