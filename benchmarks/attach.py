@@ -12,7 +12,7 @@ from pathlib import Path
 import psutil
 from common import MPI, Scorecard, interleave
 
-from mpitrace.capture.bpf import features, syscall
+from mpitrace.capture.bpf import features, links, syscall
 from mpitrace.target.catalogue import read_catalogue
 from mpitrace.target.elf import ElfFile
 from support import leftovers
@@ -79,11 +79,11 @@ def empty_programs(pid):
             function.entry.offset for function in functions if function.name == "MPI_Barrier"
         ]
         program = syscall.load_program(
-            "empty", syscall.KPROBE, features.RETURN_ZERO, 0, syscall.UPROBE_MULTI
+            "empty", syscall.KPROBE, features.RETURN_ZERO, 0, links.UPROBE_MULTI
         )
         descriptors.callback(os.close, program)
         for on_return in (False, True):
-            link = syscall.link_uprobes(program, library.name, offsets, bytes(8), pid, on_return)
+            link = links.link_uprobes(program, library.fileno(), offsets, bytes(8), pid, on_return)
             descriptors.callback(os.close, link)
         yield
 
@@ -137,7 +137,7 @@ def bpf_objects():
         attributes = bytes(12)
         with contextlib.suppress(FileNotFoundError):
             while True:
-                attributes = syscall.bpf(get_next_id, attributes)[1][4:8] + bytes(8)
+                attributes = links.bpf(get_next_id, attributes)[1][4:8] + bytes(8)
                 total += 1
     return total
 

@@ -27,7 +27,7 @@ static __always_inline struct mpitrace_thread_state *this_thread(u32 slot)
 {
     u64 id = bpf_get_current_pid_tgid();
     struct mpitrace_thread_state *thread = threads.lookup(&id);
-    if (thread && thread->slot == slot && !thread->ended)
+    if (thread && thread->slot == slot && !thread->ended_at)
         return thread;
 
     u32 zero = 0;
@@ -69,15 +69,15 @@ static __always_inline struct mpitrace_site *find_site(struct mpitrace_site_key 
     return site;
 }
 
-/* Forgets the calls that longjmp has left, and those whose return probe was taken away. */
+/* Forgets the calls that longjmp or an exception has left, and those whose return went unseen. */
 static __always_inline u32 live_depth(struct mpitrace_thread *thread, u64 stack_pointer)
 {
     u32 depth = thread->depth;
 #pragma unroll
     for (u32 level = MPITRACE_MAX_DEPTH; level > 0; level--) {
         if (depth == level) {
-            u64 outer = thread->frames[level - 1].stack_pointer;
-            if (outer < stack_pointer || !may_still_return(outer))
+            struct mpitrace_frame *outer = &thread->frames[level - 1];
+            if (outer->stack_pointer < stack_pointer || !may_still_return(outer))
                 depth = level - 1;
         }
     }
@@ -100,6 +100,17 @@ static __always_inline bool continues(struct mpitrace_probe *last, struct mpitra
     return last->flags & MPITRACE_PROBE_FORWARDS;
 }
 
+/* The same for a timed call in flight, which may have made other calls before its jump. */
+static __always_inline bool jumps_from(struct mpitrace_frame *outer, struct mpitrace_probe *probe,
+                                       u64 return_address)
+{
+    if (return_address != outer->return_address)
+        return is_trampoline(return_address);
+    struct mpitrace_probe first = {
+        .function = outer->function, .variant = outer->flags >> 8, .flags = outer->flags};
+    return outer->flags & MPITRACE_PROBE_INNER && continues(&first, probe);
+}
+
 static __always_inline void count_peek(struct mpitrace_probe *probe)
 {
     struct mpitrace_peek_key key = {.slot = probe->slot, .function = probe->function};
@@ -118,8 +129,10 @@ static __always_inline int enter(struct pt_regs *registers, struct mpitrace_prob
     rank->entries++;
     if (probe->flags & MPITRACE_PROBE_SINGLE_STEPPED)
         rank->single_steps++;
-    if (probe->flags & MPITRACE_PROBE_TIMED)
-        rank->returns++;
+    if (probe->flags & MPITRACE_PROBE_TIMED) {
+        rank->timed_calls++;
+        rank->uretprobes += !(probe->flags & MPITRACE_PROBE_INNER);
+    }
     if (probe->flags & MPITRACE_PROBE_PEEK) {
         count_peek(probe);
         return 0;
@@ -144,7 +157,7 @@ static __always_inline int enter(struct pt_regs *registers, struct mpitrace_prob
         struct mpitrace_frame *outer = &thread->record.frames[level];
         if (depth == level + 1 && outer->stack_pointer == stack_pointer) {
             /* The same place on the stack: a jump from that call, or a new call in its stead. */
-            if (is_trampoline(return_address) && return_address != outer->return_address)
+            if (jumps_from(outer, probe, return_address))
                 is_tail_call = true;
             else
                 depth = level;
@@ -186,7 +199,7 @@ static __always_inline int enter(struct pt_regs *registers, struct mpitrace_prob
             frame->return_address = key.return_address;
             frame->entered_at = now;
             frame->function = probe->function;
-            frame->flags = probe->flags;
+            frame->flags = probe->flags | probe->variant << 8;
             COMPILER_BARRIER();
             thread->record.depth = level + 1;
         }
@@ -209,6 +222,14 @@ int on_entry(struct pt_regs *ctx)
 
 BPF_HASH(addresses, struct mpitrace_address_key, struct mpitrace_probe, MAX_ADDRESSES);
 
+static __always_inline struct mpitrace_address_key address_key(struct pt_regs *registers)
+{
+    u32 tag = MPITRACE_BLANK_TAG;
+    OPAQUE(tag);
+    u32 process = SHARES_EVENTS ? bpf_get_current_pid_tgid() >> 32 : 0;
+    return (struct mpitrace_address_key){PROBE_ADDRESS(registers), process, tag};
+}
+
 /* The library has been loaded again elsewhere, and Python has yet to notice. */
 static __always_inline void count_unknown_address(struct mpitrace_address_key *key)
 {
@@ -224,10 +245,7 @@ static __always_inline void count_unknown_address(struct mpitrace_address_key *k
 
 int on_entry(struct pt_regs *ctx)
 {
-    u32 tag = MPITRACE_BLANK_TAG;
-    OPAQUE(tag);
-    u32 process = SHARES_EVENTS ? bpf_get_current_pid_tgid() >> 32 : 0;
-    struct mpitrace_address_key key = {PROBE_ADDRESS(ctx), process, tag};
+    struct mpitrace_address_key key = address_key(ctx);
     struct mpitrace_probe *found = addresses.lookup(&key);
     if (!found) {
         count_unknown_address(&key);
@@ -246,15 +264,10 @@ static __always_inline u64 bucket_of(u64 nanoseconds)
 }
 
 /* Goes by the thread's own frames, so a return that fires twice or for a stranger does nothing. */
-int on_return(struct pt_regs *ctx)
+static __always_inline int leave(struct pt_regs *registers, struct mpitrace_thread_state *thread,
+                                 u64 stack_pointer, int result)
 {
     u64 now = bpf_ktime_get_ns();
-    u64 id = bpf_get_current_pid_tgid();
-    struct mpitrace_thread_state *thread = threads.lookup(&id);
-    if (!thread)
-        return 0;
-
-    u64 stack_pointer = ctx->sp - RETURN_POPS;
     struct mpitrace_site_key key = {.slot = thread->slot};
     u64 entered_at = 0;
     bool is_mpi_time = false;
@@ -276,8 +289,7 @@ int on_return(struct pt_regs *ctx)
     if (!entered_at)
         return 0;
 
-    int result = CALL_RESULT(ctx);
-    trace_call(ctx, &key, depth, entered_at, MPITRACE_CALL_RETURNED, now, result);
+    trace_call(registers, &key, depth, entered_at, MPITRACE_CALL_RETURNED, now, result);
     u64 duration = now - entered_at;
     thread->last_stack_pointer = 0;
     if (is_mpi_time)
@@ -298,6 +310,69 @@ int on_return(struct pt_regs *ctx)
     return 0;
 }
 
+int on_return(struct pt_regs *ctx)
+{
+    u64 id = bpf_get_current_pid_tgid();
+    struct mpitrace_thread_state *thread = threads.lookup(&id);
+    return thread ? leave(ctx, thread, ctx->sp - RETURN_POPS, CALL_RESULT(ctx)) : 0;
+}
+
+static __always_inline int pass_exit(struct pt_regs *registers, struct mpitrace_exit *exit)
+{
+#if IS_AARCH64
+    return 0; /* No exits are probed there. */
+#else
+    u64 id = bpf_get_current_pid_tgid();
+    struct mpitrace_thread_state *thread = threads.lookup(&id);
+    if (!thread)
+        return 0;
+    u32 slot = thread->slot;
+    struct mpitrace_rank_totals *rank = ranks.lookup(&slot);
+    if (!rank)
+        return 0;
+    rank->exit_hits++;
+    if (exit->flags & MPITRACE_EXIT_SINGLE_STEPPED)
+        rank->exit_single_steps++;
+    if (!(exit->flags & MPITRACE_EXIT_ALWAYS) && !holds(registers, exit->condition))
+        return 0;
+
+    u64 result = exit->result_number;
+    if (exit->flags & MPITRACE_EXIT_FROM_REGISTER)
+        result += register_value(registers, exit->result_register);
+    if (exit->flags & MPITRACE_EXIT_FROM_MEMORY)
+        result = user_word(result);
+    u64 frame = register_value(registers, exit->frame_register) + 8 * (s64)exit->frame_words;
+    return leave(registers, thread, frame, result);
+#endif
+}
+
+#if HAS_COOKIES
+
+int on_exit(struct pt_regs *ctx)
+{
+    union {
+        u64 cookie;
+        struct mpitrace_exit exit;
+    } hit = {.cookie = attach_cookie(ctx)};
+    return pass_exit(ctx, &hit.exit);
+}
+
+#else
+
+BPF_HASH(exit_addresses, struct mpitrace_address_key, struct mpitrace_exit, MAX_EXIT_ADDRESSES);
+
+int on_exit(struct pt_regs *ctx)
+{
+    struct mpitrace_address_key key = address_key(ctx);
+    struct mpitrace_exit *found = exit_addresses.lookup(&key);
+    if (!found)
+        return 0;
+    struct mpitrace_exit exit = *found;
+    return pass_exit(ctx, &exit);
+}
+
+#endif
+
 /* Keeps the map of threads small when a program starts thousands of them. */
 int on_thread_exit(void *ctx)
 {
@@ -311,7 +386,7 @@ int on_thread_exit(void *ctx)
     if (rank && thread->record.mpi_ns > rank->ended_threads_ns)
         rank->ended_threads_ns = thread->record.mpi_ns;
     if (rank && thread->record.depth)
-        thread->ended = 1;
+        thread->ended_at = bpf_ktime_get_ns();
     else
         threads.delete(&id);
     return 0;

@@ -5,7 +5,7 @@
 
 #include "mpitrace_record.h"
 
-#define MPITRACE_PROBE_TIMED 1          /* a return probe is there too */
+#define MPITRACE_PROBE_TIMED 1          /* its return is probed too */
 #define MPITRACE_PROBE_LIFECYCLE 2      /* Init or Finalize, which are not MPI time */
 #define MPITRACE_PROBE_FORWARDS 4       /* may jump to a function of another name */
 #define MPITRACE_PROBE_SINGLE_STEPPED 8 /* costs about ten times as much */
@@ -25,7 +25,22 @@ struct mpitrace_probe {
     uint8_t flags;
 };
 
-/* In the entry program's code, where each copy gets its own number as it is loaded. */
+#define MPITRACE_EXIT_ALWAYS 1        /* else only if `condition` holds */
+#define MPITRACE_EXIT_FROM_REGISTER 2 /* the result is `result_register` plus `result_number` */
+#define MPITRACE_EXIT_FROM_MEMORY 4   /* the result is stored at that sum */
+#define MPITRACE_EXIT_SINGLE_STEPPED 8
+
+/* A probe shortly before an x86-64 function's `ret`. It fits a cookie too. */
+struct mpitrace_exit {
+    int16_t frame_words; /* from `frame_register` up to the return address */
+    int16_t result_number;
+    uint8_t frame_register;
+    uint8_t result_register;
+    uint8_t condition; /* as a conditional jump encodes it */
+    uint8_t flags;
+};
+
+/* In a program's code, where each copy gets its own number as it is loaded. */
 #define MPITRACE_BLANK_TAG 0x6d706974
 
 /* Names a probe where there are no cookies. Address 0 gives any one probe of the same rank. */
@@ -50,7 +65,10 @@ struct mpitrace_rank_totals {
     uint64_t first_hit_at;
     uint64_t entries; /* from here on: probe hits, from which their cost is worked out */
     uint64_t single_steps;
-    uint64_t returns;
+    uint64_t timed_calls;
+    uint64_t uretprobes;
+    uint64_t exit_hits;
+    uint64_t exit_single_steps;
     uint64_t sites;
     uint64_t dropped;          /* calls that found a map full */
     uint64_t ended_threads_ns; /* the MPI time of the busiest thread that has gone */
@@ -61,8 +79,8 @@ struct mpitrace_thread_state {
     struct mpitrace_probe last_hit;
     uint64_t last_stack_pointer; /* 0 unless the last hit was counted */
     uint64_t last_return_address;
-    uint32_t slot;
-    uint32_t ended; /* it went with a call in flight, which a dead rank's report shows */
+    uint64_t slot;
+    uint64_t ended_at; /* set if it went with a call in flight, which a dead rank's report shows */
 };
 
 /* The shapes of arguments.def that BPF can size. */

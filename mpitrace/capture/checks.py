@@ -12,7 +12,6 @@ from mpitrace.capture.bpf import support
 from mpitrace.capture.bpf.backend import BpfBackend
 from mpitrace.capture.symbols import Symbolizer
 from mpitrace.errors import BackendUnavailableError
-from mpitrace.target import hazards
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,7 +27,6 @@ def run_checks() -> Iterator[Check]:
     yield from prerequisites
     if all(check.ok for check in prerequisites):
         yield _probes()
-    yield _return_probes()
     yield _libdw()
     yield _perf_events()
     yield _ptrace()
@@ -55,20 +53,8 @@ def _probes() -> Check:
     except BackendUnavailableError as error:
         return Check("probes", False, error.cause, error.remedy)
     backend.close()
-    cost = backend.costs.price(single_stepped=False)["timed"]
+    cost = backend.costs.price(single_stepped=False, timing=backend.costs.entry)["timed"]
     return Check("probes", True, f"{backend.method} works; a timed call costs {cost * 1e6:.1f} us")
-
-
-def _return_probes() -> Check:
-    release = hazards.kernel_release()
-    if hazards.kills_filtered_returns(release):
-        return Check(
-            "seccomp",
-            False,
-            f"on Linux {release}, ranks with a seccomp filter get no return probes.",
-            "Update the kernel to 6.12.14, 6.13.3 or later for exact times in containers.",
-        )
-    return Check("seccomp", True, "return probes are safe under a seccomp filter")
 
 
 def _libdw() -> Check:

@@ -82,8 +82,8 @@ def capture_options(verb: Verb) -> Verb:
         type=click.Choice(["auto", "on", "off"], case_sensitive=False),
         default="auto",
         show_default=True,
-        help="Return probes give exact times, but kill a job that throws exceptions through MPI "
-        "or switches stacks in it. `auto` leaves them out where it sees signs of that.",
+        help="How BPF times calls. `auto` is safe for any program, and `off` leaves times to stack "
+        "samples. `on` uses uretprobes, which kill a job that unwinds or switches stacks in MPI.",
     )
     @click.option(
         "--messages",

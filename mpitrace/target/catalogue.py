@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from mpitrace.target import prologue, prologue_aarch64
 from mpitrace.target.elf import ElfError, ElfFile, Symbol, SymbolTable
 from mpitrace.target.handles import Handles, read_handles
+from mpitrace.target.linkage import LinkedFile
 from mpitrace.target.names import call_name
 
 MAX_FUNCTIONS = 4096
@@ -128,6 +129,16 @@ def _one_per_address(elf: ElfFile, symbols: Sequence[Symbol]) -> tuple[Function,
     named = {offset: min(sorted(aliases), key=len) for offset, aliases in sorted(names.items())}
     entries = {offset: code.entry_point(elf.read, offset) for offset in named}
     targets = {offset: code.jump_target(elf.read, entry) for offset, entry in entries.items()}
+    linked, lost = LinkedFile(elf._fd), set()
+    for offset, target in targets.items():
+        stub = offset if target is None else target
+        callee = linked.behind_plt(linked.address_of(stub)) if code is prologue else None
+        if callee and not call_name(callee.name):
+            # No other MPI function's probe will see this call.
+            targets[offset] = linked.file_offset(callee.address, is_code=True)
+            if not callee.defined or targets[offset] is None:
+                targets[offset] = None
+                lost.add(offset)
     # A function that is only a jump is probed in the body that it jumps to. Where two share one,
     # the other is its deprecated name, which is the shorter.
     bodies = {
@@ -141,7 +152,9 @@ def _one_per_address(elf: ElfFile, symbols: Sequence[Symbol]) -> tuple[Function,
     functions = []
     for offset, name in named.items():
         entry, target = entries[offset], targets[offset]
-        if target is not None and bodies.get(target) == offset:
+        if offset in lost:
+            inner, forwards = None, False
+        elif target is not None and bodies.get(target) == offset:
             inner, forwards = (
                 code.inner_point(elf.read, code.entry_point(elf.read, target)),
                 False,

@@ -8,7 +8,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from mpitrace.target import hazards, procfs
+from mpitrace.target import procfs
 from mpitrace.target.catalogue import Catalogue, read_catalogue
 from mpitrace.target.elf import ElfError, ElfFile
 from mpitrace.target.errands import Errand, Errands, UnansweredError, leave_descriptors
@@ -33,7 +33,6 @@ class FileKey(NamedTuple):
 class _Contents:
     catalogue: Catalogue | None = None
     calls_mpi: bool = False
-    hazard: str | None = None
     problem: str | None = None
     imports: Imports = field(default_factory=Imports)
 
@@ -128,21 +127,6 @@ class Image:
         )
         return next((f"{file.mapping.name}: {file.contents.problem}" for file in damaged), None)
 
-    def return_hazard(self) -> str | None:
-        """Why return probes look unsafe here. Raises OSError."""
-        for file in self.files:
-            contents = file.contents
-            if contents.hazard and (
-                file.is_program
-                or not (
-                    file.catalogue
-                    or is_component(file.mapping.name)
-                    or hazards.is_exempt(file.mapping, contents.calls_mpi)
-                )
-            ):
-                return f"{file.mapping.name} {contents.hazard}"
-        return hazards.seccomp_hazard(self.pid)
-
     def _read_files(self, uid: int) -> list[LoadedFile]:
         self._library_kilobytes = procfs.status_number(self.pid, "VmLib")
         mappings = procfs.read_mappings(self.pid)[:_MAX_FILES]
@@ -216,7 +200,6 @@ def _read_contents(fd: int, is_program: bool) -> _Contents:
         return _Contents(
             catalogue=read_catalogue(elf, table, is_program) if calls_mpi else None,
             calls_mpi=calls_mpi,
-            hazard=hazards.code_hazard(table, calls_mpi),
             imports=imports,
         )
     except (ElfError, OSError) as error:

@@ -96,9 +96,9 @@ def test_no_return_probe_is_tried_on_ourselves_where_the_units_filter_makes_it_f
     cleanup.callback(attacher.close)
     cleanup.callback(closer.wait)
     attach = attacher.attach
-    attacher.attach = lambda probes: tried.append(probes.on_return) or attach(probes)
+    attacher.attach = lambda probes: tried.append(probes.kind) or attach(probes)
     costs = measure_costs(attacher, closer)
-    assert tried == [False] and costs.on_return > 0
+    assert tried == ["entry"] and costs.on_return > 0
 
 
 def test_systemd_is_told_that_the_agent_is_ready_and_alive(node, workdir):

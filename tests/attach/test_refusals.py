@@ -8,7 +8,6 @@ from support.mpis import OPENMPI4
 from support.namespaces import with_mounts
 from support.processes import UNPRIVILEGED, wait_until
 from support.product import barrier_counts, ranks_of
-from support.programs import barriers
 from support.prometheus import free_address, get
 
 
@@ -147,8 +146,8 @@ def test_usage_errors(arguments, word, mpitrace, pid_namespace):
     ("release", "affected"), [("6.11.0-9-generic", True), ("6.13.2", True), ("6.12.14", False)]
 )
 def test_seccomp_on_an_affected_kernel(release, affected, launch, attach, program, workdir):
-    """Only the filtered rank loses its return probes."""
-    plain = [barriers(OPENMPI4), 31]
+    """The filtered rank is timed without uretprobes, even though they were asked for."""
+    plain = [program(OPENMPI4, "return_address.c")]
     filtered = [program(None, "filtered.c"), "allow", *plain]
     job = launch(
         None, *OPENMPI4.command(*filtered, ":", "-n", 1, *plain, ranks=1), env=OPENMPI4.env
@@ -156,11 +155,11 @@ def test_seccomp_on_an_affected_kernel(release, affected, launch, attach, progra
     job.wait_at("ready")
     (workdir / "release").write_text(f"{release}\n")
     kernel = with_mounts(["mount", "--bind", workdir / "release", "/proc/sys/kernel/osrelease"])
-    tracer = attach(job, "--overhead", "off", prefix=kernel)
+    tracer = attach(job, "--overhead", "off", "--returns", "on", prefix=kernel)
     job.advance_to("done")
     profile = tracer.profile()
 
-    assert barrier_counts(profile) == dict.fromkeys(job.rank_pids, 31)
-    figures = [rank["functions"]["MPI_Barrier"] for rank in ranks_of(profile)]
-    assert [each["state"] == "timed" for each in figures] == [not affected, True]
-    assert ("seccomp" in tracer.stdout) == affected
+    replaced = job.told("replaced")
+    assert [replaced[pid] for pid in job.rank_pids] == [not affected, True]
+    figures = [rank["functions"]["MPI_Reduce_local"] for rank in ranks_of(profile)]
+    assert [(each["calls"], each["state"]) for each in figures] == [(31, "timed")] * 2

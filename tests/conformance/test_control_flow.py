@@ -27,11 +27,7 @@ def test_job_survives(mpi, source, expected, reason, backend, session, program):
     for rank in ranks:
         assert all(rank["functions"][name]["calls_exact"] for name in counts(rank))
         barrier = rank["functions"]["MPI_Barrier"]
-        if backend == "native":
-            assert barrier["seconds_exact"] and barrier["seconds"] > 0
-        else:
-            assert barrier["seconds"] is None or not barrier["seconds_exact"]
-            assert reason in " ".join(rank["notes"])
+        assert barrier["seconds_exact"] and barrier["seconds"] > 0
     if backend == "bpf":
         assert reason in traced.report()
 

@@ -1,4 +1,4 @@
-"""What stands in for cookies: a map from the address of a probe to its `mpitrace_probe`."""
+"""What stands in for cookies: a map from the address of a probe to its description."""
 
 from collections import Counter
 from collections.abc import Hashable, Iterable
@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mpitrace.capture.bpf.program import LAYOUT, PROBE, Program
+from mpitrace.capture.bpf.attacher import Kind
+from mpitrace.capture.bpf.program import EXIT, LAYOUT, PROBE, Program
 
 _KEY = LAYOUT.structures["mpitrace_address_key"]
 _PEEK = LAYOUT.constants["MPITRACE_PROBE_PEEK"]
@@ -27,14 +28,16 @@ def entries_for(
 class AddressBook:
     """Links may overlap. The newest that is more than a peek speaks for an address."""
 
-    def __init__(self, program: Program) -> None:
-        self._map = program.map("addresses", _KEY, PROBE)
+    def __init__(self, program: Program, kind: Kind) -> None:
+        name, description = ("addresses", PROBE) if kind == "entry" else ("exit_addresses", EXIT)
+        self._map = program.map(name, _KEY, description)
+        self._has_peeks = kind == "entry"
         self._claims: dict[bytes, list[bytes]] = {}
 
     def add(self, entry: Entry) -> None:
         """Raises OSError if the map is full."""
         claims = self._claims.get(entry.key, [])
-        if claims and _is_peek(entry.probe):
+        if claims and self._has_peeks and _is_peek(entry.probe):
             claims.insert(0, entry.probe)
         else:
             self._map.store_bytes(*entry)
@@ -55,11 +58,12 @@ def _is_peek(probe: bytes) -> bool:
     return bool(np.frombuffer(probe, PROBE)["flags"][0] & _PEEK)
 
 
-class EntryPrograms:
-    """Copies of the entry program, each with a tag of its own that is part of the map's key."""
+class TaggedPrograms:
+    """Copies of one program, each with a tag of its own that is part of the map's key."""
 
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Program, kind: Kind) -> None:
         self._program = program
+        self._function = f"on_{kind}"
         self._fds: list[int] = []
         self._tags: dict[Hashable, int] = {}
         self._users: Counter[Hashable] = Counter()
@@ -69,7 +73,7 @@ class EntryPrograms:
         if holder not in self._tags:
             tag = min(set(range(len(self._fds) + 1)) - set(self._tags.values()))
             if tag == len(self._fds):
-                self._fds.append(self._program.load("on_entry", tag=tag))
+                self._fds.append(self._program.load(self._function, tag=tag))
             self._tags[holder] = tag
         self._users[holder] += 1
         return self._tags[holder], self._fds[self._tags[holder]]

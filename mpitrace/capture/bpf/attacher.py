@@ -1,32 +1,37 @@
 """Putting probes on a process, by whichever way the kernel offers."""
 
 import contextlib
-import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple, Protocol
+from typing import Literal, NamedTuple, Protocol
 
 from mpitrace.capture.bpf import features, support
 from mpitrace.capture.bpf.program import Program
 from mpitrace.capture.bpf.tracefs import Tracefs
+from mpitrace.capture.bpf.watchdog import Watchdog
 from mpitrace.capture.records import Records
 from mpitrace.errors import BackendUnavailableError
 
 # Closing a link removes its probes at once, and then waits 0.1 s for the kernel.
-_MAX_CLOSING_THREADS = 256
+_MAX_CLOSING_THREADS = 128
+
+# An exit is a plain probe before a function's `ret`. A return is a uretprobe, placed at the entry.
+Kind = Literal["entry", "exit", "return"]
 
 
 class ProbeSet(NamedTuple):
-    """Probes on one file of one process. `probes` has a `mpitrace_probe` for each offset.
+    """Probes on one file of one process.
 
-    A probe's address in the process is its offset plus one of `bases`.
+    `probes` has a `mpitrace_probe` for each offset, or for exits a `mpitrace_exit`. A probe's
+    address in the process is its offset plus one of `bases`.
     """
 
     pid: int
+    slot: int
     file_fd: int
     offsets: Sequence[int]
     probes: Records
-    on_return: bool
+    kind: Kind
     bases: Sequence[int]
 
 
@@ -38,6 +43,7 @@ class Link(Protocol):
 class Attacher(Protocol):
     method: str
     program: Program
+    watchdog: Watchdog
     # False where probes are so slow to take down that only the functions in use get one.
     probes_everything: bool
 
@@ -46,13 +52,6 @@ class Attacher(Protocol):
 
     def close(self) -> None:
         """Follows the closing of all its links."""
-
-
-class DescriptorLink(NamedTuple):
-    fd: int
-
-    def close(self) -> None:
-        os.close(self.fd)
 
 
 class Closer:
@@ -77,15 +76,24 @@ def open_attacher(expected_ranks: int, switches: Mapping[str, int] = {}) -> Atta
     from mpitrace.capture.bpf.classic import ClassicAttacher
     from mpitrace.capture.bpf.multi import MultiAttacher
 
-    if features.has_uprobe_multi():
-        return MultiAttacher(expected_ranks, switches)
+    with contextlib.ExitStack() as undo:
+        watchdog = undo.enter_context(contextlib.closing(Watchdog()))
+        attacher: Attacher
+        if features.has_uprobe_multi():
+            attacher = MultiAttacher(expected_ranks, switches, watchdog)
+        else:
+            with _needing_tracefs():
+                tracefs = undo.enter_context(contextlib.closing(Tracefs(watchdog.pid)))
+                tracefs.sweep()
+                attacher = ClassicAttacher(expected_ranks, switches, watchdog, tracefs)
+        undo.pop_all()
+        return attacher
+
+
+@contextlib.contextmanager
+def _needing_tracefs() -> Iterator[None]:
     try:
-        with contextlib.ExitStack() as undo:
-            tracefs = undo.enter_context(contextlib.closing(Tracefs()))
-            tracefs.sweep()
-            attacher = ClassicAttacher(expected_ranks, switches, tracefs)
-            undo.pop_all()
-            return attacher
+        yield
     except OSError as error:
         raise BackendUnavailableError(
             f"probes on this kernel need tracefs, which cannot be used ({error.strerror}).",

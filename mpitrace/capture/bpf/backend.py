@@ -15,12 +15,14 @@ from mpitrace.capture.bpf.calls import CallLog
 from mpitrace.capture.bpf.messages import Messages
 from mpitrace.capture.bpf.probes import RankProbes
 from mpitrace.capture.bpf.program import LAYOUT
-from mpitrace.capture.bpf.rank import TracedRank
+from mpitrace.capture.bpf.rank import TracedRank, choose_returns
 from mpitrace.capture.bpf.sampling import SAMPLING_BUDGET_SHARE, Sampling
-from mpitrace.capture.bpf.tables import Tables, Totals, forget_abandoned_calls
+from mpitrace.capture.bpf.tables import Tables, Totals, forget_abandoned_calls, forget_ended_threads
 from mpitrace.capture.bpf.throttle import Throttle
+from mpitrace.capture.bpf.watchdog_process import Budget
+from mpitrace.capture.governor import BURST_SECONDS
 from mpitrace.capture.ledger import Reading
-from mpitrace.capture.records import SITE
+from mpitrace.capture.records import SITE, Records
 from mpitrace.capture.symbols import Symbolizer
 from mpitrace.errors import BackendUnavailableError
 from mpitrace.profile.model import Rank
@@ -28,6 +30,7 @@ from mpitrace.profile.trace import Batch
 from mpitrace.target import procfs
 from mpitrace.target.process import ProcessKey, RankProcess
 
+_TOTALS = LAYOUT.structures["mpitrace_rank_totals"]
 _NO_SITES = np.zeros(0, SITE)
 _NO_THREADS = np.zeros(0, LAYOUT.structures["mpitrace_thread_state"])
 # A rank that was found while starting up is still loading libraries.
@@ -79,6 +82,9 @@ class BpfBackend:
                 self._tables,
                 before_change=self._sampling.collect,
             )
+            weights = [self.costs.weights.get(name, 0.0) for name in _TOTALS.names or ()]
+            budget = Budget(options.overhead, BURST_SECONDS, weights)
+            self._attacher.watchdog.enforce(self._attacher.program.ranks.fd, budget)
 
     def add(self, process: RankProcess) -> None:
         slot = next(slot for slot in self._slots if slot not in self._ranks)
@@ -92,6 +98,7 @@ class BpfBackend:
             slot,
             self._options.functions,
             ranks,
+            choose_returns(self._options.returns, process.pid),
             describe,
         )
         rank = self._ranks[slot] = TracedRank(
@@ -116,12 +123,13 @@ class BpfBackend:
     def tick(self) -> None:
         if not self._ranks:
             return
+        self._hear_watchdog()
         totals, now = self._tables.totals(), time.monotonic_ns()
         self._note_hits(totals)
-        for slot, rank in self._ranks.items():
-            sites = totals[slot]["sites"]
-            if sites != rank.known_sites or now - rank.coverage.attached_at < _LOADING_NS:
-                rank.known_sites = sites
+        for slot in self._note_new_sites(totals):
+            self._ranks[slot].follow_loads()
+        for rank in self._ranks.values():
+            if now - rank.coverage.attached_at < _LOADING_NS:
                 rank.follow_loads()
         if self._throttle:
             self._throttle.tick(self._ranks, totals)
@@ -133,17 +141,18 @@ class BpfBackend:
         wanted = {slot: rank for slot, rank in self._ranks.items() if rank.process.key in keys}
         if not wanted:
             return {}
-        self._note_hits(self._tables.totals())
+        self._hear_watchdog()
+        totals = self._tables.totals()
+        self._note_hits(totals)
+        self._note_new_sites(totals)
         self._sampling.collect()
         if self._calls:
             self._calls.note_ended(ended)
         now = time.monotonic_ns()
         sites, threads, totals = self._tables.sites(), self._tables.threads(), self._tables.totals()
         for slot, rank in wanted.items():
-            if slot in threads and rank.process.key not in ended:
-                forget_abandoned_calls(rank.process.pid, threads[slot])
-                if threads[slot]["ended"].any() and procfs.is_running(rank.process.key):
-                    self._tables.drop_ended_threads(slot)
+            if slot in threads:
+                self._check_calls_in_flight(rank, threads[slot], sites.get(slot, _NO_SITES), ended)
             rank.follow_loads()
         traffic = self._messages.read(wanted) if self._messages else {}
         figures = {}
@@ -189,6 +198,37 @@ class BpfBackend:
             self._calls.close()
         self._closer.wait()
         self._attacher.close()
+
+    def _check_calls_in_flight(
+        self, rank: TracedRank, threads: Records, sites: Records, ended: Container[ProcessKey]
+    ) -> None:
+        rank.forget_unseen_returns(threads)
+        if rank.process.key in ended:
+            # A thread that the rank outlived is not where it died.
+            forget_ended_threads(threads, before=int(sites["last_seen"].max(initial=0)))
+            return
+        forget_abandoned_calls(rank.process.pid, threads)
+        if threads["ended_at"].any() and procfs.is_running(rank.process.key):
+            self._tables.drop_ended_threads(rank.probes.slot)
+
+    def _hear_watchdog(self) -> None:
+        try:
+            lifted = self._attacher.watchdog.heartbeat()
+        except OSError as error:
+            for rank in self._ranks.values():
+                rank.give_up(error)
+            return
+        for slot in lifted.keys() & self._ranks.keys():
+            self._ranks[slot].recover(lifted[slot])
+
+    def _note_new_sites(self, totals: Mapping[int, Totals]) -> list[int]:
+        """Returns the slots that have some."""
+        slots = [s for s, rank in self._ranks.items() if totals[s]["sites"] != rank.known_sites]
+        sites = self._tables.sites() if slots else {}
+        for slot in slots:
+            self._ranks[slot].known_sites = totals[slot]["sites"]
+            self._ranks[slot].note_sites(sites.get(slot))
+        return slots
 
     def _note_hits(self, totals: Mapping[int, Totals]) -> None:
         pairs = [(rank.coverage, totals[slot]) for slot, rank in self._ranks.items()]

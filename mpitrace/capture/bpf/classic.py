@@ -12,12 +12,13 @@ import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
-from mpitrace.capture.bpf import syscall
-from mpitrace.capture.bpf.addresses import AddressBook, Entry, EntryPrograms, entries_for
-from mpitrace.capture.bpf.attacher import Link, ProbeSet
+from mpitrace.capture.bpf import links
+from mpitrace.capture.bpf.addresses import AddressBook, Entry, TaggedPrograms, entries_for
+from mpitrace.capture.bpf.attacher import Kind, Link, ProbeSet
 from mpitrace.capture.bpf.events import Demolition, Event, Scope, Shape, start_event
 from mpitrace.capture.bpf.program import LAYOUT, Program
 from mpitrace.capture.bpf.tracefs import Tracefs, in_first_pid_namespace
+from mpitrace.capture.bpf.watchdog import Watchdog
 from mpitrace.errors import BackendUnavailableError
 from mpitrace.target.image import FileKey
 
@@ -35,13 +36,14 @@ _Process = tuple[int, int]
 class _Membership:
     """The perf event that applies an event's probes to one process."""
 
-    fd: int
+    perf_event: Link
     links: int = 0
 
 
 @dataclass(slots=True, eq=False)
 class _EventLink:
     process: _Process
+    kind: Kind
     release: Callable[["_EventLink"], None]
     events: list[Event] = field(default_factory=list)
     joined: list[Event] = field(default_factory=list)
@@ -52,9 +54,11 @@ class _EventLink:
 
 
 class ClassicAttacher:
-    """Owns `tracefs`."""
+    """Owns `watchdog` and `tracefs`."""
 
-    def __init__(self, expected_ranks: int, switches: Mapping[str, int], tracefs: Tracefs) -> None:
+    def __init__(
+        self, expected_ranks: int, switches: Mapping[str, int], watchdog: Watchdog, tracefs: Tracefs
+    ) -> None:
         self.probes_everything = tracefs.can_append()
         self.method = "appended uprobe events" if self.probes_everything else "one event per probe"
         # Only the PID that BPF sees can tell apart the ranks that share an event.
@@ -62,10 +66,12 @@ class ClassicAttacher:
         self.program = Program(
             expected_ranks, {**switches, "HAS_COOKIES": 0, "SHARES_EVENTS": self._shares}
         )
-        self._on_return = self.program.load("on_return")
-        self._entry_programs = EntryPrograms(self.program)
-        self._entry_programs.acquire(0)
-        self._addresses = AddressBook(self.program)
+        self.watchdog = watchdog
+        kinds: tuple[Kind, ...] = ("entry", "exit", "return")
+        self._programs = {kind: TaggedPrograms(self.program, kind) for kind in kinds}
+        for programs in self._programs.values():
+            programs.acquire(0)
+        self._addresses = {kind: AddressBook(self.program, kind) for kind in kinds[:2]}
         self._tracefs = tracefs
         self._demolition = Demolition(tracefs)
         self._serials = itertools.count()
@@ -80,9 +86,10 @@ class ClassicAttacher:
         self._reaper.start()
 
     def attach(self, probe_set: ProbeSet) -> Link:
-        link = _EventLink((probe_set.pid, int(probe_set.probes["slot"][0])), self._release)
+        link = _EventLink((probe_set.pid, probe_set.slot), probe_set.kind, self._release)
         count = len(probe_set.offsets)
-        is_small_peek = count <= _SMALL_PEEK and (probe_set.probes["flags"] & _PEEK).all()
+        is_peek = probe_set.kind == "entry" and (probe_set.probes["flags"] & _PEEK).all()
+        is_small_peek = is_peek and count <= _SMALL_PEEK
         is_appended = self.probes_everything and not is_small_peek
         size = count if is_appended else 1
         status = os.fstat(probe_set.file_fd)
@@ -91,9 +98,7 @@ class ClassicAttacher:
         try:
             with self._lock:
                 self._links.add(link)
-                _make_room_for_descriptors(
-                    len(self._events) + len(self._memberships) + count // size
-                )
+                _make_room_for_descriptors(len(self._events) + count // size)
                 for first in range(0, count, size):
                     self._add(link, probe_set, scope, slice(first, first + size), is_appended)
                 for event in link.events:
@@ -106,6 +111,7 @@ class ClassicAttacher:
     def close(self) -> None:
         self._closed.set()
         self._reaper.join()
+        self.watchdog.close()
         self._demolition.take_down(list(self._events))
         self._events.clear()
         self._tracefs.close()
@@ -114,21 +120,23 @@ class ClassicAttacher:
     def _add(
         self, link: _EventLink, probe_set: ProbeSet, scope: Scope, part: slice, is_appended: bool
     ) -> None:
-        shape = Shape(scope, tuple(probe_set.offsets[part]), probe_set.on_return, is_appended)
+        shape = Shape(scope, tuple(probe_set.offsets[part]), probe_set.kind, is_appended)
         event = self._newest.get(shape)
         if event is None or self._would_fire_late(event, link.process):
             event = self._start(probe_set.file_fd, shape)
         event.users += 1
         link.events.append(event)
-        if shape.on_return:
+        if shape.kind == "return":
             return
         process, probes = probe_set.pid if self._shares else 0, probe_set.probes[part]
         entries = []
         for base in probe_set.bases:
             entries += entries_for(event.tag, process, [base + at for at in shape.offsets], probes)
-        # The entry for address 0 comes last and goes first: it says that the others are there.
-        for entry in (*entries, *entries_for(event.tag, process, [0], probes[:1])):
-            self._addresses.add(entry)
+        if shape.kind == "entry":
+            # The entry for address 0 comes last and goes first: it says that the others are there.
+            entries += entries_for(event.tag, process, [0], probes[:1])
+        for entry in entries:
+            self._addresses[shape.kind].add(entry)
             link.entries.append(entry)
 
     def _would_fire_late(self, event: Event, process: _Process) -> bool:
@@ -145,14 +153,13 @@ class ClassicAttacher:
         # One-probe events never overlap in a process, so they can do with one tag.
         holder = (serial,) if shape.has_own_tag else shape.scope.pid
         try:
-            tag, on_entry = self._entry_programs.acquire(holder)
+            tag, program = self._programs[shape.kind].acquire(holder)
         except BackendUnavailableError as error:
             raise OSError(errno.ENOMEM, error.cause) from None
         try:
-            program = self._on_return if shape.on_return else on_entry
             started = start_event(self._tracefs, file_fd, shape, program)
         except OSError:
-            self._entry_programs.release(holder)
+            self._programs[shape.kind].release(holder)
             raise
         event = self._newest[shape] = Event(shape, serial, *started, tag, holder)
         self._events.add(event)
@@ -161,23 +168,24 @@ class ClassicAttacher:
     def _join(self, link: _EventLink, event: Event) -> None:
         key = event, link.process
         if key not in self._memberships:
-            pid, _ = link.process
-            self._memberships[key] = _Membership(syscall.open_trace_event(event.id, pid))
+            pid, slot = link.process
+            perf_event = self.watchdog.open_link(slot, links.open_trace_event, [], event.id, pid)
+            self._memberships[key] = _Membership(perf_event)
         self._memberships[key].links += 1
         link.joined.append(event)
 
     def _release(self, link: _EventLink) -> None:
-        fds = []
+        unused = []
         with self._lock:
             for event in link.joined:
                 self._memberships[event, link.process].links -= 1
                 if not self._memberships[event, link.process].links:
-                    fds.append(self._memberships.pop((event, link.process)).fd)
-        for fd in fds:
-            os.close(fd)
+                    unused.append(self._memberships.pop((event, link.process)).perf_event)
+        for perf_event in unused:
+            perf_event.close()
         with self._lock:
             for entry in reversed(link.entries):
-                self._addresses.remove(entry)
+                self._addresses[link.kind].remove(entry)
             for event in link.events:
                 event.users, event.idle_since = event.users - 1, time.monotonic()
             self._links.discard(link)
@@ -188,7 +196,7 @@ class ClassicAttacher:
                 expired = self._expired()
                 self._events.difference_update(expired)
                 for event in expired:
-                    self._entry_programs.release(event.tag_holder)
+                    self._programs[event.shape.kind].release(event.tag_holder)
                     if self._newest.get(event.shape) is event:
                         del self._newest[event.shape]
             self._demolition.take_down(expired)

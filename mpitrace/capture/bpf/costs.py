@@ -23,22 +23,39 @@ _CALLS, _ROUNDS = 32, 7
 
 @dataclass(frozen=True, slots=True)
 class ProbeCosts:
-    """Seconds for an entry probe, and what a return probe and a single step add to it."""
+    """Seconds for an entry probe, and what a uretprobe and a single step add to it."""
 
     entry: float
     on_return: float
     single_step: float
 
-    def price(self, single_stepped: bool) -> Price:
+    @property
+    def weights(self) -> dict[str, float]:
+        """What one of each of a rank's totals has cost. An exit costs what an entry does."""
+        return {
+            "entries": self.entry,
+            "single_steps": self.single_step,
+            **self._return_weights,
+        }
+
+    def price(self, single_stepped: bool, timing: float) -> Price:
+        """`timing` is what seeing the return adds."""
         counted = self.entry + self.single_step * single_stepped
-        return {"sampled": 0.0, "counted": counted, "timed": counted + self.on_return}
+        return {"sampled": 0.0, "counted": counted, "timed": counted + timing}
 
     def spent(self, totals: Totals) -> float:
-        return (
-            totals["entries"] * self.entry
-            + totals["returns"] * self.on_return
-            + totals["single_steps"] * self.single_step
-        )
+        return sum(totals[field] * weight for field, weight in self.weights.items())
+
+    def spent_on_returns(self, totals: Totals) -> float:
+        return sum(totals[field] * weight for field, weight in self._return_weights.items())
+
+    @property
+    def _return_weights(self) -> dict[str, float]:
+        return {
+            "uretprobes": self.on_return,
+            "exit_hits": self.entry,
+            "exit_single_steps": self.single_step,
+        }
 
 
 def measure_costs(attacher: Attacher, closer: Closer) -> ProbeCosts:
@@ -59,9 +76,9 @@ def measure_costs(attacher: Attacher, closer: Closer) -> ProbeCosts:
             offsets = [elf.file_offset(addresses[name]) or 0 for name in _FUNCTIONS]
             bases = [(ctypes.cast(library[_FUNCTIONS[0]], ctypes.c_void_p).value or 0) - offsets[0]]
             if may_return:
-                on_return = ProbeSet(pid, fd, offsets[1:2], probes[1:2], True, bases)
+                on_return = ProbeSet(pid, SLOT, fd, offsets[1:2], probes[1:2], "return", bases)
                 links.append(attacher.attach(on_return))
-            links.append(attacher.attach(ProbeSet(pid, fd, offsets, probes, False, bases)))
+            links.append(attacher.attach(ProbeSet(pid, SLOT, fd, offsets, probes, "entry", bases)))
         counted, with_return, stepped = (
             min(library.time_calls(library[name], _CALLS) for _ in range(_ROUNDS)) / _CALLS / 1e9
             for name in _FUNCTIONS

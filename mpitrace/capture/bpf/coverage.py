@@ -21,7 +21,13 @@ class Coverage:
     def __init__(self, best: FunctionState, attached_at: int) -> None:
         self.best: FunctionState = best
         self.shed: Mapping[str, FunctionState] = {}
+        # The functions that the program has called, and whose returns cannot be probed.
+        self.unreturned: Set[str] = frozenset()
+        # When each function last got its return probe back.
+        self._timed_since: dict[str, int] = {}
+        self._has_gap_until = 0
         self.ever_shed: set[str] = set()
+        self._ever_unreturned: set[str] = set()
         self.ever_unprobed: set[str] = set()
         self.attached_at = attached_at
         # None until it is known what the rank is doing.
@@ -40,27 +46,37 @@ class Coverage:
         self._entries = 0
 
     def state(self, name: str) -> FunctionState:
-        return self.shed.get(name, self.best)
+        return self.shed.get(name, "counted" if name in self.unreturned else self.best)
+
+    def sees_return(self, name: str, entered_at: int) -> bool:
+        """Whether a call has had its return probed ever since it began."""
+        since = max(self._timed_since.get(name, 0), self._has_gap_until)
+        return self.state(name) == "timed" and entered_at >= since
 
     def is_untimed(self, name: str) -> bool:
         return self.state(name) != "timed" or name in self.earlier_calls or name in self._restored
 
     def was_untimed(self, name: str) -> bool:
-        return self.best != "timed" or name in self.ever_shed
+        return self.best != "timed" or name in self.ever_shed or name in self._ever_unreturned
 
     @property
     def depends_on_samples(self) -> bool:
         """Also where nothing at all has shown what the rank is doing."""
         is_unseen = not (self._has_sample or self._entries)
         is_standing_in = bool(self.earlier_calls or self._restored) or self.is_in_hidden_call
-        return self.best != "timed" or bool(self.shed) or is_standing_in or is_unseen
+        return (
+            self.best != "timed"
+            or bool(self.shed or self.unreturned)
+            or is_standing_in
+            or is_unseen
+        )
 
     @property
     def needs_samples(self) -> bool:
         return self.is_searching or self.depends_on_samples
 
     def set_shed(self, shed: Mapping[str, FunctionState], now: int) -> None:
-        self._restored |= self.shed.keys() - shed.keys()
+        self._restore(self.shed.keys() - shed.keys(), now)
         self.shed = shed
         self.ever_shed.update(shed)
         unprobed = [name for name, state in shed.items() if state == "sampled"]
@@ -69,6 +85,24 @@ class Coverage:
             self.sees_progress_since, self.peeked_progress_at = None, now
         elif self.sees_progress_since is None:
             self.sees_progress_since = now
+
+    def set_unreturned(self, names: Set[str], now: int) -> None:
+        self._restore(self.unreturned - names, now)
+        self.unreturned = names
+        self._ever_unreturned |= names
+
+    def note_gap(self, names: Set[str], until: int) -> None:
+        """For a time, none of the functions had a probe."""
+        self._has_gap_until = until
+        self._restored |= names
+        self._ever_unreturned |= names
+        self.ever_unprobed |= names
+        if self.sees_progress_since is not None:
+            self.sees_progress_since = until
+
+    def _restore(self, names: Set[str], now: int) -> None:
+        self._restored |= names
+        self._timed_since.update(dict.fromkeys(names, now))
 
     def note_peek(self, calls: Mapping[str, int], now: int) -> None:
         if self.sees_progress_since is None:

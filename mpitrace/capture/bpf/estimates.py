@@ -51,6 +51,10 @@ class Estimates:
             self._needed_seconds += seconds
             self._seen_seconds += self._work.seen_seconds - seen_before
 
+    def note_gap(self, seconds: float) -> None:
+        """Nothing watched the rank for this long."""
+        self._needed_seconds += seconds
+
     def name_places(self) -> None:
         for name in self._work.function_seconds:
             self._work.sites(name, self._locate)

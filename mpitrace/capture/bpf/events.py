@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mpitrace.capture.bpf import syscall
+from mpitrace.capture.bpf.attacher import Kind
 from mpitrace.capture.bpf.tracefs import Tracefs, deletion
 from mpitrace.target.image import FileKey
 
@@ -32,13 +33,13 @@ class Scope(NamedTuple):
 class Shape(NamedTuple):
     scope: Scope
     offsets: tuple[int, ...]
-    on_return: bool
+    kind: Kind
     # Whether it holds a whole link, and so overlaps with the links before and after.
     is_appended: bool
 
     @property
     def has_own_tag(self) -> bool:
-        return self.is_appended and not self.on_return
+        return self.is_appended and self.kind == "entry"
 
 
 @dataclass(slots=True, eq=False)
@@ -57,10 +58,10 @@ class Event:
 
 def start_event(tracefs: Tracefs, file_fd: int, shape: Shape, program: int) -> tuple[str, int, int]:
     """The name, id and keeper of an event that probes no rank yet. Raises OSError."""
-    name = tracefs.define(file_fd, shape.offsets, shape.on_return)
+    name = tracefs.define(file_fd, shape.offsets, shape.kind == "return")
     try:
         event_id = tracefs.event_id(name)
-        return name, event_id, syscall.open_trace_event(event_id, os.getpid(), program)
+        return name, event_id, syscall.give_program_to_event(event_id, program)
     except OSError:
         tracefs.delete([name])
         raise

@@ -7,7 +7,7 @@ import re
 import struct
 from functools import cache
 
-from mpitrace.capture.bpf import syscall
+from mpitrace.capture.bpf import links, syscall
 
 _READ_USER = 112
 _MOVE, _COPY, _ADD, _CALL, _EXIT = 0xB7, 0xBF, 0x07, 0x85, 0x95
@@ -56,16 +56,18 @@ def has_uprobe_multi() -> bool:
     """
     with contextlib.suppress(OSError), contextlib.ExitStack() as stack:
         program = syscall.load_program(
-            "feature", syscall.KPROBE, RETURN_ZERO, version_code(), syscall.UPROBE_MULTI
+            "feature", syscall.KPROBE, RETURN_ZERO, version_code(), links.UPROBE_MULTI
         )
         stack.callback(os.close, program)
-        return [_link_to_a_folder(program, pid) for pid in (0, -1)] == [errno.EBADF, errno.EINVAL]
+        folder = os.open("/", os.O_PATH)
+        stack.callback(os.close, folder)
+        return [_refusal(program, folder, pid) for pid in (0, -1)] == [errno.EBADF, errno.EINVAL]
     return False
 
 
-def _link_to_a_folder(program: int, pid: int) -> int | None:
+def _refusal(program: int, folder: int, pid: int) -> int | None:
     try:
-        os.close(syscall.link_uprobes(program, "/", [0], bytes(8), pid, on_return=False))
+        os.close(links.link_uprobes(program, folder, [0], bytes(8), pid, on_return=False))
     except OSError as error:
         return error.errno
     return None

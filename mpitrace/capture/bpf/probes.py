@@ -4,19 +4,21 @@ import errno
 import os
 from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
-from mpitrace.capture.bpf.attacher import Attacher, Closer, Link, ProbeSet
+from mpitrace.capture.bpf.attacher import Attacher, Closer, Kind, Link, ProbeSet
+from mpitrace.capture.bpf.exits import description, exits_of
 from mpitrace.capture.bpf.imports import Reach
+from mpitrace.capture.bpf.links import ENOTSUPP
 from mpitrace.capture.bpf.messages import arguments_read
-from mpitrace.capture.bpf.program import LAYOUT, PROBE
-from mpitrace.capture.bpf.syscall import ENOTSUPP
+from mpitrace.capture.bpf.program import EXIT, LAYOUT, PROBE
 from mpitrace.profile.classes import LIFECYCLE_FUNCTIONS
 from mpitrace.profile.model import FunctionState
 from mpitrace.target import procfs
 from mpitrace.target.catalogue import Function
+from mpitrace.target.exits import Exits
 from mpitrace.target.image import FileKey, Image, LoadedFile
 from mpitrace.target.names import is_selected
 from mpitrace.target.prologue import Point
@@ -25,6 +27,7 @@ _TIMED, _LIFECYCLE, _FORWARDS, _SINGLE_STEPPED, _PEEK, _INNER = (
     LAYOUT.constants[f"MPITRACE_PROBE_{name}"]
     for name in ("TIMED", "LIFECYCLE", "FORWARDS", "SINGLE_STEPPED", "PEEK", "INNER")
 )
+_NO_EXITS = Exits((), forwards=False)
 _MAX_LIBRARIES = 8
 # For each probe on each rank, the kernel visits every process that maps the library. Every function
 # of 64 ranks took 4 s to attach and 10 s to detach, so past this only the imported ones are probed.
@@ -35,6 +38,8 @@ _UNSUPPORTED_INSTRUCTION = (ENOTSUPP, errno.ENOEXEC)
 
 # Has the arguments of a probe read, given its library, name, slot, function and variant, if it can.
 Describe = Callable[[LoadedFile, str, tuple[int, int, int]], bool]
+# How a call is seen to return, if at all.
+Returns = Literal["exit", "return"] | None
 
 
 class _Probe(NamedTuple):
@@ -45,6 +50,8 @@ class _Probe(NamedTuple):
     flags: int
     stack_words: int
     has_arguments: bool
+    entry_offset: int
+    exits: Exits = _NO_EXITS
 
 
 @dataclass(slots=True)
@@ -52,7 +59,7 @@ class _Library:
     fd: int
     functions: list[Function]
     probes: list[_Probe] = field(default_factory=list)
-    links: dict[bool, tuple[list[_Probe], Link | None]] = field(default_factory=dict)
+    links: dict[Kind, tuple[list[_Probe], Link | None]] = field(default_factory=dict)
     bases: frozenset[int] = frozenset()
     file: LoadedFile | None = None
     described: set[tuple[int, int]] = field(default_factory=set)
@@ -67,12 +74,15 @@ class RankProbes:
         slot: int,
         patterns: Sequence[str],
         ranks: int,
+        returns: Returns = "exit",
         describe: Describe | None = None,
     ) -> None:
         # A function's number is its place in `names`, which only grows.
         self.names: list[str] = []
         self.single_stepped: set[str] = set()
         self.refused: set[str] = set()
+        # Those that are only counted, because their exits are not known.
+        self.untimed: set[str] = set()
         # With `describe`, the probed functions whose arguments are read.
         self.decoded: set[str] = set()
         self._describe = describe
@@ -84,25 +94,20 @@ class RankProbes:
         self._variants: dict[str, tuple[int, int]] = {}
         self._libraries: dict[FileKey, _Library] = {}
         self._generation = 0
-        self._is_inner = False
-        probes_everything = attacher.probes_everything and ranks <= _FEW_RANKS
-        self._reach = None if probes_everything else Reach(patterns)
+        self.returns = returns
+        # The kernel applies a uretprobe to all that trap at its place, whichever tracer set it.
+        self._is_inner = returns != "return"
+        self._probes_everything = attacher.probes_everything and ranks <= _FEW_RANKS
+        self._reach = Reach(patterns)
+        self._refused_exits: set[str] = set()
 
     @property
     def note(self) -> str | None:
         """What the counts cannot cover."""
-        return self._reach.note if self._reach else None
+        return None if self._probes_everything else self._reach.note
 
     def number(self, name: str) -> int:
         return self._variants[name][0]
-
-    def avoid_return_probes(self) -> None:
-        """From the next `apply` on, probes stand where nobody's return probe can."""
-        if not self._is_inner:
-            self._is_inner = True
-            self.single_stepped.clear()
-            for library in self._libraries.values():
-                self._place_probes(library)
 
     def take_in_libraries(self) -> None:
         """Notes the MPI libraries that are new in the image; `apply` then probes them."""
@@ -120,8 +125,7 @@ class RankProbes:
             fd = procfs.open_mapping(self._image.pid, file.mapping)
             self._libraries[file.key] = _Library(fd, wanted)
             self._place_probes(self._libraries[file.key])
-        if self._reach:
-            self._reach.extend(self._image)
+        self._reach.extend(self._image)
         for key, library in self._libraries.items():
             files = [file for file in self._image.files if file.key == key]
             bases = {-file.offset_of(0) for file in files}
@@ -129,29 +133,40 @@ class RankProbes:
                 # It has been loaded again at another address, so its links are made anew.
                 library.bases, library.file, library.described = frozenset(bases), files[0], set()
                 library.links = {kind: ([], link) for kind, (_, link) in library.links.items()}
+        if self.returns == "exit":
+            self._find_exits()
 
     def apply(self, default: FunctionState, shed: Mapping[str, FunctionState]) -> None:
         """Makes the new links before it closes the old, so that no call goes unseen."""
         self._generation = (self._generation + 1) % 256
         for library in self._libraries.values():
-            probes = [
-                probe._replace(flags=probe.flags | _TIMED) if state == "timed" else probe
+            states = [
+                (probe, state)
                 for probe in library.probes
                 if (state := shed.get(probe.name, default)) != "sampled"
-                and (self._reach is None or probe.name in self._reach)
+                and self._is_probed(probe.name)
             ]
-            self._describe_new(library, probes)
+            self._describe_new(library, [probe for probe, _ in states])
             retired: list[Link | None] = []
             try:
                 # Returns go first: an entry must never wait for a return that cannot come.
-                for on_return in (True, False):
-                    wanted = [probe for probe in probes if probe.flags & _TIMED or not on_return]
-                    attached, link = library.links.get(on_return, ([], None))
-                    if wanted != attached or (link and not wanted):
-                        library.links[on_return] = wanted, self._link(library, wanted, on_return)
-                        retired.append(link)
+                if self.returns:
+                    timed = [p for p, state in states if state == "timed"]
+                    timed = [p for p in timed if p.name not in self.untimed]
+                    retired.append(self._replace_link(library, self.returns, timed))
+                entries = [self._for_state(probe, state) for probe, state in states]
+                retired.append(self._replace_link(library, "entry", entries))
             finally:
                 self._closer.close_soon(*filter(None, retired))
+
+    def forget_links(self) -> None:
+        """After the watchdog has closed them. The next `apply` makes them anew."""
+        for library in self._libraries.values():
+            # At once, since the old kernels' events would otherwise take the rank for a member.
+            for _, link in library.links.values():
+                if link:
+                    link.close()
+            library.links.clear()
 
     def peek(self, names: Container[str]) -> list[Link]:
         """Probes that only count, for the caller to close."""
@@ -161,7 +176,7 @@ class RankProbes:
                 probes = [
                     p._replace(flags=p.flags | _PEEK) for p in library.probes if p.name in names
                 ]
-                links.append(self._link(library, probes, on_return=False))
+                links.append(self._link(library, probes, "entry"))
         except OSError:
             self._closer.close_soon(*filter(None, links))
             raise
@@ -173,8 +188,42 @@ class RankProbes:
             self._closer.close_soon(*(link for _, link in library.links.values() if link))
             os.close(library.fd)
 
+    def _is_probed(self, name: str) -> bool:
+        return self._probes_everything or name in self._reach
+
+    def _find_exits(self) -> None:
+        """Only for what the program can reach: decoding a whole library takes up to a second."""
+        untimed = set(self._refused_exits)
+        for library in self._libraries.values():
+            wanted = [
+                function
+                for function in library.functions
+                if function.name in self._reach or (self._probes_everything and self._reach.note)
+            ]
+            found = exits_of(self._image.pid, library.file, wanted) if library.file else {}
+            reached = {function.entry.offset for function in wanted}
+            for index, probe in enumerate(library.probes):
+                exits = found.get(probe.entry_offset) if probe.entry_offset in reached else None
+                if exits:
+                    library.probes[index] = probe._replace(exits=exits)
+                else:
+                    untimed.add(probe.name)
+        self.untimed = untimed
+
+    def _for_state(self, probe: _Probe, state: FunctionState) -> _Probe:
+        if state != "timed" or probe.name in self.untimed:
+            return probe
+        return probe._replace(flags=probe.flags | _TIMED | _FORWARDS * probe.exits.forwards)
+
+    def _replace_link(self, library: _Library, kind: Kind, wanted: list[_Probe]) -> Link | None:
+        """Returns the link that is no longer needed."""
+        attached, link = library.links.get(kind, ([], None))
+        if wanted == attached and (wanted or not link):
+            return None
+        library.links[kind] = wanted, self._link(library, wanted, kind)
+        return link
+
     def _place_probes(self, library: _Library) -> None:
-        library.probes = []
         for function in library.functions:
             if point := self._inner_point(function) if self._is_inner else function.entry:
                 library.probes.append(self._new_probe(function, point))
@@ -217,21 +266,41 @@ class RankProbes:
         )
         needed = arguments_read(name) if self._describe else None
         has_arguments = needed is not None and not needed & point.overwritten
-        return _Probe(name, point.offset, number, variant, flags, point.stack_words, has_arguments)
+        return _Probe(
+            name,
+            point.offset,
+            number,
+            variant,
+            flags,
+            point.stack_words,
+            has_arguments,
+            function.entry.offset,
+        )
 
-    def _link(self, library: _Library, probes: list[_Probe], on_return: bool) -> Link | None:
+    def _link(self, library: _Library, probes: list[_Probe], kind: Kind) -> Link | None:
         def attach(some: list[_Probe]) -> Link:
-            rows = [
-                (self.slot, p.function, self._generation, p.stack_words, p.variant, p.flags)
-                for p in some
-            ]
-            offsets = [probe.offset for probe in some]
-            records, bases = np.array(rows, PROBE), list(library.bases)
+            if kind == "exit":
+                rows = {point.offset: description(point) for p in some for point in p.exits.points}
+            else:
+                rows = {
+                    p.offset: (
+                        self.slot,
+                        p.function,
+                        self._generation,
+                        p.stack_words,
+                        p.variant,
+                        p.flags,
+                    )
+                    for p in some
+                }
+            records = np.array(list(rows.values()), EXIT if kind == "exit" else PROBE)
+            place = self._image.pid, self.slot, library.fd
             return self._attacher.attach(
-                ProbeSet(self._image.pid, library.fd, offsets, records, on_return, bases)
+                ProbeSet(*place, list(rows), records, kind, list(library.bases))
             )
 
-        probes = [probe for probe in probes if probe.name not in self.refused]
+        refused = self._refused_exits if kind == "exit" else self.refused
+        probes = [p for p in probes if p.name not in refused and (p.exits.points or kind != "exit")]
         if not probes:
             return None
         self._image.check_owner()
@@ -242,8 +311,9 @@ class RankProbes:
                 raise
         # One instruction that the kernel cannot probe fails the whole link.
         idle = [probe._replace(flags=_PEEK) for probe in probes]
-        self.refused.update(self._find_refused(attach, idle))
-        accepted = [probe for probe in probes if probe.name not in self.refused]
+        refused.update(self._find_refused(attach, idle))
+        self.untimed |= self._refused_exits
+        accepted = [probe for probe in probes if probe.name not in refused]
         return attach(accepted) if accepted else None
 
     def _find_refused(

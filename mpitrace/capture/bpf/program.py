@@ -18,6 +18,7 @@ from mpitrace.errors import BackendUnavailableError
 
 LAYOUT = read_layout(RECORD_HEADER, "bpf/mpitrace_maps.h")
 PROBE = LAYOUT.structures["mpitrace_probe"]
+EXIT = LAYOUT.structures["mpitrace_exit"]
 
 # Joined, since BCC translates the use of maps in the main file only.
 _SOURCES = ("messages.c", "trace.c", "calls.c")
@@ -40,6 +41,8 @@ class Program:
             "MAX_PEERS": 512 * ranks,
             # Two links of a large library, while one replaces the other.
             "MAX_ADDRESSES": 1536 * ranks,
+            # The links of one rank share their entries for exits.
+            "MAX_EXIT_ADDRESSES": 2560 * ranks,
         }
         self._descriptors: list[int] = []
         self._bcc = support.import_bcc()

@@ -10,7 +10,8 @@ from mpitrace.capture.backend import CaptureOptions, blank_rank
 from mpitrace.capture.bpf.coverage import Coverage
 from mpitrace.capture.bpf.estimates import Estimates
 from mpitrace.capture.bpf.imports import imported_calls
-from mpitrace.capture.bpf.probes import RankProbes
+from mpitrace.capture.bpf.probes import RankProbes, Returns
+from mpitrace.capture.bpf.tables import keep_calls_in_flight
 from mpitrace.capture.callers import Callers
 from mpitrace.capture.ledger import Ledger, Reading
 from mpitrace.capture.records import Records
@@ -19,12 +20,18 @@ from mpitrace.capture.sample.totals import Locate
 from mpitrace.capture.symbols import Symbolizer
 from mpitrace.profile.classes import FINALIZE_FUNCTIONS
 from mpitrace.profile.model import Call, FunctionState, FunctionStats, Rank
+from mpitrace.target import hazards
 from mpitrace.target.process import RankProcess
 
 _SITE_FIELDS = ["return_address", "function"]
-# Its return addresses have no fixed place on the stack, so a call that a longjmp or the overhead
-# budget has robbed of its return cannot be told from one that is stuck.
-_MACHINE_HAZARD = "they are off by default on AArch64" if platform.machine() == "aarch64" else None
+
+
+def choose_returns(option: str, pid: int) -> Returns:
+    """A uretprobe is used only on request, since nothing can show that a program survives one."""
+    if option == "on" and not hazards.seccomp_hazard(pid):
+        return "return"
+    # AArch64 has no fixed place for a return address, so an abandoned call would look stuck.
+    return "exit" if option != "off" and platform.machine() == "x86_64" else None
 
 
 class TracedRank:
@@ -38,12 +45,15 @@ class TracedRank:
     ) -> None:
         self.process = process
         self.probes = probes
-        self.coverage = Coverage("timed", time.monotonic_ns())
+        self.coverage = Coverage("timed" if probes.returns else "counted", time.monotonic_ns())
         self.estimates = Estimates(locate_sample)
         self.known_sites = 0
         self.sampling_seconds = 0.0
         self._options = options
-        self._hazard = "--returns is off" if options.returns == "off" else None
+        # In calls a second, of the functions that had no probe at the latest peek.
+        self.peeked_rates: dict[str, float] = {}
+        self._called: set[str] = set()
+        self._gap_seconds = 0.0
         self._failure: str | None = None
         self.callers = Callers(process.image, symbolizer)
         self._ledger = Ledger(
@@ -54,14 +64,38 @@ class TracedRank:
         """Fits the probes to the code that is loaded now. Raises OSError."""
         if self._failure:
             return
-        if self._options.returns == "auto" and not self._hazard:
-            self._hazard = _MACHINE_HAZARD or self.process.image.return_hazard()
-        if self._hazard:
-            self.coverage.best = "counted"
-            self.probes.avoid_return_probes()
         self.callers.hold_likely_files()
         self.probes.take_in_libraries()
         self.probes.apply(self.coverage.best, self.coverage.shed)
+        self.coverage.set_unreturned(self._called & self.probes.untimed, time.monotonic_ns())
+
+    def note_sites(self, sites: Records | None) -> None:
+        """Samples begin once the program calls a function whose return cannot be probed."""
+        self._called = {name for name, by_program in self._entered(sites).items() if by_program}
+        self.coverage.set_unreturned(self._called & self.probes.untimed, time.monotonic_ns())
+
+    def recover(self, lifted_at: int) -> None:
+        """Puts back the probes that the watchdog took off."""
+        self.probes.forget_links()
+        with self._noting_failure():
+            self.probes.apply(self.coverage.best, self.coverage.shed)
+        now = time.monotonic_ns()
+        self._gap_seconds += (now - lifted_at) / 1e9
+        self.estimates.note_gap((now - lifted_at) / 1e9)
+        self.coverage.note_gap(set(self.probes.names), now)
+
+    def give_up(self, error: OSError) -> None:
+        """Leaves the rank to the samples. The old probes would go on slowing it."""
+        self._failure = self._failure or error.strerror
+        self.probes.close()
+        self.coverage.best = "sampled"
+
+    def forget_unseen_returns(self, threads: Records) -> None:
+        """A call whose return had no probe for a time may be long over."""
+        names, sees_return = self.probes.names, self.coverage.sees_return
+        keep_calls_in_flight(
+            threads, lambda frame: sees_return(names[frame["function"]], frame["entered_at"])
+        )
 
     def follow_loads(self) -> None:
         with contextlib.suppress(OSError):
@@ -104,13 +138,14 @@ class TracedRank:
         return replace(
             rank,
             state=state,
-            mpi_seconds_exact=rank.mpi_seconds_exact and not self._may_miss_calls,
+            mpi_seconds_exact=rank.mpi_seconds_exact
+            and not (self._may_miss_calls or self._gap_seconds),
             functions={name: self._marked(name, each) for name, each in rank.functions.items()},
             current_call=None if state == "finalized" else current_call,
             last_progress_at=last_progress_at,
             stalled_seconds=stalled_seconds,
             overhead_seconds=probe_seconds + self.sampling_seconds,
-            notes=(*measured.notes, *self._notes(rank)),
+            notes=(*measured.notes, *self._notes(rank, measured)),
             unhooked=self._unhooked(),
             undecoded=tuple(
                 name
@@ -122,8 +157,8 @@ class TracedRank:
     @property
     def gaps(self) -> list[str]:
         """What a record of each call lacks."""
-        hazard = f"No return probes, because {self._hazard}: durations and results are unknown."
-        return [*([hazard] if self._hazard else []), *self._missed_calls()]
+        unknown = [f"{cause}: durations and results are unknown." for cause in self._untimed()]
+        return [*unknown, *self._missed_calls()]
 
     def close(self) -> None:
         self.probes.close()
@@ -157,16 +192,15 @@ class TracedRank:
         except (ProcessLookupError, FileNotFoundError):
             pass
         except OSError as error:
-            # The old probes would go on slowing the job, or endangering it.
-            self._failure = error.strerror
-            self.probes.close()
-            self.coverage.best = "sampled"
+            self.give_up(error)
 
     def _marked(self, name: str, stats: FunctionStats) -> FunctionStats:
         state = self.coverage.state(name)
         has_gaps = name in self.coverage.ever_unprobed or self._failure is not None
         if has_gaps:
-            return replace(stats, state=state, calls_exact=False, bytes_sent=None, errors=None)
+            rate = self.peeked_rates.get(name) if state == "sampled" else None
+            stats = replace(stats, calls_per_second=rate, bytes_sent=None, errors=None)
+            return replace(stats, state=state, calls_exact=False)
         return stats if state == stats.state else replace(stats, state=state)
 
     def _sampled_call(self, reading: Reading) -> Call | None:
@@ -192,10 +226,28 @@ class TracedRank:
         certain_for = max(now - coverage.sees_progress_since, 0) / 1e9
         return latest, rank.stalled_seconds and min(rank.stalled_seconds, certain_for)
 
-    def _notes(self, rank: Rank) -> Iterator[str]:
-        if self._hazard:
-            times = "estimated from stack samples" if self.estimates.has_samples else "unknown"
-            yield f"No return probes, because {self._hazard}: times are {times}."
+    def _untimed(self) -> Iterator[str]:
+        if not self.probes.returns:
+            cause = "--returns is off" if self._options.returns == "off" else "this is not x86-64"
+            yield f"No return probes, because {cause}"
+        elif names := ", ".join(sorted(self.coverage.unreturned)):
+            yield f"No safe place for a return probe was found in {names}"
+
+    def _notes(self, rank: Rank, measured: Rank) -> Iterator[str]:
+        times = "estimated from stack samples" if self.estimates.has_samples else "unknown"
+        for cause in self._untimed():
+            yield f"{cause}: times are {times}."
+        inexact = [n for n, s in measured.functions.items() if s.calls_exact > s.seconds_exact]
+        if names := ", ".join(n for n in inexact if not self.coverage.was_untimed(n)):
+            yield (
+                f"Some calls of {names} were left by an exception, a cancellation, longjmp or a "
+                "switch of stacks. They are counted, and their time is left out."
+            )
+        if self._gap_seconds:
+            yield (
+                f"mpitrace was stopped, so its probes were taken off for {self._gap_seconds:.0f} s "
+                "to keep the overhead budget. The calls of that time are missing."
+            )
         if self.coverage.ever_shed:
             yield (
                 "Frequent calls lost their probes, to keep the overhead budget: their times are "
@@ -212,7 +264,7 @@ class TracedRank:
             names = ", ".join(sorted(self.probes.refused))
             yield f"No probe can be put on {names}, so those calls are missing."
         if self._failure:
-            yield f"The kernel refused new probes ({self._failure}), so counting ended early."
+            yield f"The probes could not be kept on ({self._failure}), so counting ended early."
 
 
 def _renamed(thread: ThreadSamples, inner: set[str], outer: str | None) -> ThreadSamples:

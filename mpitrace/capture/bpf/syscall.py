@@ -5,46 +5,22 @@ import ctypes
 import errno
 import fcntl
 import os
-import platform
 import resource
 import struct
-from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
-_NUMBERS = {"x86_64": (321, 298), "aarch64": (280, 241)}
-_BPF, _PERF_EVENT_OPEN = _NUMBERS.get(platform.machine(), (-1, -1))
-_libc = ctypes.CDLL(None, use_errno=True)
-_libc.syscall.argtypes = (ctypes.c_long,) * 6
-_libc.syscall.restype = ctypes.c_long
+from mpitrace.capture.bpf import links
+from mpitrace.capture.bpf.links import ENOTSUPP, LOOKUP, LOOKUP_BATCH, bpf
 
-_LOOKUP, _UPDATE, _DELETE, _NEXT_KEY = 1, 2, 3, 4
-_LOAD, _RAW_TRACEPOINT_OPEN, _LOOKUP_BATCH, _LINK_CREATE = 5, 17, 24, 28
-_TRACEPOINT, _DISABLED, _CLOSE_ON_EXEC, _SET_BPF = 2, 1, 8, 0x40042408
+_UPDATE, _DELETE, _NEXT_KEY, _LOAD, _RAW_TRACEPOINT_OPEN = 2, 3, 4, 5, 17
+_SET_BPF = 0x40042408
 _SOFTWARE, _BPF_OUTPUT, _SAMPLE_RAW = 1, 10, 1 << 10
 _LOG_BYTES = 16 << 20
 KPROBE, RAW_TRACEPOINT = 2, 17
-UPROBE_MULTI = 48
-# The kernel's own "not supported", which is not in errno.h.
-ENOTSUPP = 524
 
 Array = NDArray[np.generic]
-
-
-def bpf(command: int, attributes: bytes) -> tuple[int, bytes]:
-    """Returns the result and the attributes as the kernel left them. Raises OSError."""
-    buffer = ctypes.create_string_buffer(attributes, len(attributes))
-    result = _libc.syscall(_BPF, command, ctypes.addressof(buffer), len(attributes), 0, 0)
-    number = ctypes.get_errno()
-    # A batch that reaches the end of the map reports that as an error.
-    if result < 0 and (command, number) != (_LOOKUP_BATCH, errno.ENOENT):
-        raise _error(number)
-    return result, buffer.raw
-
-
-def _error(number: int) -> OSError:
-    return OSError(number, "not supported" if number == ENOTSUPP else os.strerror(number))
 
 
 def load_program(name: str, kind: int, code: bytes, version: int, attach_type: int = 0) -> int:
@@ -79,45 +55,24 @@ def _lift_locked_memory_limit() -> None:
         resource.setrlimit(resource.RLIMIT_MEMLOCK, (resource.RLIM_INFINITY,) * 2)
 
 
-def link_uprobes(
-    program_fd: int, path: str, offsets: Sequence[int], cookies: bytes, pid: int, on_return: bool
-) -> int:
-    arrays = path.encode(), struct.pack(f"{len(offsets)}Q", *offsets), cookies
-    buffers = [ctypes.create_string_buffer(array) for array in arrays]
-    probes = *map(ctypes.addressof, buffers), len(offsets), on_return, pid
-    return bpf(_LINK_CREATE, struct.pack("I4xI4xQQ8xQIIi4x", program_fd, UPROBE_MULTI, *probes))[0]
+def give_program_to_event(event_id: int, program_fd: int) -> int:
+    """Opens a tracefs event on ourselves. Raises OSError.
 
-
-def open_trace_event(event_id: int, pid: int, program_fd: int | None = None) -> int:
-    """Applies a tracefs event's probes to every thread of a process. Raises OSError.
-
-    A program, once given, runs for all processes that the event is open on.
+    While the result stays open, the program runs for all processes that the event is open on.
     """
-    # Probes and programs work while the perf event is disabled, and then it costs no scheduling.
-    attributes = ctypes.create_string_buffer(
-        struct.pack("IIQ24xQ16x", _TRACEPOINT, 64, event_id, _DISABLED)
-    )
-    fd = _libc.syscall(_PERF_EVENT_OPEN, ctypes.addressof(attributes), pid, -1, -1, _CLOSE_ON_EXEC)
-    if fd < 0:
-        raise _error(ctypes.get_errno())
+    fd = links.open_trace_event(event_id, os.getpid())
     try:
-        if program_fd is not None:
-            fcntl.ioctl(fd, _SET_BPF, program_fd)
+        fcntl.ioctl(fd, _SET_BPF, program_fd)
     except OSError:
         os.close(fd)
         raise
-    return int(fd)
+    return fd
 
 
 def open_bpf_output(cpu: int) -> int:
     """An event whose buffer takes what programs submit on one CPU. Raises OSError."""
-    attributes = ctypes.create_string_buffer(
-        struct.pack("IIQQQ32x", _SOFTWARE, 64, _BPF_OUTPUT, 1, _SAMPLE_RAW)
-    )
-    fd = _libc.syscall(_PERF_EVENT_OPEN, ctypes.addressof(attributes), -1, cpu, -1, _CLOSE_ON_EXEC)
-    if fd < 0:
-        raise _error(ctypes.get_errno())
-    return int(fd)
+    attributes = struct.pack("IIQQQ32x", _SOFTWARE, 64, _BPF_OUTPUT, 1, _SAMPLE_RAW)
+    return links.perf_event_open(attributes, -1, cpu)
 
 
 def open_raw_tracepoint(name: str, program_fd: int) -> int:
@@ -132,7 +87,7 @@ class HashMap:
         self, fd: int, key: np.dtype[np.generic], value: np.dtype[np.void], capacity: int
     ) -> None:
         self.capacity = capacity
-        self._fd = fd
+        self.fd = fd
         # Pages that are never filled take no memory.
         self._keys = np.empty(capacity, key)
         self._values = np.empty(capacity, value)
@@ -140,7 +95,7 @@ class HashMap:
 
     def get(self, key: object) -> np.void | None:
         value = np.empty(1, self._values.dtype)
-        return value[0] if self._element(_LOOKUP, key, value) else None
+        return value[0] if self._element(LOOKUP, key, value) else None
 
     def reset(self, key: object) -> None:
         """Stores zeros. Raises OSError if the map is full."""
@@ -165,7 +120,7 @@ class HashMap:
         keys = None if key is None else np.array([key], self._keys.dtype)
         addresses = (0 if array is None else array.ctypes.data for array in (keys, value))
         try:
-            bpf(command, struct.pack("I4xQQQ", self._fd, *addresses, 0))
+            bpf(command, struct.pack("I4xQQQ", self.fd, *addresses, 0))
         except FileNotFoundError:
             return False
         return True
@@ -173,16 +128,16 @@ class HashMap:
     def _raw_element(self, command: int, key: bytes, value: bytes) -> None:
         buffer = ctypes.create_string_buffer(key + value)
         at = ctypes.addressof(buffer)
-        bpf(command, struct.pack("I4xQQQ", self._fd, at, at + len(key) if value else 0, 0))
+        bpf(command, struct.pack("I4xQQQ", self.fd, at, at + len(key) if value else 0, 0))
 
     def _read_batch(self) -> int:
         cursor = ctypes.c_uint64()
         arrays = self._keys.ctypes.data, self._values.ctypes.data
         request = struct.pack(
-            "QQQQII16x", 0, ctypes.addressof(cursor), *arrays, len(self._keys), self._fd
+            "QQQQII16x", 0, ctypes.addressof(cursor), *arrays, len(self._keys), self.fd
         )
         try:
-            return int(struct.unpack_from("I", bpf(_LOOKUP_BATCH, request)[1], 32)[0])
+            return int(struct.unpack_from("I", bpf(LOOKUP_BATCH, request)[1], 32)[0])
         except OSError as error:
             if error.errno not in (errno.EINVAL, ENOTSUPP):
                 raise
@@ -197,7 +152,7 @@ class HashMap:
             if len(seen) == len(self._keys) or not self._element(_NEXT_KEY, previous, key):
                 break
             previous, row = key[0].copy(), len(seen)
-            if key.tobytes() not in seen and self._element(_LOOKUP, previous, self._values[row:]):
+            if key.tobytes() not in seen and self._element(LOOKUP, previous, self._values[row:]):
                 self._keys[row] = previous
                 seen.add(key.tobytes())
         return len(seen)

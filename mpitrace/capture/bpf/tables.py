@@ -3,18 +3,19 @@
 import contextlib
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mpitrace.capture.bpf.program import Program
+from mpitrace.capture.bpf.program import LAYOUT, Program
 from mpitrace.capture.records import SITE, Records
 
 # A `mpitrace_rank_totals`, by field.
 Totals = dict[str, int]
 
 _PAGE_BYTES = 4096
+_INNER = LAYOUT.constants["MPITRACE_PROBE_INNER"]
 # Checking that a call is still in flight costs a read of the rank's stack, so let it age first.
 _DOUBTFUL_AFTER_NS = 100_000_000
 
@@ -60,31 +61,44 @@ class Tables:
 
     def _delete_threads(self, slot: int, only_ended: bool) -> None:
         ids, threads = self._program.threads.items()
-        for thread_id in ids[(threads["slot"] == slot) & (threads["ended"] >= only_ended)]:
+        for thread_id in ids[(threads["slot"] == slot) & (threads["ended_at"] >= only_ended)]:
             self._program.threads.delete(thread_id)
 
 
+def keep_calls_in_flight(threads: Records, is_in_flight: Callable[[np.void], bool]) -> None:
+    """Removes the other frames from a copy of the threads' records."""
+    for record in threads["record"]:
+        if record["depth"]:
+            frames = record["frames"][: record["depth"]]
+            kept = frames[[is_in_flight(frame) for frame in frames]]
+            frames[: len(kept)], record["depth"] = kept, len(kept)
+
+
+def forget_ended_threads(threads: Records, before: int) -> None:
+    """Clears the calls that a thread was cancelled in."""
+    ended_at = threads["ended_at"]
+    threads["record"]["depth"][(ended_at > 0) & (ended_at < before)] = 0
+
+
 def forget_abandoned_calls(pid: int, threads: Records) -> None:
-    """Clears the calls of a live rank that were left by longjmp or by the end of their thread."""
-    now = time.monotonic_ns()
-    for thread in threads:
-        record = thread["record"]
-        if not record["depth"]:
-            continue
-        frame = record["frames"][0]
-        is_old = now - int(frame["entered_at"]) > _DOUBTFUL_AFTER_NS
-        if thread["ended"] or (is_old and _return_is_lost(pid, int(frame["stack_pointer"]))):
-            record["depth"] = 0
+    """Clears the calls of a live rank that an exception, longjmp or their thread's end has left."""
+    old = time.monotonic_ns() - _DOUBTFUL_AFTER_NS
+    forget_ended_threads(threads, before=time.monotonic_ns())
+    keep_calls_in_flight(
+        threads, lambda frame: frame["entered_at"] > old or _may_return(pid, frame)
+    )
 
 
-def _return_is_lost(pid: int, stack_pointer: int) -> bool:
-    """On x86, a call in flight has the return probe's page where its return address was."""
+def _may_return(pid: int, frame: np.void) -> bool:
+    """As `may_still_return` in registers.h."""
     if os.uname().machine == "x86_64":
         with contextlib.suppress(OSError, OverflowError), open(f"/proc/{pid}/mem", "rb", 0) as mem:
-            word = os.pread(mem.fileno(), 8, stack_pointer)
-            address = int.from_bytes(word, "little")
-            return bool(word) and (not address or address % _PAGE_BYTES != 0)
-    return False
+            if word := os.pread(mem.fileno(), 8, int(frame["stack_pointer"])):
+                address = int.from_bytes(word, "little")
+                if frame["flags"] & _INNER and frame["return_address"]:
+                    return address == int(frame["return_address"])
+                return bool(address) and address % _PAGE_BYTES == 0
+    return True
 
 
 def calls_by_function(sites: Records | None, names: list[str]) -> dict[str, int]:

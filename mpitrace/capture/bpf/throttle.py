@@ -32,6 +32,10 @@ class _Account:
     spent: float = 0.0
     calls: dict[str, int] = field(default_factory=dict)
     next_peek: float = 0.0
+    # As of the last review: the timed calls, the cost of their returns, and what one then cost.
+    timed_calls: int = 0
+    spent_on_returns: float = 0.0
+    timing: float | None = None
 
 
 class Throttle:
@@ -103,9 +107,21 @@ class Throttle:
         peeked_rates: Mapping[int, Mapping[str, float]],
         budget: float,
     ) -> None:
-        sites, now = self._tables.sites(), time.monotonic()
+        sites, totals, now = self._tables.sites(), self._tables.totals(), time.monotonic()
         for slot, rates in peeked_rates.items():
+            self._price_returns(self._accounts[slot], totals[slot])
             self._review(ranks[slot], self._accounts[slot], sites.get(slot), rates, budget, now)
+
+    def _price_returns(self, account: _Account, totals: Totals) -> None:
+        """How many exits a call passes depends on its path, so that is measured as it runs."""
+        calls, spent = totals["timed_calls"], self._costs.spent_on_returns(totals)
+        if calls > account.timed_calls:
+            account.timing = (spent - account.spent_on_returns) / (calls - account.timed_calls)
+            account.timed_calls, account.spent_on_returns = calls, spent
+
+    def _price(self, rank: TracedRank, account: _Account, name: str) -> governor.Price:
+        timing = (account.timing or self._costs.entry) * (name not in rank.probes.untimed)
+        return self._costs.price(name in rank.probes.single_stepped, timing)
 
     def _review(
         self,
@@ -124,7 +140,7 @@ class Throttle:
         }
         usage = governor.Usage(now, now - account.counted_at, calls, peeked_rates)
         account.calls, account.counted_at = totals, now
-        prices = {name: self._costs.price(name in rank.probes.single_stepped) for name in totals}
+        prices = {name: self._price(rank, account, name) for name in totals}
         account.decision = governor.govern(
             account.decision, budget, usage, prices, rank.coverage.best
         )
@@ -148,13 +164,13 @@ class Throttle:
         calls, seconds = self._count_briefly(slot, rank, names) if names else ({}, _PEEK_SECONDS)
         rank.coverage.note_peek(calls, time.monotonic_ns())
         cost = sum(
-            count * self._costs.price(name in rank.probes.single_stepped)["counted"]
-            for name, count in calls.items()
+            count * self._price(rank, account, name)["counted"] for name, count in calls.items()
         )
         account.next_peek = now + max(_REVIEW_SECONDS, cost / (budget * _PEEK_BUDGET_SHARE))
         self._next_peek = now + (time.thread_time() - work) / _PEEK_CORE_SHARE
         own_seconds = max(seconds - cost, seconds / 10)
-        return {slot: {name: count / own_seconds for name, count in calls.items()}}
+        rank.peeked_rates = {name: count / own_seconds for name, count in calls.items()}
+        return {slot: rank.peeked_rates}
 
     def _count_briefly(
         self, slot: int, rank: TracedRank, names: list[str]

@@ -24,7 +24,7 @@ _MOUNT_POINT = "/sys/kernel/tracing"
 _NEW_MOUNT_NAMESPACE = 0x20000
 _RECURSIVELY_PRIVATE = 0x4000 | 0x40000
 _FIRST_PID_NAMESPACE = 0xEFFFFFFC
-_DEFINITION = re.compile(rf"^[pr]:{GROUP}/(n(\d+)_p(\d+)_(\w+)_\d+) ", re.MULTILINE)
+_DEFINITION = re.compile(rf"^[pr]:{GROUP}/(n(\d+)_p(\d+)_(\w+?)(?:_w(\d+))?_\d+) ", re.MULTILINE)
 # Tells this process from an earlier one with its PID, as the first process of a container has.
 _TOKEN = secrets.token_hex(4)
 _numbers = itertools.count()
@@ -37,9 +37,10 @@ def in_first_pid_namespace() -> bool:
 
 
 class Tracefs:
-    """Every method raises OSError."""
+    """`watchdog` is the PID that holds our events' links. Every method raises OSError."""
 
-    def __init__(self) -> None:
+    def __init__(self, watchdog: int) -> None:
+        self._watchdog = watchdog
         self._root = _open_root()
         try:
             # Never O_TRUNC, which deletes everyone's definitions.
@@ -50,7 +51,9 @@ class Tracefs:
 
     def define(self, file_fd: int, offsets: Sequence[int], on_return: bool) -> str:
         """The name of a new event with a probe at each offset."""
-        name = f"n{_pid_namespace('self')}_p{os.getpid()}_{_TOKEN}_{next(_numbers)}"
+        name = (
+            f"n{_pid_namespace('self')}_p{os.getpid()}_{_TOKEN}_w{self._watchdog}_{next(_numbers)}"
+        )
         start = f"{'r' if on_return else 'p'}:{GROUP}/{name} /proc/self/fd/{file_fd}"
         try:
             os.write(self.commands, "".join(f"{start}:{at:#x}\n" for at in offsets).encode())
@@ -83,11 +86,14 @@ class Tracefs:
 
     def sweep(self) -> None:
         """Deletes what tracers that were killed have left."""
-        owned: dict[tuple[int, int, str], set[str]] = {}
-        for name, namespace, pid, token in _DEFINITION.findall(self._read("uprobe_events")):
-            owned.setdefault((int(namespace), int(pid), token), set()).add(name)
-        for owner, names in owned.items():
-            if _has_gone(*owner):
+        owned: dict[tuple[str, ...], set[str]] = {}
+        for name, *owner in _DEFINITION.findall(self._read("uprobe_events")):
+            owned.setdefault(tuple(owner), set()).add(name)
+        for (namespace, tracer, token, watchdog), names in owned.items():
+            holders = {tracer, watchdog or tracer}
+            # A watchdog with the PID of our own is that of an earlier container.
+            holders -= {str(self._watchdog)} if int(namespace) == _pid_namespace("self") else set()
+            if all(_has_gone(int(namespace), int(pid), token) for pid in holders):
                 self.delete(names)
 
     def close(self) -> None:
