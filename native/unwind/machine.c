@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <string.h>
 #include <sys/ptrace.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
 #include <sys/user.h>
@@ -26,32 +27,26 @@ void capture_copy_stack(struct capture *capture, pid_t tid, unsigned char *buffe
     capture->stack_bytes = copied > 0 ? (size_t)copied : 0;
 }
 
-bool survives_a_stop(long syscall_number)
+bool may_be_cut_short(long syscall_number, const uint64_t *arguments)
 {
     switch (syscall_number) {
-#ifdef __x86_64__
-    case SYS_pause:
-    case SYS_poll:
-#endif
-    case SYS_clock_nanosleep:
-    case SYS_flock:
-    case SYS_futex:
-    case SYS_nanosleep:
-    case SYS_openat:
-    case SYS_read:
-    case SYS_rt_sigsuspend:
-    case SYS_wait4:
-    case SYS_waitid:
+    case SYS_recvfrom:
+        return arguments[3] & MSG_WAITALL;
+    case SYS_recvmsg:
+        return arguments[2] & MSG_WAITALL;
+    case SYS_pwritev2:
+    case SYS_recvmmsg:
+    case SYS_sendfile:
+    case SYS_sendmmsg:
+    case SYS_sendmsg:
+    case SYS_sendto:
+    case SYS_splice:
+    case SYS_write:
+    case SYS_writev:
         return true;
     default:
         return false;
     }
-}
-
-bool may_be_cut_short(long syscall_number)
-{
-    return syscall_number == SYS_write || syscall_number == SYS_writev ||
-           syscall_number == SYS_sendto || syscall_number == SYS_sendmsg;
 }
 
 static bool read_tracee(pid_t tid, struct user_regs_struct *user)
@@ -91,19 +86,19 @@ static bool fails_after_a_stop(uint64_t syscall_number)
     case IO_URING_ENTER:
     case SYS_accept4:
     case SYS_accept:
+    case SYS_connect:
     case SYS_epoll_pwait:
     case SYS_io_getevents:
+    case SYS_preadv2:
     case SYS_read:
     case SYS_readv:
-    case SYS_recvfrom:
-    case SYS_recvmmsg:
-    case SYS_recvmsg:
     case SYS_rt_sigtimedwait:
     case SYS_semop:
     case SYS_semtimedop:
         return true;
     default:
-        return may_be_cut_short((long)syscall_number);
+        return may_be_cut_short((long)syscall_number,
+                                (const uint64_t[]){0, 0, MSG_WAITALL, MSG_WAITALL});
     }
 }
 

@@ -59,11 +59,8 @@ void registers_from_perf(struct registers *registers, const uint64_t *words);
 bool registers_from_tracee(struct registers *registers, pid_t tid);
 void restart_broken_call(pid_t tid);
 
-/* Whether a thread that sleeps in this system call goes on after a stop exactly as without one. */
-bool survives_a_stop(long syscall_number);
-
-/* Whether a stop can make this system call return with only a part of its data sent. */
-bool may_be_cut_short(long syscall_number);
+/* Whether a stop can make this system call return with only a part of its data moved. */
+bool may_be_cut_short(long syscall_number, const uint64_t *arguments);
 
 /* A return address without its pointer authentication bits. */
 uint64_t plain_address(uint64_t address);

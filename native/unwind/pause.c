@@ -47,7 +47,8 @@ static void capture_and_release(struct pause *pause, int status)
 {
     int signal_number = status & 0xff;
     bool is_delivery = status >> 8 == 0;
-    /* A stop by job control breaks off system calls with or without us. */
+    /* The thread may have entered a call in the microseconds since it was looked at. A stop by job
+     * control breaks off system calls with or without us. */
     if (is_delivery || signal_number == SIGTRAP)
         restart_broken_call(pause->tid);
     pause->error = registers_from_tracee(&pause->capture.registers, pause->tid) ? 0 : ESRCH;
@@ -82,6 +83,13 @@ static void release_the_stopped(struct batch *batch)
     }
 }
 
+static bool may_stop(const struct pause *pause)
+{
+    struct thread_status status;
+    return awake_look(pause->awake, pause->pid, pause->tid) ||
+           (thread_status(pause->pid, pause->tid, &status) && status.state == 'T');
+}
+
 static void *trace(void *argument)
 {
     struct batch *batch = argument;
@@ -93,11 +101,17 @@ static void *trace(void *argument)
     setpriority(PRIO_PROCESS, batch->tracer, -20);
     batch->none_stopped_at = now();
     for (struct pause *pause = batch->pauses; pause < batch->pauses + batch->count; pause++) {
+        if (!may_stop(pause)) {
+            pause->error = EAGAIN;
+            release_the_stopped(batch);
+            continue;
+        }
         if (ptrace(PTRACE_SEIZE, pause->tid, 0, 0) != 0) {
             pause->error = errno;
             continue;
         }
         ptrace(PTRACE_INTERRUPT, pause->tid, 0, 0);
+        awake_note_stop(pause->awake);
         batch->waiting++;
         release_the_stopped(batch);
     }

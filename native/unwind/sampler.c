@@ -175,7 +175,8 @@ static void take_pauses(struct pause *pauses, const struct pending *pending, siz
     for (size_t i = 0; i < count; i++) {
         struct rank *rank = pending[i].rank;
         confine_blame(rank->process.pid);
-        rank->refusal = pauses[i].error == EPERM ? EPERM : 0;
+        if (pauses[i].error != EAGAIN)
+            rank->refusal = pauses[i].error == EPERM ? EPERM : 0;
         if (!pauses[i].error)
             watch_paused(pending[i].watch, &rank->process, &pauses[i], pending[i].weight);
     }
@@ -198,8 +199,11 @@ static void sample_by_pauses(void)
                 !thread_status(rank->process.pid, watch->tid, &(struct thread_status){0}))
                 continue;
             pending[count] = (struct pending){rank, watch, weight};
-            pauses[count] = (struct pause){
-                .tid = watch->tid, .buffer = buffers[count], .buffer_bytes = PAUSE_STACK_BYTES};
+            pauses[count] = (struct pause){.pid = rank->process.pid,
+                                           .tid = watch->tid,
+                                           .awake = &watch->awake,
+                                           .buffer = buffers[count],
+                                           .buffer_bytes = PAUSE_STACK_BYTES};
             if (++count == PAUSE_BATCH) {
                 take_pauses(pauses, pending, count);
                 count = 0;

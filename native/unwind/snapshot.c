@@ -13,7 +13,7 @@
 #include <unistd.h>
 
 enum { BATCH = 256, STACK_BYTES = 512 * 1024, PRINTED_FRAMES = 200, SPARE_SECONDS = 10 };
-enum { FINGERPRINT_BYTES = 1024, FRESH_SECONDS = 10 };
+enum { FINGERPRINT_BYTES = 1024, FRESH_SECONDS = 10, STOP_ATTEMPTS = 20 };
 
 struct target {
     struct process *process;
@@ -24,6 +24,7 @@ struct target {
     int64_t paused;
     uint64_t fingerprint;
     struct blocked_call call;
+    struct awake awake;
     struct ring ring;
     struct walk walk;
 };
@@ -64,9 +65,8 @@ static bool try_peek(struct target *target)
     if (!is_asleep)
         return false;
     bool is_sure = target->walk.end != WALK_LOST && !target->walk.guessed;
-    bool may_stop =
-        target->state == 'T' || (target->state != 'D' && survives_a_stop(target->call.number));
-    target->done = is_sure || !may_stop;
+    /* Only a thread that is stopped already has no call that a stop could change. */
+    target->done = is_sure || target->state != 'T';
     return true;
 }
 
@@ -101,31 +101,38 @@ static void capture_without_stopping(struct target *targets, size_t count, int64
     }
 }
 
-static void capture_by_stopping(struct target *targets, size_t count, int64_t deadline)
+/* Returns whether any thread has yet to show that it may be stopped. */
+static bool capture_by_stopping(struct target *targets, size_t count, int64_t deadline)
 {
     struct pause pauses[BATCH];
     struct target *paused[BATCH];
     size_t wanted = 0;
     for (struct target *target = targets; target < targets + count; target++) {
-        /* It may have gone into a sleep that a stop would disturb. */
+        /* It may have gone to sleep meanwhile. */
         if (!target->done)
             try_peek(target);
         if (target->done)
             continue;
         paused[wanted] = target;
-        pauses[wanted++] = (struct pause){.tid = target->tid,
+        pauses[wanted++] = (struct pause){.pid = target->process->pid,
+                                          .tid = target->tid,
+                                          .awake = &target->awake,
                                           .buffer = must_resize(NULL, STACK_BYTES, 1),
                                           .buffer_bytes = STACK_BYTES};
     }
     pause_threads(pauses, wanted, deadline);
+    bool any_left = false;
     for (size_t i = 0; i < wanted; i++) {
+        paused[i]->done = pauses[i].error != EAGAIN;
+        any_left |= !paused[i]->done;
         paused[i]->paused = pauses[i].length;
         if (!pauses[i].error)
             unwind(paused[i], &pauses[i].capture);
-        else if (!paused[i]->walk.count)
+        else if (paused[i]->done && !paused[i]->walk.count)
             paused[i]->error = pauses[i].error;
         free(pauses[i].buffer);
     }
+    return any_left;
 }
 
 static void print_target(struct target *target)
@@ -156,7 +163,10 @@ static void take_batch(struct target *targets, size_t count, int64_t patience)
 {
     confine_time((unsigned)(patience / SECOND) + SPARE_SECONDS);
     capture_without_stopping(targets, count, now() + patience / 2);
-    capture_by_stopping(targets, count, now() + patience / 2);
+    int64_t deadline = now() + patience / 2;
+    for (int left = STOP_ATTEMPTS;
+         capture_by_stopping(targets, count, deadline) && --left && now() < deadline;)
+        usleep(AWAKE_MILLISECONDS * 1000);
     for (size_t i = 0; i < count; i++)
         print_target(&targets[i]);
 }

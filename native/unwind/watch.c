@@ -98,8 +98,7 @@ static bool sight_sleeper(struct watch *watch, struct process *process, struct s
     struct blocked_call call;
     if (!peek(&walk, &call, process, watch->tid))
         return false;
-    if (may_be_cut_short(call.number))
-        watch->spared_until = now() + 10 * SECOND;
+    awake_note_sleep(&watch->awake, may_be_cut_short(call.number, call.arguments));
     *sighting = judge_walk(watch);
     return true;
 }
@@ -175,7 +174,7 @@ int64_t watch_peek(struct watch *watch, struct process *process, const struct ti
     int64_t weight = advance(watch, tick);
     struct sighting sighting;
     if (!sight_sleeper(watch, process, &sighting))
-        return tick->at < watch->spared_until ? 0 : weight;
+        return weight;
     if (watch->calls_mpi) {
         tally_add(&watch->tally, &sighting, weight);
         watch->active_at = tick->at;

@@ -19,7 +19,8 @@ struct watch {
     bool calls_mpi; /* or is the main thread: only then is its sleep of interest */
     enum method method;
     uint64_t cpu_ticks;
-    int64_t period, ticked_at, active_at, unclaimed, spared_until;
+    int64_t period, ticked_at, active_at, unclaimed;
+    struct awake awake;
     size_t stack_bytes;
     unsigned short_copies;
     struct ring clock, switches;

@@ -154,7 +154,7 @@ def test_stops_go_unnoticed_even_if_mpitrace_is_killed(habit, launch, start):
     job = bystander(launch, habit)
     job.release()
     reader = start([*without_perf(), sys.executable, PROGRAMS / "read_stacks.py", job.pid])
-    reader.wait_for_line("200 stops", "stdout")
+    reader.wait_for_line("50 stops", "stdout")
     helpers = psutil.Process(reader.pid).children()
     assert len(helpers) == 2
     reader.send_signal(signal.SIGKILL)

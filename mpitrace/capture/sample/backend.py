@@ -25,7 +25,8 @@ _MAX_ENDINGS = 512
 _PROGRESS_SECONDS = 2.0
 
 _METHOD_NOTES = {
-    Method.PAUSES: "Perf events are refused or lack locked memory, so the rank is stopped briefly.",
+    Method.PAUSES: "Perf events are refused or lack locked memory, so the rank is stopped briefly. "
+    "Its work close to a blocking call, when a stop is not safe, is unobserved.",
     Method.USER_CLOCK: "Without root, time in the kernel or waiting for a core is unobserved.",
 }
 

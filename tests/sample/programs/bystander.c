@@ -23,14 +23,17 @@ __attribute__((noinline)) void spin(int number)
         ;
 }
 
-/* Hardly ever asleep, so that stops often catch it on its way into the call. */
+/* Stays awake for long enough to be stopped, which may catch it on its way into the call. */
 static void *poll_often(void *unused)
 {
     struct epoll_event event;
     int poller = epoll_create1(0);
-    while (!finished)
+    while (!finished) {
+        for (double end = now() + 0.03; now() < end;)
+            ;
         if (epoll_pwait2(poller, &event, 1, &(struct timespec){.tv_nsec = 1}, NULL) < 0)
             exit(1);
+    }
     return unused;
 }
 

@@ -1,4 +1,4 @@
-"""Takes snapshots of one process, and prints a line after each hundred that stopped it."""
+"""Takes snapshots of one process, and prints a line after each fifty that stopped it."""
 
 import itertools
 import sys
@@ -9,9 +9,9 @@ from mpitrace.target.procfs import read_stat
 
 reader = StackReader(Symbolizer())
 key = read_stat(int(sys.argv[1])).key
-for goal in itertools.count(100, 100):
+for goal in itertools.count(50, 50):
     stops = 0
-    while stops < 100:
+    while stops < 50:
         stacks = reader.read([key])[key]
         assert stacks.threads, stacks.error
         stops += any(thread.paused_seconds for thread in stacks.threads)
