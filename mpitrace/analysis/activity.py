@@ -1,14 +1,13 @@
 """What each rank has been doing since it last made progress."""
 
 import math
-import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from mpitrace.profile.classes import function_class
-from mpitrace.profile.inspection import Snapshot
+from mpitrace.profile.inspection import Snapshot, is_gpu_driver
 from mpitrace.profile.model import Call, Job, Rank
 from mpitrace.profile.values import Location
 
@@ -23,17 +22,15 @@ Kind = Literal[
     "moving data",
     "waiting",
     "polling",
-    # In a timed sleep that is no sign of trouble.
+    # In a wait that has a timeout, or in a loop of them.
     "asleep",
     # Outside MPI, with no snapshots to say more.
     "outside",
     "unknown",
 ]
 
-TIMED_SLEEPS = frozenset({"nanosleep", "clock_nanosleep", "restart_syscall", "select", "pselect"})
-
+_SLEEPS = frozenset({"nanosleep", "clock_nanosleep"})
 _FLUSHES = frozenset({"fsync", "fdatasync", "sync", "msync", "close"})
-_ACCELERATOR = re.compile(r"lib(cuda|hsa-runtime|amdhip|ze_|OpenCL)")
 # Ranks that end within this time of the last were ended together, by a launcher or a scheduler.
 _TOGETHER_SECONDS = 1.0
 # A rank that catches SIGTERM lives on until the scheduler's SIGKILL.
@@ -42,8 +39,9 @@ _KILL_GRACE_SECONDS = 60.0
 _STARVED_SECONDS = 0.001
 _BUSY_CPU_SHARE = 0.02
 _POLLING_SHARE = 0.1
-_SHORT_SLEEP_SECONDS = 300.0
 _MPI_CHATTER_BYTES = 1 << 16
+# A rank that only waits touches no new memory, though the kernel may move some of its pages.
+_IDLE_PAGE_FAULTS = 4096
 
 
 @dataclass(frozen=True, slots=True)
@@ -95,7 +93,7 @@ def _living(rank: Rank) -> Activity:
             kind = "unknown"
         return Activity(rank, kind, stalled, *_name_and_site(call))
     kind = _kind(rank, snapshots)
-    if kind == "blocked" and _will_wake(snapshots, is_counted=rank.stalled_seconds is not None):
+    if kind == "blocked" and _will_wake(snapshots):
         kind = "asleep"
     telling = [each for each in snapshots if each.function] if kind == "polling" else snapshots
     if not telling:
@@ -157,8 +155,13 @@ def _kind(rank: Rank, snapshots: Sequence[Snapshot]) -> Kind:
     if len(running) == len(snapshots) and cpu_seconds < _STARVED_SECONDS:
         return "unknown"
     if all(map(_blocking_call, snapshots)):
+        # One sighting may be the library's housekeeping, unless there are few snapshots.
         moving = sum(each.moving_data for each in snapshots)
-        is_busy = 2 * moving >= len(snapshots) or io_bytes > _MPI_CHATTER_BYTES
+        is_busy = (
+            moving >= min(2, len(snapshots) / 2)
+            or io_bytes > _MPI_CHATTER_BYTES
+            or last.page_faults - first.page_faults > _IDLE_PAGE_FAULTS
+        )
         return "moving data" if is_busy else "waiting"
     if any(map(_blocking_call, snapshots)):
         return "unknown"
@@ -166,7 +169,7 @@ def _kind(rank: Rank, snapshots: Sequence[Snapshot]) -> Kind:
         return "computing" if _works_between_polls(rank, snapshots) else "polling"
     if io_bytes > 0 or last.system_call in _FLUSHES:
         return "doing I/O"
-    if _ACCELERATOR.match(last.location.module or ""):
+    if is_gpu_driver(last.location):
         return "computing"
     if _repeats_itself(running) and len(running) == len(snapshots):
         return "spinning"
@@ -187,14 +190,14 @@ def _works_between_polls(rank: Rank, snapshots: Sequence[Snapshot]) -> bool:
     return len(outside) > max(len(polls), 1)
 
 
-def _will_wake(snapshots: Sequence[Snapshot], is_counted: bool) -> bool:
-    last = snapshots[-1]
-    if last.system_call not in TIMED_SLEEPS:
-        return False
-    if last.cpu_seconds > snapshots[0].cpu_seconds:
-        # Samples alone miss the short calls that a rank may make between two sleeps.
-        return not is_counted
-    return last.sleep_seconds is not None and last.sleep_seconds <= _SHORT_SLEEP_SECONDS
+def has_timeout(snapshot: Snapshot) -> bool:
+    return snapshot.timeout == "set" or (snapshot.outside_mpi and snapshot.system_call in _SLEEPS)
+
+
+def _will_wake(snapshots: Sequence[Snapshot]) -> bool:
+    """A timed wait counts unless the rank has since settled in one without a timeout."""
+    waits = [each for each in snapshots if each.system_call]
+    return any(map(has_timeout, waits[-2:]))
 
 
 def _repeats_itself(snapshots: Sequence[Snapshot]) -> bool:

@@ -1,7 +1,9 @@
 """From a profile to its verdict."""
 
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import islice
 from statistics import fmean
 from typing import get_args
 
@@ -24,11 +26,12 @@ from mpitrace.analysis.stall import (
     quiet_seconds,
 )
 from mpitrace.analysis.workload import Workload, coordinator, hidden_share, misses_calls, workload
-from mpitrace.profile.model import Job, Profile
+from mpitrace.profile.model import Job, Profile, Rank
 from mpitrace.profile.summary import missing_ranks
 from mpitrace.profile.wording import duration, plural, rank_list, run_list
 
 _MIN_OBSERVED_SECONDS = 0.25
+_LISTED_CHILDREN = 3
 _WAITING = ("waiting", "polling")
 
 
@@ -65,7 +68,7 @@ def _judge_efficiency(
     stuck = _stuck(job, doings)
     left_out = {id(activity.rank) for activity in stuck}
     ranks = [rank for rank in job.ranks if id(rank) not in left_out]
-    notes = list(_stuck_notes(stuck))
+    notes = [*_stuck_notes(stuck), *_child_notes(ranks)]
     if master := coordinator(ranks):
         ranks = [rank for rank in ranks if rank is not master]
         notes.append(
@@ -156,6 +159,18 @@ def _stuck_notes(stuck: Sequence[Activity]) -> Iterator[str]:
         alike = [activity for activity in stuck if activity.kind == kind]
         where = "" if kind == "dead" else f": {doing(alike[0])}"
         yield f"{subject(ranks_of(alike), 'is', 'are')} {kind}{where}"
+
+
+def _child_notes(ranks: Sequence[Rank]) -> Iterator[str]:
+    """Waiting for a child process counts as useful time, so say where it took much of the time."""
+    parents: defaultdict[str, list[Rank]] = defaultdict(list)
+    for rank in ranks:
+        snapshots = rank.inspection.snapshots if rank.inspection else ()
+        for child, seen in Counter(each.child for each in snapshots).items():
+            if child and 2 * seen >= max(len(snapshots), 4):
+                parents[child].append(rank)
+    for child, alike in islice(parents.items(), _LISTED_CHILDREN):
+        yield f"{subject(alike, 'waits for its', 'wait for their')} child process {child}"
 
 
 def _doubts(work: Workload) -> tuple[str, ...]:

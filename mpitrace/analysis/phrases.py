@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 from mpitrace.analysis.activity import Activity
 from mpitrace.analysis.result import Fact
+from mpitrace.profile.inspection import Snapshot
 from mpitrace.profile.model import Rank
 from mpitrace.profile.values import Location
 from mpitrace.profile.wording import UNKNOWN, place, rank_list
@@ -51,13 +52,22 @@ def doing(activity: Activity) -> str:
         moving = "moving data " if activity.kind == "moving data" else ""
         return f"{moving}in {activity.function}{where}"
     if last and last.system_call and activity.kind != "stopped":
-        return f"{last.system_call}(){f' on {last.file}' if last.file else ''}{where}"
+        return f"{_system_call(last)}{where}"
     if activity.kind == "unknown":
         return "in a place that could not be seen"
     if activity.kind == "outside":
         hottest = activity.rank.hot_functions[:1]
         return "outside MPI" + "".join(f", mostly in {place(hot.location)}" for hot in hottest)
     return f"{'outside MPI' if activity.kind == 'stopped' else activity.kind}{where}"
+
+
+def _system_call(snapshot: Snapshot) -> str:
+    """`read() on a pipe, waiting for its child process sleep`."""
+    text = f"{snapshot.system_call}()" + (f" on {snapshot.file}" if snapshot.file else "")
+    if snapshot.child:
+        text += f", waiting for its child process {snapshot.child}"
+    is_sleep = "sleep" in (snapshot.system_call or "")
+    return text + ", with a timeout" * (snapshot.timeout == "set" and not is_sleep)
 
 
 def grouped(

@@ -7,6 +7,8 @@ from mpitrace.profile.model import Job
 
 Verdict = Literal["healthy", "inconclusive", "inefficient", "hung"]
 Confidence = Literal["low", "medium", "high"]
+# Why a job cannot go on, however long it is left: see analysis/hangs/proof.py.
+Proof = Literal["dead_rank", "cycle", "unmatched_calls"]
 # A heading, such as "Culprit", and a sentence.
 Fact = tuple[str, str]
 
@@ -47,6 +49,7 @@ class Finding:
     waiting: tuple[int | None, ...] = ()
     wasted_core_seconds: float | None = None
     unknowns: tuple[str, ...] = ()
+    proof: Proof | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from mpitrace.analysis.activity import Activity, Kind
 from mpitrace.analysis.phrases import grouped, numbers, ranks_of
-from mpitrace.analysis.result import Confidence, Fact, Finding, Verdict
+from mpitrace.analysis.result import Confidence, Fact, Finding, Proof, Verdict
 from mpitrace.profile.classes import LIFECYCLE_FUNCTIONS
 from mpitrace.profile.model import Job, Rank
 from mpitrace.profile.wording import duration, plural
@@ -57,6 +57,7 @@ class Stall:
         facts: Sequence[Fact] = (),
         verdict: Verdict = "hung",
         unknowns: Sequence[str] = (),
+        proof: Proof | None = None,
     ) -> Finding:
         """`facts` describe the culprits. Every other rank is described here."""
         accused = set(map(id, culprits))
@@ -86,6 +87,7 @@ class Stall:
             wasted_core_seconds=self.seconds
             * len(self.activities if verdict == "hung" else waiters),
             unknowns=tuple(unknowns),
+            proof=proof,
         )
 
     def _progress(self) -> str:

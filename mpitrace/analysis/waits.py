@@ -89,6 +89,21 @@ def has_matching_pair(activities: Sequence[Activity]) -> bool:
     return any(posted.matches(each.rank.rank, transfers(each)[0]) for each in lone)
 
 
+def each_lacks_a_counterpart(activities: Sequence[Activity]) -> bool:
+    """Whether every call's transfers were all read, and it needs one that no other call matches."""
+    posted = _Posted(activities)
+
+    def lacks(activity: Activity) -> bool:
+        every = transfers(activity)
+        if not every or any(each.peer is None for each in every):
+            return False
+        # A receive from any source is looked at from the sender's side.
+        unmatched = [not posted.matches(activity.rank.rank, each) for each in every]
+        return all(unmatched) if activity.function in _WAIT_FOR_ONE else any(unmatched)
+
+    return all(map(lacks, activities))
+
+
 def _waiting(activity: Activity, what: str) -> str:
     call = activity.rank.current_call
     function = call.function if call else activity.function

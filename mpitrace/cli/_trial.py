@@ -1,7 +1,6 @@
-"""`diagnose -- COMMAND`: starts a job, watches it, and ends it if the verdict comes first."""
+"""`diagnose -- COMMAND`: starts a job, watches it, and ends it on proof that it cannot go on."""
 
 import contextlib
-import math
 import os
 import signal
 import subprocess
@@ -10,34 +9,79 @@ from collections.abc import Iterator, Sequence
 
 import psutil
 
-from mpitrace.analysis.activity import activities
+from mpitrace.analysis.activity import Activity, activities
 from mpitrace.analysis.diagnose import diagnose
+from mpitrace.analysis.phrases import doing, grouped
 from mpitrace.analysis.result import JobDiagnosis
-from mpitrace.analysis.stall import quiet_seconds
 from mpitrace.capture.backend import CaptureOptions
 from mpitrace.capture.native import launch, shm
 from mpitrace.cli._job import CommandError, original_environment
 from mpitrace.cli._watch import notify
 from mpitrace.profile.model import Profile
+from mpitrace.profile.wording import printable, rank_list
 
-# How long a job must have stood still before it is ended, by the confidence of the verdict.
-_FATAL_STALL_SECONDS = {"high": 10.0, "medium": 60.0}
 _GRACE_SECONDS = 10.0
+_NOTICE_SECONDS = 3.0
+_AT_WORK = ("computing", "doing I/O", "moving data", "asleep", "outside", "unknown")
+_HELD_UP = ("blocked", "asleep", "stopped", "spinning", "polling")
+
+# For each launch, the state of affairs that the user was last told of.
+_announced: dict[str, object] = {}
 
 
 def is_hung_for_good(profile: Profile) -> bool:
-    return any(map(_is_beyond_help, diagnose(profile).jobs))
+    """Whether every job of the command is proved stuck. If not, says what its ranks wait for."""
+    results = [
+        result
+        for result in diagnose(profile).jobs
+        if any(rank.state == "running" for rank in result.job.ranks)
+    ]
+    unproved = [result for result in results if not _is_beyond_help(result)]
+    for result in unproved:
+        _announce(result)
+    return bool(results) and not unproved
 
 
 def _is_beyond_help(result: JobDiagnosis) -> bool:
-    """Ranks that were not seen may be at work, and one in a debugger is being looked after."""
-    if result.verdict != "hung" or result.is_partial:
+    """Beside a cycle, other ranks may have work to finish. Those that were not seen may too."""
+    if result.is_partial or not any(finding.proof for finding in result.findings):
         return False
-    doings = activities(result.job)
-    if any(each.kind == "stopped" and each.snapshots[-1].state == "debugged" for each in doings):
-        return False
-    fatal_seconds = _FATAL_STALL_SECONDS.get(result.findings[0].confidence, math.inf)
-    return quiet_seconds(doings) >= fatal_seconds
+    return not any(
+        each.kind in _AT_WORK or any(last.child for last in each.snapshots[-1:])
+        for each in activities(result.job)
+    )
+
+
+def _announce(result: JobDiagnosis) -> None:
+    stalled = [each for each in activities(result.job) if each.stalled_seconds >= _NOTICE_SECONDS]
+    held_up = [each for each in stalled if each.kind in _HELD_UP and each.snapshots]
+    if held_up:
+        # Not the line, which in a loop changes from one snapshot to the next.
+        state: object = [
+            (each.rank.pid, each.kind, each.snapshots[-1].file, each.snapshots[-1].child)
+            for each in held_up
+        ]
+        text = "; ".join(sentence for _, sentence in grouped("", held_up, _held_up_by))
+    elif threaded := [each.rank for each in stalled if _has_active_threads(each)]:
+        state = [rank.pid for rank in threaded]
+        text = f"the other threads of {rank_list(threaded)} may still act"
+    elif stalled and result.findings and result.findings[0].verdict != "inefficient":
+        state, text = result.findings[0].kind, result.summary
+    else:
+        return
+    if _announced.get(result.job.launch) != state:
+        _announced[result.job.launch] = state
+        notify(f"Still watching, with no proof that the job cannot go on: {printable(text)}.")
+
+
+def _has_active_threads(activity: Activity) -> bool:
+    return activity.kind == "waiting" and any(s.active_threads for s in activity.snapshots[-1:])
+
+
+def _held_up_by(activity: Activity) -> str:
+    if activity.kind in ("spinning", "polling"):
+        return doing(activity)
+    return f"{'stopped,' if activity.kind == 'stopped' else 'in'} {doing(activity)}"
 
 
 @contextlib.contextmanager
@@ -52,7 +96,7 @@ def started(words: Sequence[str], options: CaptureOptions, duration: float | Non
     except OSError as error:
         raise CommandError(words[0], error) from None
     try:
-        when = f"after {duration:g} s" if duration else "if it is found hung"
+        when = f"after {duration:g} s" if duration else "on proof that it cannot go on"
         notify(f"Started process {job.pid}. It will be ended {when}, or on Ctrl-C.")
         yield job.pid
     finally:

@@ -13,6 +13,11 @@ from mpitrace.profile.wording import ESTIMATE, duration, plural, printable
 
 _COLORS = {"hung": "red", "inefficient": "yellow", "inconclusive": None, "healthy": "green"}
 _JOBS_IN_FULL = 5
+_PROOFS = {
+    "dead_rank": "a rank has ended, and all the others are idle in MPI",
+    "cycle": "each rank of the cycle is idle in a call that only the next can complete",
+    "unmatched_calls": "every rank is idle in a call that no other rank's call can complete",
+}
 
 
 def headline(result: JobDiagnosis) -> str:
@@ -32,6 +37,8 @@ def verdict_facts(result: JobDiagnosis) -> list[Fact]:
     unknowns = result.unknowns
     for worst in result.findings[:1]:
         facts += worst.evidence
+        if worst.proof:
+            facts.append(("Proof", _PROOFS[worst.proof]))
         if worst.wasted_core_seconds and not is_stalled:
             facts.append(("Wasted", _waste(worst, result)))
         unknowns = worst.unknowns + unknowns
@@ -105,6 +112,7 @@ def _finding(finding: Finding, result: JobDiagnosis) -> dict[str, object]:
         "culprits": finding.culprits,
         "waiting": finding.waiting,
         "confidence": finding.confidence,
+        "proof": finding.proof,
         "summary": finding.summary,
         "evidence": [f"{heading}: {sentence}" for heading, sentence in finding.evidence],
         "unknown": finding.unknowns,

@@ -8,6 +8,14 @@ from msgspec import Meta
 from mpitrace.profile.values import Count, Location, Seconds
 
 ThreadState = Literal["running", "sleeping", "uninterruptible", "stopped", "debugged"]
+# `thread`: the wait has none, but a thread that could end it is in a wait that has one.
+Timeout = Literal["set", "thread", "unknown"]
+
+_GPU_DRIVERS = ("libcuda", "libhsa-runtime", "libamdhip", "libze_", "libOpenCL")
+
+
+def is_gpu_driver(location: Location) -> bool:
+    return (location.module or "").startswith(_GPU_DRIVERS)
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,7 +29,7 @@ class Snapshot:
     outside_mpi: bool = False
     # The call's site or, outside MPI, the innermost place in the program's own code.
     location: Location = field(default_factory=Location)
-    # Inside MPI, it was copying or reducing data, and so not merely waiting.
+    # Inside MPI, it was copying or reducing data or running a callback, and so not merely waiting.
     moving_data: bool = False
     system_call: str | None = None
     # What the system call waits on, such as `FIFO /scratch/input`.
@@ -35,6 +43,14 @@ class Snapshot:
     io_bytes: Count = 0
     # The running total of Test and Iprobe calls, where they are counted.
     polls: Count = 0
+    # Whether its wait can end by itself. None if it cannot, or if it was not waiting.
+    timeout: Timeout | None = None
+    # The name of the living child process that it waited for.
+    child: str | None = None
+    # The program's other threads that were running, or in a wait that can end without this one.
+    active_threads: Count = 0
+    # A running total, of the rank alone.
+    page_faults: Count = 0
 
 
 @dataclass(frozen=True, slots=True)

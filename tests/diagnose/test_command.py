@@ -23,14 +23,13 @@ def test_a_saved_profile_gives_the_same_verdict(program, running, mpitrace):
 
 
 def test_a_command_that_hangs_is_ended(program, start_mpitrace):
-    command = MPICH4.command(program(MPICH4, "blocked_rank"), 0)
+    command = MPICH4.command(program(MPICH4, "point_to_point_deadlock"))
     tool = start_mpitrace(
         "diagnose", "--format", "json", "--", *command, env=MPICH4.env, user=UNPRIVILEGED
     )
     [finding] = tool.wait(3).json()["findings"]
-    assert (finding["kind"], finding["culprits"]) == ("blocked_rank", [0])
-    assert finding["confidence"] == "high"
-    assert "It will be ended if it is found hung" in tool.stderr
+    assert (finding["kind"], finding["proof"]) == ("point_to_point_deadlock", "unmatched_calls")
+    assert "It will be ended on proof that it cannot go on" in tool.stderr
     assert "Ending the job" in tool.stderr and "running\n" in tool.stderr
     assert not tool.family()
 

@@ -8,7 +8,6 @@ from hypothesis import strategies as st
 
 from mpitrace.analysis.diagnose import diagnose
 from mpitrace.analysis.efficiency import efficiency
-from mpitrace.cli._trial import is_hung_for_good
 from mpitrace.output.verdict import verdict_json, verdict_text
 from mpitrace.profile.inspection import Inspection, Snapshot
 from mpitrace.profile.model import Call, CallSite, Checkpoint, FunctionStats, Profile
@@ -268,14 +267,6 @@ def test_the_first_rank_to_be_killed_did_not_cause_the_hang():
 
     assert outcome(killed(0, END - 30), killed(1, END)) == ("hung", ("point_to_point_deadlock", []))
     assert outcome(killed(0, END - 599), killed(1, END)) == ("hung", ("dead_rank", [0]))
-
-
-def test_a_command_is_not_ended_while_it_may_go_on():
-    waiting = stalled(1, "MPI_Barrier", seconds=100.0)
-    blocked = stalled(0, system_call="read", file="a pipe", seconds=100.0)
-    assert is_hung_for_good(profile(blocked, waiting))
-    assert not is_hung_for_good(profile(blocked, waiting, size=4))
-    assert not is_hung_for_good(profile(stalled(0, state="debugged", seconds=100.0), waiting))
 
 
 @pytest.mark.parametrize(("seconds", "is_older"), [(10.0, True), (7.0, False)])

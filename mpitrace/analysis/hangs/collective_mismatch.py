@@ -5,16 +5,17 @@ from collections import defaultdict
 
 from mpitrace.analysis import waits
 from mpitrace.analysis.activity import Activity
+from mpitrace.analysis.hangs.proof import calls_cannot_match, has_subsets, is_collective
 from mpitrace.analysis.phrases import grouped, ranks_of, subject
 from mpitrace.analysis.result import Finding
 from mpitrace.analysis.stall import Stall
-from mpitrace.profile.classes import FINALIZE_FUNCTIONS, function_class
+from mpitrace.profile.classes import FINALIZE_FUNCTIONS
 
 _ROOTED = re.compile(r"MPI_(Bcast|Gatherv?|Scatterv?|Reduce)(_c)?")
 
 
 def explain(stall: Stall) -> Finding | None:
-    if not any(_is_collective(activity) for activity in stall.activities):
+    if not any(is_collective(activity) for activity in stall.activities):
         return None
     groups = _groups(stall, by_place=False)
     by_place = len(groups) == 1
@@ -24,7 +25,7 @@ def explain(stall: Stall) -> Finding | None:
     has_majority = 2 * len(largest) > len(stall.activities)
     odd = [each for group in groups if group is not largest for each in group if has_majority]
     if odd:
-        call = largest[0].function if _is_collective(largest[0]) else "point-to-point calls"
+        call = largest[0].function if is_collective(largest[0]) else "point-to-point calls"
         where = "elsewhere in the code" if by_place else f"not in {call}"
         summary = (
             f"{subject(ranks_of(odd), 'is', 'are')} {where}, unlike the other {len(largest):,}"
@@ -36,7 +37,8 @@ def explain(stall: Stall) -> Finding | None:
         not by_place
         and stall.is_counted
         and len(groups) == 2
-        and all(_is_collective(each) and not has_root(each.function) for each, *_ in groups)
+        and not has_subsets(stall.job.ranks)
+        and all(is_collective(each) and not has_root(each.function) for each, *_ in groups)
     )
     peers = waits.awaited_facts(odd or stall.waiters)
     if not odd:
@@ -47,6 +49,9 @@ def explain(stall: Stall) -> Finding | None:
         unknowns = ["whether that call is one too many, or its peer skipped the counterpart"]
     else:
         unknowns = ["whether one of the majority skipped that call: its peers are not read"]
+    is_proved = calls_cannot_match(stall)
+    if has_subsets(stall.job.ranks) and not is_proved:
+        unknowns.append("whether the calls are on separate communicators")
     return stall.finding(
         "collective_mismatch",
         "high" if odd and is_clear else "medium",
@@ -55,6 +60,7 @@ def explain(stall: Stall) -> Finding | None:
         odd,
         grouped("Culprit", odd, with_processes=True) + peers,
         unknowns=unknowns,
+        proof="unmatched_calls" if is_proved else None,
     )
 
 
@@ -62,15 +68,10 @@ def has_root(function: str | None) -> bool:
     return _ROOTED.fullmatch(function or "") is not None
 
 
-def _is_collective(activity: Activity) -> bool:
-    name = activity.function or ""
-    return function_class(name) == "collective" or name in FINALIZE_FUNCTIONS
-
-
 def _groups(stall: Stall, by_place: bool) -> list[list[Activity]]:
     groups: defaultdict[object, list[Activity]] = defaultdict(list)
     for activity in stall.activities:
-        call = activity.function if _is_collective(activity) else None
+        call = activity.function if is_collective(activity) else None
         place = (activity.location.function, activity.location.line) if by_place else None
         groups[call, place].append(activity)
     return list(groups.values())

@@ -1,6 +1,7 @@
 """A rank ended without MPI_Finalize, and the launcher left the others waiting."""
 
 from mpitrace.analysis.activity import Activity
+from mpitrace.analysis.hangs.proof import survivors_are_idle
 from mpitrace.analysis.phrases import grouped, ranks_of, subject
 from mpitrace.analysis.result import Finding
 from mpitrace.analysis.stall import Stall
@@ -19,6 +20,7 @@ def explain(stall: Stall) -> Finding | None:
         f"end the job; look for the cause in its output and in `dmesg` on {ranks[0].host}",
         dead,
         grouped("Culprit", dead, _last_words, with_processes=True),
+        proof="dead_rank" if not stall.unseen and survivors_are_idle(stall) else None,
     )
 
 

@@ -1,5 +1,6 @@
 """Ranks poll for something that never comes, and none does anything else."""
 
+from mpitrace.analysis.activity import has_timeout
 from mpitrace.analysis.phrases import grouped, ranks_of, subject
 from mpitrace.analysis.result import Finding
 from mpitrace.analysis.stall import Stall
@@ -17,6 +18,7 @@ def explain(stall: Stall) -> Finding | None:
         for each in rest
     )
     culprits = polling if is_awaited else []
+    is_timed = any(has_timeout(snapshot) for each in polling for snapshot in each.snapshots)
     return stall.finding(
         "endless_polling",
         "medium",
@@ -24,5 +26,6 @@ def explain(stall: Stall) -> Finding | None:
         "find the send that should match the request or probe: its peer, tag and communicator",
         culprits,
         grouped("Culprit", culprits, with_processes=True),
+        verdict="inconclusive" if is_timed else "hung",
         unknowns=["whether the polls succeed: their results are not read"],
     )

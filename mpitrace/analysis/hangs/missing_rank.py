@@ -3,6 +3,7 @@
 from collections import Counter
 from dataclasses import replace
 
+from mpitrace.analysis.hangs.proof import survivors_are_idle, was_seen_from_init
 from mpitrace.analysis.result import Finding
 from mpitrace.analysis.stall import Stall
 from mpitrace.profile.classes import INIT_FUNCTIONS
@@ -25,6 +26,9 @@ def explain(stall: Stall) -> Finding | None:
     who = f"rank{'s' * (number > 1)} {run_list(missing)}" if named else plural(number, "rank")
     nodes = hosts[0] if len(hosts) == 1 else plural(len(hosts), "node")
     is_starting = any(activity.function in INIT_FUNCTIONS for activity in stall.waiters)
+    # No rank leaves MPI_Init before all have started, so the missing ones have ended.
+    has_ended = not is_starting and all(map(was_seen_from_init, stall.job.ranks))
+    is_proved = has_ended and number == stall.unseen and survivors_are_idle(stall)
     finding = stall.finding(
         "missing_rank",
         "medium",
@@ -33,6 +37,7 @@ def explain(stall: Stall) -> Finding | None:
         facts=[("Culprit", f"{who}: placed on {nodes}, where no such process has MPI loaded")],
         # It may still be loading.
         verdict="inconclusive" if is_starting else "hung",
-        unknowns=["whether it ended or never started"],
+        unknowns=["whether it ended or never started"] * (not has_ended),
+        proof="dead_rank" if is_proved else None,
     )
     return replace(finding, culprits=tuple(named))

@@ -2,6 +2,7 @@
 
 from mpitrace.analysis import waits
 from mpitrace.analysis.hangs import wait_cycle
+from mpitrace.analysis.hangs.proof import calls_cannot_match
 from mpitrace.analysis.result import Finding
 from mpitrace.analysis.stall import Stall
 
@@ -31,4 +32,5 @@ def explain(stall: Stall) -> Finding | None:
         advice,
         facts=peers,
         unknowns=[] if peers else [unknown],
+        proof="unmatched_calls" if calls_cannot_match(stall) else None,
     )

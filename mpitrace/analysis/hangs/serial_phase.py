@@ -1,4 +1,4 @@
-"""Ranks wait for one that is still at work. That is slow, and not known to be a hang."""
+"""Ranks wait for one that is at work or in a timed wait. That is not known to be a hang."""
 
 from mpitrace.analysis.activity import Activity
 from mpitrace.analysis.phrases import doing, grouped, ranks_of, subject

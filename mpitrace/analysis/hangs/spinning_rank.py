@@ -7,8 +7,8 @@ from mpitrace.analysis.stall import Stall
 
 def explain(stall: Stall) -> Finding | None:
     spinning = stall.of("spinning")
-    # It may spin on shared memory, for a rank that is still at work.
-    if not spinning or stall.of("computing", "doing I/O", "moving data"):
+    # It may spin on shared memory, for a rank that is still at work or will wake.
+    if not spinning or stall.of("computing", "doing I/O", "moving data", "asleep"):
         return None
     ranks = ranks_of(spinning)
     return stall.finding(

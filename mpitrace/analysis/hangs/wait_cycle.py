@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 
 from mpitrace.analysis import waits
+from mpitrace.analysis.hangs.proof import calls_cannot_match, is_idle
 from mpitrace.analysis.phrases import ranks_of
-from mpitrace.analysis.result import Finding
+from mpitrace.analysis.result import Finding, Proof
 from mpitrace.analysis.stall import Stall
 from mpitrace.analysis.waits import Wait
 from mpitrace.profile.wording import rank_list
@@ -35,7 +36,14 @@ def finding(stall: Stall, cycle: Sequence[Wait]) -> Finding:
         members,
         waits.cycle_facts(cycle),
         unknowns=[] if is_certain else ["which of a call's transfers it still waits for"],
+        proof=_proof(stall, cycle),
     )
+
+
+def _proof(stall: Stall, cycle: Sequence[Wait]) -> Proof | None:
+    if all(wait.is_certain and is_idle(wait.waiter) for wait in cycle):
+        return "cycle"
+    return "unmatched_calls" if calls_cannot_match(stall) else None
 
 
 def _advice(cycle: Sequence[Wait]) -> str:

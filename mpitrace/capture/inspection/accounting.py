@@ -1,4 +1,4 @@
-"""What the kernel has counted for a rank: CPU time, time in the run queue, and I/O."""
+"""What the kernel has counted for a rank: CPU time, time in the run queue, I/O and page faults."""
 
 import contextlib
 import os
@@ -6,6 +6,7 @@ import time
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
+from mpitrace.capture.inspection.children import descendants
 from mpitrace.target import procfs
 
 _MAX_TASKS = 1024
@@ -24,11 +25,12 @@ class _Task:
 
 
 class Accounts:
-    """Totals since the first `update`. They never go down."""
+    """Running totals, of which only the differences mean anything. They never go down."""
 
     def __init__(self, pid: int) -> None:
         self.cpu_seconds = 0.0
         self.io_bytes = 0
+        self.page_faults = 0
         self._pid = pid
         self._tasks: dict[int, _Task] = {}
         self._io: dict[int, int] = {}
@@ -57,7 +59,7 @@ class Accounts:
             if tid in program_threads:
                 self.cpu_seconds += max(ran - task.ran, 0) / 1e9
             task.ran, task.queued = ran, queued
-        for pid in (self._pid, *_descendants(self._pid)):
+        for pid in (self._pid, *descendants(self._pid)):
             with contextlib.suppress(OSError, IndexError):
                 self._add_process(pid)
 
@@ -72,8 +74,11 @@ class Accounts:
                     yield tid, int(ran), int(queued)
 
     def _add_process(self, pid: int) -> None:
+        fields = procfs.read_text(pid, "stat").rpartition(") ")[2].split()
+        if pid == self._pid:
+            self.page_faults = int(fields[7]) + int(fields[9])
         # User and system time: first its own, then that of the children that it has waited for.
-        times = procfs.read_text(pid, "stat").rpartition(") ")[2].split()[11:15]
+        times = fields[11:15]
         ticks = sum(map(int, times[2:] if pid == self._pid else times))
         self.cpu_seconds += max(ticks - self._child_ticks.get(pid, ticks), 0) / _TICKS_A_SECOND
         self._child_ticks[pid] = ticks
@@ -87,12 +92,3 @@ def allowed_cpus(pid: int) -> str | None:
     with contextlib.suppress(OSError, IndexError):
         return procfs.read_text(pid, "status").split("\nCpus_allowed_list:")[1].split()[0]
     return None
-
-
-def _descendants(pid: int) -> list[int]:
-    found = [pid]
-    for parent in found:
-        if len(found) < _MAX_TASKS:
-            with contextlib.suppress(OSError):
-                found += map(int, procfs.read_text(parent, f"task/{parent}/children").split())
-    return found[1:_MAX_TASKS]

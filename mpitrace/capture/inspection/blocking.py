@@ -1,10 +1,11 @@
 """Names the system call that a thread sleeps in, and what it waits on."""
 
 import contextlib
+import ctypes
 import os
 import platform
+import re
 import struct
-import time
 
 import psutil
 
@@ -22,6 +23,7 @@ _ON_DESCRIPTOR = {
     "pwrite": (18, 68),
     "readv": (19, 65),
     "writev": (20, 66),
+    "sendfile": (40, 71),
     "connect": (42, 203),
     "accept": (43, 202),
     "sendto": (44, 206),
@@ -34,38 +36,53 @@ _ON_DESCRIPTOR = {
     "fdatasync": (75, 83),
     "getdents": (217, 61),
     "accept4": (288, 242),
+    "recvmmsg": (299, 243),
+    "sendmmsg": (307, 269),
 }
 _ON_PATH = {"open": (2, None), "stat": (4, None), "access": (21, None), "unlink": (87, None)}
 _ON_PATH_AT = {"openat": (257, 56), "fstatat": (262, 79), "statx": (332, 291)}
 _ON_POLL_LIST = {"poll": (7, None), "ppoll": (271, 73)}
+_ON_SETS = {"select": (23, None), "pselect": (270, 72)}
+_ON_EPOLL = {"epoll_wait": (232, None), "epoll_pwait": (281, 22), "epoll_pwait2": (441, 441)}
 _OTHERS = {
-    "select": (23, None),
     "msync": (26, 227),
     "pause": (34, None),
     "nanosleep": (35, 101),
     "wait4": (61, 260),
     "semop": (65, 193),
+    "msgsnd": (69, 189),
+    "msgrcv": (70, 188),
     "sigtimedwait": (128, 137),
     "sigsuspend": (130, 133),
     "sync": (162, 81),
     "futex": (202, 98),
+    "io_getevents": (208, 4),
     "restart_syscall": (219, 128),
+    "semtimedop": (220, 192),
     "clock_nanosleep": (230, 115),
-    "epoll_wait": (232, None),
+    "mq_timedsend": (242, 182),
+    "mq_timedreceive": (243, 183),
     "waitid": (247, 95),
-    "pselect": (270, 72),
-    "epoll_pwait": (281, 22),
+    "io_pgetevents": (333, 292),
+    "io_uring_enter": (426, 426),
+    "futex_waitv": (449, 449),
 }
 _NAMES = {
     numbers[platform.machine() == "aarch64"]: name
-    for table in (_ON_DESCRIPTOR, _ON_PATH, _ON_PATH_AT, _ON_POLL_LIST, _OTHERS)
+    for table in (
+        _ON_DESCRIPTOR,
+        _ON_PATH,
+        _ON_PATH_AT,
+        _ON_POLL_LIST,
+        _ON_SETS,
+        _ON_EPOLL,
+        _OTHERS,
+    )
     for name, numbers in table.items()
 }
 _MAX_PATH_BYTES = 512
-_DESCRIPTOR = struct.Struct("i")
-_TIMESPEC = struct.Struct("qq")
-_TIMER_ABSTIME = 1
-_LONGEST_SLEEP_SECONDS = 1e12
+_MAX_DESCRIPTORS = 1024
+_POLLFD = struct.Struct("ihh")
 
 
 def system_call_name(call: Syscall) -> str:
@@ -77,31 +94,40 @@ def awaited_file(pid: int, tid: int, call: Syscall) -> str | None:
     name = system_call_name(call)
     first, second, *_ = call.arguments
     with contextlib.suppress(OSError, OverflowError, struct.error, psutil.Error):
-        if name in _ON_DESCRIPTOR:
-            return _descriptor(pid, tid, first)
-        if name in _ON_POLL_LIST and second == 1:
-            return _descriptor(pid, tid, *_DESCRIPTOR.unpack(_memory(pid, first, _DESCRIPTOR.size)))
+        if len(descriptors := awaited_descriptors(pid, call)) == 1:
+            return _descriptor(pid, tid, descriptors[0])
         if name in _ON_PATH or name in _ON_PATH_AT:
-            text = _memory(pid, first if name in _ON_PATH else second, _MAX_PATH_BYTES)
+            text = read_memory(pid, first if name in _ON_PATH else second, _MAX_PATH_BYTES)
             return _with_kind(pid, tid, text.partition(b"\0")[0].decode(errors="replace"))
     return None
 
 
-def sleep_seconds(pid: int, call: Syscall) -> float | None:
-    """The most that is left of a timed sleep."""
+def awaited_descriptors(pid: int, call: Syscall) -> list[int]:
     name = system_call_name(call)
-    if name not in ("nanosleep", "clock_nanosleep"):
-        return None
-    clock, flags, address = call.arguments[:3] if name != "nanosleep" else (0, 0, call.arguments[0])
-    with contextlib.suppress(OSError, OverflowError, struct.error):
-        whole, nanoseconds = _TIMESPEC.unpack(_memory(pid, address, _TIMESPEC.size))
-        start = time.clock_gettime(clock) if flags & _TIMER_ABSTIME else 0.0
-        return min(max(float(whole + nanoseconds / 1e9 - start), 0.0), _LONGEST_SLEEP_SECONDS)
-    return None
+    first, second, *_ = call.arguments
+    first_int = ctypes.c_int(first).value
+    if name in _ON_DESCRIPTOR:
+        return [first_int]
+    if name in _ON_POLL_LIST:
+        entries = read_memory(pid, first, min(second, _MAX_DESCRIPTORS) * _POLLFD.size)
+        return [fd for fd, _, _ in _POLLFD.iter_unpack(entries) if fd >= 0]
+    if name in _ON_SETS:
+        count, bits = max(min(first_int, _MAX_DESCRIPTORS), 0), 0
+        for address in filter(None, call.arguments[1:4]):
+            bits |= int.from_bytes(read_memory(pid, address, (count + 7) // 8), "little")
+        return [fd for fd in range(count) if bits >> fd & 1]
+    if name in _ON_EPOLL:
+        listed = re.findall(r"(?m)^tfd: +(\d+)", procfs.read_text(pid, f"fdinfo/{first_int}"))
+        return list(map(int, listed[:_MAX_DESCRIPTORS]))
+    return []
+
+
+def descriptor_target(pid: int, fd: int) -> str:
+    return os.readlink(f"/proc/{pid}/fd/{fd}")[:_MAX_PATH_BYTES]
 
 
 def _descriptor(pid: int, tid: int, fd: int) -> str:
-    target = os.readlink(f"/proc/{pid}/fd/{fd}")[:_MAX_PATH_BYTES]
+    target = descriptor_target(pid, fd)
     if fd == 0:
         return "standard input"
     if target.startswith("pipe:"):
@@ -119,6 +145,6 @@ def _with_kind(pid: int, tid: int, path: str) -> str:
     return f"FIFO {path}" if is_fifo else path
 
 
-def _memory(pid: int, address: int, size: int) -> bytes:
+def read_memory(pid: int, address: int, size: int) -> bytes:
     with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
         return os.pread(memory.fileno(), size, address)

@@ -97,9 +97,10 @@ class Inspector:
         accounts.update({pid, *(each.tid for each in stacks.threads if is_programs_own(each))})
         subject.snapshots.append(
             replace(
-                snapshot_of(pid, thread, at),
+                snapshot_of(pid, thread, stacks.threads, at),
                 cpu_seconds=accounts.cpu_seconds,
                 io_bytes=accounts.io_bytes,
+                page_faults=accounts.page_faults,
                 polls=_polls(rank) if rank else 0,
             )
         )

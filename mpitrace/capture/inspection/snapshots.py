@@ -1,11 +1,15 @@
 """Sums up the stacks of a rank's threads as one thing that the rank is doing."""
 
+import contextlib
 import re
+import struct
 from collections.abc import Sequence
 
-from mpitrace.capture.inspection.blocking import awaited_file, sleep_seconds, system_call_name
+from mpitrace.capture.inspection.blocking import awaited_file, read_memory, system_call_name
+from mpitrace.capture.inspection.children import awaited_child
+from mpitrace.capture.inspection.timeouts import sleep_seconds, timeout_of
 from mpitrace.capture.sample.stacks import ThreadStack
-from mpitrace.profile.inspection import Snapshot, ThreadState
+from mpitrace.profile.inspection import Snapshot, ThreadState, Timeout, is_gpu_driver
 from mpitrace.profile.values import Location
 from mpitrace.target.names import is_local
 
@@ -16,8 +20,11 @@ _STATES: dict[str, ThreadState] = {
     "t": "debugged",
 }
 _COPYING = re.compile(r"_*mem(cpy|move)|process_vm_|ompi_op_|MPIR_(SUM|PROD|MAX|MIN)|yaksuri_")
+_C_LIBRARY = re.compile(r"(libc|libpthread|ld)[.-]")
 _LOCKING = re.compile(r"mutex_lock|lock_wait")
 _IDLING = re.compile(r"poll|yield|select|sleep|wait", re.IGNORECASE)
+# The start of glibc's pthread_mutex_t, as far as the owner's thread ID.
+_MUTEX_OWNER = struct.Struct("8xi")
 
 
 def is_programs_own(thread: ThreadStack) -> bool:
@@ -46,8 +53,15 @@ def telling_thread(threads: Sequence[ThreadStack]) -> ThreadStack:
     return min(threads, key=precedence)
 
 
-def snapshot_of(pid: int, thread: ThreadStack, at: float) -> Snapshot:
+def snapshot_of(
+    pid: int, thread: ThreadStack, threads: Sequence[ThreadStack], at: float
+) -> Snapshot:
+    """`thread` is the one of `threads` that stands for the rank."""
     call = _waiting_call(thread)
+    others = [each for each in threads if each is not thread and _is_active(each)]
+    # How the MPI library sleeps inside a call says nothing about when the call ends.
+    own_wait = None if call else thread.syscall
+    timeout = own_wait and timeout_of(pid, own_wait)
     place = Location() if thread.program_frame is None else thread.frames[thread.program_frame]
     return Snapshot(
         at=at,
@@ -60,7 +74,39 @@ def snapshot_of(pid: int, thread: ThreadStack, at: float) -> Snapshot:
         file=thread.syscall and awaited_file(pid, thread.tid, thread.syscall),
         sleep_seconds=thread.syscall and sleep_seconds(pid, thread.syscall),
         fingerprint=thread.fingerprint,
+        timeout=timeout or _timeout_of_others(pid, thread, others),
+        child=own_wait and awaited_child(pid, own_wait),
+        active_threads=len(others),
     )
+
+
+def _is_active(thread: ThreadStack) -> bool:
+    """Whether it may be the program's, and can act without another of its threads acting first."""
+    if thread.call or not thread.frames:
+        return True
+    is_parked = (
+        thread.syscall is not None
+        and system_call_name(thread.syscall) == "futex"
+        and not thread.syscall.arguments[3]
+    )
+    return not is_parked and (thread.program_frame is not None or not thread.complete)
+
+
+def _timeout_of_others(
+    pid: int, thread: ThreadStack, others: Sequence[ThreadStack]
+) -> Timeout | None:
+    if thread.syscall and not thread.call and _waits_for_mutex(thread):
+        with contextlib.suppress(OSError, OverflowError, struct.error):
+            mutex = read_memory(pid, thread.syscall.arguments[0], _MUTEX_OWNER.size)
+            others = [each for each in others if (each.tid,) == _MUTEX_OWNER.unpack(mutex)]
+    # A GPU driver's own threads wake regularly in any job.
+    waits = (
+        each.syscall
+        for each in others
+        if each.syscall and each.outside_mpi and each.program_frame is not None
+        if not is_gpu_driver(each.frames[each.program_frame])
+    )
+    return "thread" if any(timeout_of(pid, wait) == "set" for wait in waits) else None
 
 
 def _waits_for_mutex(thread: ThreadStack) -> bool:
@@ -71,13 +117,24 @@ def _waiting_call(thread: ThreadStack) -> str | None:
     return None if not thread.call or is_local(thread.call.function) else thread.call.function
 
 
+def _is_in_callback(thread: ThreadStack) -> bool:
+    """Whether the library has called back into the program, as for a reduction operator."""
+    if not thread.program_frame:
+        return False
+    inside = [frame.module for frame in thread.frames[: thread.program_frame]]
+    # The outermost frames hold the program itself, where a library of its own made the call.
+    own = {frame.module for frame in thread.frames[thread.program_frame :]}
+    own = {name for name in own if name and not _C_LIBRARY.match(name)}
+    # An MPI that is linked into the program has no module of its own to tell the two apart.
+    return inside[-1] not in own and not own.isdisjoint(inside)
+
+
 def _is_moving_data(thread: ThreadStack) -> bool:
+    if _is_in_callback(thread):
+        return True
     if thread.state != "R" or not thread.frames:
         return False
-    innermost, site = thread.frames[0], thread.program_frame
-    if site and innermost.module == thread.frames[site].module:
-        # The program's own reduction operator, unless MPI is linked into the program.
-        return any(frame.module != innermost.module for frame in thread.frames[:site])
+    innermost = thread.frames[0]
     if innermost.function:
         return _COPYING.match(innermost.function) is not None
     # In a C library without debug information, the copying routines have no names.
