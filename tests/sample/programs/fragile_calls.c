@@ -1,5 +1,6 @@
 /* Each thread repeats a call that a stop would change, until SIGUSR1. A change ends the process
- * with a message. Built without optimisation, its stacks need the frame pointer that /proc lacks. */
+ * with a message. Built without optimisation, its stacks need the frame pointer that /proc lacks.
+ */
 #include "handshake.h"
 
 #include <pthread.h>
