@@ -49,7 +49,8 @@ _SYMBOL = np.dtype(
         "itemsize": 24,
     }
 )
-_PROGBITS, _SYMTAB, _DYNSYM = 1, 2, 11
+_PROGBITS, _SYMTAB, _DYNAMIC, _DYNSYM = 1, 2, 6, 11
+_MAX_DYNAMIC_BYTES = 1 << 14
 _ALLOCATED = 2
 _LOAD, _EXECUTABLE = 1, 1
 _FUNCTION = 2
@@ -126,6 +127,13 @@ class ElfFile:
     def dynamic_symbols(self) -> SymbolTable:
         return self._symbols(_DYNSYM)
 
+    def dynamic_tables(self) -> tuple[bytes, bytes, bytes]:
+        """The sections .dynsym, .dynamic and .dynstr, each empty if the file lacks it."""
+        symbols, names = self._symbol_sections(_DYNSYM)
+        found = self._sections[self._sections["type"] == _DYNAMIC].tolist()
+        _, _, offset, size, _ = found[0] if found else (0,) * 5
+        return symbols, self.read(offset, min(size, _MAX_DYNAMIC_BYTES)), names
+
     def all_symbols(self) -> SymbolTable:
         """The full table, or in a stripped file the dynamic one."""
         return self._symbols(_SYMTAB if _SYMTAB in self._sections["type"] else _DYNSYM)
@@ -153,12 +161,16 @@ class ElfFile:
         return np.frombuffer(self.read(offset, count * dtype.itemsize), dtype)
 
     def _symbols(self, kind: int) -> SymbolTable:
+        entries, names = self._symbol_sections(kind)
+        return SymbolTable(np.frombuffer(entries, _SYMBOL), names)
+
+    def _symbol_sections(self, kind: int) -> tuple[bytes, bytes]:
         tables = self._sections[self._sections["type"] == kind].tolist()
         if not tables:
-            return SymbolTable(np.zeros(0, _SYMBOL), b"")
+            return b"", b""
         _, _, offset, size, link = tables[0]
         if link >= len(self._sections):
             raise ElfError("a symbol table has no names")
         _, _, names_offset, names_size, _ = self._sections[link].item()
-        entries = self._table(_SYMBOL, offset, size // _SYMBOL.itemsize)
-        return SymbolTable(entries, self.read(names_offset, names_size))
+        entries = self.read(offset, size - size % _SYMBOL.itemsize)
+        return entries, self.read(names_offset, names_size)

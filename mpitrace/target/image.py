@@ -2,20 +2,18 @@
 
 import bisect
 import os
-import re
 import weakref
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from mpitrace.target import procfs
 from mpitrace.target.catalogue import Catalogue, read_catalogue
+from mpitrace.target.components import Evidence, find_components, read_evidence
 from mpitrace.target.elf import ElfError, ElfFile
 from mpitrace.target.errands import Errand, Errands, UnansweredError, leave_descriptors
 from mpitrace.target.imports import Imports, read_imports
 
-# The parts of an MPI library that are files of their own and call its public functions.
-_COMPONENT = re.compile(r"(lib)?mca_|libopen-(pal|rte)|lib(hcoll|romio|adio)")
 _REMEMBERED_FILES = 8192
 _MAX_FILES = 4096
 # What is known of one such file can take some megabytes.
@@ -35,6 +33,7 @@ class _Contents:
     calls_mpi: bool = False
     problem: str | None = None
     imports: Imports = field(default_factory=Imports)
+    evidence: Evidence | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,6 +42,8 @@ class LoadedFile:
     key: FileKey
     is_program: bool
     contents: _Contents
+    # A part of the MPI library that is a file of its own, such as Open MPI's I/O layers.
+    is_component: bool = False
 
     @property
     def catalogue(self) -> Catalogue | None:
@@ -54,11 +55,7 @@ class LoadedFile:
     def is_library_code(self, address: int) -> bool:
         if self.catalogue:
             return self.catalogue.owns(self.offset_of(address))
-        return not self.is_program and is_component(self.mapping.name)
-
-
-def is_component(file_name: str) -> bool:
-    return _COMPONENT.match(file_name) is not None
+        return self.is_component
 
 
 class Image:
@@ -139,7 +136,7 @@ class Image:
         # A process that exits meanwhile makes its files look unreadable.
         os.stat(f"/proc/{self.pid}/exe")
         self.check_owner()
-        return [file for file in files if file]
+        return _with_components([file for file in files if file])
 
 
 _errands = Errands()
@@ -149,6 +146,12 @@ _mpi_files_by_user: defaultdict[int, weakref.WeakSet[_Contents]] = defaultdict(w
 
 def _place(file: LoadedFile) -> tuple[procfs.Mapping, FileKey]:
     return file.mapping, file.key
+
+
+def _with_components(files: list[LoadedFile]) -> list[LoadedFile]:
+    known = {f.key: (f.mapping.path, f.contents.evidence) for f in files if f.contents.evidence}
+    found = dict(zip(known, find_components(list(known.values())), strict=True))
+    return [replace(file, is_component=found.get(file.key, False)) for file in files]
 
 
 def _load(
@@ -164,7 +167,7 @@ def _load(
         is_program = os.path.samestat(status, program)
         contents = _contents_by_file.get((key, is_program))
         if contents is None:
-            contents = _keep((key, is_program), _read_contents(fd, is_program), uid)
+            contents = _keep((key, is_program), _read_contents(fd, is_program, mapping.name), uid)
         return LoadedFile(mapping, key, is_program, contents)
     finally:
         os.close(fd)
@@ -188,7 +191,7 @@ def _keep(key: tuple[FileKey, bool], contents: _Contents, uid: int) -> _Contents
     return contents
 
 
-def _read_contents(fd: int, is_program: bool) -> _Contents:
+def _read_contents(fd: int, is_program: bool, name: str) -> _Contents:
     try:
         elf = ElfFile(fd)
         table = elf.dynamic_symbols()
@@ -201,6 +204,7 @@ def _read_contents(fd: int, is_program: bool) -> _Contents:
             catalogue=read_catalogue(elf, table, is_program) if calls_mpi else None,
             calls_mpi=calls_mpi,
             imports=imports,
+            evidence=read_evidence(elf, name, is_program),
         )
     except (ElfError, OSError) as error:
         return _Contents(problem=str(error))

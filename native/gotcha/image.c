@@ -24,6 +24,7 @@ static void read_dynamic_section(struct image *image)
         switch (entry->d_tag) {
         case DT_SYMTAB:    image->symbols = address; break;
         case DT_STRTAB:    image->strings = address; break;
+        case DT_STRSZ:     image->string_bytes = entry->d_un.d_val; break;
         case DT_GNU_HASH:  image->gnu_hash = address; break;
         case DT_HASH:      image->sysv_hash = address; break;
         case DT_VERSYM:    image->versions = address; break;
@@ -169,6 +170,26 @@ static const Elf64_Sym *find(const struct image *image, struct query query)
 const Elf64_Sym *image_symbol(const struct image *image, const char *name)
 {
     return find(image, (struct query){name, VERSION_HIDDEN, 0});
+}
+
+size_t image_symbol_count(const struct image *image)
+{
+    const uint32_t *table = image->gnu_hash;
+    if (!table)
+        return image->sysv_hash ? image->sysv_hash[1] : 0;
+    /* The table ends with the chain that starts last. */
+    uint32_t bucket_count = table[0], first_symbol = table[1], last = 0;
+    const uint32_t *buckets = table + 4 + 2 * (size_t)table[2], *chain = buckets + bucket_count;
+    for (uint32_t i = 0; i < bucket_count; i++)
+        last = buckets[i] > last ? buckets[i] : last;
+    while (last && !(chain[last - first_symbol] & 1))
+        last++;
+    /* With no chain at all, only the relocations show how many symbols are imported. */
+    for (size_t i = 0, has_chain = last; !has_chain && i < 2; i++)
+        for (const Elf64_Rela *at = image->relocations[i].begin; at < image->relocations[i].end;
+             at++)
+            last = ELF64_R_SYM(at->r_info) > last ? ELF64_R_SYM(at->r_info) : last;
+    return (size_t)last + 1;
 }
 
 void *image_definition(const struct image *image, const char *name)

@@ -19,6 +19,7 @@ struct image {
     const Elf64_Dyn *dynamic;
     const Elf64_Sym *symbols;
     const char *strings;
+    size_t string_bytes;
     const uint32_t *gnu_hash, *sysv_hash;
     const Elf64_Versym *versions;
     const Elf64_Verneed *needed_versions;
@@ -38,6 +39,8 @@ const Elf64_Phdr *image_segment(const struct image *image, const void *address, 
 /* The symbol `name` in its default version, or NULL. It is undefined, yet has a value, where a
  * program that is not position-independent uses its PLT entry as the function's address. */
 const Elf64_Sym *image_symbol(const struct image *image, const char *name);
+
+size_t image_symbol_count(const struct image *image);
 
 /* The address of the definition of `name`, with an IFUNC resolved, or NULL. */
 void *image_definition(const struct image *image, const char *name);

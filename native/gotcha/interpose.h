@@ -68,13 +68,16 @@ bool interpose_refresh(void);
 /* Runs `work` as callbacks are run. Its changes take effect together, before this returns. */
 bool interpose_exclusively(void (*work)(void *), void *argument);
 
-/* The following three are for callbacks and `work` only. */
+/* The following four are for callbacks and `work` only. */
 
 /* The object that holds `address`, or NULL. */
 const struct interpose_object *interpose_object_at(const void *address);
 
 /* The address of the object's own dynamic symbol `name`, function or data, or NULL. */
 void *interpose_definition(const struct interpose_object *object, const char *name);
+
+/* The object's tables, as image.h describes them. */
+const struct image *interpose_image(const struct interpose_object *object);
 
 /* Makes `function` the default definition of `name`, which needs no symbol. Returns where a call
  * from the main program should go. */

@@ -200,3 +200,8 @@ void *interpose_definition(const struct interpose_object *object, const char *na
 {
     return image_definition(&((const struct object *)object)->image, name);
 }
+
+const struct image *interpose_image(const struct interpose_object *object)
+{
+    return &((const struct object *)object)->image;
+}

@@ -3,6 +3,7 @@
 #include "gate.h"
 #include "hooks.h"
 #include "interpose.h"
+#include "loaded.h"
 #include "messages/library.h"
 #include "sites.h"
 
@@ -18,17 +19,6 @@ enum role {
     LIBRARY, /* whose calls are its own */
 };
 
-static bool is_component(const char *path)
-{
-    static const char *const prefixes[] = {"mca_",     "libmca_",  "libopen-pal", "libopen-rte",
-                                           "libhcoll", "libromio", "libadio"};
-    const char *slash = strrchr(path, '/');
-    for (size_t i = 0; i < sizeof prefixes / sizeof *prefixes; i++)
-        if (strncmp(slash ? slash + 1 : path, prefixes[i], strlen(prefixes[i])) == 0)
-            return true;
-    return false;
-}
-
 static bool is_mpi_library(const struct interpose_object *object)
 {
     return interpose_definition(object, "PMPI_Init") ||
@@ -39,7 +29,7 @@ static enum role role_of(const struct interpose_object *object, const char *name
 {
     if (!object->map->l_name[0])
         return PROGRAM;
-    if (is_mpi_library(object) || is_component(object->map->l_name))
+    if (is_mpi_library(object) || is_component(object))
         return LIBRARY;
     bool is_tool = interpose_definition(object, "MPI_Init") ||
                    interpose_definition(object, "MPI_Finalize") ||
@@ -61,8 +51,8 @@ static bool matches(struct interpose_layer *self, const char *name)
 static bool accepts(struct interpose_layer *self, const struct interpose_object *referrer,
                     const char *name)
 {
-    return role_of(referrer, name) == ((struct recorder_layer *)self)->callers &&
-           mpitrace_wants(name);
+    return mpitrace_wants(name) &&
+           role_of(referrer, name) == ((struct recorder_layer *)self)->callers;
 }
 
 /* The MPI library that the loader prefers, which is where a tool's calls go on to. */
@@ -119,9 +109,16 @@ static void notice_mpi(struct interpose_layer *self, const struct interpose_obje
     mpitrace_wait_at_gate(GATE_MPI_IS_LOADED);
 }
 
-static void forget_mpi(struct interpose_layer *self, const struct interpose_object *object)
+static void notice_object(struct interpose_layer *self, const struct interpose_object *object)
+{
+    remember_loaded(object);
+    notice_mpi(self, object);
+}
+
+static void forget_object(struct interpose_layer *self, const struct interpose_object *object)
 {
     (void)self;
+    forget_loaded(object);
     if (object == first_library)
         first_library = NULL;
 }
@@ -140,8 +137,8 @@ __attribute__((constructor)) static void add_layers(void)
         {{.matches = matches,
           .accepts = accepts,
           .wrap = wrap,
-          .loaded = notice_mpi,
-          .unloaded = forget_mpi,
+          .loaded = notice_object,
+          .unloaded = forget_object,
           .reclaims = true},
          PROGRAM},
         {{.matches = matches, .accepts = accepts, .wrap = wrap, .reclaims = true}, TOOL},

@@ -16,21 +16,21 @@
 
 static struct module *modules;
 
-static enum role role_of(const struct module *module, bool is_executable)
+static enum role role_of(const struct module *module, const struct evidence *evidence)
 {
     static const char runtime[] =
         "@(\\[vdso\\]|ld-*|libmpitrace*|lib@(c|m|mvec|dl|rt|pthread|gcc_s|stdc++|c++|gfortran|"
         "quadmath|gomp|omp|iomp5|imf|svml|intlc|ifcore|ifcoremt)[.-]*)";
-    static const char mpi[] = "@(mca_*|libmca_*|libopen-@(pal|rte)*|libompi*)";
     static const char network[] = "@(*-fi.so*|lib@(uc[cmpst]|fabric|psm|psm2|pmi|pmi2|pmix|hwloc|"
                                   "event|ibverbs|rdmacm|mlx5|efa|cxi|xpmem|hcoll)[._-]*)";
-    if (!fnmatch(runtime, module->name, FNM_EXTMATCH))
+    if (!evidence->uses_mpi && !fnmatch(runtime, module->name, FNM_EXTMATCH))
         return ROLE_RUNTIME;
-    if (is_executable)
+    if (evidence->is_program)
         return ROLE_PROGRAM;
-    if (module->mpi.is_mpi || !fnmatch(mpi, module->name, FNM_EXTMATCH))
+    if (module->mpi.is_mpi)
         return ROLE_MPI;
-    return fnmatch(network, module->name, FNM_EXTMATCH) ? ROLE_PROGRAM : ROLE_NETWORK;
+    bool is_network = !evidence->uses_mpi && !fnmatch(network, module->name, FNM_EXTMATCH);
+    return is_network ? ROLE_NETWORK : ROLE_PROGRAM;
 }
 
 static bool find_segment(Elf *elf, unsigned type, GElf_Phdr *segment)
@@ -101,11 +101,42 @@ static void find_stubs(struct module *module)
     }
 }
 
+static bool is_executable(Elf *elf, const char *name)
+{
+    GElf_Ehdr header;
+    GElf_Phdr interpreter;
+    return (gelf_getehdr(elf, &header) && header.e_type == ET_EXEC) ||
+           find_segment(elf, PT_INTERP, &interpreter) || !strstr(name, ".so");
+}
+
+static const char *section_bytes(Elf_Scn *section, size_t *bytes)
+{
+    const Elf_Data *data = elf_rawdata(section, NULL);
+    *bytes = data && data->d_buf ? data->d_size : 0;
+    return *bytes ? data->d_buf : NULL;
+}
+
+static void evidence_of(struct evidence *evidence, Elf *elf, const char *name)
+{
+    struct dynamic_tables tables = {0};
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
+        GElf_Shdr header;
+        if (!gelf_getshdr(section, &header))
+            continue;
+        if (header.sh_type == SHT_DYNAMIC)
+            tables.entries = section_bytes(section, &tables.entry_bytes);
+        if (header.sh_type == SHT_DYNSYM) {
+            tables.symbols = section_bytes(section, &tables.symbol_bytes);
+            tables.strings = section_bytes(elf_getscn(elf, header.sh_link), &tables.string_bytes);
+        }
+    }
+    read_evidence(evidence, &tables, name, is_executable(elf, name));
+}
+
 static struct module *load(int fd, const struct stat *identity, const char *name)
 {
     static uint64_t numbers;
     GElf_Ehdr header;
-    GElf_Phdr interpreter;
     Elf *elf = elf_begin(fd, ELF_C_READ_MMAP, NULL);
     if (!gelf_getehdr(elf, &header)) {
         elf_end(elf);
@@ -122,10 +153,11 @@ static struct module *load(int fd, const struct stat *identity, const char *name
                               .cfi = dwarf_getcfi_elf(elf)};
     (void)snprintf(module->name, sizeof module->name, "%s", name);
     module->image = (const unsigned char *)elf_rawfile(elf, &module->image_bytes);
-    bool is_executable = header.e_type == ET_EXEC || find_segment(elf, PT_INTERP, &interpreter) ||
-                         !strstr(name, ".so");
-    mpi_names_init(&module->mpi, elf, is_executable);
-    module->role = role_of(module, is_executable);
+    struct evidence evidence;
+    evidence_of(&evidence, elf, name);
+    mpi_names_init(&module->mpi, elf, evidence.is_program);
+    module->role = role_of(module, &evidence);
+    module->may_be_component = evidence.uses_mpi && module->role == ROLE_PROGRAM;
     find_function_starts(module);
     find_stubs(module);
     modules = module;
@@ -154,6 +186,27 @@ struct module *module_acquire(int path_fd, const char *name)
     }
     int fd = reopen(path_fd, O_RDONLY | O_NONBLOCK);
     return fd < 0 ? NULL : load(fd, &file, name);
+}
+
+void module_read_evidence(struct evidence *evidence, int path_fd, const char *name)
+{
+    struct stat file;
+    *evidence = (struct evidence){0};
+    bool is_regular = fstat(path_fd, &file) == 0 && S_ISREG(file.st_mode);
+    int fd = is_regular ? reopen(path_fd, O_RDONLY | O_NONBLOCK) : -1;
+    if (fd < 0)
+        return;
+    Elf *elf = elf_begin(fd, ELF_C_READ_MMAP, NULL);
+    if (elf_kind(elf) == ELF_K_ELF)
+        evidence_of(evidence, elf, name);
+    elf_end(elf);
+    close(fd);
+}
+
+void module_settle_role(struct module *module, bool is_component)
+{
+    module->role = is_component ? ROLE_MPI : module->role;
+    module->may_be_component = false;
 }
 
 /* Every process has the same vDSO as this one. */

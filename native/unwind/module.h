@@ -2,6 +2,7 @@
 #ifndef MPITRACE_MODULE_H
 #define MPITRACE_MODULE_H
 
+#include "../components/components.h"
 #include "machine.h"
 #include "mpi_names.h"
 
@@ -27,6 +28,7 @@ struct module {
     struct stat identity;
     char name[NAME_MAX + 1];
     enum role role;
+    bool may_be_component; /* the role holds only until `module_settle_role` */
     Elf *elf;
     const unsigned char *image;
     size_t image_bytes;
@@ -42,6 +44,11 @@ struct module {
 /* Borrows an O_PATH descriptor. NULL unless it is a regular, readable ELF file. */
 struct module *module_acquire(int path_fd, const char *name);
 struct module *module_acquire_vdso(void);
+
+/* Borrows an O_PATH descriptor. Much cheaper than a module, and all zeros if it cannot be read. */
+void module_read_evidence(struct evidence *evidence, int path_fd, const char *name);
+
+void module_settle_role(struct module *module, bool is_component);
 
 /* Writes "forget NUMBER" to the channel when an announced module goes. */
 void module_release(struct module *module);

@@ -226,6 +226,27 @@ static struct module *open_module(struct process *process, const struct mapping 
     return module;
 }
 
+/* The first process that maps a file decides for all. */
+static void settle_role(const struct process *process, const struct mapping *mapping)
+{
+    struct evidence *evidence = must_resize(NULL, process->mapping_count, sizeof *evidence);
+    struct loaded_file *files = must_resize(NULL, process->mapping_count, sizeof *files);
+    for (size_t i = 0; i < process->mapping_count; i++) {
+        const struct mapping *each = &process->mappings[i];
+        int fd = each->path[0] == '/' ? find_file(process->pid, each) : -1;
+        module_read_evidence(&evidence[i], fd, last_name(each->path));
+        if (fd >= 0)
+            close(fd);
+        files[i] = (struct loaded_file){.evidence = &evidence[i], .path = each->path};
+    }
+    find_components(files, process->mapping_count);
+    /* The files of a process that has just exited cannot be read. */
+    if (process_is_alive(process))
+        module_settle_role(mapping->module, files[mapping - process->mappings].is_component);
+    free(files);
+    free(evidence);
+}
+
 static int compare_with_mapping(const void *address, const void *element)
 {
     const struct mapping *mapping = element;
@@ -242,6 +263,8 @@ const struct mapping *process_mapping(struct process *process, uint64_t address)
     if (mapping && !mapping->opened) {
         mapping->opened = true;
         mapping->module = open_module(process, mapping);
+        if (mapping->module && mapping->module->may_be_component)
+            settle_role(process, mapping);
     }
     return mapping;
 }

@@ -37,6 +37,7 @@ from mpitrace.profile.decoding import Decoder, check_opening
 from mpitrace.profile.encoding import encode
 from mpitrace.profile.merge import merge
 from mpitrace.target import identity, image, procfs, prologue
+from mpitrace.target.components import find_components
 from support import elf
 from support.paths import ROOT
 from support.programs import build
@@ -69,7 +70,10 @@ def _strictly():
 def elf_file(data):
     with _file("elf", data).open("rb") as file, _strictly():
         for is_program in (False, True):
-            catalogue = image._read_contents(file.fileno(), is_program).catalogue
+            contents = image._read_contents(file.fileno(), is_program, "mca_a_b.so")
+            if contents.evidence and is_program:
+                assert find_components([("/a/b", contents.evidence)] * 2) == [False] * 2
+            catalogue = contents.catalogue
             for function in catalogue.functions if catalogue else ():
                 for point in filter(None, (function.entry, function.inner)):
                     assert 0 <= point.offset < len(data)

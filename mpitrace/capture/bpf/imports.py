@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable
 
 from mpitrace.profile.classes import LIFECYCLE_FUNCTIONS
-from mpitrace.target.image import Image, LoadedFile, is_component
+from mpitrace.target.image import Image, LoadedFile
 
 _SYSTEM_FOLDERS = ("/lib/", "/lib64/", "/usr/lib/", "/usr/lib64/")
 _NOTE = (
@@ -46,7 +46,7 @@ def imported_calls(image: Image) -> set[str]:
 
 
 def _programs_files(image: Image) -> list[LoadedFile]:
-    return [file for file in image.files if not (file.catalogue or is_component(file.mapping.name))]
+    return [file for file in image.files if not (file.catalogue or file.is_component)]
 
 
 def _may_call_by_name(image: Image) -> bool:

@@ -18,5 +18,7 @@ int main(int argc, char **argv)
     for (int i = 0; i < 3; i++)
         MPI_Allreduce(MPI_IN_PLACE, block, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
     tell("wall", now() - start);
+    if (argc > 1)
+        pause_at("done");
     return MPI_Finalize();
 }

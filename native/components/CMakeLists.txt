@@ -1,0 +1,2 @@
+add_library(mpitrace-components MODULE library.c)
+install(TARGETS mpitrace-components DESTINATION libexec)
