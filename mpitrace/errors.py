@@ -1,5 +1,7 @@
 """The errors that a user can act on."""
 
+from mpitrace.profile.wording import printable
+
 
 class MpitraceError(Exception):
     """A failure that is shown as its cause and its remedy, with no traceback."""
@@ -12,7 +14,8 @@ class MpitraceError(Exception):
         self.remedy = remedy
 
     def __str__(self) -> str:
-        return f"{self.cause}\n{self.remedy}"
+        """Always two lines, whatever names they hold."""
+        return f"{printable(self.cause)}\n{printable(self.remedy)}"
 
 
 class TargetError(MpitraceError):
@@ -29,3 +32,10 @@ class UnusableTableError(BackendUnavailableError):
 
 class ProfileError(MpitraceError):
     """A profile cannot be read, merged or written."""
+
+
+class InternalError(MpitraceError):
+    """mpitrace itself has failed, and has gone on to keep what it could."""
+
+    def __init__(self, consequence: str, error: Exception) -> None:
+        super().__init__(f"{consequence} ({error!r}).", "This is a fault in mpitrace: report it.")

@@ -3,15 +3,15 @@
 import pkgutil
 import sys
 from importlib import import_module
-from typing import Any
+from typing import Any, NoReturn
 
 import click
 
 from mpitrace import cli
 from mpitrace.cli import _hints
+from mpitrace.cli._memory import OutOfMemoryError, is_for_want_of_memory
 from mpitrace.cli._streams import guard_standard_streams
 from mpitrace.errors import MpitraceError
-from mpitrace.profile.wording import printable
 
 
 class _Verbs(click.Group):
@@ -45,8 +45,16 @@ class _Verbs(click.Group):
         try:
             return super().main(*args, **kwargs)
         except MpitraceError as error:
-            click.echo(f"Error: {printable(error.cause)}\n{printable(error.remedy)}", err=True)
-            sys.exit(error.exit_status)
+            _fail(error)
+        except Exception as error:
+            if is_for_want_of_memory(error):
+                _fail(OutOfMemoryError())
+            raise
+
+
+def _fail(error: MpitraceError) -> NoReturn:
+    click.echo(f"Error: {error}", err=True)
+    sys.exit(error.exit_status)
 
 
 @click.group(cls=_Verbs, context_settings={"help_option_names": ["-h", "--help"]})

@@ -3,6 +3,7 @@
 import click
 
 from mpitrace.capture.native.folder import load_with_tables
+from mpitrace.cli._memory import memory_guard
 from mpitrace.cli._output import (
     format_option,
     results,
@@ -33,6 +34,7 @@ _PROFILE = click.Path(readable=False)
 )
 @format_option
 @strict_option
+@memory_guard()
 def command(
     profiles: tuple[str, ...], baseline: tuple[str, ...], format: str, strict: bool
 ) -> None:

@@ -13,6 +13,7 @@ import msgspec
 
 from mpitrace.errors import ProfileError
 from mpitrace.profile import limits
+from mpitrace.profile.consistency import contradictions
 from mpitrace.profile.encoding import FORMAT_VERSION
 from mpitrace.profile.model import Job, Profile, Rank
 from mpitrace.profile.values import Location
@@ -55,14 +56,15 @@ class _Document(_Outline, kw_only=True):  # type: ignore[misc,call-arg]
 class Decoder:
     """Decodes documents, keeping one copy of the values that their ranks repeat."""
 
-    def __init__(self, totals_only: bool = False) -> None:
+    def __init__(self, totals_only: bool = False, checks_figures: bool = False) -> None:
+        self._checks_figures = checks_figures
         self._totals_only = totals_only
         self._rank_decoder = msgspec.json.Decoder(Rank, strict=False)
         self._locations: dict[tuple[object, ...], Location] = {}
         self._buckets: dict[tuple[int, int], tuple[int, int]] = {}
         self._names: dict[str, str] = {}
 
-    def decode(self, data: bytes | mmap.mmap, name: str) -> Profile:
+    def decode(self, data: bytes | bytearray | mmap.mmap, name: str) -> Profile:
         document = _outline(data, name)
         limits.check_rank_count(sum(len(job.ranks) for job in document.jobs), name)
         jobs = []
@@ -82,6 +84,10 @@ class Decoder:
             reason, _, inner_place = str(error).partition(" - at `$")
             raise _wrong_value(name, f"{reason} - at `{place}{inner_place or '`'}") from None
         limits.check_function_count(len(rank.functions), name)
+        if self._checks_figures and (problem := next(contradictions(rank), None)):
+            raise ProfileError(
+                f"{name} has impossible figures: rank {rank.label} has {problem}.", _COPY_AGAIN
+            )
         self._shrink(rank)
         return rank
 
@@ -108,13 +114,11 @@ def check_opening(head: bytes, name: str) -> None:
     """Refuses a foreign file by its first bytes, however long it goes on."""
     if not head:
         raise ProfileError(f"{name} is empty.", _COPY_AGAIN)
-    if head.startswith(b"\x1f\x8b"):
-        raise ProfileError(f"{name} is compressed.", "Unpack it with gunzip first.")
     if not re.match(rb'\s*(\{\s*(["}]|$)|$)', head.removeprefix(codecs.BOM_UTF8)):
         raise _foreign(name, "it is not a JSON object in UTF-8")
 
 
-def _outline(data: bytes | mmap.mmap, name: str) -> Any:
+def _outline(data: bytes | bytearray | mmap.mmap, name: str) -> Any:
     text = memoryview(data)[len(codecs.BOM_UTF8) if data[:3] == codecs.BOM_UTF8 else 0 :]
     try:
         try:

@@ -4,20 +4,24 @@ import errno
 import gc
 import mmap
 import os
+import re
 import stat
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TextIO
 
 from mpitrace.errors import ProfileError
 from mpitrace.profile import limits
+from mpitrace.profile.compression import CHUNK_BYTES, GZIP_MAGIC, text_chunks
 from mpitrace.profile.decoding import Decoder, check_opening
 from mpitrace.profile.encoding import encode
 from mpitrace.profile.merge import merge
 from mpitrace.profile.model import Profile
 
-_CHUNK_BYTES = 1 << 16
+SUFFIXES = (".json", ".json.gz")
+
+_OWN_OPENING = re.compile(rb'\{"format_version":1,"warnings":\[')
 # A larger file is mapped, so that its text and its ranks are not in memory together.
 _MAPPED_BYTES = 32 << 20
 _PLANTED_KINDS = {stat.S_IFLNK: "symbolic link", stat.S_IFIFO: "FIFO"}
@@ -38,12 +42,12 @@ class DivertedError(ProfileError):
 
 
 def load(paths: Iterable[str | Path], *, totals_only: bool = False) -> Profile:
-    """Merges files, and the *.json files of folders.
+    """Merges files, and the *.json and *.json.gz files of folders.
 
     A file that cannot be read becomes one of the profile's warnings, unless none can be.
     `totals_only` drops histories and histograms, which are over a third of the memory.
     """
-    decoder = Decoder(totals_only)
+    decoder = Decoder(totals_only, checks_figures=True)
     profiles, failures = [], []
     ranks: set[tuple[str, str, str]] = set()
     with _collector_paused():
@@ -74,28 +78,63 @@ def save_or_divert(profile: Profile, path: str | Path) -> None:
 
     Later calls replace that file, or remove it once `path` works again.
     """
-    folders = filter(None, (os.environ.get("TMPDIR"), *_SPARE_FOLDERS))
-    name = f"mpitrace-{_SPARE_TOKEN}-{Path(path).stem[:100]}.json"
-    spares = [Path(folder, name) for folder in folders]
     try:
         save(profile, path)
     except ProfileError as failure:
-        for spare in spares:
-            with suppress(ProfileError):
-                with writing(spare, new_mode=0o600) as stream:
-                    stream.writelines(encode(profile))
-                break
-        else:
+        spare = divert(profile, Path(path).stem)
+        if spare is None:
             raise
-        _remove(other for other in spares if other != spare)
         raise DivertedError(failure, spare) from None
-    _remove(spares)
+    _remove(_spare_paths(Path(path).stem))
+
+
+def divert(profile: Profile, name: str) -> Path | None:
+    """Saves in the first temporary folder that has room, for this user's eyes only."""
+    spares = _spare_paths(name)
+    for spare in spares:
+        with suppress(ProfileError):
+            with writing(spare, new_mode=0o600) as stream:
+                stream.writelines(encode(profile))
+            _remove(other for other in spares if other != spare)
+            return spare
+    return None
+
+
+def _spare_paths(name: str) -> list[Path]:
+    folders = filter(None, (os.environ.get("TMPDIR"), *_SPARE_FOLDERS))
+    file_name = f"mpitrace-{_SPARE_TOKEN}-{name[:50]}.json"
+    return [Path(os.path.realpath(folder), file_name) for folder in folders]
 
 
 def _remove(paths: Iterable[Path]) -> None:
     for path in paths:
         with suppress(OSError):
             path.unlink()
+
+
+def _is_profile(path: Path) -> bool:
+    """As it was written, even if cut short, or as another tool has packed or reformatted it."""
+    with path.open("rb") as stream:
+        if _OWN_OPENING.match(stream.read(CHUNK_BYTES)):
+            return True
+    try:
+        Decoder(totals_only=True).decode(_read(path, is_named=True), str(path))
+    except ProfileError:
+        return False
+    return True
+
+
+def check_replaceable(
+    path: Path, kind: str = "profile", is_of_kind: Callable[[Path], bool] = _is_profile
+) -> None:
+    """Like `check_writable`, and refuses a file that holds anything but an earlier result."""
+    check_writable(path)
+    with _write_errors(path):
+        if path.is_file() and not is_stream(path) and path.stat().st_size and not is_of_kind(path):
+            raise ProfileError(
+                f"will not overwrite {path}: it is not an mpitrace {kind}.",
+                "Give --output another name, or remove the file first.",
+            )
 
 
 def check_writable(path: str | Path) -> None:
@@ -150,7 +189,7 @@ def _folder_files(folder: Path) -> list[Path]:
         names = [
             entry.name
             for entry in entries
-            if entry.name.endswith(".json") and not entry.name.startswith(".") and entry.is_file()
+            if entry.name.endswith(SUFFIXES) and not entry.name.startswith(".") and entry.is_file()
         ]
     if not names:
         raise ProfileError(
@@ -168,20 +207,23 @@ def _open_found(path: str, flags: int) -> int:
     return os.open(path, flags | os.O_NONBLOCK | (0 if follows else os.O_NOFOLLOW))
 
 
-def _read(path: Path, is_named: bool) -> bytes | mmap.mmap:
+def _read(path: Path, is_named: bool) -> bytearray | mmap.mmap:
     try:
         with open(path, "rb", opener=None if is_named else _open_found) as stream:
-            chunks = [stream.read(_CHUNK_BYTES) or b""]
-            check_opening(chunks[0], str(path))
+            head = stream.read(CHUNK_BYTES) or b""
+            chunks = text_chunks(head, stream, str(path))
+            text = bytearray(next(chunks, b""))
+            check_opening(bytes(text), str(path))
             size = os.fstat(stream.fileno()).st_size
             limits.check_file_size(size, str(path))
-            if size > _MAPPED_BYTES:
+            if size > _MAPPED_BYTES and not head.startswith(GZIP_MAGIC):
                 return mmap.mmap(stream.fileno(), 0, prot=mmap.PROT_READ)
-            while chunk := stream.read(_CHUNK_BYTES):
-                chunks.append(chunk)
-                limits.check_file_size(len(chunks) * _CHUNK_BYTES, str(path))
-            return b"".join(chunks)
+            for chunk in chunks:
+                text += chunk
+            return text
     except OSError as error:
+        if error.errno == errno.ENOMEM:
+            raise MemoryError from None
         raise _unreadable(path, error) from None
 
 

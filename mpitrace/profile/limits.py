@@ -5,6 +5,9 @@ from mpitrace.errors import ProfileError
 MAX_RANKS = 100_000
 MAX_FUNCTIONS = 4096
 MAX_FILE_BYTES = 8 << 30
+# Profiles pack about tenfold, and a gzip bomb a thousandfold. A small file is no danger.
+MAX_GZIP_RATIO = 250
+_HARMLESS_BYTES = 32 << 20
 
 
 class LimitError(ProfileError):
@@ -32,4 +35,13 @@ def check_file_size(size: int, holder: str) -> None:
         raise LimitError(
             f"{holder} is larger than the limit of {MAX_FILE_BYTES >> 30} GiB.",
             "Give the files of the single nodes instead.",
+        )
+
+
+def check_unpacked_size(size: int, packed_size: int, holder: str) -> None:
+    check_file_size(size, holder)
+    if size > max(_HARMLESS_BYTES, MAX_GZIP_RATIO * packed_size):
+        raise ProfileError(
+            f"{holder} unpacks to more than the limit of {MAX_GZIP_RATIO} times its size.",
+            "If it really is a profile, unpack it with gunzip first.",
         )
