@@ -6,6 +6,8 @@ import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+DRAFT_NAME = ".mpitrace-agent.tmp"
+
 
 @contextlib.contextmanager
 def pinned(folder: Path) -> Iterator[Path]:
@@ -25,7 +27,7 @@ def pinned(folder: Path) -> Iterator[Path]:
 
 def replace_file(path: Path, pieces: Iterable[str]) -> None:
     """All of the text or none. A link at `path` is replaced, not followed. Raises OSError."""
-    draft = path.with_name(".mpitrace-agent.tmp")
+    draft = path.with_name(DRAFT_NAME)
     draft.unlink(missing_ok=True)
     try:
         with draft.open("x", encoding="utf-8") as stream:

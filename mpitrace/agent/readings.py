@@ -25,12 +25,12 @@ class Readings:
         self._clock = clock
         self._gaps: deque[float] = deque(maxlen=2)
         self._latest: Profile | None = None
-        self._read_at = -math.inf
+        self.read_at = -math.inf
         self._is_slow = False
 
     def for_scrape(self) -> Profile:
         now = self._clock()
-        is_prepared = self._is_slow and self._read_at > self.scraped_at + _LEAD_SECONDS
+        is_prepared = self._is_slow and self.read_at > self.scraped_at + _LEAD_SECONDS
         if self.scraped_at > -math.inf:
             self._gaps.append(now - self.scraped_at)
         self.scraped_at = now
@@ -40,14 +40,14 @@ class Readings:
         now = self._clock()
         # The gap before last is also right for two servers that take turns.
         due = self.scraped_at + self._gaps[0] - _LEAD_SECONDS if self._gaps else math.inf
-        is_due = self._is_slow and self._read_at < due <= now
-        if is_due or now - self._read_at > _LONGEST_PAUSE_SECONDS:
+        is_due = self._is_slow and self.read_at < due <= now
+        if is_due or now - self.read_at > _LONGEST_PAUSE_SECONDS:
             self._read(0)
 
     def _read(self, max_age: float) -> Profile:
         work = time.thread_time()
         profile = self._snapshot(max_age)
         if profile is not self._latest:
-            self._latest, self._read_at = profile, self._clock()
+            self._latest, self.read_at = profile, self._clock()
             self._is_slow = time.thread_time() - work > _QUICK_READ_SECONDS
         return profile

@@ -9,6 +9,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from importlib.metadata import version
 
 from prometheus_client import ProcessCollector
@@ -19,6 +20,7 @@ from mpitrace.agent.events import ProcessEvents
 from mpitrace.agent.launches import Launches
 from mpitrace.agent.ownership import Ownership
 from mpitrace.agent.readings import Readings
+from mpitrace.agent.saver import Saver
 from mpitrace.agent.selection import Selection
 from mpitrace.agent.spool import Spool
 from mpitrace.agent.systemd import tell_systemd
@@ -65,7 +67,8 @@ class Agent(Collector):
         self._log = log
         self._launches = Launches(settings.keep_finished, settings.max_series // _SERIES_FOR_A_RANK)
         finder = Finder(Target(), self._accept, Ownership().rename)
-        self._session = Session(finder, settings.capture, AUTO, log)
+        self._session = Session(finder, settings.capture, AUTO, log, hides_abandoned=True)
+        self._saver = spool and Saver(spool, self._session, partial(self._surviving, "spool"), log)
         self._readings = Readings(self._session.snapshot)
         self._events = ProcessEvents()
         self._jobs = ProfileCollector(
@@ -115,8 +118,15 @@ class Agent(Collector):
                 busy_until = time.monotonic() + _BUSY_SECONDS
 
     def close(self) -> None:
-        self._events.close()
-        self._session.close()
+        """Saves the jobs that still run. The probes come off before the disk is waited for."""
+        with contextlib.ExitStack() as stack:
+            if self._saver:
+                stack.callback(self._saver.close)
+            stack.callback(self._session.close)
+            stack.callback(self._events.close)
+            if self._saver:
+                with self._surviving("spool", "save the running jobs"):
+                    self._saver.save_all()
 
     def problem(self) -> str | None:
         age = time.monotonic() - self._polled_at
@@ -152,35 +162,29 @@ class Agent(Collector):
                 f"the limit of {MAX_RANKS:,} ranks on this node, or is another user's."
             )
             return False
-        if self._spool:
-            with self._surviving("spool", "write in the spool"):
-                self._spool.expect(process.identity, process.uid)
+        if self._saver:
+            self._saver.expect(process, time.monotonic())
         return True
 
     def _step(self) -> bool:
         """Returns whether a launch has finished."""
-        finished: dict[str, int] = {}
+        finished: list[str] = []
         with self._surviving("trace", "follow the ranks"):
             self._session.poll()
             self._readings.tick()
-            now = self._polled_at = time.monotonic()
+            self._polled_at = time.monotonic()
             tell_systemd("WATCHDOG=1")
+        with self._surviving("trace", "follow the launches"):
+            now = time.monotonic()
             finished = self._launches.finish(self._session.live_ranks, now)
-            if finished and self._spool:
-                self._save(self._spool, finished)
+            if self._saver:
+                self._saver.save_finished(finished)
+                self._saver.save_running(now, self._readings.read_at)
             for launch in self._launches.expire(now, self._readings.scraped_at):
                 self._session.forget(launch)
             if finished:
                 gc.collect()
         return bool(finished)
-
-    def _save(self, spool: Spool, owners: dict[str, int]) -> None:
-        for job in self._session.ended_jobs():
-            if job.launch in owners:
-                with self._surviving("spool", f"save launch {job.launch}"):
-                    spool.save(job, owners[job.launch])
-        for launch in owners:
-            spool.settle(launch)
 
     @contextlib.contextmanager
     def _surviving(self, stage: str, action: str) -> Iterator[None]:

@@ -1,4 +1,4 @@
-"""Keeps the profiles of finished launches, as UID/JOB/LAUNCH@HOST.json, within a size limit."""
+"""Keeps the profiles of launches, as UID/JOB/LAUNCH@HOST.json, within a size limit."""
 
 import contextlib
 import errno
@@ -7,15 +7,19 @@ import hashlib
 import os
 import socket
 import struct
+import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote
 
-from mpitrace.agent.folder import pinned, replace_file
+from mpitrace.agent.folder import DRAFT_NAME, pinned, replace_file
+from mpitrace.agent.restart import continued, earlier_ranks
 from mpitrace.errors import MpitraceError
 from mpitrace.profile.encoding import encode
-from mpitrace.profile.model import Job, Profile
+from mpitrace.profile.file import divert
+from mpitrace.profile.model import Job, Profile, Rank
 from mpitrace.target.identity import Identity
 
 _BLOCK_BYTES = 4096
@@ -25,19 +29,35 @@ _PENDING = ".pending"
 _FILL_AFTER_EVICTION = 0.9
 
 
+@dataclass(frozen=True, slots=True)
+class _File:
+    path: Path
+    # What an agent before this one has saved in it.
+    earlier: tuple[Rank, ...] = ()
+
+
 class Spool:
-    """All of it belongs to the agent. A user may read one folder, and write nothing."""
+    """All of it belongs to the agent. A user may read one folder, and write nothing.
+
+    It is used by one thread at a time.
+    """
 
     def __init__(self, root: Path, max_bytes: int) -> None:
         self._root = root
         self._max_bytes = max_bytes
         self._pending: dict[str, Path] = {}
-        for stale in root.glob(f"[0-9]*/*/.*{_PENDING}"):
-            _remove(stale)
+        # The file of each job that is not yet settled.
+        self._files: dict[str, dict[tuple[str, int | None], _File]] = {}
+        self._opened_at = time.time()
+        self._diverted_bytes = 0
+        for pattern in (DRAFT_NAME, f".*{_PENDING}"):
+            for stale in root.glob(f"[0-9]*/*/{pattern}"):
+                _remove(stale)
         self._make_room(0)
 
     def expect(self, identity: Identity, uid: int) -> None:
         """Leaves a mark until `settle`, which tells an epilog to wait. Raises OSError."""
+        self._files.setdefault(identity.launch, {})
         if identity.launch not in self._pending:
             mark = self._folder(uid, identity.job_id) / f".{_file_name(identity.launch)}{_PENDING}"
             self._pending[identity.launch] = mark
@@ -45,6 +65,7 @@ class Spool:
 
     def settle(self, launch: str) -> None:
         """The launch is saved, or never will be."""
+        self._files.pop(launch, None)
         if mark := self._pending.pop(launch, None):
             _remove(mark)
 
@@ -53,17 +74,41 @@ class Spool:
             self.settle(launch)
 
     def save(self, job: Job, uid: int) -> None:
-        """Raises OSError."""
-        pieces = list(encode(Profile((job,))))
+        """Between `expect` and `settle`, each save replaces the last. Raises OSError."""
+        files, key = self._files.get(job.launch, {}), (job.job_id, job.size)
+        file = files.get(key) or self._choose_file(job, uid)
+        pieces = list(encode(Profile((continued(job, file.earlier),))))
         size = _disk_bytes(sum(map(len, pieces)))
         if size > self._max_bytes:
             raise OSError(errno.EFBIG, "the profile is larger than the whole spool")
-        if self.used_bytes + size > self._max_bytes:
+        if self.used_bytes - _size_of(file.path) + size > self._max_bytes:
             self._make_room(size)
-        folder = self._folder(uid, job.job_id)
-        replace_file(_unused_path(folder, job.launch), pieces)
-        self.used_bytes += size
+        folder, replaced = self._folder(uid, job.job_id), _size_of(file.path)
+        replace_file(file.path, pieces)
+        files[key] = file
+        self.used_bytes += size - replaced
         _let_read(folder.parent, uid)
+
+    def save_elsewhere(self, job: Job) -> Path | None:
+        """In a temporary folder, until as much has gone there as the spool may hold."""
+        if self._diverted_bytes >= self._max_bytes:
+            return None
+        path = divert(Profile((job,)), f"{os.urandom(3).hex()}-{_file_name(job.launch)}")
+        self._diverted_bytes += _size_of(path)
+        return path
+
+    def _choose_file(self, job: Job, uid: int) -> _File:
+        """Launchers reuse names, so one that is taken may or may not be this launch's."""
+        folder = self._root / str(uid) / _file_name(job.job_id)
+        stem = f"{_file_name(job.launch)}@{_file_name(socket.gethostname())}"
+        if not (folder / f"{stem}.json").exists():
+            return _File(folder / f"{stem}.json")
+        namesakes = ((path.stat().st_mtime, path) for path in folder.glob(f"{stem}*.json"))
+        older = (each for each in namesakes if each[0] <= self._opened_at)
+        _, latest = max(older, default=(0, None))
+        if latest and (earlier := earlier_ranks(latest, job)):
+            return _File(latest, earlier)
+        return _File(folder / f"{stem}-{os.urandom(3).hex()}.json")
 
     def _folder(self, uid: int, job_id: str) -> Path:
         folder = self._root / str(uid) / _file_name(job_id)
@@ -134,6 +179,12 @@ def _remove(path: Path) -> None:
         path.parent.rmdir()
 
 
+def _size_of(path: Path | None) -> int:
+    with contextlib.suppress(OSError):
+        return _disk_bytes(path.lstat().st_size) if path else 0
+    return 0
+
+
 def _disk_bytes(size: int) -> int:
     """Whole blocks, and one for the job's folder."""
     return (-(-size // _BLOCK_BYTES) + 1) * _BLOCK_BYTES
@@ -147,13 +198,6 @@ def _file_name(text: str) -> str:
     if len(name) > _LONGEST_NAME:
         name = f"{name[:_LONGEST_NAME]}-{hashlib.sha256(name.encode()).hexdigest()[:8]}"
     return name
-
-
-def _unused_path(folder: Path, launch: str) -> Path:
-    """Launchers reuse names, and a restarted agent does not remember them."""
-    stem = f"{_file_name(launch)}@{_file_name(socket.gethostname())}"
-    path = folder / f"{stem}.json"
-    return folder / f"{stem}-{os.urandom(3).hex()}.json" if path.exists() else path
 
 
 def _let_read(folder: Path, uid: int) -> None:

@@ -1,6 +1,8 @@
 """Metrics in a file, for node_exporter's textfile collector."""
 
 import contextlib
+import os
+import stat
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -10,6 +12,8 @@ from prometheus_client.registry import Collector
 from mpitrace.agent.folder import pinned, replace_file
 from mpitrace.errors import MpitraceError
 
+_LARGEST_FILE_BYTES = 64 << 20
+
 
 @contextlib.contextmanager
 def open_textfile(path: Path, collector: Collector) -> Iterator[Callable[[], None]]:
@@ -17,6 +21,11 @@ def open_textfile(path: Path, collector: Collector) -> Iterator[Callable[[], Non
     with contextlib.ExitStack() as stack:
         try:
             file = stack.enter_context(pinned(path.parent)) / path.name
+            if _is_foreign(file):
+                raise MpitraceError(
+                    f"will not overwrite {path}: it does not hold an mpitrace agent's metrics.",
+                    "Give --textfile a name of its own, or remove the file first.",
+                )
 
             def write() -> None:
                 replace_file(file, [generate_latest(collector).decode()])
@@ -29,3 +38,12 @@ def open_textfile(path: Path, collector: Collector) -> Iterator[Callable[[], Non
             ) from None
         stack.callback(file.unlink, missing_ok=True)
         yield write
+
+
+def _is_foreign(file: Path) -> bool:
+    """A link is only replaced, which loses nothing."""
+    if not os.path.lexists(file) or not stat.S_ISREG(file.lstat().st_mode):
+        return False
+    with open(os.open(file, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as stream:
+        text = stream.read(_LARGEST_FILE_BYTES)
+    return bool(text) and b"\nmpitrace_agent_info{" not in text

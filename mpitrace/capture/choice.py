@@ -1,5 +1,6 @@
 """Chooses a backend for each rank, starting each only when it is first needed."""
 
+import contextlib
 from collections.abc import Callable, Sequence
 
 from mpitrace.capture.backend import Backend, CaptureOptions
@@ -79,9 +80,15 @@ class BackendChoice:
                 return backend
         raise refusals.get("bpf") or refusals[self._names[-1]]
 
+    def discard(self, backend: Backend) -> None:
+        """Closes it. A later rank gets a new one."""
+        self._backends.pop(self.name_of(backend)).close()
+
     def close(self) -> None:
-        while self._backends:
-            self._backends.popitem()[1].close()
+        """Closes each, even if another fails to."""
+        with contextlib.ExitStack() as stack:
+            while self._backends:
+                stack.callback(self._backends.popitem()[1].close)
 
     def _backend(self, name: str, expected_ranks: int) -> Backend:
         if name in self._unavailable:
@@ -97,4 +104,5 @@ class BackendChoice:
     def _explain(self, chosen: str, refusal: MpitraceError | None) -> None:
         if refusal and chosen not in self._explained:
             self._explained.add(chosen)
-            self._notify(f"Sampling stacks, with no call counts, because {refusal}")
+            self._notify(f"Sampling stacks, with no call counts, because {refusal.cause}")
+            self._notify(refusal.remedy)

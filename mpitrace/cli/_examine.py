@@ -6,6 +6,8 @@ import threading
 import time
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
+from typing import Protocol
 
 from mpitrace.analysis.activity import activities
 from mpitrace.analysis.stall import MIN_STALL_SECONDS, find_stall, quiet_seconds
@@ -13,7 +15,9 @@ from mpitrace.capture.backend import CaptureOptions
 from mpitrace.capture.choice import AUTO
 from mpitrace.capture.inspection.inspector import Inspector
 from mpitrace.capture.session import Session
-from mpitrace.cli._watch import announce, begin, notify
+from mpitrace.cli._notices import tell
+from mpitrace.cli._watch import announce, begin, surviving_faults
+from mpitrace.errors import InternalError
 from mpitrace.profile.model import Profile, Rank
 from mpitrace.target.finder import Finder, Target
 
@@ -29,6 +33,54 @@ _READING_SECONDS = 0.1
 # Between rounds of a watch that has no set end.
 _OPEN_ENDED_ROUND_SECONDS = 1.0
 _BUSY_ROUND_SECONDS = 10.0
+# How long a save that is due waits for the round under way.
+_ROUND_WAIT_SECONDS = 0.8
+
+
+class Output(Protocol):
+    """Where the evidence goes, as it comes and at the end."""
+
+    def poll(self, snapshot: Callable[[], Profile]) -> None: ...
+
+    def finish(self, profile: Profile) -> None: ...
+
+
+class _Evidence:
+    """The session's figures, with what the inspector has seen."""
+
+    def __init__(self, session: Session, inspector: Inspector) -> None:
+        self._session = session
+        self._inspector = inspector
+        self._earlier: dict[int, Rank] = {}
+        self._waits_until: float | None = None
+
+    def so_far(self) -> Profile:
+        """Empty while a round of snapshots is worth waiting for. A stuck rank can hold one up."""
+        if not self._inspector.is_busy:
+            self._waits_until = None
+            return self.added_to(self._session.snapshot(_READING_SECONDS))
+        self._waits_until = self._waits_until or time.monotonic() + _ROUND_WAIT_SECONDS
+        if time.monotonic() < self._waits_until:
+            return Profile(())
+        return self._with_earlier(self._session.snapshot(_READING_SECONDS))
+
+    def added_to(self, profile: Profile) -> Profile:
+        profile = self._inspector.annotated(profile, self._session.live_ranks)
+        self._earlier = {rank.pid: rank for _, rank in profile.each_rank()}
+        return profile
+
+    def final(self) -> Profile:
+        with surviving_faults(self._session):
+            self._inspector.finish_round()
+            return self.added_to(self._session.final_snapshot())
+        return self._with_earlier(self._session.snapshot())
+
+    def _with_earlier(self, profile: Profile) -> Profile:
+        def inspected(rank: Rank) -> Rank:
+            return replace(rank, inspection=self._earlier.get(rank.pid, rank).inspection)
+
+        jobs = (replace(job, ranks=tuple(map(inspected, job.ranks))) for job in profile.jobs)
+        return replace(profile, jobs=tuple(jobs))
 
 
 def examine(
@@ -36,26 +88,41 @@ def examine(
     options: CaptureOptions,
     stop: threading.Event,
     duration: float | None,
+    output: Output,
     is_decided: Callable[[Profile], bool] = lambda _: False,
     is_starting: bool = False,
-) -> Profile:
+) -> tuple[Profile, InternalError | None]:
     """`duration` counts from the first rank. `is_decided` is asked while the job stands still.
 
     With `is_starting`, the target is sure to be a job, however long its first rank takes.
+    Returns the profile, and the fault that cut it short, if any.
     """
     options = replace(options, hot_functions=True)
     with (
-        Session(Finder(target), options, AUTO, notify) as session,
+        Session(Finder(target), options, AUTO, tell) as session,
         contextlib.closing(Inspector(session.symbolizer)) as inspector,
     ):
         patience = math.inf if is_starting else begin(session)
         if not (is_starting or session.has_seen_ranks):
-            notify("Waiting for the first rank. Press Ctrl-C to give up.")
+            tell("Waiting for the first rank. Press Ctrl-C to give up.")
         _await_rank(session, stop, patience if target.pids else min(patience, duration or math.inf))
         announce(session, duration)
-        _watch(session, inspector, stop, duration, is_decided, is_starting)
-        inspector.finish_round()
-        return inspector.annotated(session.final_snapshot(), session.live_ranks)
+        deadline = time.monotonic() + (duration or math.inf)
+        evidence = _Evidence(session, inspector)
+        with surviving_faults(session):
+            save = partial(output.poll, evidence.so_far)
+            _watch(session, inspector, stop, duration, is_decided, is_starting, save)
+        profile = evidence.final()
+        session.close_soon()
+        output.finish(profile)
+    if session.fault and is_starting:
+        # The caller ends its job on our return, and a fault of ours is no reason to.
+        tell(f"Warning: {session.fault.cause} The job runs on, unwatched.")
+        while not (stop.is_set() or session.finder.roots_have_ended()):
+            if time.monotonic() > deadline:
+                break
+            time.sleep(_POLL_SECONDS)
+    return profile, session.fault
 
 
 def _await_rank(session: Session, stop: threading.Event, patience: float) -> None:
@@ -75,6 +142,7 @@ def _watch(
     duration: float | None,
     is_decided: Callable[[Profile], bool],
     may_launch_again: bool,
+    save_if_due: Callable[[], None],
 ) -> None:
     deadline = time.monotonic() + (duration or math.inf)
     profile = Profile(())
@@ -83,8 +151,10 @@ def _watch(
     while not stop.is_set():
         session.poll()
         now = time.monotonic()
-        if now > deadline + _OVERTIME_SECONDS:
+        # After a fault, some ranks' figures would stand still while the others' go on.
+        if now > deadline + _OVERTIME_SECONDS or session.fault:
             return
+        save_if_due()
         if now >= next_verdict and inspector.rounds >= _MIN_ROUNDS:
             # Where calls are not counted, only the snapshots show that a stall has begun.
             if not _has_just_stalled(inspector.annotated(session.snapshot(), session.live_ranks)):

@@ -10,6 +10,7 @@ from typing import NamedTuple, TextIO
 
 import click
 
+from mpitrace.cli._notices import tell
 from mpitrace.cli._progress import progress
 from mpitrace.cli._streams import discard_writes
 from mpitrace.errors import MpitraceError
@@ -86,7 +87,7 @@ def show_warnings(profile: Profile) -> None:
     from mpitrace.output.overview import warnings
 
     for warning in warnings(profile):
-        click.echo(f"Warning: {warning}", err=True)
+        tell(f"Warning: {warning}")
 
 
 def show_lines(lines: Iterable[str], stream: TextIO) -> None:
@@ -122,12 +123,12 @@ def metrics_server(listen: Address | None, snapshot: Callable[[], Profile]) -> I
     server = None
     try:
         server = MetricsServer(host, port, ProfileCollector(snapshot))
-        click.echo(f"Serving metrics at {server.url}", err=True)
+        tell(f"Serving metrics at {server.url}")
     except (OSError, UnicodeError) as error:
         cause = f"cannot serve metrics on {host}:{port}: {getattr(error, 'strerror', error)}."
         remedy = "Choose another address with --listen HOST:PORT; port 0 picks a free one."
         if listen:
             raise MpitraceError(cause, remedy) from None
-        click.echo(f"Warning: {cause} Going on without them.\n{remedy}", err=True)
+        tell(f"Warning: {cause} Going on without them.", remedy)
     with server.serving() if server else nullcontext():
         yield

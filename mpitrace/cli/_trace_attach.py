@@ -6,8 +6,10 @@ from pathlib import Path
 
 from mpitrace.capture.backend import CaptureOptions
 from mpitrace.capture.session import Session
+from mpitrace.cli._notices import tell
+from mpitrace.cli._signals import stop_signals
 from mpitrace.cli._trace_printer import BackgroundPrinter, ReaderLeftError, printing
-from mpitrace.cli._watch import announce, begin, notify, stop_signals, watch
+from mpitrace.cli._watch import announce, begin, watch
 from mpitrace.errors import MpitraceError
 from mpitrace.profile.model import Profile
 from mpitrace.profile.wording import percent
@@ -21,28 +23,33 @@ def trace_running(
     format: str,
     destination: Path | int,
 ) -> None:
+    fault = None
     with (
+        stop_signals() as stop,
         contextlib.suppress(ReaderLeftError),
         _own_remedies(),
-        Session(Finder(target), options, ["bpf"], notify) as session,
+        Session(Finder(target), options, ["bpf"], tell) as session,
         printing(format, destination) as printer,
     ):
-        with stop_signals() as stop:
-            patience = begin(session)
-            announce(session, duration, "to stop")
-            notify("Every call now takes a few microseconds longer: a trace has no budget.")
-            background = BackgroundPrinter(printer, stop.set)
-            profile = watch(
-                session,
-                stop,
-                duration,
-                patience,
-                after_poll=lambda: background.offer(session.take_calls()),
-            )
-            background.offer(session.take_calls(is_last=True))
-            session.close_soon()
+        patience = begin(session)
+        announce(session, duration, "to stop")
+        tell("Every call now takes a few microseconds longer: a trace has no budget.")
+        background = BackgroundPrinter(printer, stop.set)
+        profile = watch(
+            session,
+            stop,
+            duration,
+            patience,
+            after_poll=lambda: background.offer(session.take_calls()),
+        )
+        background.offer(session.take_calls(is_last=True))
+        session.close_soon()
         background.close()
         printer.remarks += _cost(profile)
+        printer.warnings += profile.warnings
+        fault = session.fault
+    if fault:
+        raise fault
 
 
 @contextlib.contextmanager

@@ -10,7 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from mpitrace.capture.native.spool import SPARE_BYTES
-from mpitrace.cli._watch import notify
+from mpitrace.cli._notices import tell
 from mpitrace.errors import MpitraceError
 from mpitrace.output.trace.form import MAX_CALLS, Form
 from mpitrace.output.trace.lines import Lines
@@ -20,7 +20,6 @@ from mpitrace.output.trace.timeline import Timeline
 from mpitrace.profile.file import writing
 from mpitrace.profile.sequence import Sequencer
 from mpitrace.profile.trace import END_OF_TIME, NO_CALLS, Batch, Track
-from mpitrace.profile.wording import printable
 
 _MAX_QUEUED_CALLS = 1 << 19
 # More than a call takes in either form, unless its site has a very long name.
@@ -77,9 +76,9 @@ class Printer:
 
     def conclude(self) -> None:
         for line in (*summary(self._tallies, self._names), *self.remarks):
-            notify(line)
+            tell(line)
         for warning in self.warnings:
-            notify(f"Warning: {warning}")
+            tell(f"Warning: {warning}")
 
     def _emit(self, text: bytes) -> None:
         opening, self._opening = self._opening, b""
@@ -99,7 +98,7 @@ def printing(format: str, destination: Path | int) -> Iterator[Printer]:
         printer.finish()
     printer.conclude()
     if isinstance(destination, Path):
-        notify(f"The trace is in {printable(str(destination))}")
+        tell(f"The trace is in {destination}")
 
 
 def _free_bytes(fd: int) -> float:

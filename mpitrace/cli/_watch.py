@@ -2,18 +2,16 @@
 
 import contextlib
 import math
-import signal
 import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 
-import click
-
 from mpitrace.capture.session import Session
-from mpitrace.errors import TargetError
+from mpitrace.cli._notices import tell
+from mpitrace.errors import MpitraceError, TargetError
 from mpitrace.profile.model import Profile
-from mpitrace.profile.wording import plural, printable
+from mpitrace.profile.wording import plural
 from mpitrace.target import procfs
 from mpitrace.target.names import is_selected
 
@@ -23,29 +21,24 @@ _POLL_SECONDS, _SLOWEST_POLL_SECONDS, _POLL_SHARE = 0.05, 0.1, 0.008
 _FIRST_POLL_SECONDS = 0.01
 # Refreshing slows down on a node with many ranks, so that it takes no more of a core than this.
 _REFRESH_SHARE = 0.006
+_REFRESH_SECONDS = 1.0
 _BACKEND_WORDS = {"bpf": "with BPF", "native": "from the job's own hooks", "sample": "by sampling"}
 
 
-def notify(line: str) -> None:
-    with contextlib.suppress(OSError):
-        click.echo("\n".join(map(printable, line.split("\n"))), err=True)
+def notify(text: str) -> None:
+    """For text of several lines, in which every name is already printable."""
+    tell(*text.split("\n"))
 
 
 @contextlib.contextmanager
-def stop_signals() -> Iterator[threading.Event]:
-    """An event that Ctrl-C, SIGTERM or a lost terminal sets."""
-    stop = threading.Event()
-    numbers = [signal.SIGINT, signal.SIGTERM]
-    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
-        numbers.append(signal.SIGHUP)
-    before = {number: signal.signal(number, lambda *_: stop.set()) for number in numbers}
-    # Suspended, we would leave the probes in place with nothing to keep them within the budget.
-    before[signal.SIGTSTP] = signal.signal(signal.SIGTSTP, lambda *_: None)
+def surviving_faults(session: Session) -> Iterator[None]:
+    """After an unforeseen error, the probes come off and the session keeps its figures."""
     try:
-        yield stop
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
+        yield
+    except MpitraceError:
+        raise
+    except Exception as error:  # noqa: BLE001 (the caller raises `session.fault` once it has saved)
+        session.give_up(error)
 
 
 @contextlib.contextmanager
@@ -85,7 +78,7 @@ def _warn_of_idle_pids(session: Session) -> None:
         ranks = [rank.pid for rank in session.live_ranks]
         covered = {*ranks, *(stat.key.pid for pid in ranks for stat in procfs.ancestors(pid))}
         for pid in sorted(set(pids) - covered):
-            notify(f"Warning: no MPI rank is traced at or below process {pid} yet.")
+            tell(f"Warning: no MPI rank is traced at or below process {pid} yet.")
 
 
 def _check_patterns(session: Session) -> None:
@@ -101,7 +94,7 @@ def _check_patterns(session: Session) -> None:
     if len(unmatched) == len(patterns):
         raise TargetError(cause, "Give --functions whole names or globs: MPI_Send,'MPI_*reduce'.")
     if unmatched:
-        notify(f"Warning: {cause}")
+        tell(f"Warning: {cause}")
 
 
 def announce(session: Session, duration: float | None, purpose: str = "for the report") -> None:
@@ -111,7 +104,7 @@ def announce(session: Session, duration: float | None, purpose: str = "for the r
     libraries = ", ".join(sorted({rank.image.mpi or "" for rank in session.live_ranks}))
     what = f"{ranks} ({libraries})" if ranks else "ranks as they appear (none yet)"
     until = f" for {duration:g} s." if duration else f". Press Ctrl-C {purpose}."
-    notify(f"Tracing {what}{until}")
+    tell(f"Tracing {what}{until}")
 
 
 def watch(
@@ -120,11 +113,26 @@ def watch(
     duration: float | None,
     patience: float = math.inf,
     show: Callable[[Profile], None] = lambda _: None,
-    refresh_seconds: float = 1.0,
     after_poll: Callable[[], None] = lambda: None,
 ) -> Profile:
+    """Check `session.fault` once the profile is safe."""
+    with surviving_faults(session):
+        _poll(session, stop, duration, patience, show, after_poll)
+    if not session.has_seen_ranks:
+        raise session.fault or session.last_failure or session.finder.nothing_found()
+    return session.final_snapshot()
+
+
+def _poll(
+    session: Session,
+    stop: threading.Event,
+    duration: float | None,
+    patience: float,
+    show: Callable[[Profile], None],
+    after_poll: Callable[[], None],
+) -> None:
     started = time.monotonic()
-    deadline, next_refresh = started + (duration or math.inf), started + refresh_seconds
+    deadline, next_refresh = started + (duration or math.inf), started + _REFRESH_SECONDS
     while not stop.is_set() and (now := time.monotonic()) < deadline:
         work, had_ranks = time.thread_time(), session.has_seen_ranks
         session.poll()
@@ -143,9 +151,6 @@ def watch(
         if now >= next_refresh:
             work = time.thread_time()
             show(session.snapshot())
-            next_refresh = now + max(refresh_seconds, (time.thread_time() - work) / _REFRESH_SHARE)
+            next_refresh = now + max(_REFRESH_SECONDS, (time.thread_time() - work) / _REFRESH_SHARE)
         pause = pause if session.has_seen_ranks else _FIRST_POLL_SECONDS
         time.sleep(max(min(pause, deadline - time.monotonic()), 0))
-    if not session.has_seen_ranks:
-        raise session.last_failure or session.finder.nothing_found()
-    return session.final_snapshot()

@@ -141,7 +141,7 @@ def _setting(name: str, kind: Any, metavar: str, help: str, **more: Any) -> Call
     "spool",
     _parse_path,
     "DIR|off",
-    "Where finished jobs leave their profiles.",
+    "Where the profiles of running and finished jobs are saved.",
     default="/var/spool/mpitrace",
 )
 @_setting("spool-size", _parse_size, "SIZE", "The oldest are removed past this.", default="256M")
@@ -169,7 +169,8 @@ def command(
     from mpitrace.agent.service import Agent
     from mpitrace.agent.spool import open_spool
     from mpitrace.agent.textfile import open_textfile
-    from mpitrace.cli._watch import notify, stop_signals
+    from mpitrace.cli._notices import tell
+    from mpitrace.cli._signals import stop_signals
 
     if (tls_key or tls_client_ca) and not tls_certificate:
         raise click.UsageError("--tls-key and --tls-client-ca need --tls-certificate.")
@@ -177,9 +178,7 @@ def command(
     with contextlib.ExitStack() as stack:
         stop = stack.enter_context(stop_signals())
         profiles = stack.enter_context(open_spool(spool, spool_size)) if spool else None
-        agent = stack.enter_context(
-            contextlib.closing(Agent(_settings(**tracing), profiles, notify))
-        )
+        agent = stack.enter_context(contextlib.closing(Agent(_settings(**tracing), profiles, tell)))
         if listen or not textfile:
             host, port = listen or DEFAULT_ADDRESS
             try:
@@ -190,10 +189,10 @@ def command(
                     "If no other agent runs here, choose another address with --listen HOST:PORT.",
                 ) from None
             stack.enter_context(server.serving())
-            notify(f"Serving metrics at {server.url}")
+            tell(f"Serving metrics at {server.url}")
         write_textfile = stack.enter_context(open_textfile(textfile, agent)) if textfile else None
         agent.prepare()
-        notify("Tracing MPI jobs as they start.")
+        tell("Tracing MPI jobs as they start.")
         agent.run(stop, write_textfile)
 
 

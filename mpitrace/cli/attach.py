@@ -1,5 +1,6 @@
 """`mpitrace attach`."""
 
+from functools import partial
 from pathlib import Path
 
 import click
@@ -7,15 +8,17 @@ import click
 from mpitrace.capture.backend import CaptureOptions
 from mpitrace.capture.choice import AUTO
 from mpitrace.capture.session import Session
+from mpitrace.cli._notices import tell
 from mpitrace.cli._options import capture_options, duration_option, target_options
 from mpitrace.cli._output import Address, format_option, listen_option, metrics_server, show_profile
+from mpitrace.cli._saving import OutputFile
+from mpitrace.cli._signals import stop_signals
 from mpitrace.cli._strict import refuse_gaps, strict_option
-from mpitrace.cli._watch import announce, begin, in_background, notify, stop_signals, watch
+from mpitrace.cli._watch import announce, begin, in_background, watch
 from mpitrace.output.live import LiveView
-from mpitrace.profile.file import check_writable, save
 from mpitrace.target.finder import Finder, Target
 
-_SCRAPE_MAX_AGE_SECONDS = 0.2
+_MAX_AGE_SECONDS = 0.2
 
 
 @click.command("attach")
@@ -25,7 +28,7 @@ _SCRAPE_MAX_AGE_SECONDS = 0.2
     "--output",
     type=click.Path(path_type=Path, readable=False),
     metavar="FILE",
-    help="Save the profile, for `mpitrace report`.",
+    help="Save the profile, for `mpitrace report`: as the job runs, and at the end.",
 )
 @listen_option
 @click.option(
@@ -73,22 +76,22 @@ def attach(
     format: str = "text",
     strict: bool = False,
 ) -> None:
-    if output:
-        check_writable(output)
+    file = OutputFile(output)
     backends = AUTO if backend == "auto" else (backend,)
-    with Session(Finder(target), options, backends, notify) as session:
-        with stop_signals() as stop:
-            patience = begin(session)
-            with metrics_server(listen, lambda: session.snapshot(_SCRAPE_MAX_AGE_SECONDS)):
-                announce(session, duration)
-                with LiveView() as view, in_background(view.update) as show:
-                    profile = watch(session, stop, duration, patience, show)
-                    session.close_soon()
-        # Whichever of the two fails, the other must not be lost.
+    with stop_signals() as stop, Session(Finder(target), options, backends, tell) as session:
+        patience = begin(session)
+        latest = partial(session.snapshot, _MAX_AGE_SECONDS)
+        with metrics_server(listen, latest):
+            announce(session, duration)
+            with LiveView() as view, in_background(view.update) as show:
+                profile = watch(session, stop, duration, patience, show, partial(file.poll, latest))
+                session.close_soon()
+                file.finish(profile)
         try:
-            if output:
-                save(profile, output)
-        finally:
             show_profile(profile, format)
+        finally:
+            file.check()
+    if session.fault:
+        raise session.fault
     if strict:
         refuse_gaps(profile)

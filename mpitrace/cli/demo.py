@@ -13,9 +13,9 @@ import click
 
 from mpitrace.bundle import bundle_root
 from mpitrace.capture.backend import CaptureOptions
+from mpitrace.cli._notices import tell
 from mpitrace.cli._options import duration_option
 from mpitrace.cli._output import format_option
-from mpitrace.cli._watch import notify
 from mpitrace.cli.attach import attach
 from mpitrace.errors import MpitraceError
 from mpitrace.target.finder import Target
@@ -48,10 +48,10 @@ def command(duration: float | None, format: str) -> None:
         tempfile.TemporaryDirectory(prefix="mpitrace-demo-") as folder,
         _running(_build(Path(folder)), ranks, duration + _START_SECONDS) as pid,
     ):
-        notify(f"Started {ranks} ranks; rank {ranks - 1} has three times the work of the rest.")
-        notify(f"$ mpitrace attach --pid {pid} --duration {duration:g}")
+        tell(f"Started {ranks} ranks; rank {ranks - 1} has three times the work of the rest.")
+        tell(f"$ mpitrace attach --pid {pid} --duration {duration:g}")
         attach(Target((pid,)), CaptureOptions(), duration, format=format)
-    notify("\nThe rank that spends the least time in MPI is the one that the others wait for.")
+    tell("", "The rank that spends the least time in MPI is the one that the others wait for.")
 
 
 def _tool(name: str) -> str:

@@ -1,34 +1,41 @@
 """`mpitrace diagnose`."""
 
+from __future__ import annotations
+
+import contextlib
 import os
 import shutil
+import threading
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
-from mpitrace.analysis.diagnose import diagnose
 from mpitrace.capture.backend import CaptureOptions
 from mpitrace.capture.native.folder import load_with_tables
-from mpitrace.cli import _trial
-from mpitrace.cli._examine import examine
+from mpitrace.cli._memory import memory_guard
+from mpitrace.cli._notices import tell
 from mpitrace.cli._options import capture_options, duration_option, target_options
-from mpitrace.cli._output import results, show_lines, show_profile, show_warnings, width_of
+from mpitrace.cli._output import results, show_lines, show_warnings, width_of
 from mpitrace.cli._progress import progress
+from mpitrace.cli._saving import OutputFile
+from mpitrace.cli._signals import stop_signals
 from mpitrace.cli._strict import refuse_gaps, strict_option
-from mpitrace.cli._watch import notify, stop_signals
-from mpitrace.output.verdict import verdict_json, verdict_text
-from mpitrace.profile.file import check_writable, save
+from mpitrace.errors import InternalError
 from mpitrace.profile.model import Profile
 from mpitrace.profile.traffic import has_messages
 from mpitrace.profile.wording import plural
-from mpitrace.target.finder import Finder, Target
+
+# What needs numpy is imported late, where a lack of memory for it is a clear error.
+if TYPE_CHECKING:
+    from mpitrace.target.finder import Target
 
 _DEFAULT_SECONDS = 5.0
 _METRICS_SECONDS = 300.0
 _HUNG_STATUS = 3
 _NO_MESSAGES = (
-    "Warning: these figures hold no sizes or peers, so --messages adds nothing to the verdict.\n"
-    "Start the job with `mpitrace run --messages`, and diagnose it by --pid, --job or its profile."
+    "Warning: these figures hold no sizes or peers, so --messages adds nothing to the verdict.",
+    "Start the job with `mpitrace run --messages`, and diagnose it by --pid, --job or its profile.",
 )
 
 
@@ -60,19 +67,18 @@ class _WithCommand(click.Command):
     "--output",
     type=click.Path(path_type=Path, readable=False),
     metavar="FILE",
-    help="Save the profile with its evidence, which gives the same verdict later.",
+    help="Save the profile with its evidence as it comes, which gives the same verdict later.",
 )
 @capture_options
 @click.option(
     "--format",
-    type=click.Choice(["text", "json", "html", "profile"], case_sensitive=False),
-    metavar="[text|json|html]",
+    type=click.Choice(["text", "json", "html"], case_sensitive=False),
     default="text",
     show_default=True,
     help="The form of the verdict.",
 )
 @strict_option
-# With `--format profile`, this is what --job runs on each node.
+# This is what --job runs on each node.
 @click.option("--this-node", is_flag=True, hidden=True)
 def command(
     profiles: tuple[str, ...],
@@ -110,81 +116,127 @@ def command(
         raise click.UsageError("--prometheus needs --job ID.")
     if profiles and duration:
         raise click.UsageError("--duration is for a running job; a profile is judged as a whole.")
-    if output:
-        check_writable(output)
+    file = OutputFile(output)
     if options.functions and not (profiles or prometheus):
-        notify("Warning: with --functions, time in any other MPI function counts as useful work.")
-    if words:
-        with stop_signals() as stop, _trial.started(words, options, duration) as pid:
-            profile = examine(
-                Target((pid,)), options, stop, duration, _trial.is_hung_for_good, is_starting=True
-            )
-    elif prometheus and target and target.job:
-        from mpitrace.cluster.prometheus import read_job
+        tell("Warning: with --functions, time in any other MPI function counts as useful work.")
+    fault = None
+    with contextlib.ExitStack() as stack:
+        if profiles:
+            stack.enter_context(memory_guard())
+            with progress("Reading the profile"):
+                profile = load_with_tables(profiles)
+            file.finish(profile)
+        elif prometheus and target and target.job:
+            from mpitrace.cluster.prometheus import read_job
 
-        with progress("Asking Prometheus"):
-            profile = read_job(prometheus, target.job, duration or _METRICS_SECONDS)
-    elif target:
-        with progress("Watching the job"):
-            profile = _examine_target(target, options, duration or _DEFAULT_SECONDS, this_node)
-    else:
-        with progress("Reading the profile"):
-            profile = load_with_tables(profiles)
-    if format == "profile":
-        show_profile(profile, "json")
-    else:
+            with progress("Asking Prometheus"):
+                profile = read_job(prometheus, target.job, duration or _METRICS_SECONDS)
+            stack.enter_context(stop_signals())
+            file.finish(profile)
+        elif target:
+            stop, duration = stack.enter_context(stop_signals()), duration or _DEFAULT_SECONDS
+            if this_node:
+                _answer_for_node(target, options, stop, duration)
+                return
+            with progress("Watching the job"):
+                profile, fault = _examine_target(target, options, stop, duration, file)
+        else:
+            stop = stack.enter_context(stop_signals())
+            profile, fault = _examine_command(words, options, stop, duration, file)
         if options.messages and not has_messages(rank for _, rank in profile.each_rank()):
-            notify(_NO_MESSAGES)
-        _conclude(profile, output, format)
-        if strict:
-            refuse_gaps(profile)
+            tell(*_NO_MESSAGES)
+        try:
+            is_hung = _conclude(profile, format)
+        finally:
+            file.check()
+    if fault:
+        raise fault
+    if is_hung:
+        click.get_current_context().exit(_HUNG_STATUS)
+    if strict:
+        refuse_gaps(profile)
+
+
+def _examine_command(
+    words: tuple[str, ...],
+    options: CaptureOptions,
+    stop: threading.Event,
+    duration: float | None,
+    file: OutputFile,
+) -> tuple[Profile, InternalError | None]:
+    from mpitrace.cli import _trial
+    from mpitrace.cli._examine import examine
+    from mpitrace.target.finder import Target
+
+    with _trial.started(words, options, duration) as pid:
+        return examine(
+            Target((pid,)), options, stop, duration, file, _trial.is_hung_for_good, is_starting=True
+        )
 
 
 def _examine_target(
-    target: Target, options: CaptureOptions, duration: float, this_node: bool
-) -> Profile:
-    if this_node and not Finder(target).poll():
-        return Profile(())
-    if target.job and not this_node:
+    target: Target,
+    options: CaptureOptions,
+    stop: threading.Event,
+    duration: float,
+    file: OutputFile,
+) -> tuple[Profile, InternalError | None]:
+    from mpitrace.cli._examine import examine
+    from mpitrace.target.finder import Target
+
+    if target.job:
         from mpitrace.cluster import slurm
 
         if allocation := slurm.job_nodes(target.job):
             target = Target(job=allocation.target)
             if not allocation.is_local:
-                notify(f"Tracing on {plural(len(allocation.nodes), 'node')} for {duration:g} s.")
+                tell(f"Tracing on {plural(len(allocation.nodes), 'node')} for {duration:g} s.")
                 arguments = _node_arguments(allocation.target, options, duration)
-                return slurm.gather(allocation, arguments, duration)
-    with stop_signals() as stop:
-        return examine(target, options, stop, duration)
+                profile = slurm.gather(allocation, arguments, duration, stop, file.offer)
+                file.finish(profile)
+                return profile, None
+    return examine(target, options, stop, duration, file)
+
+
+def _answer_for_node(
+    target: Target, options: CaptureOptions, stop: threading.Event, duration: float
+) -> None:
+    from mpitrace.cli._examine import examine
+    from mpitrace.cluster.answers import Sender
+    from mpitrace.target.finder import Finder
+
+    sender = Sender()
+    if Finder(target).poll():
+        examine(target, options, stop, duration, sender)
+    else:
+        sender.finish(Profile(()))
 
 
 def _node_arguments(job: str, options: CaptureOptions, duration: float) -> list[str]:
     overhead = "off" if options.overhead is None else f"{100 * options.overhead:f}"
     return [
-        *("diagnose", "--job", job, "--this-node", "--format", "profile"),
+        *("diagnose", "--job", job, "--this-node"),
         *("--duration", f"{duration:f}", "--overhead", overhead, "--returns", options.returns),
         *(("--functions", ",".join(options.functions)) if options.functions else ()),
         *(("--messages",) if options.messages else ()),
     ]
 
 
-def _conclude(profile: Profile, output: Path | None, format: str) -> None:
+def _conclude(profile: Profile, format: str) -> bool:
+    """Shows the verdict, and returns whether it is a hang."""
+    from mpitrace.analysis.diagnose import diagnose
+    from mpitrace.output.verdict import verdict_json, verdict_text
+
     with progress("Judging the job"):
         diagnosis = diagnose(profile)
     show_warnings(profile)
-    # Whichever of the two fails, the other must not be lost.
-    try:
-        if output:
-            save(profile, output)
-    finally:
-        with results() as out:
-            if format == "json":
-                click.echo(verdict_json(diagnosis), out)
-            elif format == "html":
-                from mpitrace.output.html.page import render
+    with results() as out:
+        if format == "json":
+            click.echo(verdict_json(diagnosis), out)
+        elif format == "html":
+            from mpitrace.output.html.page import render
 
-                print(render(profile, diagnosis), file=out)
-            else:
-                show_lines(verdict_text(diagnosis, width_of(out), out.isatty()), out)
-    if diagnosis.verdict == "hung":
-        click.get_current_context().exit(_HUNG_STATUS)
+            print(render(profile, diagnosis), file=out)
+        else:
+            show_lines(verdict_text(diagnosis, width_of(out), out.isatty()), out)
+    return diagnosis.verdict == "hung"

@@ -1,5 +1,6 @@
 """Gathers what every node of a Slurm job sees of it."""
 
+import contextlib
 import os
 import pwd
 import re
@@ -7,16 +8,21 @@ import shutil
 import socket
 import subprocess
 import sys
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from dataclasses import dataclass, replace
+from functools import partial
 
+from mpitrace.cluster.answers import Answer
 from mpitrace.cluster.silence import with_silent_nodes
-from mpitrace.cluster.srun import Answers, Step
+from mpitrace.cluster.srun import Step
 from mpitrace.errors import MpitraceError, TargetError
 from mpitrace.profile.decoding import Decoder
 from mpitrace.profile.merge import merge
 from mpitrace.profile.model import Profile
+from mpitrace.profile.wording import plural
 from mpitrace.target.process import user_name
 
 # A job's id, as in 4812, 4812_7 (an array's task) or 4812+1, and then perhaps a step's.
@@ -27,6 +33,9 @@ _MAX_ROUNDS = 3
 # For Slurm to start the step, and Python to start on a busy node.
 _START_SECONDS = 45.0
 _QUERY_SECONDS = 30.0
+_POLL_SECONDS = 0.1
+# The nodes' own schedule takes up most of what may be lost, so their answers are passed on soon.
+_OFFER_SECONDS, _OFFER_SHARE = 1.0, 0.02
 _FROM_METRICS = "`mpitrace diagnose --prometheus URL --job ID`"
 
 
@@ -62,39 +71,81 @@ def job_nodes(job: str) -> Allocation | None:
     return None
 
 
-def gather(allocation: Allocation, arguments: Sequence[str], seconds: float) -> Profile:
-    """Runs `mpitrace ARGUMENTS`, which takes `seconds` and prints a profile, on every node."""
+class _Collection:
+    """The latest answer of each node."""
+
+    def __init__(self) -> None:
+        self.answers: dict[str, Answer] = {}
+        self.profiles: dict[str, Profile] = {}
+        self.problems: dict[str, str] = {}
+        self._decoder = Decoder()
+
+    def update(self, steps: Sequence[Step]) -> bool:
+        """Returns whether there is news."""
+        latest = (each for step in steps for each in step.receiver.answers.copy().items())
+        news = {node: answer for node, answer in latest if answer is not self.answers.get(node)}
+        self.answers |= news
+        for node, answer in news.items():
+            try:
+                self.profiles[node] = self._decoder.decode(answer.text, "its answer")
+            except MpitraceError as error:
+                self.problems[node] = error.cause.rstrip(".")
+        return bool(news)
+
+    def merged(self, nodes: Sequence[str]) -> Profile:
+        reasons = {n: self.problems.get(n, "not yet") for n in nodes if n not in self.profiles}
+        return with_silent_nodes(merge(self.profiles.values()), reasons)
+
+
+def gather(
+    allocation: Allocation,
+    arguments: Sequence[str],
+    seconds: float,
+    stop: threading.Event,
+    offer: Callable[[Callable[[], Profile]], bool],
+) -> Profile:
+    """Runs `mpitrace ARGUMENTS`, which takes `seconds` and sends profiles, on every node.
+
+    `offer` is shown the way to what has come so far, and says whether it took it.
+    """
     _check_access(allocation)
     command = [sys.executable, "-m", "mpitrace", *arguments]
-    decoder = Decoder()
-    profiles: list[Profile] = []
-    silent: dict[str, str] = {}
-    pending = list(allocation.nodes)
+    collection = _Collection()
+    profiles, pending = collection.profiles, list(allocation.nodes)
+    so_far = partial(collection.merged, allocation.nodes)
+    started_at = offered_at = time.monotonic()
+    has_news = False
     for _ in range(_MAX_ROUNDS):
-        results = _run_steps(allocation, pending, command, seconds + _START_SECONDS)
+        with _steps(allocation, pending, command, seconds + _START_SECONDS) as (steps, ends):
+            while not stop.is_set() and wait(ends, _POLL_SECONDS).not_done:
+                has_news |= collection.update(steps)
+                now = time.monotonic()
+                pause = max(_OFFER_SECONDS, _OFFER_SHARE * (now - started_at))
+                if has_news and now - offered_at >= pause and offer(so_far):
+                    has_news, offered_at = False, now
+        collection.update(steps)
         pending = []
-        for nodes, answers in results:
-            for node in nodes:
-                try:
-                    if node in answers.by_node:
-                        profiles.append(decoder.decode(answers.by_node[node], "its answer"))
-                        silent.pop(node, None)
-                        continue
-                    silent[node] = answers.complaint
-                except MpitraceError as error:
-                    silent[node] = error.cause.rstrip(".")
+        for step in steps:
+            for node in step.nodes:
+                if node not in collection.answers:
+                    collection.problems[node] = "interrupted" if stop.is_set() else step.complaint
                 # It may only have shared a step with a dead node.
-                pending += [node] * (len(nodes) > 1)
-        if not pending or not profiles:
+                if node not in profiles and len(step.nodes) > 1:
+                    pending.append(node)
+        if not pending or not profiles or stop.is_set():
             break
     if not profiles:
-        node, reason = next(iter(silent.items()))
+        node, reason = next(iter(collection.problems.items()))
         raise TargetError(
             f"no node of job {allocation.job_id} answered ({node}: {reason}).",
             f"Each node needs mpitrace at {sys.prefix}, readable by the job's owner. "
             f"Otherwise use {_FROM_METRICS}.",
         )
-    profile = with_silent_nodes(merge(profiles), silent)
+    profile = so_far()
+    if cut_short := [node for node in profiles if not collection.answers[node].is_last]:
+        warning = f"The last seconds are missing on {plural(len(cut_short), 'node')}, such as "
+        warning += f"{min(cut_short)}, where the step ended early."
+        profile = replace(profile, warnings=(*profile.warnings, warning))
     if not profile.jobs:
         raise TargetError(
             " ".join([f"no MPI rank of job {allocation.target} was seen.", *profile.warnings]),
@@ -103,10 +154,11 @@ def gather(allocation: Allocation, arguments: Sequence[str], seconds: float) -> 
     return profile
 
 
-def _run_steps(
+@contextlib.contextmanager
+def _steps(
     allocation: Allocation, nodes: list[str], command: list[str], limit: float
-) -> list[tuple[Sequence[str], Answers]]:
-    """All at once, so that the nodes watch the same seconds."""
+) -> Iterator[tuple[list[Step], list[Future[None]]]]:
+    """All at once, so that the nodes watch the same seconds. All have ended on leaving."""
     here = [node for node in nodes if _is_here(node)][:1]
     remote = [node for node in nodes if node not in here]
     groups = filter(None, (remote[start::_MAX_STEPS] for start in range(_MAX_STEPS)))
@@ -115,7 +167,7 @@ def _run_steps(
         try:
             for group in groups:
                 steps.append(Step(allocation.job_id, allocation.uid, group, command, limit))
-            return list(pool.map(lambda step: (step.nodes, step.answers()), steps))
+            yield steps, [pool.submit(step.wait) for step in steps]
         finally:
             for step in steps:
                 step.cancel()

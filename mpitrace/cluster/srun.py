@@ -1,18 +1,14 @@
 """Runs one command on some nodes of a running Slurm job, as a step beside the job's own."""
 
-import base64
-import contextlib
 import math
 import os
 import pwd
 import subprocess
-from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
-# srun interleaves the nodes' output and breaks long lines, so each sends short, named ones.
-_NAME_EACH_LINE = '"$@" | base64 | sed "s/^/$SLURMD_NODENAME: /"'
+from mpitrace.cluster.answers import Receiver
+
 _STEP_OPTIONS = (
     "--overlap",
     "--mem=0",
@@ -28,15 +24,7 @@ _STEP_OPTIONS = (
 )
 # The rest would change the step, or show root's environment to the job's owner.
 _PASSED_VARIABLES = ("PATH", "LD_LIBRARY_PATH", "SLURM_CONF", "SLURM_CONF_SERVER")
-_MAX_BYTES_A_NODE = 64 << 20
 _TIMED_OUT = (124, -9)
-
-
-@dataclass(frozen=True, slots=True)
-class Answers:
-    by_node: dict[str, bytes]
-    # What srun or the command said last, to explain a node that is missing.
-    complaint: str
 
 
 class Step:
@@ -47,7 +35,11 @@ class Step:
     ) -> None:
         self.nodes = nodes
         self._limit = limit
-        words = ["sh", "-c", _NAME_EACH_LINE, "sh", *command]
+        self.receiver = Receiver(nodes)
+        # Why a node is missing, once the step has ended.
+        self.complaint = "no output"
+        # Through a shell, a node that lacks the command says so, and does not fail the step.
+        words = ["sh", "-c", '"$@" || :', "sh", *command]
         options: dict[str, Any] = {"env": {**os.environ, "SLURMD_NODENAME": nodes[0]}}
         if job:
             count = len(nodes)
@@ -67,28 +59,15 @@ class Step:
             **options,
         )
 
-    def answers(self) -> Answers:
-        """Waits for the end."""
+    def wait(self) -> None:
+        """Feeds the receiver until the end."""
         assert self._process.stdout
         with self._process.stdout as stream:
-            output = stream.read(_MAX_BYTES_A_NODE * len(self.nodes))
-        status = self._process.wait()
-        pieces: defaultdict[str, list[str]] = defaultdict(list)
-        remarks, nodes = [], set(self.nodes)
-        for line in output.decode(errors="replace").splitlines():
-            node, _, piece = line.partition(": ")
-            if node in nodes:
-                pieces[node].append(piece)
-            elif line.strip():
-                remarks.append(line)
-        by_node = {}
-        for node, own in pieces.items():
-            with contextlib.suppress(ValueError):
-                by_node[node] = base64.b64decode("".join(own))
-        errors = [line for line in remarks if "error" in line.lower()] or remarks[-1:]
-        if status in _TIMED_OUT:
-            errors = [f"no answer within {self._limit:.0f} s"]
-        return Answers(by_node, (errors[0] if errors else "no output")[:300].rstrip("."))
+            self.receiver.read(stream)
+        if self._process.wait() in _TIMED_OUT:
+            self.complaint = f"no answer within {self._limit:.0f} s"
+        elif self.receiver.remark:
+            self.complaint = self.receiver.remark[:300].rstrip(".")
 
     def cancel(self) -> None:
         self._process.terminate()

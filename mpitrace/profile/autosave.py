@@ -10,23 +10,33 @@ from collections.abc import Callable
 
 from mpitrace.profile.model import Profile
 
-# The rest of the 5 s and of the tenth is for a late poll, the age of the figures and the write.
-_SHORTEST_INTERVAL_SECONDS = 3.0
-_SHARE_OF_RUN = 0.06
-# Each interval is shortened by up to this share, so that nodes that start together drift apart.
-_STAGGER = 0.25
-
 
 class Schedule:
     """When the next save is due. Times are those of `time.monotonic`."""
 
+    # The rest of the 5 s and of the tenth is for a late poll, the figures' age and the write.
+    _SHORTEST_INTERVAL_SECONDS = 3.0
+    _SHARE_OF_RUN = 0.06
+    # Each interval is shortened by up to this share, so that nodes that start together drift apart.
+    _STAGGER = 0.25
+
     def __init__(self, started_at: float) -> None:
         self._started_at = started_at
-        self.due_at = started_at + _SHORTEST_INTERVAL_SECONDS * random.uniform(_STAGGER, 1)
+        first = Schedule._SHORTEST_INTERVAL_SECONDS * random.uniform(1 - 3 * self._STAGGER, 1)
+        self.due_at = started_at + first
 
     def advance(self, saved_at: float) -> None:
-        interval = max(_SHORTEST_INTERVAL_SECONDS, _SHARE_OF_RUN * (saved_at - self._started_at))
-        self.due_at = saved_at + interval * random.uniform(1 - _STAGGER, 1)
+        age = saved_at - self._started_at
+        interval = max(self._SHORTEST_INTERVAL_SECONDS, self._SHARE_OF_RUN * age)
+        self.due_at = saved_at + interval * random.uniform(1 - self._STAGGER, 1)
+
+
+class LocalSchedule(Schedule):
+    """For a node's own disk, which is quick and has no other node to take turns with."""
+
+    _SHORTEST_INTERVAL_SECONDS = 4.0
+    _SHARE_OF_RUN = 0.085
+    _STAGGER = 0.0
 
 
 class Autosaver:
@@ -48,16 +58,22 @@ class Autosaver:
     def poll(self, snapshot: Callable[[], Profile]) -> None:
         """Call it a few times a second. `snapshot` is called here, and only if a save is due."""
         now = time.monotonic()
-        if now < self._schedule.due_at or (self._writer and self._writer.is_alive()):
-            return
+        if now >= self._schedule.due_at and self.start(snapshot):
+            self._schedule.advance(now)
+
+    def start(self, snapshot: Callable[[], Profile]) -> bool:
+        """Saves, due or not. False while the last write goes on, or there is no rank."""
+        if self._writer and self._writer.is_alive():
+            return False
         profile = snapshot()
         # A profile without a rank must not replace an earlier one.
-        if any(job.ranks for job in profile.jobs):
-            self._schedule.advance(now)
-            self._writer = threading.Thread(
-                target=self._save, args=(profile,), name="autosave", daemon=True
-            )
-            self._writer.start()
+        if not any(job.ranks for job in profile.jobs):
+            return False
+        self._writer = threading.Thread(
+            target=self._save, args=(profile,), name="autosave", daemon=True
+        )
+        self._writer.start()
+        return True
 
     def close(self) -> None:
         """Waits for the write in flight, which could otherwise replace a later one."""

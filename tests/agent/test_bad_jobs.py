@@ -10,7 +10,7 @@ from mpitrace.capture.bpf.rank import TracedRank
 from mpitrace.capture.session import Session
 from mpitrace.target.finder import Finder, Target
 from support.mpis import OPENMPI4
-from support.processes import UNPRIVILEGED, wait_until
+from support.processes import UNPRIVILEGED, run, wait_until
 from support.product import mpitrace_command
 from support.programs import barriers
 from support.prometheus import check_metrics, get
@@ -27,8 +27,8 @@ def test_a_ruined_table_and_borrowed_names_leave_another_users_job_alone(node):
         return node.start_traced_job(job_id, *program, mpi=None, ranks=1, env=env, **options)
 
     honest, impostor = start_step("7", 13), start_step("7", 1000, user=UNPRIVILEGED)
-    run = [mpitrace_command(), "run", "--listen", "0", "--"]
-    ruined = node.start_traced_job('x"}\n\x1b[2J', ranks=1, prefix=run)
+    launcher = [mpitrace_command(), "run", "--listen", "0", "--"]
+    ruined = node.start_traced_job('x"}\n\x1b[2J', ranks=1, prefix=launcher)
     [table] = {
         line.split()[5]
         for line in Path(f"/proc/{ruined.rank_pids[0]}/maps").read_text().splitlines()
@@ -73,3 +73,18 @@ def test_a_job_that_calls_without_pause_loses_its_probes(node):
     node.start_traced_job("8", calls=10**12, ranks=1).release()
     shed = {"function": "MPI_Barrier", "state": "sampled"}
     wait_until(lambda: node.samples("function_state", **shed), "the probe to be shed")
+
+
+def test_a_jobs_name_forges_no_line_in_the_log(node, workdir):
+    """The spool is full, so that the agent has to name the launch."""
+    node.spool.mkdir()
+    run([*node.prefix, "mount", "-t", "tmpfs", "-o", "size=4k,mode=755", "tmpfs", node.spool])
+    run([*node.prefix, "fallocate", "--length=4k", node.spool / "filler"])
+    agent = node.start_agent(env={"TMPDIR": workdir})
+    env = {**OPENMPI4.env, "SLURM_STEP_ID": "0", "SLURM_PROCID": "0", "OMPI_MCA_ess": "singleton"}
+    name = "7\nError: forged\rError: forged"
+    job = node.start_traced_job(name, barriers(OPENMPI4), 1, mpi=None, ranks=1, env=env)
+    job.advance_to("done")
+    job.finish()
+    assert "forged" in agent.wait_for_line("Warning: could not save launch 7")
+    assert not [line for line in agent.stop().stderr.splitlines() if line.startswith("Error")]

@@ -80,7 +80,8 @@ def test_the_units_capabilities_are_enough_for_another_users_private_program(nod
     job.advance_to("done")
     job.finish()
 
-    [saved] = wait_until(lambda: list(node.spool.glob("*/81/*.json")), "the profile")
+    wait_until(lambda: not list(node.spool.glob("*/81/.*.pending")), "the last save")
+    [saved] = node.spool.glob("*/81/*.json")
     ranks = json.loads(run(["cat", saved], user=UNPRIVILEGED).stdout)["jobs"][0]["ranks"]
     figures = [(r["backend"], r["state"], r["functions"]["MPI_Barrier"]["calls"]) for r in ranks]
     assert figures == [("bpf", "finalized", 41)] * 2

@@ -2,6 +2,7 @@
 
 import os
 import pwd
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
@@ -13,6 +14,7 @@ from mpitrace.profile.file import load
 from mpitrace.profile.model import Job, Rank
 from mpitrace.target.identity import Identity
 from support.processes import UNPRIVILEGED, run, wait_until
+from support.product import barrier_counts
 from support.requirements import require_root
 
 OWNER, OTHER = (pwd.getpwnam(name).pw_uid for name in (UNPRIVILEGED, "daemon"))
@@ -77,6 +79,27 @@ def test_a_reused_launch_name_replaces_nothing(folder):
     assert kept(folder, OWNER) == ["7", "7"]
 
 
+def test_a_restarted_agent_keeps_the_fuller_figures_and_adds_the_ending(folder):
+    def save(spool, seconds, state="running", pid=1):
+        rank = Rank(0, "n1", pid, "bpf", state, seconds, 0.5, 0.0)
+        spool.expect(Identity("7", "1.0", 0, 1), OWNER)
+        spool.save(replace(job("7"), ranks=(rank,)), OWNER)
+        ranks = (load([path]).jobs[0].ranks[0] for path in folder.glob("*/7/*.json"))
+        return sorted((rank.observed_seconds, rank.state) for rank in ranks)
+
+    with open_spool(folder, 1 << 20) as spool:
+        save(spool, 5.0)
+        assert save(spool, 100.0) == [(100.0, "running")]
+        assert spool.used_bytes == PROFILE_BYTES
+    with open_spool(folder, 1 << 20) as spool:
+        assert save(spool, 3.0) == [(100.0, "running")]
+        assert save(spool, 200.0) == [(200.0, "running")]
+    with open_spool(folder, 1 << 20) as spool:
+        assert save(spool, 7.0, "died") == [(200.0, "died")]
+    with open_spool(folder, 1 << 20) as spool:
+        assert save(spool, 1.0, pid=2) == [(1.0, "running"), (200.0, "died")]
+
+
 def test_no_rank_joins_a_launch_whose_profile_goes_to_another_user():
     launches = Launches(keep_seconds=60, room=100)
     ranks = [
@@ -109,17 +132,20 @@ def test_a_folder_that_a_user_controls_is_refused(folder, workdir):
     assert "other users may write" in refusal(folder)
 
 
-def test_a_full_disk_costs_only_the_profile(node):
+def test_with_a_full_disk_the_profile_goes_elsewhere(node, workdir, mpitrace):
     node.spool.mkdir()
     run([*node.prefix, "mount", "-t", "tmpfs", "-o", "size=4k,mode=755", "tmpfs", node.spool])
     run([*node.prefix, "fallocate", "--length=4k", node.spool / "filler"])
-    agent = node.start_agent()
+    agent = node.start_agent(env={"TMPDIR": workdir})
     running = node.start_traced_job("91", calls=5, ranks=1)
     ending = node.start_traced_job("92", ranks=1)
     ending.advance_to("done")
     ending.finish()
 
     assert "No space left" in agent.wait_for_line("Warning: could not save launch")
-    assert node.value("agent_errors_total", stage="spool") == 1
+    [spare] = agent.wait_for_line("The profile of launch").partition(" is in ")[2].split(",")[:1]
+    saved = mpitrace("report", "--format", "json", spare).json()
+    assert barrier_counts(saved) == {ending.inner_pids[0]: 31}
+    assert node.value("agent_errors_total", stage="spool") >= 1
     running.advance_to("done")
     wait_until(lambda: node.barriers("91") == 5, "the other job's barriers")

@@ -65,6 +65,7 @@ class Scene:
 
     def saved_rank(self, job, user=UNPRIVILEGED):
         folder = self.node.spool / str(pwd.getpwnam(user).pw_uid) / job.id
+        wait_until(lambda: not list(folder.glob(".*.pending")), "the last save")
         [path] = wait_until(lambda: list(folder.glob("*.json")), "the profile")
         [rank] = json.loads(path.read_text())["jobs"][0]["ranks"]
         return rank

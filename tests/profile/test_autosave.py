@@ -7,24 +7,25 @@ import time
 
 import pytest
 
-from mpitrace.profile.autosave import Autosaver, Schedule
+from mpitrace.profile.autosave import Autosaver, LocalSchedule, Schedule
 from mpitrace.profile.model import Profile
 from support.profiles import profile, rank
 
 THREE_DAYS = 3 * 86400
 
 
-def save_times(until):
-    schedule, times = Schedule(0.0), [0.0]
+def save_times(until, kind=Schedule):
+    schedule, times = kind(0.0), [0.0]
     while times[-1] < until:
         times.append(schedule.due_at)
         schedule.advance(times[-1])
     return times
 
 
-def test_a_kill_at_any_time_loses_little_even_if_each_write_takes_two_seconds():
-    for saved, following in itertools.pairwise(save_times(THREE_DAYS)):
-        killed = following + 2
+@pytest.mark.parametrize(("kind", "write_seconds"), [(Schedule, 2.0), (LocalSchedule, 0.8)])
+def test_a_kill_at_any_time_loses_little_even_if_writes_are_slow(kind, write_seconds):
+    for saved, following in itertools.pairwise(save_times(THREE_DAYS, kind)):
+        killed = following + write_seconds
         assert killed - saved <= max(5, killed / 10) + 1e-9
 
 

@@ -2,6 +2,7 @@
 
 import json
 import pwd
+import signal
 import sys
 from types import SimpleNamespace
 
@@ -10,7 +11,7 @@ import pytest
 from support.jobs import Job
 from support.mpis import MPICH5, OPENMPI4
 from support.paths import ROOT
-from support.processes import UNPRIVILEGED, as_user, run, wait_until
+from support.processes import UNPRIVILEGED, Process, as_user, run, wait_until
 from support.product import Mpitrace, counts, mpitrace_command, ranks_of
 from support.programs import barriers, build
 from support.prometheus import samples
@@ -130,6 +131,25 @@ def test_diagnose_finds_a_hang_across_nodes_for_the_owner_and_for_root(slurm, hu
     assert f"belongs to {UNPRIVILEGED}" in refusal and "--prometheus" in refusal
     hung_job.advance_to("done")
     hung_job.finish()
+
+
+def test_diagnose_saves_the_nodes_evidence_as_it_comes_and_judges_on_ctrl_c(
+    slurm, hung_job, workdir
+):
+    output = workdir / "evidence.json"
+    command = [mpitrace_command(UNPRIVILEGED), "diagnose", "--job", hung_job.id, "--duration", "5m"]
+
+    def inspected_hosts():
+        ranks = ranks_of(json.loads(output.read_text())) if output.exists() else []
+        return [rank["host"] for rank in ranks if rank["inspection"]]
+
+    words = [*slurm.head(), *command, "--output", output, "--format", "json"]
+    with Process(words, env=slurm.env, cwd="/") as asker:
+        wait_until(lambda: inspected_hosts() == ["n1", "n2"], "both nodes' evidence")
+        [itself] = [p for p in asker.family() if p.name() == "mpitrace"]
+        itself.send_signal(signal.SIGINT)
+        assert json.loads(asker.wait(None).stdout)["jobs"][0]["ranks_seen"] == 2
+    assert inspected_hosts() == ["n1", "n2"]
 
 
 def test_nodes_share_a_step_when_there_are_more_than_steps(slurm, hung_job):

@@ -1,0 +1,77 @@
+"""The profile's way to `--output`: now and then while the job is traced, and at the end."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+from mpitrace.cli._notices import tell
+from mpitrace.errors import ProfileError
+from mpitrace.profile.autosave import Autosaver
+from mpitrace.profile.file import check_replaceable, is_stream, save_or_divert
+from mpitrace.profile.model import Profile
+
+_UNFINISHED = "This profile was saved while the tracing went on, and lacks the end of it."
+
+
+class OutputFile:
+    """Refuses a path at once that it could not or should not write. With None, it does nothing."""
+
+    def __init__(self, path: Path | None) -> None:
+        if path:
+            check_replaceable(path)
+        self._path = path
+        # A pipe or a device gets one document.
+        self._saves_early = path is not None and not is_stream(path)
+        self._autosaver = Autosaver(self._save_unfinished, _complain)
+        self._failure: ProfileError | None = None
+
+    def poll(self, snapshot: Callable[[], Profile]) -> None:
+        """Saves in the background, if that is due."""
+        if self._saves_early:
+            self._autosaver.poll(snapshot)
+
+    def offer(self, snapshot: Callable[[], Profile]) -> bool:
+        """Like `poll`, for a caller with a schedule of its own. Returns whether it saves."""
+        return self._saves_early and self._autosaver.start(snapshot)
+
+    def finish(self, profile: Profile) -> None:
+        """A failure is kept for `check`, so that the report is shown first."""
+        self._autosaver.close()
+        try:
+            self._save(profile)
+        except ProfileError as error:
+            self._failure = error
+
+    def check(self) -> None:
+        if self._failure:
+            raise self._failure
+
+    def _save_unfinished(self, profile: Profile) -> None:
+        if _has_figures(profile):
+            self._save(replace(profile, warnings=(*profile.warnings, _UNFINISHED)))
+
+    def _save(self, profile: Profile) -> None:
+        if not self._path:
+            return
+        if self._saves_early and not _has_figures(profile) and _has_content(self._path):
+            raise ProfileError(
+                f"there are no figures to save, so {self._path} is left as it was.",
+                "Trace a job while it runs, or give a profile that has ranks.",
+            )
+        save_or_divert(profile, self._path)
+
+
+def _has_figures(profile: Profile) -> bool:
+    ranks = (rank for _, rank in profile.each_rank())
+    return any(rank.observed_seconds or rank.functions or rank.inspection for rank in ranks)
+
+
+def _has_content(path: Path) -> bool:
+    try:
+        return path.stat().st_size > 0
+    except OSError:
+        return False
+
+
+def _complain(error: Exception) -> None:
+    tell(f"Warning: {error.cause if isinstance(error, ProfileError) else repr(error)}")
