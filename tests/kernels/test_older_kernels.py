@@ -10,6 +10,7 @@ import pytest
 from kernels.pretence import PROGRAMS, as_on
 
 from mpitrace.target.imports import c_names
+from support import leftovers
 from support.mpis import MPICH4, OPENMPI4
 from support.namespaces import inner_pid, with_mounts
 from support.paths import ROOT
@@ -27,9 +28,8 @@ def definitions(pid):
     return [line for line in listing.splitlines() if ":mpitrace/" in line and f"_p{pid}_" in line]
 
 
-def has_hit_a_probe(pid):
-    """The kernel maps a page of its own into a process at its first return probe."""
-    return "[uprobes]" in Path(f"/proc/{pid}/maps").read_text()
+def has_probes(pid):
+    return leftovers.of(pid)["breakpoints"]
 
 
 @pytest.fixture
@@ -100,8 +100,8 @@ def test_two_tracers_count_their_job_and_leave_another_alone(kernel, ready, atta
     for each in (job, stranger):
         each.advance_to("done")
 
-    assert all(map(has_hit_a_probe, job.rank_pids))
-    assert not any(map(has_hit_a_probe, stranger.rank_pids))
+    assert all(map(has_probes, job.rank_pids))
+    assert not any(map(has_probes, stranger.rank_pids))
     assert Path("/proc/self/mounts").read_text().count("tracefs") == mounts
     for tracer in tracers:
         assert definitions(tracer.pid)
@@ -122,7 +122,7 @@ def test_a_killed_tracer_is_swept_and_a_live_one_is_not(kernel, ready, attach_on
     assert definitions(killed.pid) == []
     for each in (job, other):
         each.advance_to("done")
-    assert not has_hit_a_probe(*other.rank_pids)
+    assert not has_probes(*other.rank_pids)
     assert barrier_counts(live.profile()) == dict.fromkeys(job.rank_pids, 31)
 
 

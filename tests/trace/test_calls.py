@@ -150,11 +150,9 @@ def test_a_job_that_throws_through_mpi_survives(source, traced, workdir):
     if source == "launch":
         assert kinds == {("X", "unwound")}
     else:
-        assert kinds == {("i", "untimed")}
-        assert "with an unknown result" in run.tracer.stderr
+        assert kinds == {("i", "abandoned")}
         assert "returned an error" not in run.tracer.stderr
-        assert "No return probes" in run.tracer.stderr
-        assert "No return probes" in timeline.about["warnings"][0]
+    assert {call["ph"] for call in timeline.calls(0, "MPI_Barrier")} == {"X"}
 
 
 @pytest.mark.parametrize(

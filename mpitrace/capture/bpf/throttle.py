@@ -169,8 +169,11 @@ class Throttle:
         account.next_peek = now + max(_REVIEW_SECONDS, cost / (budget * _PEEK_BUDGET_SHARE))
         self._next_peek = now + (time.thread_time() - work) / _PEEK_CORE_SHARE
         own_seconds = max(seconds - cost, seconds / 10)
-        rank.peeked_rates = {name: count / own_seconds for name, count in calls.items()}
-        return {slot: rank.peeked_rates}
+        rates = {name: count / own_seconds for name, count in calls.items()}
+        # Where the probes took most of the time, the rate without them is a guess: it serves to
+        # keep them off, and is not shown.
+        rank.peeked_rates = rates if cost < seconds / 2 else {}
+        return {slot: rates}
 
     def _count_briefly(
         self, slot: int, rank: TracedRank, names: list[str]
@@ -181,14 +184,16 @@ class Throttle:
             for key in keys.values():
                 self._peeks.reset(key)
             links = rank.probes.peek(keys)
-            started = time.monotonic()
+            # The first probe of a link fires well before the last is in place.
+            early, started = self._read_peeks(keys), time.monotonic()
             time.sleep(_PEEK_SECONDS)
+            late, seconds = self._read_peeks(keys), time.monotonic() - started
             self._closer.close_soon(*links)
-            seconds = time.monotonic() - started
-            counters = {name: self._peeks.get(key) for name, key in keys.items()}
-            calls = {
-                name: int(each["calls"]) for name, each in counters.items() if each is not None
-            }
+            calls = {name: count - early[name] for name, count in late.items()}
         for key in keys.values():
             self._peeks.delete(key)
         return calls, seconds if calls else _PEEK_SECONDS
+
+    def _read_peeks(self, keys: Mapping[str, tuple[int, int]]) -> dict[str, int]:
+        counters = {name: self._peeks.get(key) for name, key in keys.items()}
+        return {name: int(each["calls"]) for name, each in counters.items() if each is not None}

@@ -99,6 +99,8 @@ class Watchdog:
             notices = os.read(self._notices, LIFTED.size << 12)
         except BlockingIOError:
             return {}
+        if not notices:
+            raise WatchdogDiedError
         return dict(LIFTED.iter_unpack(notices))
 
     def close(self) -> None:
