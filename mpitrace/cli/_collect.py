@@ -11,7 +11,9 @@ import select
 import socket
 import sys
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Protocol
 
 import click
@@ -19,12 +21,12 @@ import click
 from mpitrace.capture.backend import CaptureOptions
 from mpitrace.capture.native import shm
 from mpitrace.capture.native.dormant import DormantCollector
-from mpitrace.capture.native.folder import load_with_tables
+from mpitrace.capture.native.folder import has_profile, load_with_tables
 from mpitrace.cli._output import Address, metrics_server, show_profile
-from mpitrace.cli._plan import FAILED, NEVER_STARTED, READY, REFUSED, Plan, file_name
+from mpitrace.cli._plan import FAILED, NEVER_STARTED, PASSED, READY, SAVED, Plan
+from mpitrace.cli._save import Saving, saved_by_ranks, take_in_tables
 from mpitrace.cli._strict import refuse_gaps
 from mpitrace.errors import MpitraceError, ProfileError
-from mpitrace.profile.file import save
 from mpitrace.profile.model import Profile
 from mpitrace.profile.summary import missing_ranks
 from mpitrace.profile.wording import printable
@@ -62,7 +64,7 @@ class Task:
     listen: Address | None
     # For BPF, the socket at which ranks wait.
     gate: socket.socket | None
-    can_save: bool
+    has_folder: bool
     # Whether the job starts all the same if it cannot be traced.
     runs_untraced: bool
     strict: bool = False
@@ -76,24 +78,87 @@ def collect(task: Task, line: socket.socket) -> None:
         except MpitraceError as error:
             _say(_UNTRACED.format(error) if task.runs_untraced else f"Error: {error}")
             return
-        with contextlib.suppress(OSError):
-            line.send(READY)
+        _tell(line, READY)
 
-        _follow(source, until=line)
+        watch = _Watch(task.plan, source)
+        watch.follow(until=line)
         word = _hear(line)
         if word == NEVER_STARTED:
             return
-        _follow(source, seconds=_GRACE_SECONDS)
+        watch.follow(seconds=_GRACE_SECONDS)
         # The job may go on: other ranks beside this one, or all of it if `run` was killed.
         if source.has_live_ranks and (task.plan.rank or not word):
-            _save(task, source)
+            _judge(task, watch, watch.save(), line)
             line.close()
-            _follow(source)
-        profile = _save(task, source)
-        with contextlib.suppress(MpitraceError, OSError):
-            reported = _report(task, profile, has_failed=word == FAILED)
-            if task.strict and reported:
-                _be_strict(reported, line)
+            watch.follow()
+        profile = watch.save()
+        _tell(line, SAVED)
+        try:
+            profile = _report(task, profile, watch.saving, has_failed=word == FAILED)
+        except (MpitraceError, OSError) as error:
+            _say(f"Error: the report could not be shown: {error}")
+        else:
+            _judge(task, watch, profile, line)
+        finally:
+            _say_where(task, profile, watch.saving)
+
+
+class _Watch:
+    """Follows a source and saves its profile. A fault in the source costs neither."""
+
+    def __init__(self, plan: Plan, source: Source) -> None:
+        self.saving = Saving(plan, _say)
+        self.has_failed = False
+        self._plan = plan
+        self._source = source
+        self._latest = Profile(())
+        self._fault: str | None = None
+
+    def follow(self, until: socket.socket | None = None, seconds: float = 1e18) -> None:
+        """Polls until there is word on the line or, without one, until no rank is left."""
+        source, deadline = self._source, time.monotonic() + seconds
+        while True:
+            with self._surviving_faults():
+                source.poll()
+            if time.monotonic() > deadline or not (until or source.has_live_ranks):
+                return
+            with self._surviving_faults():
+                if source.is_awake:
+                    self._latest = source.snapshot(max_age=_HISTORY_SECONDS)
+                # The recorder's ranks have a saver, which is far cheaper than waking the collector.
+                if not isinstance(source, DormantCollector):
+                    self.saving.poll(source.snapshot)
+            if select.select([until] if until else [], [], [], _POLL_SECONDS)[0]:
+                return
+
+    def save(self) -> Profile:
+        """Replaces the tables that this process has read by one profile in the folder."""
+        profile: Profile | None = None
+        replaced: list[Path] = []
+        with self._surviving_faults():
+            if isinstance(self._source, DormantCollector):
+                replaced = take_in_tables(self._plan, self._source)
+            profile = self._source.final_snapshot()
+        if profile is None:
+            profile, replaced, self.has_failed = self._latest, [], True
+            with self._surviving_faults():
+                saved = saved_by_ranks(self._plan)
+                profile = saved if saved.jobs else profile
+        if self._fault:
+            profile = replace(profile, warnings=(*profile.warnings, self._fault))
+        self.saving.finish(profile, replaced)
+        self.has_failed |= bool(profile.jobs) and not self.saving.place
+        return profile
+
+    @contextlib.contextmanager
+    def _surviving_faults(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # noqa: BLE001
+            self._fault = self._fault or (
+                f"The figures may stop early, since reading the ranks failed ({error!r}). "
+                "This is a fault in mpitrace: report it."
+            )
 
 
 def _start(task: Task, stack: contextlib.ExitStack) -> Source:
@@ -109,7 +174,6 @@ def _start(task: Task, stack: contextlib.ExitStack) -> Source:
     else:
         source = DormantCollector(task.plan.name, task.options.functions)
     stack.callback(source.close)
-    shm.sweep()
 
     try:
         stack.enter_context(metrics_server(task.listen, source.snapshot))
@@ -121,17 +185,9 @@ def _start(task: Task, stack: contextlib.ExitStack) -> Source:
     return source
 
 
-def _follow(source: Source, until: socket.socket | None = None, seconds: float = 1e18) -> None:
-    """Polls until there is word on the line or, without one, until no rank is left."""
-    deadline = time.monotonic() + seconds
-    while True:
-        source.poll()
-        if time.monotonic() > deadline or not (until or source.has_live_ranks):
-            return
-        if source.is_awake:
-            source.snapshot(max_age=_HISTORY_SECONDS)
-        if select.select([until] if until else [], [], [], _POLL_SECONDS)[0]:
-            return
+def _tell(line: socket.socket, word: bytes) -> None:
+    with contextlib.suppress(OSError):
+        line.send(word)
 
 
 def _hear(line: socket.socket) -> bytes:
@@ -140,61 +196,55 @@ def _hear(line: socket.socket) -> bytes:
     return b""
 
 
-def _save(task: Task, source: Source) -> Profile:
-    """Replaces the tables that this process has read by one profile in the folder."""
-    plan = task.plan
-    tables = shm.saved_tables(plan.folder, plan.name)
-    collected = []
-    if isinstance(source, DormantCollector):
-        collector = source.awake()
-        collector.poll()
-        # Under a launcher, each node collects its own.
-        if plan.rank is None:
-            collector.add_saved(tables)
-        collected = list(filter(collector.has_collected, tables))
-    profile = source.final_snapshot()
-    if profile.jobs and task.can_save:
-        name = f"{file_name(socket.gethostname())}-{plan.name[:8]}-{os.getpid()}.json"
-        try:
-            save(profile, plan.folder / name)
-        except ProfileError as error:
-            return replace(profile, warnings=(*profile.warnings, error.cause))
-        for table in collected:
-            shm.remove(table)
-    return profile
+def _is_reporter(plan: Plan, profile: Profile) -> bool:
+    """Of a launch's nodes, only that of rank 0 shows anything."""
+    if not plan.rank:
+        return True
+    numbers = {plan.rank.rank, *(rank.rank for _, rank in profile.each_rank())}
+    return not numbers.isdisjoint((0, None))
 
 
-def _report(task: Task, profile: Profile, has_failed: bool) -> Profile | None:
-    """Returns what it showed. Of a launch's nodes, only that of rank 0 shows anything."""
+def _report(task: Task, profile: Profile, saving: Saving, has_failed: bool) -> Profile:
+    """Returns the profile with the other nodes' ranks, if it is this node's to show."""
     plan = task.plan
-    if plan.rank:
-        numbers = {plan.rank.rank, *(rank.rank for _, rank in profile.each_rank())}
-        if numbers.isdisjoint((0, None)):
-            return None
-        if task.can_save:
-            profile = _whole_launch(plan, plan.rank.launch, profile)
+    if not _is_reporter(plan, profile):
+        return profile
+    if plan.rank and (not profile.jobs or saving.is_shared):
+        profile = _whole_launch(plan, plan.rank.launch, profile)
     if any(shm.FULL_NOTE in rank.notes for _, rank in profile.each_rank()):
         _say("Warning: /dev/shm is full, so ranks could not be read until they had ended.")
     if profile.jobs and not any(rank.functions for _, rank in profile.each_rank()):
         patterns = printable(",".join(task.options.functions) or "MPI_*")
         _say(f"Warning: no function that matches {patterns} was called.")
     if profile.jobs or profile.warnings:
-        show_profile(profile, stream=sys.stderr)
+        # sys.stderr drops what it cannot write, and --strict has to know.
+        fd, encoding = sys.stderr.fileno(), sys.stderr.encoding
+        with open(fd, "w", encoding=encoding, errors="backslashreplace", closefd=False) as stream:
+            show_profile(profile, stream=stream)
     elif has_failed:
         _say("No MPI rank was recorded, and the command failed: see its own messages.")
     else:
         _say("No MPI rank was recorded. A static program needs `mpitrace link`, or root.")
-    if profile.jobs and task.can_save and any(plan.folder.iterdir()):
-        _say(f"\nThe profile is in {printable(str(plan.folder))}")
     return profile
 
 
-def _be_strict(profile: Profile, line: socket.socket) -> None:
+def _say_where(task: Task, profile: Profile, saving: Saving) -> None:
+    # With no folder, `run` has warned at the start.
+    if saving.failure and (task.has_folder or not saving.place):
+        _say(f"\nWarning: {printable(saving.failure)}")
+    is_news = saving.failure or (profile.jobs and _is_reporter(task.plan, profile))
+    if is_news and (places := saving.places()):
+        _say(f"\nThe profile is in {printable(' and '.join(places))}")
+
+
+def _judge(task: Task, watch: _Watch, profile: Profile, line: socket.socket) -> None:
+    """With --strict, `run` fails unless it has heard PASSED."""
     try:
-        refuse_gaps(profile)
+        if task.strict and not watch.has_failed:
+            refuse_gaps(profile)
+            _tell(line, PASSED)
     except MpitraceError as error:
         _say(f"Error: {error}")
-        line.send(REFUSED)
 
 
 def _whole_launch(plan: Plan, launch: str, local: Profile) -> Profile:
@@ -204,7 +254,7 @@ def _whole_launch(plan: Plan, launch: str, local: Profile) -> Profile:
 
     def saved() -> Profile:
         with contextlib.suppress(ProfileError):
-            jobs = load_with_tables([plan.folder]).jobs
+            jobs = load_with_tables(each for each in plan.folders if has_profile(each)).jobs
             return replace(local, jobs=tuple(job for job in jobs if job.launch in launches))
         return local
 
@@ -214,12 +264,19 @@ def _whole_launch(plan: Plan, launch: str, local: Profile) -> Profile:
         if time.monotonic() > changed_at + _GRACE_SECONDS:
             return saved()
         time.sleep(_POLL_SECONDS)
-        if files != (files := set(os.listdir(plan.folder))):
+        if files != (files := {name for folder in plan.folders for name in _names_in(folder)}):
             # Tables take long to read, and their own nodes are about to replace them.
-            if not shm.saved_tables(plan.folder, plan.name):
+            if not plan.saved_tables():
                 profile = saved()
             changed_at = time.monotonic()
     return profile
+
+
+def _names_in(folder: Path) -> list[str]:
+    """Without drafts, which come and go for as long as any node runs."""
+    with contextlib.suppress(OSError):
+        return [name for name in os.listdir(folder) if not name.startswith(".")]
+    return []
 
 
 def _say(message: str) -> None:

@@ -2,12 +2,14 @@
 
 import contextlib
 import errno
+import math
 import os
 import resource
 import signal
 import socket
 import subprocess
 import sys
+import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import NoReturn
@@ -114,17 +116,24 @@ class Supervisor:
                 elif job.poll() is not None:
                     return job.returncode
 
-    def wait_for(self, line: socket.socket) -> bytes:
-        """A helper's next word. Empty if it has ended, or the user has lost patience."""
+    def wait_for(self, line: socket.socket, grace: float = 0.0) -> bytes | None:
+        """A helper's next word: empty if it has ended, None if the user has lost patience.
+
+        After Ctrl-C it waits for `grace` seconds more.
+        """
         line.settimeout(0.1)
-        while signal.sigpending().isdisjoint((signal.SIGINT, signal.SIGQUIT)):
+        deadline = math.inf
+        while True:
+            if not signal.sigpending().isdisjoint((signal.SIGINT, signal.SIGQUIT)):
+                deadline = min(deadline, time.monotonic() + grace)
+            if time.monotonic() >= deadline:
+                return None
             try:
                 return line.recv(1)
             except TimeoutError:
                 continue
             except OSError:
-                break
-        return b""
+                return b""
 
 
 def exit_like(status: int) -> NoReturn:

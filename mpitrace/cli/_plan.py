@@ -1,6 +1,7 @@
 """What one `mpitrace run` is to do, settled before the job starts."""
 
 import contextlib
+import errno
 import hashlib
 import os
 import re
@@ -11,14 +12,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from mpitrace.capture.native import shm
 from mpitrace.capture.native.command_line import outline
 from mpitrace.target import identity, procfs
 from mpitrace.target.identity import Identity
 
 # The words that pass between `run` and its collector.
 READY, ENDED, FAILED, NEVER_STARTED = b"r", b"e", b"f", b"n"
-# The collector's last word, if the profile is one that --strict refuses.
-REFUSED = b"s"
+# From the collector: the profile is on disk, and then that it has passed what --strict asks.
+SAVED, PASSED = b"s", b"p"
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,6 +33,30 @@ class Plan:
     # The process below which the node's ranks will be.
     root: int
     folder: Path
+
+    @property
+    def spare_folder(self) -> Path:
+        """For when `folder` cannot be written. The savers come to the same name."""
+        return shm.saved_jobs_folder() / f"run-{self.name}"
+
+    @property
+    def folders(self) -> list[Path]:
+        return list(dict.fromkeys((self.folder, self.spare_folder)))
+
+    def saved_tables(self) -> list[Path]:
+        return [path for folder in self.folders for path in shm.saved_tables(folder, self.name)]
+
+    def make(self, folder: Path) -> bool:
+        """Returns whether it had to be created. Raises OSError unless files can be made in it."""
+        is_new = not folder.exists()
+        if folder == self.spare_folder:
+            # Under sudo, HOME may be a user's, who could not use or remove what root made there.
+            nearest = next(filter(Path.exists, folder.parents), folder)
+            if not folder.is_absolute() or (os.geteuid() == 0 and nearest.stat().st_uid != 0):
+                raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder, prefix=".").close()
+        return is_new
 
 
 def make_plan(command: Sequence[str], environment: Mapping[str, str], folder: Path | None) -> Plan:
@@ -56,19 +82,11 @@ def file_name(text: str) -> str:
     return re.sub(r"[^A-Za-z0-9_.+-]", "-", text)
 
 
-def prepare_folder(folder: Path) -> bool:
-    """Returns whether it had to be created. Raises OSError unless files can be made in it."""
-    is_new = not folder.exists()
-    folder.mkdir(parents=True, exist_ok=True)
-    tempfile.TemporaryFile(dir=folder, prefix=".").close()
-    return is_new
-
-
 def _absolute(folder: Path) -> Path:
     try:
         return folder.absolute()
     except FileNotFoundError:
-        # The current folder has been removed, which `prepare_folder` will find too.
+        # The current folder has been removed, which `Plan.make` will find too.
         return folder
 
 

@@ -10,7 +10,7 @@ import click
 from mpitrace.bundle import bundle_root
 from mpitrace.capture.native import launch
 from mpitrace.cli import _job
-from mpitrace.cli._plan import ENDED, FAILED, NEVER_STARTED, REFUSED, Plan
+from mpitrace.cli._plan import ENDED, FAILED, NEVER_STARTED, Plan
 
 
 def detach_collector() -> None:
@@ -24,6 +24,16 @@ def supervise(
     supervisor: _job.Supervisor, job: tuple[list[str], dict[str, str]], collector: socket.socket
 ) -> int:
     """Returns the job's status, once the collector has reported."""
+    status = run_job(supervisor, job, collector)
+    while supervisor.wait_for(collector):
+        continue
+    return status
+
+
+def run_job(
+    supervisor: _job.Supervisor, job: tuple[list[str], dict[str, str]], collector: socket.socket
+) -> int:
+    """Returns the job's status, and tells the collector that it has ended."""
     try:
         status = supervisor.run(*job, keep=collector.fileno())
         word = FAILED if status else ENDED
@@ -32,8 +42,6 @@ def supervise(
         status, word = error.exit_status, NEVER_STARTED
     with contextlib.suppress(OSError):
         collector.send(word)
-    while word := supervisor.wait_for(collector):
-        status = status or int(word == REFUSED)
     return status
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import socket
+from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -12,9 +13,12 @@ from mpitrace.capture.native.static import static_programs
 from mpitrace.cli import _job
 from mpitrace.cli._options import capture_options
 from mpitrace.cli._output import Address, listen_option
-from mpitrace.cli._plan import READY, Plan, make_plan, prepare_folder
-from mpitrace.cli._start import behind_gate, detach_collector, open_gate, supervise
+from mpitrace.cli._plan import PASSED, READY, Plan, make_plan
+from mpitrace.cli._start import behind_gate, detach_collector, open_gate, run_job
 from mpitrace.cli._strict import strict_option
+
+# After a second Ctrl-C. A save takes longer only on a file system that hangs.
+_LONGEST_SAVE_SECONDS = 30.0
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
@@ -61,8 +65,8 @@ def command(
     if not (uses_bpf and static):
         launch.recorder_path()  # Raises, before anything has been made.
     speaks = plan.rank is None or not plan.rank.rank
-    made_folder = _prepare_folder(plan, speaks)
-    can_save = made_folder is not None
+    plan, made_folder = _prepare_folder(plan, speaks)
+    folder = None if made_folder is None else plan.folder
 
     # Under a launcher, the first rank of each node collects, and the others step aside.
     if uses_bpf:
@@ -70,7 +74,6 @@ def command(
         gate = open_gate(plan)
         claim = gate.fileno() if gate else None
     else:
-        folder = plan.folder if can_save else None
         job = launch.with_recorder(
             words, environment, plan.name, folder, options.functions, options.messages
         )
@@ -86,7 +89,7 @@ def command(
         # Imported here, so that the job need not wait for it.
         from mpitrace.cli import _collect
 
-        task = _collect.Task(plan, options, listen, gate, can_save, runs_untraced, strict)
+        task = _collect.Task(plan, options, listen, gate, bool(folder), runs_untraced, strict)
         _collect.collect(task, line)
 
     supervisor = _job.Supervisor()
@@ -94,25 +97,35 @@ def command(
     if gate:
         gate.close()
     is_ready = not (uses_bpf or listen) or supervisor.wait_for(collector) == READY
-    status = supervise(supervisor, job, collector) if is_ready or runs_untraced else 1
-    if made_folder and not plan.rank:
+    status, is_saved = 1, True
+    if is_ready or runs_untraced:
+        status = run_job(supervisor, job, collector)
+        # Whoever started `run` may kill all that is left once it exits, the collector too.
+        heard = [supervisor.wait_for(collector, grace=_LONGEST_SAVE_SECONDS)]
+        is_saved = heard[0] is not None
+        while heard[-1]:
+            heard.append(supervisor.wait_for(collector))
+        status = status or int(strict and PASSED not in heard)
+    if made_folder and is_saved and not plan.rank:
         with contextlib.suppress(OSError):
             plan.folder.rmdir()  # Only if it is empty.
     _job.exit_like(status)
 
 
-def _prepare_folder(plan: Plan, speaks: bool) -> bool | None:
-    """Whether the folder is new, or None if it cannot be used, which does not stop the job."""
+def _prepare_folder(plan: Plan, speaks: bool) -> tuple[Plan, bool | None]:
+    """Also whether the folder is new, or None if there is none, which does not stop the job."""
     try:
-        return prepare_folder(plan.folder)
+        return plan, plan.make(plan.folder)
     except OSError as error:
-        if speaks:
-            click.echo(
-                f"Warning: cannot write to {plan.folder}: {error.strerror}. No profile will be "
-                "saved, and the report will cover this node alone.",
-                err=True,
-            )
-        return None
+        cause = f"cannot write to {plan.folder}: {error.strerror}."
+    try:
+        is_new, plan = plan.make(plan.spare_folder), replace(plan, folder=plan.spare_folder)
+        outcome = f"The profile will be in {plan.folder}"
+    except OSError:
+        is_new, outcome = None, "The profile will be a temporary file, and cover this node alone."
+    if speaks:
+        click.echo(f"Warning: {cause} {outcome}", err=True)
+    return plan, is_new
 
 
 def _claim(plan: Plan) -> int | None:

@@ -6,6 +6,7 @@
  * an exclusive flock for as long as it lives. `mpitrace run` holds one on the empty table
  * /dev/shm/mpitrace.UID.RUN while it collects that run's tables. Both get a size only once locked.
  * A saved table, in the profile folder, adds ".table" to the name and leaves out the gaps.
+ * A node's file, which its saver writes, ends in ".tables" and holds a copy of each rank's table.
  *
  * Arrays only grow, and an element is filled before it is counted. Text ends at the first zero.
  * Sites may preload an old recorder and saved tables are kept, so any change needs a new version.
@@ -38,6 +39,8 @@
 #define MPITRACE_TABLE_CHOSEN 8
 /* Arguments are read, as for --messages. Without this the last three arrays stay empty. */
 #define MPITRACE_TABLE_MESSAGES 16
+/* If the rank is killed, the table stays in /dev/shm for its owner to report on. */
+#define MPITRACE_TABLE_KEPT 32
 
 /*
  * A site's histogram lacks the latest call that returned. That call's bucket, plus one, is the
@@ -106,7 +109,7 @@ struct mpitrace_table {
     uint64_t dropped_calls;
     uint64_t unplaced_messages; /* those that `peers` lacks */
     struct mpitrace_table_moment started;
-    struct mpitrace_table_moment saved; /* zero until the rank has finalized, aborted or exited */
+    struct mpitrace_table_moment saved; /* when the rank was last known to be alive, or zero */
     struct mpitrace_table_array functions;
     struct mpitrace_table_array modules;
     struct mpitrace_table_array threads;
@@ -119,6 +122,21 @@ struct mpitrace_table {
     uint8_t control_port[288]; /* from the arguments of Hydra's proxy */
     uint8_t unhooked[256];     /* the first few such names, a space after each */
     uint8_t environment[3072]; /* NAME=value and a zero, for each of launcher_variables.def */
+};
+
+#define MPITRACE_COPY_MAGIC 0x3179706f6369706d
+
+/*
+ * One rank in a node's file. A saved table is mostly zeros, so after this come a bit for each of
+ * its 64-bit words, padded to a whole word, and then only the words that are not zero.
+ */
+struct mpitrace_table_copy {
+    uint64_t magic;
+    uint64_t id;
+    uint64_t saved_timestamp;
+    uint64_t is_running;
+    uint64_t words;
+    uint64_t nonzero_words;
 };
 
 #endif

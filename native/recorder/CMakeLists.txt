@@ -7,7 +7,7 @@ if(NOT CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|aarch64)$")
 endif()
 
 add_library(mpitrace_recording OBJECT
-  calls.c clock.c hooks.c identity.c modules.c shm.c sites.c system.c table.c
+  calls.c clock.c detach.c hooks.c identity.c modules.c saving.c shm.c sites.c system.c table.c
   trace.c trace_start.c trampoline.S
   messages/any_call.c messages/groups.c messages/library.c messages/reader.c messages/requests.c
   messages/signatures.c messages/sizes.c messages/traffic.c messages/usual_calls.c)

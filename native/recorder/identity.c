@@ -63,6 +63,15 @@ static void copy_variables(char *list, size_t size)
     }
 }
 
+bool mpitrace_is_launcher_variable(const char *entry)
+{
+    size_t length = strcspn(entry, "=");
+    for (size_t i = 0; i < sizeof launcher_variables / sizeof *launcher_variables; i++)
+        if (strncmp(entry, launcher_variables[i], length) == 0 && !launcher_variables[i][length])
+            return true;
+    return false;
+}
+
 void mpitrace_describe_process(struct mpitrace_table *table)
 {
     table->pid = getpid();

@@ -8,12 +8,20 @@
 #include <stdint.h>
 
 #define SHM_FOLDER "/dev/shm"
+#define SITE_RUN "site"
+
+/* The name that `mpitrace run` gave the job, or SITE_RUN. */
+const char *mpitrace_run_name(void);
 
 /*
- * Sweeps away this user's tables that have neither a rank nor a collector, then maps a new one,
- * which has no storage yet and stays locked until it is unmapped. NULL, with errno, on failure.
+ * Sweeps away this user's tables that have neither a rank nor a collector, but for the latest of
+ * those that are marked as kept. Then maps a new one, which has no storage yet and stays locked
+ * until it is unmapped. NULL, with errno, on failure.
  */
 void *mpitrace_shm_create(uint64_t id, size_t size);
+
+/* A descriptor that does not share the rank's lock, or -1. */
+int mpitrace_shm_open(void);
 
 /* The table's file name, also if it could not be created. */
 const char *mpitrace_shm_name(void);

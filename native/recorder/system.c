@@ -6,6 +6,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -55,6 +56,18 @@ bool mpitrace_may_write(size_t file_size)
         return false;
     }
     return true;
+}
+
+int mpitrace_create_memory(const char *name, size_t size)
+{
+    if (!mpitrace_may_write(size))
+        return -1;
+    int file = (int)syscall(SYS_memfd_create, name, MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    if (file < 0 || (ftruncate(file, (off_t)size) == 0 &&
+                     fcntl(file, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW) == 0))
+        return file;
+    close(file);
+    return -1;
 }
 
 void mpitrace_warn(const char *what, const char *path, const char *consequence)

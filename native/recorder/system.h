@@ -24,6 +24,9 @@ bool mpitrace_commit(void *page);
 /* False, with errno set, where a file of this size would raise SIGXFSZ. */
 bool mpitrace_may_write(size_t file_size);
 
+/* Shared memory that takes no room in /dev/shm and cannot be left behind, or -1. */
+int mpitrace_create_memory(const char *name, size_t size);
+
 /* Prints "mpitrace: cannot WHAT PATH: errno's text. CONSEQUENCE", the first time only. */
 void mpitrace_warn(const char *what, const char *path, const char *consequence);
 

@@ -4,6 +4,7 @@
 #include "clock.h"
 #include "hooks.h"
 #include "identity.h"
+#include "saving.h"
 #include "shm.h"
 #include "system.h"
 #include "trace.h"
@@ -14,6 +15,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/random.h>
 #include <sys/uio.h>
@@ -50,6 +52,7 @@ static struct {
 static int arrays_in_use;
 static size_t table_size;
 static char folder[PATH_MAX];
+static bool is_in_folder;
 
 static struct mpitrace_table_array *listed(struct mpitrace_table *header, enum table_array array)
 {
@@ -80,15 +83,34 @@ static void *map_shared(uint64_t id)
     return NULL;
 }
 
-static struct mpitrace_table *map_private(void)
+/* Locked like a table in /dev/shm, so that a helper process can read it and see the rank end. */
+static void *map_memory_file(int *helpers_file)
+{
+    int file = mpitrace_create_memory("mpitrace-table", table_size);
+    if (file < 0)
+        return MAP_FAILED;
+    void *table = MAP_FAILED;
+    if (flock(file, LOCK_EX | LOCK_NB) == 0)
+        table = mmap(NULL, table_size, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+    char path[32];
+    snprintf(path, sizeof path, "/proc/self/fd/%d", file);
+    if (table != MAP_FAILED)
+        *helpers_file = open(path, O_RDWR | O_CLOEXEC);
+    close(file);
+    return table;
+}
+
+static struct mpitrace_table *map_private(int *helpers_file)
 {
     /* With a folder, the saved table tells the report, once for all ranks. A trace needs neither.
      */
     const char *trace_writer = secure_getenv("MPITRACE_TRACE_WRITER");
     if (!folder[0] && !(trace_writer && trace_writer[0]))
-        mpitrace_warn("create a table in", SHM_FOLDER, "This rank is not recorded.");
-    struct mpitrace_table *table = mmap(NULL, table_size, PROT_READ | PROT_WRITE,
-                                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+        mpitrace_warn("create a table in", SHM_FOLDER, "This rank has no live figures.");
+    struct mpitrace_table *table = map_memory_file(helpers_file);
+    if (table == MAP_FAILED)
+        table = mmap(NULL, table_size, PROT_READ | PROT_WRITE,
+                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (table == MAP_FAILED)
         return NULL;
     table->flags = MPITRACE_TABLE_PRIVATE;
@@ -112,7 +134,8 @@ bool mpitrace_table_create(void)
     (void)random_bytes;
 
     struct mpitrace_table *table = map_shared(id);
-    if (!table && !(table = map_private()))
+    int helpers_file = table ? mpitrace_shm_open() : -1;
+    if (!table && !(table = map_private(&helpers_file)))
         return false;
     /* A huge page for each array would cost megabytes. */
     madvise(table, table_size, MADV_NOHUGEPAGE);
@@ -121,6 +144,8 @@ bool mpitrace_table_create(void)
     table->flags |= mpitrace_clock.is_counter ? MPITRACE_TABLE_COUNTER_CLOCK : 0;
     table->flags |= mpitrace_functions_chosen() ? MPITRACE_TABLE_CHOSEN : 0;
     table->flags |= arrays_in_use == ARRAY_COUNT ? MPITRACE_TABLE_MESSAGES : 0;
+    /* An empty name asks for nothing to be saved, and none for the user's default folder. */
+    table->flags |= !chosen || chosen[0] ? MPITRACE_TABLE_KEPT : 0;
     table->id = id;
     table->tick_ns_q32 = mpitrace_clock.tick_ns_q32;
     table->clock_read_ps = mpitrace_clock_read_ps();
@@ -129,7 +154,12 @@ bool mpitrace_table_create(void)
     mpitrace_describe_process(table);
     table->started = mpitrace_moment();
     __atomic_store_n(&table->magic, MPITRACE_TABLE_MAGIC, __ATOMIC_RELEASE);
-    mpitrace_trace_start(table, table_size);
+    mpitrace_trace_start(helpers_file);
+    if (helpers_file >= 0) {
+        if (table->flags & MPITRACE_TABLE_KEPT)
+            mpitrace_saver_join(table, helpers_file, folder);
+        close(helpers_file);
+    }
     mpitrace_table = table;
     return true;
 }
@@ -207,18 +237,22 @@ void mpitrace_table_save(void)
         return;
     snprintf(draft, sizeof draft, "%s/.%s", folder, mpitrace_shm_name());
     snprintf(path, sizeof path, "%s/%s.table", folder, mpitrace_shm_name());
-    if (write_packed(draft) && rename(draft, path) == 0)
+    is_in_folder = write_packed(draft) && rename(draft, path) == 0;
+    if (is_in_folder)
         return;
     int cause = errno;
     unlink(draft);
     if (!(mpitrace_table->flags & MPITRACE_TABLE_PRIVATE) && mpitrace_shm_is_collected())
         return;
     errno = cause;
-    mpitrace_warn("write to", folder, "This rank will be missing from the profile.");
+    mpitrace_warn("write to", folder,
+                  mpitrace_has_saver() ? "This rank goes to ~/.local/state/mpitrace instead."
+                                       : "This rank will be missing from the profile.");
 }
 
 void mpitrace_table_retire(void)
 {
+    mpitrace_saver_leave(mpitrace_table, is_in_folder);
     if (!mpitrace_shm_is_collected())
         mpitrace_shm_remove();
 }

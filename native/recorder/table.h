@@ -25,7 +25,7 @@ void *mpitrace_append(enum table_array array, const void *element);
 /* Writes the table to the profile folder, if there is one and calls were made since last time. */
 void mpitrace_table_save(void);
 
-/* Removes the table from /dev/shm, unless `mpitrace run` is there to collect it. */
+/* At exit: tells the saver, and removes the table from /dev/shm unless `run` will collect it. */
 void mpitrace_table_retire(void);
 
 /* For a forked child, whose mapping would keep the rank's lock alive. */

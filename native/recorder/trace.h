@@ -20,9 +20,8 @@ extern struct mpitrace_trace_ring *mpitrace_trace_ring;
 
 /*
  * Does nothing unless MPITRACE_TRACE_WRITER is PROGRAM:FOLDER, the writer and where it is to write.
- * Only the table's header may be filled yet.
  */
-void mpitrace_trace_start(struct mpitrace_table *table, size_t table_size);
+void mpitrace_trace_start(int table_file);
 
 void mpitrace_trace_add(const struct mpitrace_site *site, const struct mpitrace_thread *thread,
                         uint64_t entered_at, uint64_t ended_at, int32_t result, uint32_t outcome);

@@ -3,5 +3,5 @@ if(NOT TARGET mpitrace-recorder)
 endif()
 
 add_executable(mpitrace-trace-writer spool.c writer.c)
-target_include_directories(mpitrace-trace-writer PRIVATE ../record ../recorder)
+target_link_libraries(mpitrace-trace-writer PRIVATE mpitrace_helper)
 install(TARGETS mpitrace-trace-writer DESTINATION libexec)

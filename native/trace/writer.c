@@ -5,14 +5,12 @@
  * The recorder starts it with every signal blocked, and it ends once the rank has. Being a process
  * of its own, it takes the waits for the disk, and can tell what a killed rank was doing.
  */
-#include "arch.h"
+#include "helper.h"
 #include "mpitrace_table.h"
 #include "spool.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <sched.h>
 #include <stddef.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -46,13 +44,6 @@ static _Noreturn void give_up(void)
     _exit(1);
 }
 
-static uint64_t read_clock(clockid_t clock)
-{
-    struct timespec now;
-    clock_gettime(clock, &now);
-    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
-}
-
 static uint64_t unix_ns(void)
 {
     return read_clock(CLOCK_REALTIME);
@@ -60,8 +51,7 @@ static uint64_t unix_ns(void)
 
 static uint64_t timestamp(void)
 {
-    return table.flags & MPITRACE_TABLE_COUNTER_CLOCK ? arch_counter()
-                                                      : read_clock(CLOCK_MONOTONIC);
+    return table_timestamp(&table);
 }
 
 struct moment {
@@ -246,28 +236,6 @@ static void follow(int ring_file)
         }
         nanosleep(&(struct timespec){.tv_nsec = POLL_NS}, NULL);
     }
-}
-
-/* A launcher learns of a rank's end when its descriptors close. */
-static void close_all_but(int first, int second)
-{
-    DIR *listing = opendir("/proc/self/fd");
-    if (!listing)
-        return;
-    for (const struct dirent *entry; (entry = readdir(listing));) {
-        int file = (int)strtol(entry->d_name, NULL, 10);
-        if (entry->d_name[0] != '.' && file != first && file != second && file != dirfd(listing))
-            close(file);
-    }
-    closedir(listing);
-}
-
-/* The rank may be bound to a core, and would pay for all that is done on it. */
-static void use_any_core(void)
-{
-    cpu_set_t cores;
-    memset(&cores, 0xff, sizeof cores);
-    sched_setaffinity(0, sizeof cores, &cores);
 }
 
 int main(int argc, char **argv)

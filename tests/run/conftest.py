@@ -14,6 +14,13 @@ from support.programs import build
 PROGRAMS = Path(__file__).with_name("programs")
 
 
+@pytest.fixture(autouse=True)
+def saved_jobs(monkeypatch, tmp_path):
+    """Stands in for ~/.local/state/mpitrace."""
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path))
+    return tmp_path / "mpitrace"
+
+
 @pytest.fixture
 def program():
     """program(mpi, file_name, *flags, name=) -> that file of programs/, built"""

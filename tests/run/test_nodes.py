@@ -69,7 +69,7 @@ def test_under_the_launcher(mpi, launch, cluster, saved):
     assert saved() == ON_BOTH_NODES
 
 
-def test_a_rank_killed_where_nothing_collects_is_named_as_missing(launch, cluster, workdir):
+def test_a_rank_killed_where_nothing_collects_is_reported(launch, cluster, saved):
     # Each node has a /dev/shm of its own, and the launcher lets the other rank go on.
     own_shm = ["unshare", "--mount", "sh", "-c", 'mount -t tmpfs none /dev/shm && exec "$@"', "sh"]
     options = ["--enable-recovery", "--mca", "async_mpi_finalize", "1"]
@@ -80,8 +80,8 @@ def test_a_rank_killed_where_nothing_collects_is_named_as_missing(launch, cluste
     job.release(survivor)
     os.kill(victim, signal.SIGKILL)
     job.wait(None)
-    assert "1 of 2 ranks" in job.stderr
-    assert job.wait_for_line("Missing").endswith(": 1")
+    assert "2 of 2 ranks" in job.stderr
+    assert saved() == [ON_BOTH_NODES[0], ("n2", "died", {"MPI_Barrier": 19})]
 
 
 def test_srun_in_both_forms(cleanup, workdir, start, mpitrace, program):

@@ -139,7 +139,7 @@ def test_the_job_runs_in_a_folder_that_has_been_removed(workdir):
     in_removed = ["sh", "-c", 'mkdir gone && cd gone && rmdir ../gone && exec "$@"', "sh"]
     traced = run([*in_removed, mpitrace_command(), "run", "--", "echo", "ran"], cwd=workdir)
     assert traced.stdout == "ran\n"
-    assert "No profile will be saved" in traced.stderr
+    assert "The profile will be in " in traced.stderr
 
 
 def test_no_profile_is_announced_where_none_was_saved(mpitrace, workdir):

@@ -1,10 +1,12 @@
 """Tables in /dev/shm and in profile folders: their life, full disks, and hostile ones."""
 
 import os
+import pwd
 import random
 import shutil
 import signal
 import stat
+import time
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +14,7 @@ import pytest
 
 from mpitrace.capture.native.folder import load_with_tables
 from mpitrace.capture.native.launch import RECORDER_NAME
-from mpitrace.capture.native.table import HEADER
+from mpitrace.capture.native.table import HEADER, LAYOUT
 from mpitrace.errors import ProfileError
 from mpitrace.profile.file import load, save
 from support.mpis import OPENMPI4
@@ -51,18 +53,46 @@ def test_a_table_is_its_owners_alone_and_goes_with_its_rank(site_job, own_shm):
     assert not table.exists()
 
 
-def test_a_killed_ranks_table_is_swept_at_the_next_start(site_job, own_shm):
+def test_a_killed_ranks_table_can_be_reported_on_after_later_jobs(site_job, own_shm, mpitrace):
     living, killed = site_job(), site_job()
     living.advance_to("ready")
-    [kept] = own_shm[0].iterdir()
+    [alive] = own_shm[0].iterdir()
     killed.advance_to("ready")
     killed.send_signal(signal.SIGKILL)
     killed.wait(-signal.SIGKILL)
-    assert len(list(own_shm[0].iterdir())) == 2
     following = site_job()
     following.advance_to("ready")
     following.finish()
-    assert list(own_shm[0].iterdir()) == [kept]
+    [dead] = set(own_shm[0].iterdir()) - {alive}
+
+    [rank] = ranks_of(mpitrace("report", dead, "--format", "json").json())
+    assert (rank["state"], counts(rank)) == ("died", {"MPI_Barrier": 31})
+    # This recorder was installed without the saver.
+    assert "Nothing saw the rank end" in rank["notes"][0]
+    for paths in ([alive, dead], [own_shm[0]]):
+        jobs = mpitrace("report", *paths, "--format", "json").json()["jobs"]
+        assert sorted(job["ranks"][0]["state"] for job in jobs) == ["died", "running"]
+    assert dead.exists()
+
+
+def test_killed_ranks_tables_take_bounded_memory(site_job, own_shm):
+    def leave(number, hours_ago, megabytes=0, flags=LAYOUT.constants["MPITRACE_TABLE_KEPT"]):
+        path = own_shm[0] / f"mpitrace.{pwd.getpwnam(UNPRIVILEGED).pw_uid}.site.{number:016x}"
+        path.write_bytes(with_header(flags=flags) + b"x" * (megabytes << 20))
+        shutil.chown(path, UNPRIVILEGED)
+        os.utime(path, (time.time() - hours_ago * 3600,) * 2)
+        return path
+
+    def survivors():
+        job = site_job()
+        job.advance_to("ready")
+        job.finish()
+        return set(own_shm[0].iterdir())
+
+    recent, _too_old, _not_wanted = leave(1, 23), leave(2, 25), leave(3, 0, flags=0)
+    assert survivors() == {recent}
+    newest, _past_the_limit = leave(4, 1, megabytes=33), leave(5, 2, megabytes=33)
+    assert survivors() == {newest}
 
 
 @pytest.mark.parametrize("moment", ["started", "ready"])
@@ -114,7 +144,9 @@ def small_shm(size):
 
 def test_with_no_room_in_shm_the_job_runs_on_and_is_reported(stand_in, mpitrace):
     twice = ["sh", "-c", '"$0" && "$0"', stand_in("references.c")]
-    traced = mpitrace("run", "--output-dir", "out", "--", *twice, prefix=small_shm("8k"))
+    traced = mpitrace(
+        "run", "--listen", "0", "--output-dir", "out", "--", *twice, prefix=small_shm("8k")
+    )
     assert traced.stderr.count("Warning") + traced.stderr.count("mpitrace:") == 1
     jobs = mpitrace("report", "out", "--format", "json").json()["jobs"]
     assert [counts(job["ranks"][0]) for job in jobs] == [{"MPI_Barrier": 52}] * 2
@@ -170,10 +202,14 @@ def test_a_rank_that_may_write_no_file_leaves_nothing_in_shm(mpitrace, own_shm):
     assert list(folder.glob("mpitrace.*")) == []
 
 
-def test_an_unwritable_folder_costs_only_the_file(stand_in, workdir):
+def test_with_no_folder_at_all_the_profile_is_a_temporary_file(stand_in, workdir):
     (workdir / "closed").mkdir(0o555)
     command = [mpitrace_command(UNPRIVILEGED), "run", "--output-dir", "closed/out", "--"]
-    traced = run([*command, stand_in("references.c")], user=UNPRIVILEGED, cwd=workdir)
+    env = {"TMPDIR": workdir, "XDG_STATE_HOME": workdir / "closed"}
+    traced = run([*command, stand_in("references.c")], user=UNPRIVILEGED, cwd=workdir, env=env)
+    [file] = workdir.glob("*.json")
+    assert f"The profile is in {file} on " in traced.stderr
+    assert len(load([file]).jobs) == 1
     assert traced.stderr.count("cannot write") == 1
     assert "MPI_Barrier" in traced.stderr
 

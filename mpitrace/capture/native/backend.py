@@ -106,10 +106,10 @@ class NativeBackend:
         if followed.reader is None or followed.path is None:
             return
         fd, path = followed.reader.table.fd, followed.path
-        # The tables of a `mpitrace run` are its to remove.
+        # The tables of a `mpitrace run` are its to remove, and a kept one is its owner's.
         with contextlib.suppress(OSError):
             is_ours = f".{shm.SITE}." in path.name and os.path.samestat(path.lstat(), os.fstat(fd))
-            if is_ours and not shm.is_held(fd):
+            if is_ours and not followed.reader.table.has_flag("KEPT") and not shm.is_held(fd):
                 shm.remove(path)
         os.close(fd)
 

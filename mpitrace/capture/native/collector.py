@@ -1,16 +1,19 @@
 """Gathers ranks from tables: a run's live ones on this node, and those that ranks have saved."""
 
+import contextlib
 import os
 import threading
 import time
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import TypeVar
 
 from mpitrace.capture.history import History
 from mpitrace.capture.native import shm
 from mpitrace.capture.native.modules import Modules
 from mpitrace.capture.native.reader import TableReader
+from mpitrace.capture.native.saved import SavedTable, find_tables, left_out
 from mpitrace.capture.native.table import Table, TableError, UnfinishedTableError
 from mpitrace.profile.merge import merge
 from mpitrace.profile.model import Job, Profile, Rank
@@ -20,6 +23,8 @@ from mpitrace.target.process import user_name
 _SYMBOL_WAIT_SECONDS = 5.0
 # Tables that are read together, while their call sites are being named.
 _BATCH = 128
+
+_Key = TypeVar("_Key")
 
 
 @dataclass(slots=True)
@@ -44,8 +49,11 @@ class Collector:
         self._modules = Modules()
         self._worlds = Worlds()
         self._seen: set[str] = set()
+        self._identities: dict[int, Identity] = {}
         self._live: dict[Path, _Live] = {}
-        self._ended: list[tuple[Identity, Rank]] = []
+        # By the id of the rank's table.
+        self._ended: dict[int, tuple[Identity, Rank]] = {}
+        self._running_copies: dict[int, tuple[Identity, Rank]] = {}
         self._warnings: list[str] = []
         self._lock = threading.RLock()
         self._latest = Profile(())
@@ -53,42 +61,64 @@ class Collector:
 
     @property
     def has_live_ranks(self) -> bool:
-        return bool(self._live)
+        with self._lock:
+            return any(shm.is_held(live.reader.table.fd) for live in self._live.values())
+
+    @property
+    def has_running_copies(self) -> bool:
+        """Whether some rank is known only as it was last saved, while it ran."""
+        return bool(self._running_copies)
 
     def poll(self) -> None:
         """Picks up new tables, and collects and removes those whose rank has gone."""
         with self._lock:
             paths = shm.tables_of(self._run) if self._run else []
-            self._live |= self._open(path for path in paths if path.name not in self._seen)
+            fresh = {path: self._open_live(path) for path in paths if path.name not in self._seen}
+            self._live |= self._admit({path: each for path, each in fresh.items() if each})
             gone = {}
-            for path, live in list(self._live.items()):
+            for path, live in self._live.items():
                 if shm.is_held(live.reader.table.fd):
                     live.reader.saw_alive()
                 else:
-                    gone[path] = self._live.pop(path)
-            self._finish(gone.values())
+                    gone[path] = live
+            self._finish(list(gone.values()), has_ended=True)
             for path in gone:
+                os.close(self._live.pop(path).reader.table.fd)
                 shm.remove(path)
 
-    def add_saved(self, paths: Iterable[Path]) -> None:
-        with self._lock:
-            fresh = [path for path in paths if _live_name(path) not in self._seen]
-            for first in range(0, len(fresh), _BATCH):
-                self._finish(self._open(fresh[first : first + _BATCH]).values())
+    def has_seen(self, saved: Path) -> bool:
+        """Whether the file is named after a table in this node's /dev/shm."""
+        return saved.stem in self._seen
 
-    def has_collected(self, saved: Path) -> bool:
-        """Whether the saved table's rank has ended and is in every snapshot."""
-        name = _live_name(saved)
-        return name in self._seen and shm.FOLDER / name not in self._live
+    def add_saved(self, paths: Iterable[Path]) -> list[Path]:
+        """Returns the files whose ranks have all ended, and are in every snapshot from now on."""
+        found = find_tables(paths)
+        with self._lock:
+            self._warnings += found.warnings
+            known = {
+                *self._ended,
+                *(each.reader.table.number("id") for each in self._live.values()),
+            }
+            for has_ended in (True, False):
+                fresh = [
+                    table
+                    for table in found.tables.values()
+                    if table.id not in known and table.is_running != has_ended
+                ]
+                for first in range(0, len(fresh), _BATCH):
+                    self._add_batch(fresh[first : first + _BATCH], has_ended)
+            return [path for path, ids in found.files.items() if self._ended.keys() >= set(ids)]
 
     def snapshot(self, max_age: float = 0.0) -> Profile:
         with self._lock:
             if time.monotonic() - self._latest_at > max_age:
-                self.poll()
+                if self._run:
+                    self.poll()
                 running = [_read(live, has_ended=False) for live in self._live.values()]
+                members = [*self._ended.values(), *self._running_copies.values(), *running]
                 jobs = (
                     Job(identity.job_id, identity.launch, identity.size, (rank,))
-                    for identity, rank in [*self._ended, *running]
+                    for identity, rank in members
                 )
                 self._latest = merge([Profile(tuple(jobs), tuple(self._warnings))])
                 self._latest_at = time.monotonic()
@@ -100,65 +130,77 @@ class Collector:
                 os.close(self._live.popitem()[1].reader.table.fd)
             self._modules.close()
 
-    def _open(self, paths: Iterable[Path]) -> dict[Path, _Live]:
-        readers = {path: reader for path in paths if (reader := self._start_reading(path))}
+    def _add_batch(self, tables: Sequence[SavedTable], has_ended: bool) -> None:
+        with contextlib.ExitStack() as files:
+            readers = {}
+            for table in tables:
+                try:
+                    fd = table.open()
+                    files.callback(os.close, fd)
+                    # One that its rank still holds is read as it is now.
+                    is_saved = has_ended or table.packed is not None
+                    readers[table.id] = self._start_reading(fd, table.path, has_ended, is_saved)
+                except FileNotFoundError:
+                    continue
+                except (OSError, TableError) as error:
+                    self._warnings.append(left_out(table.path, error))
+            self._finish(list(self._admit(readers).values()), has_ended)
+
+    def _admit(self, readers: Mapping[_Key, TableReader]) -> dict[_Key, _Live]:
         opened = {}
         # Worlds tells launches of one name apart by the order in which their ranks began.
-        for path, reader in sorted(
-            readers.items(), key=lambda item: item[1].latest.started_at or 0
-        ):
-            identity = self._worlds.admit(reader.table.identity(), reader.table.number("uid"))
-            opened[path] = _Live(identity, reader)
+        for key, reader in sorted(readers.items(), key=lambda item: item[1].latest.started_at or 0):
+            table = reader.table
+            if (table_id := table.number("id")) not in self._identities:
+                self._identities[table_id] = self._worlds.admit(
+                    table.identity(), table.number("uid")
+                )
+            opened[key] = _Live(self._identities[table_id], reader)
         return opened
 
-    def _start_reading(self, path: Path) -> TableReader | None:
-        is_saved = path.suffix == shm.SAVED_SUFFIX
-        try:
-            fd = shm.open_regular(path) if is_saved else shm.open_own(path)
-        except FileNotFoundError:
-            return None
-        except OSError as error:
-            self._warnings.append(f"A rank was left out: cannot read {path}: {error.strerror}.")
-            return None
+    def _open_live(self, path: Path) -> TableReader | None:
+        fd = shm.open_own(path)
         if fd is None:
             return None
-        has_ended = is_saved or not shm.is_held(fd)
-        try:
-            table = Table.read(fd)
-            libraries = table.modules(0)
-            # A rank lists its MPI library just after it has filled in the header.
-            if not libraries and not has_ended:
-                raise UnfinishedTableError
-            blank = _blank_rank(table, self._modules.product(libraries[0]) if libraries else None)
-            reader = TableReader(table, blank, self._modules.locate, self._patterns)
-            if path in self._seen_alive:
-                reader.was_alive_at(self._seen_alive[path])
-            reader.read_or_raise(has_ended)
-        except TableError as error:
-            os.close(fd)
-            if has_ended:
-                self._warnings.append(f"A rank was left out: the table {path} {error}.")
-            if has_ended and not is_saved:
-                shm.remove(path)
-            return None
-        self._seen.add(_live_name(path))
+        has_ended = not shm.is_held(fd)
+        with contextlib.ExitStack() as unless_kept:
+            unless_kept.callback(os.close, fd)
+            try:
+                reader = self._start_reading(fd, path, has_ended, is_saved=False)
+            except TableError as error:
+                if has_ended:
+                    self._warnings.append(left_out(path, error))
+                    shm.remove(path)
+                return None
+            unless_kept.pop_all()
+        self._seen.add(path.name)
         return reader
 
-    def _finish(self, ranks: Iterable[_Live]) -> None:
-        ranks = list(ranks)
+    def _start_reading(self, fd: int, path: Path, has_ended: bool, is_saved: bool) -> TableReader:
+        table = Table.read(fd)
+        libraries = table.modules(0)
+        # A rank lists its MPI library just after it has filled in the header.
+        if not (libraries or has_ended or is_saved):
+            raise UnfinishedTableError("is not yet filled in")
+        blank = _blank_rank(table, self._modules.product(libraries[0]) if libraries else None)
+        reader = TableReader(table, blank, self._modules.locate, self._patterns, is_saved)
+        if path in self._seen_alive:
+            reader.was_alive_at(self._seen_alive[path])
+        reader.read_or_raise(has_ended)
+        return reader
+
+    def _finish(self, ranks: Sequence[_Live], has_ended: bool) -> None:
+        """The last reading of these tables, which waits for the names of their call sites."""
         if not ranks:
             return
         for live in ranks:
-            live.reader.read(has_ended=True)
+            live.reader.read(has_ended)
         self._modules.symbolizer.settle(_SYMBOL_WAIT_SECONDS)
         for live in ranks:
-            self._ended.append(_read(live, has_ended=True))
-            os.close(live.reader.table.fd)
+            table_id = live.reader.table.number("id")
+            self._running_copies.pop(table_id, None)
+            (self._ended if has_ended else self._running_copies)[table_id] = _read(live, has_ended)
         self._latest_at = float("-inf")
-
-
-def _live_name(path: Path) -> str:
-    return path.name.removesuffix(shm.SAVED_SUFFIX)
 
 
 def _read(live: _Live, has_ended: bool) -> tuple[Identity, Rank]:

@@ -1,6 +1,7 @@
-"""Reads the folders of `mpitrace run`, in which ranks may have left tables beside the profiles."""
+"""Reads profiles together with the recorder's tables, which may be named or lie in a folder."""
 
 import contextlib
+import os
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
@@ -11,15 +12,21 @@ from mpitrace.profile import limits
 from mpitrace.profile.file import load
 from mpitrace.profile.merge import merge
 from mpitrace.profile.model import Profile, Rank
+from mpitrace.profile.wording import printable
+
+# MPITRACE_TABLE_MAGIC and MPITRACE_COPY_MAGIC. Reading their header would load numpy.
+_TABLE_OPENINGS = (b"mpitable", b"mpicopy1")
+_LISTED_JOBS = 5
 
 
 def load_with_tables(paths: Iterable[str | Path], totals_only: bool = False) -> Profile:
     """Like `load`, for files and folders."""
-    tables = {path: shm.saved_tables(path) for path in map(Path, paths)}
+    tables = {path: _tables_at(path) for path in map(Path, paths)}
     if not any(tables.values()):
+        _refuse_folder_of_jobs(tables)
         return load(tables, totals_only=totals_only)
     # Tables go first, since a collector removes one only after it has saved the rank.
-    recorded = _read_tables([table for found in tables.values() for table in found])
+    recorded = read_tables([table for found in tables.values() for table in found])
     others = [path for path, found in tables.items() if not found or any(path.glob("[!.]*.json"))]
     if not others and not recorded.jobs and recorded.warnings:
         raise ProfileError(
@@ -33,13 +40,39 @@ def load_with_tables(paths: Iterable[str | Path], totals_only: bool = False) -> 
     return merge([collected, recorded])
 
 
-def _read_tables(paths: list[Path]) -> Profile:
+def has_profile(folder: Path) -> bool:
+    with contextlib.suppress(OSError):
+        return bool(shm.saved_tables(folder)) or any(folder.glob("[!.]*.json"))
+    return False
+
+
+def read_tables(paths: list[Path]) -> Profile:
     from mpitrace.capture.native.collector import Collector
 
     limits.check_rank_count(len(paths), "the folder")
     with contextlib.closing(Collector(run=None)) as collector:
         collector.add_saved(paths)
         return collector.snapshot()
+
+
+def _tables_at(path: Path) -> list[Path]:
+    with contextlib.suppress(OSError):
+        file = Path(os.path.realpath(path)) if path.is_symlink() else path
+        with open(shm.open_regular(file), "rb") as stream:
+            return [file] if stream.read(len(_TABLE_OPENINGS[0])) in _TABLE_OPENINGS else []
+    return shm.saved_tables(path)
+
+
+def _refuse_folder_of_jobs(paths: Iterable[Path]) -> None:
+    root = shm.saved_jobs_folder()
+    with contextlib.suppress(OSError):
+        if any(map(root.samefile, paths)):
+            jobs = sorted(root.iterdir(), key=os.path.getmtime, reverse=True)[:_LISTED_JOBS]
+            names = printable(", ".join(job.name for job in jobs))
+            raise ProfileError(
+                f"{root} has a folder for each job that was killed or is running.",
+                f"Name one of them. The latest come first: {names}" if jobs else "It has none now.",
+            )
 
 
 def _without(profile: Profile, ranks: Iterable[Rank]) -> Profile:

@@ -64,12 +64,11 @@ class GatedSession:
             if not waiting.is_ready:
                 self._follow_to_exec(pid, waiting)
             self._session.finder.notice(pid)
-        self._session.poll()
-        traced = {rank.pid for rank in self._session.live_ranks}
-        for pid, waiting in list(self._waiting.items()):
-            waiting.polls += waiting.is_ready
-            if waiting.is_ready and (pid in traced or waiting.polls > _MOST_POLLS):
-                self._release(pid)
+        try:
+            self._session.poll()
+        finally:
+            # Whatever goes wrong with tracing, the job must start.
+            self._release_due()
 
     def snapshot(self, max_age: float = 0.0) -> Profile:
         return self._session.snapshot(max_age)
@@ -123,6 +122,13 @@ class GatedSession:
             waiting.is_ready = True
         else:
             _ptrace(_PTRACE_CONT, pid, 0 if status >> 16 else os.WSTOPSIG(status))
+
+    def _release_due(self) -> None:
+        traced = {rank.pid for rank in self._session.live_ranks}
+        for pid, waiting in list(self._waiting.items()):
+            waiting.polls += waiting.is_ready
+            if waiting.is_ready and (pid in traced or waiting.polls > _MOST_POLLS):
+                self._release(pid)
 
     def _release(self, pid: int) -> None:
         if connection := self._waiting.pop(pid).connection:

@@ -27,11 +27,15 @@ _PEER_ANY = LAYOUT.constants["MPITRACE_PEER_ANY"]
 _UNHOOKED_NOTE = "Some MPI functions could not be hooked, and their calls are missing."
 _CHOSEN_NOTE = "Only the functions that `run --functions` chose were recorded."
 _UNPLACED_NOTE = "The table of call sites filled up; calls from further places have no location."
+_UNKNOWN_END_NOTE = "Nothing saw the rank end, so its figures end at its last MPI call."
 _LOST_RETURN_NOTE = "Some calls never returned, as after a longjmp, so their time is unknown."
 
 
 class TableReader:
-    """`locate` names a return address, given the table's modules. Raises TableError."""
+    """`locate` names a return address, given the table's modules. Raises TableError.
+
+    `is_saved` says that the table no longer changes, even if its rank was running.
+    """
 
     def __init__(
         self,
@@ -39,7 +43,9 @@ class TableReader:
         blank: Rank,
         locate: Callable[[int, Sequence[Module]], Location],
         patterns: Sequence[str] = (),
+        is_saved: bool = False,
     ) -> None:
+        self._is_saved = is_saved
         self.table = table
         self.latest = blank
         self._locate = locate
@@ -88,7 +94,8 @@ class TableReader:
         return self.latest
 
     def read_or_raise(self, has_ended: bool) -> Rank:
-        if not has_ended:
+        is_live = not (has_ended or self._is_saved)
+        if is_live:
             self.saw_alive()
         read_at = time.time()
         table = self.table = Table.read(self.table.fd)
@@ -99,14 +106,20 @@ class TableReader:
         _check(sites, threads)
         sites["last_seen"] = self._nanoseconds(sites["last_seen"])
         threads["frames"]["entered_at"] = self._nanoseconds(threads["frames"]["entered_at"])
-        latest = max(self._seen_alive, int(table.header["saved"]["timestamp"]))
+        saved_at, saved_unix_ns = table.header["saved"].item()
+        latest = max(self._seen_alive, saved_at)
         now = int(self._nanoseconds(np.array([latest], np.uint64))[0])
         dropped = min(table.number("dropped_calls"), _LARGEST_COUNT)
         rank = self._ledger.update(
             Reading(sites, threads, 0, now, has_ended, dropped=dropped, traffic=traffic)
         )
 
+        is_end_unknown = latest == self._started and rank.state == "died"
+        if is_end_unknown and rank.current_call:
+            rank = replace(rank, current_call=replace(rank.current_call, seconds_exact=False))
         notes = {
+            shm.RUNNING_NOTE: self._is_saved and rank.state == "running",
+            _UNKNOWN_END_NOTE: is_end_unknown,
             shm.FULL_NOTE: table.has_flag("PRIVATE"),
             _UNHOOKED_NOTE: table.has_flag("UNHOOKED"),
             _CHOSEN_NOTE: table.has_flag("CHOSEN") and not self._has_patterns,
@@ -126,8 +139,12 @@ class TableReader:
             overhead_seconds=int(sites["calls"].sum()) * call_seconds,
             unhooked=table.unhooked(),
         )
-        if not has_ended:
+        if is_live:
             self._drift = round(read_at - self._ledger.unix_time(now))
+        elif self._is_saved and latest == saved_at:
+            # More than a thousandth is no drift: the date was set, or the table is damaged.
+            drift = round(saved_unix_ns / 1e9 - self._ledger.unix_time(now))
+            self._drift = drift if abs(drift) < now / 1e12 else 0
         return _shifted(rank, self._drift)
 
     def _traffic(self, table: Table) -> Traffic:

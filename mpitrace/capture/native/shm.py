@@ -1,8 +1,9 @@
-"""The names and locks of tables in /dev/shm, as mpitrace_table.h describes them."""
+"""The names and locks of tables in /dev/shm and in folders, as mpitrace_table.h describes them."""
 
 import contextlib
 import fcntl
 import os
+import re
 import stat
 from pathlib import Path
 
@@ -11,7 +12,12 @@ FOLDER = Path("/dev/shm")
 SITE = "site"
 # A saved table has its live name and this.
 SAVED_SUFFIX = ".table"
+# A node's file has the live name of its first rank's table and this.
+NODE_SUFFIX = ".tables"
+RUNNING_NOTE = "The rank was still running when it was last saved, and its figures end there."
 FULL_NOTE = "/dev/shm had no room for the table, so there were no live figures."
+
+_LIVE_NAME = re.compile(r"mpitrace\.\d+\.\w+\.[0-9a-f]{16}")
 
 
 def open_regular(path: Path | str) -> int:
@@ -49,13 +55,25 @@ def is_held(fd: int) -> bool:
 
 
 def tables_of(run: str) -> list[Path]:
-    paths = _starting_with(f"{_claim_path(run).name}.")
-    return [path for path in paths if path.suffix != SAVED_SUFFIX]
+    return list(filter(_has_live_name, _starting_with(f"{_claim_path(run).name}.")))
 
 
 def saved_tables(folder: Path, run: str | None = None) -> list[Path]:
+    """Ranks' and nodes' files. Without a run, also tables that are named as in /dev/shm."""
     prefix = f"{_claim_path(run).name}." if run else "mpitrace."
-    return [path for path in _starting_with(prefix, folder) if path.suffix == SAVED_SUFFIX]
+    return [
+        path
+        for path in _starting_with(prefix, folder)
+        if path.suffix in (SAVED_SUFFIX, NODE_SUFFIX) or (not run and _has_live_name(path))
+    ]
+
+
+def saved_jobs_folder() -> Path:
+    """Where the saver puts a job that has no folder, or none that it can write to."""
+    state = Path(os.environ.get("XDG_STATE_HOME", ""))
+    return (
+        state if state.is_absolute() else Path(os.path.expanduser("~/.local/state"))
+    ) / "mpitrace"
 
 
 def remove(path: Path) -> None:
@@ -64,10 +82,13 @@ def remove(path: Path) -> None:
 
 
 def sweep() -> None:
-    """Removes this user's tables that have neither a rank nor a collector."""
+    """Removes this user's tables that have neither a rank nor a collector, unless they are kept.
+
+    The recorder bounds those, whenever it makes a new one.
+    """
     for path in _starting_with(f"mpitrace.{os.geteuid()}."):
-        is_abandoned = path.suffix != SAVED_SUFFIX and holder_is_alive(path) is False
-        if is_abandoned and not holder_is_alive(path.with_suffix("")):
+        is_abandoned = not path.suffix.startswith(SAVED_SUFFIX) and holder_is_alive(path) is False
+        if is_abandoned and not holder_is_alive(path.with_suffix("")) and not _is_kept(path):
             remove(path)
 
 
@@ -98,6 +119,18 @@ def claim(run: str) -> int | None:
 
 def give_up(run: str) -> None:
     remove(_claim_path(run))
+
+
+def _has_live_name(path: Path) -> bool:
+    return bool(_LIVE_NAME.fullmatch(path.name))
+
+
+def _is_kept(path: Path) -> bool:
+    from mpitrace.capture.native.table import Table, TableError
+
+    with contextlib.suppress(OSError, TableError), open(open_regular(path), "rb") as file:
+        return Table.read(file.fileno()).has_flag("KEPT")
+    return False
 
 
 def _claim_path(run: str) -> Path:

@@ -58,7 +58,7 @@ class Table:
 
     @classmethod
     def read(cls, fd: int) -> "Table":
-        header = _read(fd, HEADER, 0, 1)[0]
+        header = read_array(fd, HEADER, 0, 1)[0]
         if not header["magic"]:
             raise UnfinishedTableError("is empty")
         if header["magic"] != LAYOUT.constants["MPITRACE_TABLE_MAGIC"]:
@@ -79,12 +79,14 @@ class Table:
         return bool(self.number("flags") & LAYOUT.constants[f"MPITRACE_TABLE_{name}"])
 
     def array(self, name: str, start: int = 0) -> Records:
-        structure, limit = _ARRAYS[name]
-        dtype = LAYOUT.structures[structure]
-        offset, count = self.header[name].item()
-        if count > LAYOUT.constants[limit] or offset >= 1 << 40:
-            raise TableError(f"claims more {name} than it can hold")
-        return _read(self.fd, dtype, offset + start * dtype.itemsize, max(count - start, 0))
+        dtype, offset, count = self._extent(name)
+        return read_array(self.fd, dtype, offset + start * dtype.itemsize, max(count - start, 0))
+
+    def check_size(self) -> None:
+        extents = map(self._extent, _ARRAYS)
+        ends = [offset + count * dtype.itemsize for dtype, offset, count in extents if count]
+        if max(ends, default=0) > os.fstat(self.fd).st_size:
+            raise TableError("is cut short")
 
     def sites(self) -> Records:
         """With each one's latest call added to its histogram."""
@@ -119,8 +121,15 @@ class Table:
         """The rank's clock, which can be read only on its own node."""
         return _counter()() if self.has_flag("COUNTER_CLOCK") else time.monotonic_ns()
 
+    def _extent(self, name: str) -> tuple[np.dtype[np.void], int, int]:
+        structure, limit = _ARRAYS[name]
+        offset, count = self.header[name].item()
+        if count > LAYOUT.constants[limit] or offset >= 1 << 40:
+            raise TableError(f"claims more {name} than it can hold")
+        return LAYOUT.structures[structure], offset, count
 
-def _read(fd: int, dtype: np.dtype[np.void], offset: int, count: int) -> Records:
+
+def read_array(fd: int, dtype: np.dtype[np.void], offset: int, count: int) -> Records:
     # Not mapped, since a file that shrank would then kill us.
     try:
         data = os.pread(fd, count * dtype.itemsize, offset)

@@ -1,0 +1,227 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "saving.h"
+
+#include "detach.h"
+#include "identity.h"
+#include "mpitrace_saver.h"
+#include "shm.h"
+#include "system.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <link.h>
+#include <poll.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/un.h>
+#include <time.h>
+
+#define RECORDER_NAME "libmpitrace-recorder.so"
+#define SAVER_FROM_RECORDER "../libexec/mpitrace-saver"
+#define LONGEST_EXIT_WAIT_MS 500
+/* Another rank may be between bind() and listen(), or an earlier saver about to exit. */
+#define JOIN_TRIES 100
+#define JOIN_PAUSE_NS 500000
+#define FNV_BASIS 0xcbf29ce484222325
+#define FNV_PRIME 0x100000001b3
+
+static struct sockaddr_un address = {.sun_family = AF_UNIX};
+static char program[PATH_MAX + sizeof SAVER_FROM_RECORDER];
+static bool has_joined;
+
+static uint64_t hash(uint64_t value, const char *text)
+{
+    for (; text && *text; text++)
+        value = (value ^ (uint8_t)*text) * FNV_PRIME;
+    return value * FNV_PRIME;
+}
+
+/* The same for all ranks of a launch on every node, but for Slurm's steps, which it leaves out. */
+static uint64_t hash_launch(const struct mpitrace_table *table)
+{
+    static const char *const names[] = {"PMIX_NAMESPACE",
+                                        "OMPI_MCA_ess_base_jobid",
+                                        "OMPI_MCA_orte_precondition_transports",
+                                        "I_MPI_HYDRA_UUID",
+                                        "PALS_APID",
+                                        "FLUX_JOB_ID",
+                                        "SLURM_JOB_ID",
+                                        "LSB_JOBID"};
+    uint64_t value = FNV_BASIS;
+    bool is_named = table->control_port[0];
+    for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
+        value = hash(value, getenv(names[i]));
+        is_named = is_named || getenv(names[i]);
+    }
+    return is_named ? hash(value, (const char *)table->control_port) : table->id;
+}
+
+/* The job's folder among the user's saved jobs. */
+static char *name_job(const struct mpitrace_table *table)
+{
+    static const char *const ids[] = {"SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID"};
+    static char name[80];
+    const char *id = NULL;
+    for (size_t i = 0; i < sizeof ids / sizeof *ids && !id; i++)
+        id = getenv(ids[i]);
+    if (strcmp(mpitrace_run_name(), SITE_RUN) != 0)
+        snprintf(name, sizeof name, "run-%.32s", mpitrace_run_name());
+    else if (id)
+        snprintf(name, sizeof name, "job-%.64s", id);
+    else
+        snprintf(name, sizeof name, "launch-%08" PRIx64, hash_launch(table) >> 32);
+    for (char *letter = name; *letter; letter++)
+        if (!isalnum((uint8_t)*letter) && *letter != '.')
+            *letter = '-';
+    return name;
+}
+
+/* `path` need not end where the recorder's name does. */
+static bool find_saver_beside(const char *path, const char *name)
+{
+    static char resolved[PATH_MAX];
+    snprintf(program, sizeof program, "%.*s" RECORDER_NAME, (int)(name - path), path);
+    if (!realpath(program, resolved))
+        return false;
+    snprintf(program, sizeof program, "%.*s/" SAVER_FROM_RECORDER,
+             (int)(strrchr(resolved, '/') - resolved), resolved);
+    return access(program, X_OK) == 0;
+}
+
+static int check_object(struct dl_phdr_info *object, size_t size, void *unused)
+{
+    (void)size, (void)unused;
+    const char *name = strstr(object->dlpi_name, RECORDER_NAME);
+    return name && find_saver_beside(object->dlpi_name, name);
+}
+
+static bool find_saver(void)
+{
+    if (dl_iterate_phdr(check_object, NULL))
+        return true;
+    /* A static program loads nothing, but `mpitrace run` has named the recorder all the same. */
+    const char *list = secure_getenv("LD_PRELOAD");
+    const char *name = list ? strstr(list, RECORDER_NAME) : NULL;
+    const char *path = name;
+    while (path && path > list && !strchr(": ", path[-1]))
+        path--;
+    return name && find_saver_beside(path, name);
+}
+
+/* The saver belongs to the job, but must load none of its libraries and pass for none of its ranks.
+ */
+static char **savers_environment(void)
+{
+    size_t count = 0;
+    while (environ && environ[count])
+        count++;
+    char **kept = (char **)calloc(count + 1, sizeof *kept);
+    for (size_t from = 0, to = 0; kept && from < count; from++)
+        if (strncmp(environ[from], "LD_", 3) != 0 && !mpitrace_is_launcher_variable(environ[from]))
+            kept[to++] = environ[from];
+    return kept;
+}
+
+static int new_socket(void)
+{
+    return socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+}
+
+/* Returns the connection, or -1 with errno set. `file` may be -1. */
+static int send_request(struct mpitrace_request request, int file)
+{
+    union mpitrace_one_descriptor control = {.header = {.cmsg_len = CMSG_LEN(sizeof file),
+                                                        .cmsg_level = SOL_SOCKET,
+                                                        .cmsg_type = SCM_RIGHTS}};
+    memcpy(CMSG_DATA(&control.header), &file, sizeof file);
+    struct msghdr message = {
+        .msg_iov = &(struct iovec){&request, sizeof request},
+        .msg_iovlen = 1,
+        .msg_control = file < 0 ? NULL : &control,
+        .msg_controllen = file < 0 ? 0 : sizeof control,
+    };
+    int connection = new_socket();
+    if (connection < 0)
+        return -1;
+    errno = EPERM; /* if the socket is another user's */
+    if (connect(connection, (struct sockaddr *)&address, sizeof address) == 0 &&
+        mpitrace_is_own_peer(connection, &(struct ucred){0}) &&
+        sendmsg(connection, &message, MSG_NOSIGNAL) > 0)
+        return connection;
+    int cause = errno;
+    close(connection);
+    errno = cause;
+    return -1;
+}
+
+static bool send_table(const struct mpitrace_table *table, int file)
+{
+    int connection = send_request((struct mpitrace_request){table->id, MPITRACE_JOINS}, file);
+    if (connection >= 0)
+        close(connection);
+    return connection >= 0;
+}
+
+/* The rank that binds the socket starts the saver. Another rank's success gives EADDRINUSE. */
+static bool start_saver(const struct mpitrace_table *table, int file, char *folder)
+{
+    /* The first process of a container adopts every orphan. */
+    errno = ECHILD;
+    int listener = getpid() != 1 && find_saver() ? new_socket() : -1;
+    if (listener < 0)
+        return false;
+    char number[16];
+    snprintf(number, sizeof number, "%d", listener);
+    char *arguments[] = {program, number, folder, name_job(table), (char *)mpitrace_shm_name(),
+                         NULL};
+    char **environment = savers_environment();
+    /* The table is sent first, so that the saver never finds itself with no rank. */
+    bool is_started = environment &&
+                      bind(listener, (struct sockaddr *)&address, sizeof address) == 0 &&
+                      listen(listener, SOMAXCONN) == 0 && send_table(table, file) &&
+                      mpitrace_start_detached(arguments, environment, (int[]){listener, -1});
+    int cause = errno;
+    free((void *)environment);
+    close(listener);
+    errno = cause;
+    return is_started;
+}
+
+void mpitrace_saver_join(const struct mpitrace_table *table, int file, char *folder)
+{
+    /* A scheduler ends each step's processes apart, so steps share no saver. */
+    uint64_t key = hash(hash_launch(table), getenv("SLURM_STEP_ID"));
+    key = hash(hash(hash(key, (const char *)table->host), folder), mpitrace_run_name());
+    snprintf(address.sun_path + 1, sizeof address.sun_path - 1, "mpitrace-saver.%u.%016" PRIx64,
+             geteuid(), key);
+    for (int tries = 0; tries < JOIN_TRIES; tries++) {
+        has_joined =
+            send_table(table, file) || (errno == ECONNREFUSED && start_saver(table, file, folder));
+        if (has_joined || (errno != EADDRINUSE && errno != EAGAIN))
+            break;
+        if (tries)
+            nanosleep(&(struct timespec){.tv_nsec = JOIN_PAUSE_NS}, NULL);
+    }
+    /* Without `run`, a site may have installed the recorder alone. */
+    if (!has_joined && strcmp(mpitrace_run_name(), SITE_RUN) != 0)
+        mpitrace_warn("start", "mpitrace-saver", "If this rank is killed, it may not be saved.");
+}
+
+bool mpitrace_has_saver(void)
+{
+    return has_joined;
+}
+
+void mpitrace_saver_leave(const struct mpitrace_table *table, bool is_in_folder)
+{
+    struct mpitrace_request request = {table->id,
+                                       is_in_folder ? MPITRACE_EXITS_SAVED : MPITRACE_EXITS};
+    int connection = has_joined ? send_request(request, -1) : -1;
+    if (connection < 0)
+        return;
+    poll(&(struct pollfd){.fd = connection, .events = POLLIN}, 1, LONGEST_EXIT_WAIT_MS);
+    close(connection);
+}
