@@ -151,7 +151,7 @@ def test_a_job_that_throws_through_mpi_survives(source, traced, workdir):
         assert kinds == {("X", "unwound")}
     else:
         assert kinds == {("i", "abandoned")}
-        assert "returned an error" not in run.tracer.stderr
+        assert ": 0 returned an error" in run.tracer.stderr
     assert {call["ph"] for call in timeline.calls(0, "MPI_Barrier")} == {"X"}
 
 
