@@ -11,6 +11,7 @@ import psutil
 
 from mpitrace.analysis.activity import Activity, activities
 from mpitrace.analysis.diagnose import diagnose
+from mpitrace.analysis.hangs.proof import IDLE_SNAPSHOTS
 from mpitrace.analysis.phrases import doing, grouped
 from mpitrace.analysis.result import JobDiagnosis
 from mpitrace.capture.backend import CaptureOptions
@@ -67,6 +68,11 @@ def _announce(result: JobDiagnosis) -> None:
         text = f"the other threads of {rank_list(threaded)} may still act"
     elif stalled and result.findings and result.findings[0].verdict != "inefficient":
         state, text = result.findings[0].kind, result.summary
+        if result.verdict == "hung":
+            # A proof may only lack its last few snapshots.
+            if any(len(each.snapshots) <= IDLE_SNAPSHOTS for each in stalled if each.snapshots):
+                return
+            text = f"it looks like a {state}, and Ctrl-C gives the details"
     else:
         return
     if _announced.get(result.job.launch) != state:

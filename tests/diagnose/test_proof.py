@@ -75,6 +75,13 @@ def test_other_ranks_and_jobs_may_finish_their_work():
     assert not is_hung_for_good(Profile((job(*cycle), job(working, launch="2.0"))))
 
 
+def test_a_hang_without_proof_is_announced_once(capsys):
+    ranks = recorded(0, "MPI_Allreduce", before=["MPI_Comm_split"]), recorded(1, "MPI_Barrier")
+    for _ in range(3):
+        assert not is_hung_for_good(Profile((job(*ranks, launch="announced"),)))
+    assert capsys.readouterr().err.count("it looks like a collective_mismatch") == 1
+
+
 def test_a_timed_wait_is_no_hang_wherever_it_is():
     waiting = recorded(1, "MPI_Recv")
     for timed in (

@@ -10,7 +10,7 @@ from mpitrace.profile.classes import FINALIZE_FUNCTIONS, function_class
 from mpitrace.profile.model import Rank
 
 # This many snapshots in a row must show a rank doing nothing inside its call.
-_IDLE_SNAPSHOTS = 6
+IDLE_SNAPSHOTS = 6
 # After these, a process that is not one of the job's ranks can complete a call.
 _OUTSIDERS = re.compile(r"MPI_(Comm_(spawn.*|accept|connect|join)|Grequest_start)|MPIX_Grequest.*")
 # These make a communicator of only some of the ranks.
@@ -25,11 +25,11 @@ _OTHER_REQUESTS = re.compile(
 
 def is_idle(activity: Activity) -> bool:
     """Whether the rank only waits in MPI: it does no work there, and no other thread can act."""
-    latest = activity.snapshots[-_IDLE_SNAPSHOTS:]
+    latest = activity.snapshots[-IDLE_SNAPSHOTS:]
     return (
         activity.kind == "waiting"
         and activity.is_counted
-        and len(latest) == _IDLE_SNAPSHOTS
+        and len(latest) == IDLE_SNAPSHOTS
         and all(
             each.function == activity.function
             and each.state in ("running", "sleeping")
