@@ -298,6 +298,8 @@ def command_seeds():
         b"env LD_PRELOAD=a.so mpirun -x LD_PRELOAD=b.so --mca btl self -n 2 true : -n 1 true -x",
         b"mpiexec -genv LD_PRELOAD a.so -genvlist A,B -envnone -f true true",
         b"srun --export=NONE,LD_PRELOAD=a.so --export ALL -J true true",
+        b"srun -lJ a --exp=ALL,LD_PRELOAD=a.so true : -n2 true",
+        b"mpirun --mca mca_base_env_list A;LD_PRELOAD=a.so --tune a,b --app c -genv=A b true",
         b"mpicc -s -Wl,-s,-z,now -Xlinker --strip-all -oout --output=a -o b main.c",
     ]
 

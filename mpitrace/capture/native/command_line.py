@@ -6,15 +6,13 @@ import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from mpitrace.capture.native.launcher_options import value_count
+
 _LAUNCHER = re.compile(r"(mpirun|mpiexec|orterun|prterun|oshrun|srun|aprun|jsrun|ibrun)([._].*)?")
 # Commands that run the rest of their line.
 _PREFIX = re.compile(r"env|time|timeout|nice|ionice|nohup|setsid|stdbuf|numactl|taskset|chrt")
-# Options whose value, or second value, may well be the name of an executable too.
-_TAKES_NAME = re.compile(
-    r"-+(J|job-name|p|partition|A|account|C|constraint|o|output|e|error|(task-)?(pro|epi)log"
-    r"|(launcher|bootstrap)(-exec)?|launch-agent|f|hostfile|machinefile)"
-)
-_TAKES_PAIR = re.compile(r"-+(\w*mca|g?env)")
+# Such a value of an option is no program, even if a file of that name can be executed.
+_NUMBER_OR_LIBRARY = re.compile(r"\d+|.*\.so(\.\d+)*")
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,25 +22,38 @@ class Outline:
     programs: list[int]
     # Each word that a launcher or a prefix such as `env` reads, and the name of that reader.
     options: dict[int, str]
-    has_launcher: bool
+    launcher: str | None
+
+    @property
+    def has_launcher(self) -> bool:
+        return self.launcher is not None
 
 
 def outline(command: Sequence[str]) -> Outline:
     programs, options = [], {}
     launcher = reader = None
+    # How many words the last option has yet to take; None if it is not known to take any.
+    values: int | None = 0
     for index, word in enumerate(command):
         name = os.path.basename(word)
-        if launcher and word == ":":
-            reader = launcher
+        if reader and values:
+            options[index] = reader
+            values -= 1
+        elif launcher and word == ":":
+            reader, values = launcher, 0
         elif not launcher and _LAUNCHER.fullmatch(name) and (not index or find_program(word)):
             # Also among a program's arguments: it is then a tool or script that runs the launcher.
             launcher = reader = name
-        elif not index or (reader and _starts_command(command, index)):
-            reader = name if _PREFIX.fullmatch(name) else None
+            values = 0
+        elif reader and word.startswith("-"):
+            options[index] = reader
+            values = value_count(reader, word, "".join(command[index + 1 : index + 2]))
+        elif not index or (reader and _is_program(word, reader == launcher and values == 0)):
+            reader, values = name if _PREFIX.fullmatch(name) else None, 0
             programs += [] if reader else [index]
         elif reader:
-            options[index] = reader
-    return Outline(programs, options, launcher is not None)
+            options[index], values = reader, 0
+    return Outline(programs, options, launcher)
 
 
 def find_program(word: str) -> str | None:
@@ -50,10 +61,8 @@ def find_program(word: str) -> str | None:
     return shutil.which(word) or shutil.which(os.path.join(os.curdir, word))
 
 
-def _starts_command(command: Sequence[str], index: int) -> bool:
-    previous = command[index - 1]
-    is_second_value = (
-        index > 1 and "=" not in previous and _TAKES_PAIR.fullmatch(command[index - 2])
-    )
-    is_value = is_second_value or _TAKES_NAME.fullmatch(previous) or _TAKES_PAIR.fullmatch(previous)
-    return not is_value and find_program(command[index]) is not None
+def _is_program(word: str, cannot_be_value: bool) -> bool:
+    """A program need not be found here: it may be on other nodes only, or in their folder."""
+    if _NUMBER_OR_LIBRARY.fullmatch(word):
+        return False
+    return cannot_be_value or find_program(word) is not None

@@ -6,7 +6,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from mpitrace.bundle import bundle_root
-from mpitrace.capture.native.command_line import outline
+from mpitrace.capture.native import option_files
+from mpitrace.capture.native.command_line import find_program, outline
+from mpitrace.capture.native.launcher_options import is_srun
 from mpitrace.errors import MpitraceError
 
 RECORDER_NAME = "libmpitrace-recorder.so"
@@ -21,6 +23,10 @@ _PASSED_ON = (
     "MPITRACE_MESSAGES",
     "MPITRACE_TRACE_WRITER",
 )
+# The first that is set stands in for srun's --export.
+_EXPORT_VARIABLES = ("SRUN_EXPORT_ENV", "SLURM_EXPORT_ENV")
+_EXPORT_OPTIONS = ("--exp", "--expo", "--expor", "--export")
+_OPEN_MPI_LIST = "mca_base_env_list"
 
 
 def require_recorder() -> None:
@@ -51,6 +57,7 @@ def with_recorder(
     messages: bool = False,
 ) -> tuple[list[str], dict[str, str]]:
     """The command and the environment under which each rank records its calls."""
+    delimiter = _mca_parameter(f"{_OPEN_MPI_LIST}_delimiter", command, environment) or ";"
     added = {
         **preloading(environment),
         "MPITRACE_RUN": run,
@@ -59,11 +66,21 @@ def with_recorder(
         "MPITRACE_MESSAGES": "1" if messages else "",
         # Open MPI warns of a variable that it is to pass on and cannot find.
         "MPITRACE_TRACE_WRITER": environment.get("MPITRACE_TRACE_WRITER", ""),
-        **_open_mpi_forwarding(environment),
+        **_open_mpi_forwarding(command, environment, delimiter),
     }
-    if environment.get("SLURM_EXPORT_ENV", "ALL") != "ALL":
-        added["SLURM_EXPORT_ENV"] = _slurm_export(environment["SLURM_EXPORT_ENV"])
-    return _keep_variables(command), {**environment, **added}
+    for name in _EXPORT_VARIABLES:
+        if environment.get(name, "ALL") != "ALL":
+            added[name] = _slurm_export(environment[name])
+    whole = {**environment, **added}
+    if "LD_PRELOAD" not in environment and _srun_sets_preload(command, environment):
+        # With ALL, srun prefers its own environment's value to the one in the option. The parts
+        # of a heterogeneous job that have no such option get the recorder from the variable.
+        whole.setdefault("SLURM_EXPORT_ENV", "ALL")
+        for name in whole.keys() & _EXPORT_VARIABLES:
+            if "LD_PRELOAD=" not in whole[name]:
+                whole[name] += f",LD_PRELOAD={recorder_path()}"
+        del whole["LD_PRELOAD"]
+    return _keep_variables(command, delimiter), whole
 
 
 def preloading(environment: Mapping[str, str]) -> dict[str, str]:
@@ -84,57 +101,111 @@ def _with_recorder(preload: str) -> str:
     return _join(":", *others, recorder_path())
 
 
-def _open_mpi_forwarding(environment: Mapping[str, str]) -> dict[str, str]:
+def _open_mpi_forwarding(
+    command: Sequence[str], environment: Mapping[str, str], delimiter: str
+) -> dict[str, str]:
     """Hydra and srun pass every variable on to other nodes, but Open MPI has to be told.
 
-    These settings also reach a launcher inside a script, and unlike -x or mca_base_env_list they
-    go together with whichever of the two the user has chosen.
+    These settings also reach a launcher inside a script.
     """
     version_4, version_5 = (
         "OMPI_MCA_mca_base_envar_file_prefix",
         "PMIX_MCA_pmdl_ompi_include_envars",
     )
-    tune_file = str(bundle_root() / "share/recorder/open-mpi.tune")
-    return {
-        version_4: _join(",", environment.get(version_4), tune_file),
-        version_5: _join(",", environment.get(version_5, "OMPI_*,OPAL_*"), *_PASSED_ON),
-    }
+    users_list = _mca_parameter(_OPEN_MPI_LIST, command, environment)
+    # In Open MPI 5, a variable that is passed on replaces the value that the list gives it.
+    entries = (users_list or "").split(delimiter)
+    given = {entry.partition("=")[0] for entry in entries if "=" in entry}
+    names = (name for name in _PASSED_ON if name not in given)
+    added = {version_5: _join(",", environment.get(version_5, "OMPI_*,OPAL_*"), *names)}
+    if users_list is None:
+        tune_file = str(bundle_root() / "share/recorder/open-mpi.tune")
+        added[version_4] = _join(",", environment.get(version_4), tune_file)
+    else:
+        # Open MPI 4 refuses to start with both this list and a -x, even one in a file.
+        added[f"OMPI_MCA_{_OPEN_MPI_LIST}"] = _open_mpi_list(users_list, delimiter)
+    return added
 
 
-def _keep_variables(command: Sequence[str]) -> list[str]:
+def _keep_variables(command: Sequence[str], delimiter: str) -> list[str]:
     """Amends the launcher's options that would replace the preload or hold variables back."""
     words = list(command)
     for index, reader in outline(command).options.items():
-        word, previous = command[index], command[index - 1].lstrip("-")
-        name, equals, value = word.partition("=")
-        if (
-            name == "LD_PRELOAD"
-            and equals
-            and (reader == "env" or previous in ("x", "env", "genv"))
+        option, value = _option_and_value(command, index)
+        name = option.lstrip("-")
+        if is_srun(reader):
+            amended = _slurm_export(value) if option in _EXPORT_OPTIONS else value
+        elif name == _OPEN_MPI_LIST:
+            amended = _open_mpi_list(value, delimiter)
+        elif value.startswith("LD_PRELOAD="):
+            amended = f"LD_PRELOAD={_with_recorder(value.partition('=')[2])}"
+        elif re.search(
+            r"(^| )-+g?env[ =]LD_PRELOAD$", " ".join(command[max(index - 2, 0) : index])
         ):
-            words[index] = f"LD_PRELOAD={_with_recorder(value)}"
-        elif previous == "LD_PRELOAD" and command[index - 2].lstrip("-") in ("env", "genv"):
-            words[index] = _with_recorder(word)
-        elif previous in ("envlist", "genvlist"):
-            words[index] = _join(",", word, *_PASSED_ON)
-        elif word in ("-envnone", "-genvnone"):
-            words[index] = f"{word.removesuffix('none')}list\0{','.join(_PASSED_ON)}"
-        elif reader == "srun":
-            if name == "--export" and equals:
-                words[index] = f"--export={_slurm_export(value)}"
-            elif command[index - 1] == "--export":
-                words[index] = _slurm_export(word)
+            amended = _with_recorder(value)
+        elif name in ("envlist", "genvlist"):
+            amended = _join(",", value, *_PASSED_ON)
+        elif re.fullmatch(r"--?g?envnone", value):
+            words[index] = f"{value.removesuffix('none')}list\0{','.join(_PASSED_ON)}"
+            continue
+        elif name in ("app", "configfile"):
+            amended = option_files.with_preloads_amended(value, _with_recorder)
+        elif name == "tune" and (preloads := option_files.preloads_in(value.split(","))):
+            # Other nodes read these files too, so a copy will not do.
+            amended = f"{value}\0-x\0LD_PRELOAD={_with_recorder(preloads[-1])}"
+        else:
+            continue
+        words[index] = command[index].removesuffix(value) + amended
     return [part for word in words for part in word.split("\0")]
+
+
+def _option_and_value(command: Sequence[str], index: int) -> tuple[str, str]:
+    """Of `--option=value`, or else the word before and the word itself."""
+    option, equals, value = command[index].partition("=")
+    if equals and option.startswith("-"):
+        return option, value
+    return command[index - 1], command[index]
+
+
+def _in_list(settings: str, delimiter: str) -> str:
+    return delimiter.join(
+        f"LD_PRELOAD={_with_recorder(each.partition('=')[2])}"
+        if each.startswith("LD_PRELOAD=")
+        else each
+        for each in settings.split(delimiter)
+    )
+
+
+def _open_mpi_list(settings: str, delimiter: str) -> str:
+    named = {each.partition("=")[0] for each in settings.split(delimiter)}
+    missing = (name for name in _PASSED_ON if name not in named)
+    return _join(delimiter, _in_list(settings, delimiter), *missing)
+
+
+def _mca_parameter(name: str, command: Sequence[str], environment: Mapping[str, str]) -> str | None:
+    shape = outline(command)
+    given = [command[index] for index in shape.options if command[index - 1] == name]
+    if given or f"OMPI_MCA_{name}" in environment:
+        return given[-1] if given else environment[f"OMPI_MCA_{name}"]
+    launchers = (word for word in command if Path(word).name == shape.launcher)
+    launcher = next(filter(None, map(find_program, launchers)), None)
+    return option_files.mca_parameter(name, environment.get("HOME"), launcher)
+
+
+def _srun_sets_preload(command: Sequence[str], environment: Mapping[str, str]) -> bool:
+    shape = outline(command)
+    pairs = [
+        _option_and_value(command, i) for i, reader in shape.options.items() if is_srun(reader)
+    ]
+    choices = [value for option, value in pairs if option in _EXPORT_OPTIONS]
+    if not choices and is_srun(shape.launcher or ""):
+        choices = [environment[name] for name in _EXPORT_VARIABLES if name in environment][:1]
+    return any(",LD_PRELOAD=" in f",{each}" and ",ALL," in f",{each.upper()}," for each in choices)
 
 
 def _slurm_export(choice: str) -> str:
     entries = [entry for entry in choice.split(",") if entry.upper() not in ("NONE", "NIL")]
     named = {entry.partition("=")[0] for entry in entries}
-    entries = [
-        f"LD_PRELOAD={_with_recorder(entry.partition('=')[2])}"
-        if entry.startswith("LD_PRELOAD=")
-        else entry
-        for entry in entries
-    ]
-    missing = () if "ALL" in named else (name for name in _PASSED_ON if name not in named)
-    return _join(",", *entries, *missing)
+    has_all = "ALL" in map(str.upper, entries)
+    missing = () if has_all else (name for name in _PASSED_ON if name not in named)
+    return _join(",", _in_list(",".join(entries), ","), *missing)
