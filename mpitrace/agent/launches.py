@@ -32,14 +32,14 @@ class Launches:
         launch.finished_at = None
         return True
 
-    def finish(self, live: Iterable[RankProcess], now: float) -> list[str]:
-        """The launches that have just lost their last rank."""
+    def finish(self, live: Iterable[RankProcess], now: float) -> dict[str, int]:
+        """The launches that have just lost their last rank, and whose they are."""
         running = {process.identity.launch for process in live}
-        finished = []
+        finished = {}
         for name, launch in self._launches.items():
             if launch.finished_at is None and name not in running:
                 launch.finished_at = now
-                finished.append(name)
+                finished[name] = launch.uid
         return finished
 
     def expire(self, now: float, scraped_at: float) -> list[str]:

@@ -168,7 +168,7 @@ class Agent(Collector):
 
     def _step(self) -> bool:
         """Returns whether a launch has finished."""
-        finished: list[str] = []
+        finished: dict[str, int] = {}
         with self._surviving("trace", "follow the ranks"):
             self._session.poll()
             self._readings.tick()
