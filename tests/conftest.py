@@ -1,5 +1,6 @@
 """Fixtures for every test. Whatever they start is ended, with its children, when the test ends."""
 
+import compileall
 import contextlib
 import itertools
 import os
@@ -10,17 +11,20 @@ import pytest
 
 pytest.register_assert_rewrite("support")
 
+from support import tiers, workers  # noqa: E402
 from support.jobs import Job  # noqa: E402
-from support.mpis import MPIS  # noqa: E402
 from support.namespaces import PidNamespace  # noqa: E402
 from support.nodes import Cluster  # noqa: E402
+from support.paths import ROOT  # noqa: E402
 from support.processes import Process  # noqa: E402
 from support.product import Attachment, Mpitrace  # noqa: E402
 from support.prometheus import Prometheus, free_address  # noqa: E402
 from support.requirements import require_root  # noqa: E402
 
 
-def pytest_addoption(parser):
+def pytest_addoption(parser, pluginmanager):
+    pluginmanager.register(tiers)
+    pluginmanager.register(workers)
     parser.addoption("--no-skips", action="store_true", help="fail where a test would be skipped")
 
 
@@ -29,6 +33,8 @@ def pytest_configure():
     os.umask(0o022)
     # `diagnose --job` must never ask the Slurm of the machine that runs the tests.
     os.environ["SLURM_CONF"] = os.devnull
+    # Under PYTHONDONTWRITEBYTECODE, every start of mpitrace would otherwise compile it again.
+    compileall.compile_dir(ROOT / "mpitrace", quiet=2)
 
 
 def _fail_if_skipped(report, config):
@@ -49,7 +55,7 @@ def pytest_make_collect_report(collector):
     return _fail_if_skipped((yield), collector.config)
 
 
-@pytest.fixture(params=MPIS, ids=str)
+@pytest.fixture(params=tiers.MPI_MATRIX, ids=str)
 def mpi(request):
     """Each MPI in turn."""
     return request.param

@@ -16,8 +16,13 @@ _DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
 def free_address():
-    """A loopback HOST:PORT that nothing listens on."""
+    """A loopback HOST:PORT that nothing listens on.
+
+    It is left in TIME_WAIT: a server can bind it, but for a minute no other test is given it.
+    """
     with socket.create_server(("127.0.0.1", 0)) as probe:
+        with socket.create_connection(probe.getsockname()):
+            probe.accept()[0].close()
         return f"127.0.0.1:{probe.getsockname()[1]}"
 
 

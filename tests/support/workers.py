@@ -1,0 +1,78 @@
+"""A pytest plugin that tells pytest-xdist's workers which tests may run side by side.
+
+Those come first. The rest then run on one worker, once the others have finished.
+It needs `--dist loadgroup --no-loadscope-reorder`, and does nothing outside a worker.
+"""
+
+import ctypes
+import fcntl
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from support.paths import ROOT
+from support.tiers import starts_job
+
+# Folders whose jobs sleep at checkpoints, and whose tests compare counts. In any other folder, a
+# test that starts a job runs alone. In these, one whose ranks spin for long, that asserts on a
+# share of time, or that sets uretprobes, which reach other tracers' ranks, is marked `alone`.
+_SIDE_BY_SIDE = set()
+_CLONE_NEWNS = 0x20000
+
+
+def runs_alone(item):
+    if item.get_closest_marker("alone"):
+        return True
+    return starts_job(item) and item.path.relative_to(ROOT / "tests").parts[0] not in _SIDE_BY_SIDE
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "alone: needs the machine to itself")
+    if hasattr(config, "workerinput"):
+        if os.geteuid() == 0:
+            _mount_private_shm()
+        config.pluginmanager.register(_Worker(Path(config.option.basetemp).parent / "machine.lock"))
+
+
+class _Worker:
+    def __init__(self, lock):
+        self._lock = lock.open("a")
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_collection_modifyitems(self, items):
+        for item in items:
+            if group := "alone" if runs_alone(item) else _shared_fixture(item):
+                item.add_marker(pytest.mark.xdist_group(group))
+        items.sort(key=runs_alone)
+
+    # Outside pytest-timeout, since the wait for the lock is not the test's time.
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_protocol(self, item, nextitem):
+        # Held between tests too, so that a test that runs alone meets no other worker's fixtures.
+        fcntl.flock(self._lock, fcntl.LOCK_EX if runs_alone(item) else fcntl.LOCK_SH)
+        try:
+            return (yield)
+        finally:
+            if nextitem is None:
+                fcntl.flock(self._lock, fcntl.LOCK_UN)
+
+    def pytest_sessionfinish(self):
+        self._lock.close()
+
+
+def _shared_fixture(item):
+    """The name of a fixture that outlives the test. One worker gets all the tests that use it."""
+    for name, definitions in item._fixtureinfo.name2fixturedefs.items():
+        if definitions[-1].scope != "function" and name != "tmp_path_factory":
+            return name
+    return None
+
+
+def _mount_private_shm():
+    """Otherwise one worker's mpitrace would sweep away the tables of another's killed ranks."""
+    if ctypes.CDLL(None, use_errno=True).unshare(_CLONE_NEWNS) != 0:
+        raise OSError(ctypes.get_errno(), "cannot give the worker a mount namespace")
+    subprocess.run(["mount", "--make-rslave", "/"], check=True)
+    subprocess.run(["mount", "-t", "tmpfs", "tmpfs", "/dev/shm"], check=True)
