@@ -7,14 +7,11 @@ nothing that goes wrong in it can touch the job.
 import contextlib
 import os
 import resource
-import select
 import socket
 import sys
 import time
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Protocol
 
 import click
 
@@ -22,9 +19,10 @@ from mpitrace.capture.backend import CaptureOptions
 from mpitrace.capture.native import shm
 from mpitrace.capture.native.dormant import DormantCollector
 from mpitrace.capture.native.folder import has_profile, load_with_tables
+from mpitrace.cli._follow import Follower, Source
 from mpitrace.cli._output import Address, metrics_server, show_profile
 from mpitrace.cli._plan import FAILED, NEVER_STARTED, PASSED, READY, SAVED, Plan
-from mpitrace.cli._save import Saving, saved_by_ranks, take_in_tables
+from mpitrace.cli._save import Saving
 from mpitrace.cli._strict import refuse_gaps
 from mpitrace.errors import MpitraceError, ProfileError
 from mpitrace.profile.model import Profile
@@ -32,29 +30,12 @@ from mpitrace.profile.summary import missing_ranks
 from mpitrace.profile.wording import printable
 
 _POLL_SECONDS = 0.1
-_HISTORY_SECONDS = 1.0
 # How long ranks get to end after the command has, and other nodes to save theirs.
 _GRACE_SECONDS = 2.0
 _UNTRACED = (
     "Warning: the job runs untraced. Its MPI library is static, and {0.cause}\n"
     "Relink the program with `mpitrace link -- mpicc ...`, which needs no root."
 )
-
-
-class Source(Protocol):
-    @property
-    def is_awake(self) -> bool: ...
-
-    @property
-    def has_live_ranks(self) -> bool: ...
-
-    def poll(self) -> None: ...
-
-    def snapshot(self, max_age: float = 0.0) -> Profile: ...
-
-    def final_snapshot(self) -> Profile: ...
-
-    def close(self) -> None: ...
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,85 +61,27 @@ def collect(task: Task, line: socket.socket) -> None:
             return
         _tell(line, READY)
 
-        watch = _Watch(task.plan, source)
-        watch.follow(until=line)
+        follower = Follower(task.plan, source, _say)
+        follower.follow(until=line)
         word = _hear(line)
         if word == NEVER_STARTED:
             return
-        watch.follow(seconds=_GRACE_SECONDS)
+        follower.follow(seconds=_GRACE_SECONDS)
         # The job may go on: other ranks beside this one, or all of it if `run` was killed.
         if source.has_live_ranks and (task.plan.rank or not word):
-            _judge(task, watch, watch.save(), line)
+            _judge(task, follower, follower.save(), line)
             line.close()
-            watch.follow()
-        profile = watch.save()
+            follower.follow()
+        profile = follower.save()
         _tell(line, SAVED)
         try:
-            profile = _report(task, profile, watch.saving, has_failed=word == FAILED)
+            profile = _report(task, profile, follower.saving, has_failed=word == FAILED)
         except (MpitraceError, OSError) as error:
             _say(f"Error: the report could not be shown: {error}")
         else:
-            _judge(task, watch, profile, line)
+            _judge(task, follower, profile, line)
         finally:
-            _say_where(task, profile, watch.saving)
-
-
-class _Watch:
-    """Follows a source and saves its profile. A fault in the source costs neither."""
-
-    def __init__(self, plan: Plan, source: Source) -> None:
-        self.saving = Saving(plan, _say)
-        self.has_failed = False
-        self._plan = plan
-        self._source = source
-        self._latest = Profile(())
-        self._fault: str | None = None
-
-    def follow(self, until: socket.socket | None = None, seconds: float = 1e18) -> None:
-        """Polls until there is word on the line or, without one, until no rank is left."""
-        source, deadline = self._source, time.monotonic() + seconds
-        while True:
-            with self._surviving_faults():
-                source.poll()
-            if time.monotonic() > deadline or not (until or source.has_live_ranks):
-                return
-            with self._surviving_faults():
-                if source.is_awake:
-                    self._latest = source.snapshot(max_age=_HISTORY_SECONDS)
-                # The recorder's ranks have a saver, which is far cheaper than waking the collector.
-                if not isinstance(source, DormantCollector):
-                    self.saving.poll(source.snapshot)
-            if select.select([until] if until else [], [], [], _POLL_SECONDS)[0]:
-                return
-
-    def save(self) -> Profile:
-        """Replaces the tables that this process has read by one profile in the folder."""
-        profile: Profile | None = None
-        replaced: list[Path] = []
-        with self._surviving_faults():
-            if isinstance(self._source, DormantCollector):
-                replaced = take_in_tables(self._plan, self._source)
-            profile = self._source.final_snapshot()
-        if profile is None:
-            profile, replaced, self.has_failed = self._latest, [], True
-            with self._surviving_faults():
-                saved = saved_by_ranks(self._plan)
-                profile = saved if saved.jobs else profile
-        if self._fault:
-            profile = replace(profile, warnings=(*profile.warnings, self._fault))
-        self.saving.finish(profile, replaced)
-        self.has_failed |= bool(profile.jobs) and not self.saving.place
-        return profile
-
-    @contextlib.contextmanager
-    def _surviving_faults(self) -> Iterator[None]:
-        try:
-            yield
-        except Exception as error:  # noqa: BLE001
-            self._fault = self._fault or (
-                f"The figures may stop early, since reading the ranks failed ({error!r}). "
-                "This is a fault in mpitrace: report it."
-            )
+            _say_where(task, profile, follower.saving)
 
 
 def _start(task: Task, stack: contextlib.ExitStack) -> Source:
@@ -237,10 +160,10 @@ def _say_where(task: Task, profile: Profile, saving: Saving) -> None:
         _say(f"\nThe profile is in {printable(' and '.join(places))}")
 
 
-def _judge(task: Task, watch: _Watch, profile: Profile, line: socket.socket) -> None:
+def _judge(task: Task, follower: Follower, profile: Profile, line: socket.socket) -> None:
     """With --strict, `run` fails unless it has heard PASSED."""
     try:
-        if task.strict and not watch.has_failed:
+        if task.strict and not follower.has_failed:
             refuse_gaps(profile)
             _tell(line, PASSED)
     except MpitraceError as error:

@@ -6,6 +6,7 @@ import random
 import signal
 import sys
 import time
+from pathlib import Path
 
 import psutil
 import pytest
@@ -205,11 +206,18 @@ def test_a_damaged_node_file_gives_a_message_or_a_profile(waiting, preload, work
     assert (len(profile.jobs), ["cut short" in each for each in profile.warnings]) == (1, [True])
 
 
+def test_the_first_form_of_a_nodes_file_still_opens():
+    ranks = saved_ranks(Path(__file__).with_name("node_file_1"))
+    found = [(rank.rank, rank.state, rank.functions["MPI_Barrier"].calls) for rank in ranks]
+    assert found == [(0, "died", 5000), (1, "died", 5000)]
+
+
 def test_more_signals_during_the_save_lose_nothing(waiting, workdir):
     job = waiting(*run_words("out"))
     [rank], collector = job.rank_pids, helper_of(job)
     # With these gone and held, the folder is empty and all depends on the collector.
-    savers_of(job)[0].kill()
+    for saver in savers_of(job):
+        saver.kill()
     collector.suspend()
     os.killpg(job.pid, signal.SIGINT)
     wait_until(lambda: not psutil.pid_exists(rank), "the rank's end")
