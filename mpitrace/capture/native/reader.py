@@ -13,6 +13,7 @@ from mpitrace.capture.native import shm
 from mpitrace.capture.native.table import LAYOUT, Module, Table, TableError
 from mpitrace.capture.records import Records
 from mpitrace.capture.traffic import Traffic
+from mpitrace.profile.consistency import contradictions
 from mpitrace.profile.model import Rank, Transfer
 from mpitrace.profile.values import Location
 
@@ -139,6 +140,9 @@ class TableReader:
             overhead_seconds=int(sites["calls"].sum()) * call_seconds,
             unhooked=table.unhooked(),
         )
+        # Saved with the others, such a rank would make their file unreadable.
+        if any(contradictions(rank)):
+            raise TableError("holds impossible figures")
         if is_live:
             self._drift = round(read_at - self._ledger.unix_time(now))
         elif self._is_saved and latest == saved_at:
