@@ -14,7 +14,7 @@ from mpitrace.capture.sample.sampler import Sampler
 from mpitrace.capture.sample.stacks import StackReader
 from mpitrace.capture.sample.totals import SampleTotals
 from mpitrace.capture.symbols import Symbolizer
-from mpitrace.target.names import is_local
+from mpitrace.profile.selection import is_local
 from mpitrace.target.procfs import read_stat
 from support import workloads
 from support.jobs import Job

@@ -26,9 +26,10 @@ from mpitrace.analysis.stall import (
     quiet_seconds,
 )
 from mpitrace.analysis.workload import Workload, coordinator, hidden_share, misses_calls, workload
+from mpitrace.profile.coverage import without_calls
 from mpitrace.profile.model import Job, Profile, Rank
 from mpitrace.profile.summary import missing_ranks
-from mpitrace.profile.wording import duration, plural, rank_list, run_list
+from mpitrace.profile.wording import duration, no_calls_note, plural, rank_list, run_list
 
 _MIN_OBSERVED_SECONDS = 0.25
 _LISTED_CHILDREN = 3
@@ -59,6 +60,8 @@ def _diagnose_job(job: Job, silent_nodes: Sequence[str]) -> JobDiagnosis:
     if dead := [each.rank for each in doings if each.rank.state == "died" and each.kind != "dead"]:
         note = f"{subject(dead, 'has', 'have')} since ended, with no MPI_Finalize seen"
         result = replace(result, notes=(*result.notes, note))
+    if idle := without_calls(job.ranks):
+        result = replace(result, notes=(*result.notes, no_calls_note(idle)))
     return replace(result, unknowns=(*result.unknowns, *unknowns), is_partial=bool(unknowns))
 
 

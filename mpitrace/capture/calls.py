@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from typing import Protocol, runtime_checkable
 
+from mpitrace.profile.selection import is_selected
 from mpitrace.profile.trace import Batch, Site, Track
 from mpitrace.profile.values import Location
-from mpitrace.target.names import is_selected, returns_error_code
+from mpitrace.target.names import returns_error_code
 
 # The number of a site whose calls are not shown.
 UNWANTED = -1

@@ -11,9 +11,9 @@ from mpitrace.capture.session import Session
 from mpitrace.cli._notices import tell
 from mpitrace.errors import MpitraceError, TargetError
 from mpitrace.profile.model import Profile
+from mpitrace.profile.selection import is_selected
 from mpitrace.profile.wording import plural
 from mpitrace.target import procfs
-from mpitrace.target.names import is_selected
 
 # Polls come as often as their share of a core allows, within these bounds.
 _POLL_SECONDS, _SLOWEST_POLL_SECONDS, _POLL_SHARE = 0.05, 0.1, 0.008

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from mpitrace.target import prologue, prologue_aarch64
 from mpitrace.target.elf import ElfError, ElfFile, Symbol, SymbolTable
 from mpitrace.target.handles import Handles, read_handles
-from mpitrace.target.linkage import LinkedFile
 from mpitrace.target.names import call_name
 
 MAX_FUNCTIONS = 4096
@@ -129,13 +128,14 @@ def _one_per_address(elf: ElfFile, symbols: Sequence[Symbol]) -> tuple[Function,
     named = {offset: min(sorted(aliases), key=len) for offset, aliases in sorted(names.items())}
     entries = {offset: code.entry_point(elf.read, offset) for offset in named}
     targets = {offset: code.jump_target(elf.read, entry) for offset, entry in entries.items()}
-    linked, lost = LinkedFile(elf._fd), set()
+    lost = set()
     for offset, target in targets.items():
         stub = offset if target is None else target
-        callee = linked.behind_plt(linked.address_of(stub)) if code is prologue else None
+        is_stub = code is prologue and stub >= 0 and code.leaves_the_file(elf.read, stub)
+        callee = elf.behind_plt(elf.address_of(stub)) if is_stub else None
         if callee and not call_name(callee.name):
             # No other MPI function's probe will see this call.
-            targets[offset] = linked.file_offset(callee.address, is_code=True)
+            targets[offset] = elf.file_offset(callee.address, is_code=True)
             if not callee.defined or targets[offset] is None:
                 targets[offset] = None
                 lost.add(offset)

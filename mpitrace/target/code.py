@@ -8,8 +8,7 @@ import capstone
 import numpy as np
 from numpy.typing import NDArray
 
-from mpitrace.target.elf import ElfError
-from mpitrace.target.linkage import LinkedFile
+from mpitrace.target.elf import ElfError, ElfFile
 
 # How GNU ld, gold and lld all encode .eh_frame_hdr: version 1, with 32-bit entries.
 _UNWIND_INDEX = b"\x01\x1b\x03\x3b"
@@ -29,7 +28,7 @@ class Instruction(NamedTuple):
 class Code:
     """Takes and gives virtual addresses. Every method may raise ElfError."""
 
-    def __init__(self, elf: LinkedFile) -> None:
+    def __init__(self, elf: ElfFile) -> None:
         self.elf = elf
         self._decoder = capstone.Cs(capstone.CS_ARCH_X86, capstone.CS_MODE_64)
         self._decoded_bytes = 0
@@ -67,7 +66,7 @@ class Code:
     @cached_property
     def _unwind_index(self) -> tuple[int, NDArray[np.int32], NDArray[np.int32]]:
         """Its own address, and from there, each function's start and its entry in .eh_frame."""
-        base = self.elf.unwind_index_address
+        base = self.elf.unwind_index_address()
         if base is None or self.read(base, 4) != _UNWIND_INDEX:
             raise ElfError("the file has no index of its unwind table")
         (count,) = struct.unpack("<I", self.read(base + 8, 4))

@@ -49,7 +49,10 @@ _SYMBOL = np.dtype(
         "itemsize": 24,
     }
 )
-_PROGBITS, _SYMTAB, _DYNAMIC, _DYNSYM = 1, 2, 6, 11
+_RELOCATION = np.dtype([("slot", "<u8"), ("type", "<u4"), ("symbol", "<u4"), ("addend", "<i8")])
+_PROGBITS, _SYMTAB, _RELA, _DYNAMIC, _DYNSYM = 1, 2, 4, 6, 11
+_GNU_EH_FRAME = 0x6474E550
+_PLT_STUB = re.compile(rb"(?s)(?:\xf3\x0f\x1e\xfa)?\xf2?\xff\x25(....)")
 _MAX_DYNAMIC_BYTES = 1 << 14
 _ALLOCATED = 2
 _LOAD, _EXECUTABLE = 1, 1
@@ -72,6 +75,7 @@ class Symbol(NamedTuple):
 
 class SymbolTable:
     def __init__(self, entries: NDArray[np.void], names: bytes) -> None:
+        self._numbered = entries
         is_named = entries["name"] < len(names)
         self._entries = entries if is_named.all() else entries[is_named]
         self._names = names
@@ -87,7 +91,13 @@ class SymbolTable:
             wanted[rows] = True
         if wanted.sum() > _MAX_MATCHES:
             raise ElfError(f"more than {_MAX_MATCHES} symbols look like MPI's")
-        for start, info, section, address, size in self._entries[wanted].tolist():
+        return self._decoded(self._entries[wanted])
+
+    def numbered(self, number: int) -> Symbol | None:
+        return next(self._decoded(self._numbered[number : number + 1]), None)
+
+    def _decoded(self, entries: NDArray[np.void]) -> Iterator[Symbol]:
+        for start, info, section, address, size in entries.tolist():
             # A full symbol table spells out the version: MPI_Send@@V2.
             name = re.split(rb"[\0@]", self._names[start : start + _MAX_NAME_BYTES], maxsplit=1)[0]
             yield Symbol(
@@ -144,6 +154,31 @@ class ElfFile:
                 return int(address - start + offset)
         return None
 
+    def address_of(self, offset: int) -> int:
+        for _, _, start, address, size in self._segments:
+            if start <= offset < start + size:
+                return int(offset - start + address)
+        raise ElfError("an offset lies outside the segments")
+
+    def unwind_index_address(self) -> int | None:
+        return next((segment[3] for segment in self._segments_of(_GNU_EH_FRAME)), None)
+
+    def behind_plt(self, address: int) -> Symbol | None:
+        """The function that an x86-64 PLT stub stands for; None if `address` is no stub."""
+        offset = self.file_offset(address, is_code=True)
+        stub = None if offset is None else _PLT_STUB.match(self.read(offset, 11))
+        if stub is None:
+            return None
+        return self.symbol_for_slot(
+            address + stub.end() + int.from_bytes(stub[1], "little", signed=True)
+        )
+
+    def symbol_for_slot(self, address: int) -> Symbol | None:
+        """The symbol whose address the loader writes to a slot of the global offset table."""
+        relocations, table = self._relocations
+        numbers = relocations["symbol"][relocations["slot"] == address % (1 << 64)].tolist()
+        return table.numbered(numbers[0]) if numbers else None
+
     def constants(self) -> bytes:
         """The largest read-only sections, among which are the string literals."""
         kinds = self._sections
@@ -153,9 +188,22 @@ class ElfFile:
 
     @cached_property
     def _segments(self) -> list[tuple[int, int, int, int, int]]:
+        return self._segments_of(_LOAD)
+
+    def _segments_of(self, kind: int) -> list[tuple[int, int, int, int, int]]:
         count = min(int(self._header["segments"]), 64)
         segments = self._table(_SEGMENT, int(self._header["segments_at"]), count)
-        return list(segments[segments["type"] == _LOAD].tolist())
+        return list(segments[segments["type"] == kind].tolist())
+
+    @cached_property
+    def _relocations(self) -> tuple[NDArray[np.void], SymbolTable]:
+        sections = self._sections[self._sections["type"] == _RELA][:4].tolist()
+        tables = [
+            self._table(_RELOCATION, offset, size // _RELOCATION.itemsize)
+            for _, _, offset, size, _ in sections
+        ]
+        every = np.concatenate([np.zeros(0, _RELOCATION), *tables])
+        return every[every["symbol"] != 0], self.dynamic_symbols()
 
     def _table(self, dtype: np.dtype[np.void], offset: int, count: int) -> NDArray[np.void]:
         return np.frombuffer(self.read(offset, count * dtype.itemsize), dtype)

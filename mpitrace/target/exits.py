@@ -15,9 +15,8 @@ from typing import NamedTuple
 
 from mpitrace.target.catalogue import Function
 from mpitrace.target.code import Code, Instruction
-from mpitrace.target.elf import ElfError
+from mpitrace.target.elf import ElfError, ElfFile
 from mpitrace.target.epilogue import Epilogue
-from mpitrace.target.linkage import LinkedFile
 from mpitrace.target.names import call_name
 
 # By their number in the opcode, so that flipping the lowest bit negates one.
@@ -57,7 +56,7 @@ class Exits(NamedTuple):
 
 
 def find_exits(
-    elf: LinkedFile, functions: Iterable[Function], catalogue: Iterable[Function]
+    elf: ElfFile, functions: Iterable[Function], catalogue: Iterable[Function]
 ) -> dict[int, Exits | None]:
     """By the offset of each entry. None for a function that may leave by a way we cannot follow."""
     code = Code(elf)

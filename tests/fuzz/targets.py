@@ -19,6 +19,8 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from mpitrace.agent import ownership, spool
 from mpitrace.analysis.diagnose import diagnose
+from mpitrace.capture.bpf.exits import description
+from mpitrace.capture.bpf.program import EXIT
 from mpitrace.capture.native import backend, launch, relink
 from mpitrace.capture.native import spool as trace_spool
 from mpitrace.capture.native.folder import load_with_tables
@@ -37,7 +39,10 @@ from mpitrace.profile.decoding import Decoder, check_opening
 from mpitrace.profile.encoding import encode
 from mpitrace.profile.merge import merge
 from mpitrace.target import identity, image, procfs, prologue
+from mpitrace.target.catalogue import read_catalogue
 from mpitrace.target.components import find_components
+from mpitrace.target.elf import ElfError, ElfFile
+from mpitrace.target.exits import find_exits
 from support import elf
 from support.paths import ROOT
 from support.programs import build
@@ -93,6 +98,21 @@ def elf_seeds():
         elf.library(names, b"\xeb\x02\x55\xc3"),
         elf.library(["MPI_Send", "dlsym", "__cxa_throw"], defined=False),
     ]
+
+
+def function_exits(data):
+    with _file("exits", data).open("rb") as file, contextlib.suppress(ElfError):
+        library = ElfFile(file.fileno())
+        catalogue = read_catalogue(library, library.dynamic_symbols(), is_program=False)
+        functions = catalogue.functions if catalogue else ()
+        for found in filter(None, find_exits(library, functions, functions).values()):
+            assert all(0 <= point.offset < len(data) for point in found.points)
+            np.array([description(point) for point in found.points], EXIT)
+
+
+def exits_seeds():
+    flags = ["-shared", "-s", "-Wl,-z,noseparate-code,-z,max-page-size=16,-z,common-page-size=16"]
+    return [build(None, ROOT / "tests/returns/programs/shapes.S", flags=flags).read_bytes()]
 
 
 def first_instructions(data):
@@ -316,6 +336,7 @@ def settings_file(data):
 
 TARGETS = {
     "elf": Target(elf_file, elf_seeds),
+    "exits": Target(function_exits, exits_seeds),
     "prologue": Target(
         first_instructions,
         lambda: [

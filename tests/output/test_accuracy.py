@@ -254,5 +254,6 @@ def test_a_rank_with_no_calls_has_a_note_unless_functions_were_chosen(format):
     busy = rank(0, state="finalized", functions=LIFECYCLE | BARRIERS)
     note = "No MPI call was seen between Init and Finalize on rank"
     assert f"{note} 1:" in shown(profile(busy, idle), format)
+    assert "between Init and Finalize on rank 1" in diagnose(profile(busy, idle)).jobs[0].notes[-1]
     for other in ({"patterns": ("MPI_Send",)}, {"backend": "sample"}, {"state": "running"}):
         assert note not in shown(profile(busy, replace(idle, **other)), format)

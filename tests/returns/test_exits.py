@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from mpitrace.target.catalogue import read_catalogue
+from mpitrace.target.elf import ElfFile
 from mpitrace.target.exits import find_exits
-from mpitrace.target.linkage import LinkedFile
 from support.mpis import DEBIAN_MPIS, PYTHON
 from support.processes import run
 from support.product import counts, ranks_of
@@ -51,7 +51,7 @@ def test_every_communication_call_has_exits_on_instruction_boundaries(mpi):
         r"(?i)MPI_I?(s?send|recv|sendrecv|wait.*|test.*|barrier|bcast|(all)?reduce)"
     )
     with mpi.library.open("rb") as file:
-        elf = LinkedFile(file.fileno())
+        elf = ElfFile(file.fileno())
         every = read_catalogue(elf, elf.dynamic_symbols(), is_program=False).functions
         functions = [function for function in every if wanted.fullmatch(function.name)]
         found = find_exits(elf, functions, every)

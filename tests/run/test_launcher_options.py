@@ -87,6 +87,12 @@ def test_a_preload_in_the_launcher_s_options_is_kept(mpi, namesakes, workdir):
     assert found == {way: [f"{USERS}:recorder"] for way in found}
 
 
+def test_a_script_that_gives_open_mpi_4_its_own_list_still_starts(workdir):
+    script = workdir / "job.sh"
+    script.write_text(f"{OPENMPI4.launcher} --mca mca_base_env_list A=1 -n 1 {SHOW}\n")
+    assert preloads(f"sh {script}", OPENMPI4.env) == ["recorder"]
+
+
 def test_a_preload_in_srun_s_export_is_kept(cleanup, workdir, namesakes):
     slurm = cleanup.enter_context(Slurm(workdir / "slurm", "SchedulerParameters=bf_interval=1"))
 

@@ -6,7 +6,7 @@ from sample.common import key_of
 from mpitrace.capture.sample.sampler import Sampler
 from mpitrace.capture.sample.stacks import StackReader
 from mpitrace.capture.symbols import Symbolizer
-from mpitrace.target.names import is_local
+from mpitrace.profile.selection import is_local
 from support.processes import PATIENCE
 from support.requirements import require_root
 

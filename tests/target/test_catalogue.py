@@ -3,10 +3,11 @@ import re
 import pytest
 
 from mpitrace.profile.classes import function_class
+from mpitrace.profile.selection import is_selected
 from mpitrace.target.catalogue import read_catalogue
 from mpitrace.target.elf import ElfFile
 from mpitrace.target.hazards import kills_filtered_returns
-from mpitrace.target.names import call_name, is_selected
+from mpitrace.target.names import call_name
 from support.processes import run
 
 # PyPI's MPICH 5 has no symbol for its version.

@@ -4,10 +4,10 @@ import re
 
 import pytest
 
+from mpitrace.profile.selection import is_local
 from mpitrace.target import prologue
 from mpitrace.target.catalogue import read_catalogue
 from mpitrace.target.elf import ElfFile
-from mpitrace.target.names import is_local
 from support.processes import run
 
 

@@ -8,11 +8,10 @@ from collections.abc import Mapping, Sequence
 from mpitrace.capture.bpf.program import LAYOUT
 from mpitrace.target import procfs
 from mpitrace.target.catalogue import Function
-from mpitrace.target.elf import ElfError
+from mpitrace.target.elf import ElfError, ElfFile
 from mpitrace.target.errands import Errands, UnansweredError, leave_descriptors
 from mpitrace.target.exits import Exit, Exits, find_exits
 from mpitrace.target.image import LoadedFile
-from mpitrace.target.linkage import LinkedFile
 
 _ALWAYS, _FROM_REGISTER, _FROM_MEMORY, _SINGLE_STEPPED = (
     LAYOUT.constants[f"MPITRACE_EXIT_{name}"]
@@ -40,7 +39,7 @@ def exits_of(
             # Probes that were placed by another file's code could split an instruction.
             status = os.fstat(fd)
             if (status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns) == file.key:
-                known.update(find_exits(LinkedFile(fd), new, every))
+                known.update(find_exits(ElfFile(fd), new, every))
         finally:
             os.close(fd)
 

@@ -16,11 +16,11 @@ from mpitrace.capture.bpf.messages import arguments_read
 from mpitrace.capture.bpf.program import EXIT, LAYOUT, PROBE
 from mpitrace.profile.classes import LIFECYCLE_FUNCTIONS
 from mpitrace.profile.model import FunctionState
+from mpitrace.profile.selection import is_selected
 from mpitrace.target import procfs
 from mpitrace.target.catalogue import Function
 from mpitrace.target.exits import Exits
 from mpitrace.target.image import FileKey, Image, LoadedFile
-from mpitrace.target.names import is_selected
 from mpitrace.target.prologue import Point
 
 _TIMED, _LIFECYCLE, _FORWARDS, _SINGLE_STEPPED, _PEEK, _INNER = (

@@ -147,6 +147,7 @@ class TracedRank:
             overhead_seconds=probe_seconds + self.sampling_seconds,
             notes=(*measured.notes, *self._notes(rank, measured)),
             unhooked=self._unhooked(),
+            has_gaps=rank.has_gaps or bool(self._failure or self.probes.note or self._gap_seconds),
             undecoded=tuple(
                 name
                 for name, stats in measured.functions.items()
@@ -200,7 +201,9 @@ class TracedRank:
         if has_gaps:
             rate = self.peeked_rates.get(name) if state == "sampled" else None
             stats = replace(stats, calls_per_second=rate, bytes_sent=None, errors=None)
-            return replace(stats, state=state, calls_exact=False)
+            # A count that is both too high and too low says nothing.
+            calls = None if stats.calls_may_be_high else stats.calls
+            return replace(stats, state=state, calls=calls, calls_exact=False)
         return stats if state == stats.state else replace(stats, state=state)
 
     def _sampled_call(self, reading: Reading) -> Call | None:

@@ -10,8 +10,8 @@ from mpitrace.capture.inspection.children import awaited_child
 from mpitrace.capture.inspection.timeouts import sleep_seconds, timeout_of
 from mpitrace.capture.sample.stacks import ThreadStack
 from mpitrace.profile.inspection import Snapshot, ThreadState, Timeout, is_gpu_driver
+from mpitrace.profile.selection import is_local
 from mpitrace.profile.values import Location
-from mpitrace.target.names import is_local
 
 _STATES: dict[str, ThreadState] = {
     "R": "running",

@@ -118,12 +118,12 @@ def _open_mpi_forwarding(
     given = {entry.partition("=")[0] for entry in entries if "=" in entry}
     names = (name for name in _PASSED_ON if name not in given)
     added = {version_5: _join(",", environment.get(version_5, "OMPI_*,OPAL_*"), *names)}
-    if users_list is None:
+    # Open MPI 4 refuses to start with both this list and a -x, even one in a file.
+    if users_list is not None:
+        added[f"OMPI_MCA_{_OPEN_MPI_LIST}"] = _open_mpi_list(users_list, delimiter)
+    elif not option_files.script_mentions(_OPEN_MPI_LIST, command):
         tune_file = str(bundle_root() / "share/recorder/open-mpi.tune")
         added[version_4] = _join(",", environment.get(version_4), tune_file)
-    else:
-        # Open MPI 4 refuses to start with both this list and a -x, even one in a file.
-        added[f"OMPI_MCA_{_OPEN_MPI_LIST}"] = _open_mpi_list(users_list, delimiter)
     return added
 
 

@@ -3,7 +3,7 @@
 import contextlib
 import os
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 _PRELOAD = re.compile(
     r"""((?:^|\s)(?:-+g?env\s+LD_PRELOAD\s+|LD_PRELOAD=))("[^"\n]*"|'[^'\n]*'|\S*)"""
@@ -11,6 +11,8 @@ _PRELOAD = re.compile(
 _COMMENT = re.compile(r"(?m)^[ \t]*#.*")
 _QUOTES = "\"'"
 _MAX_BYTES = 16 << 20
+_SCRIPT_WORDS = 8
+_MAX_SCRIPT_BYTES = 1 << 18
 
 
 def preloads_in(paths: Iterable[str]) -> list[str]:
@@ -39,6 +41,18 @@ def mca_parameter(name: str, home: str | None, launcher: str | None) -> str | No
         if values := re.findall(rf"(?m)^[ \t]*{name}[ \t]*=(.*)", _read(path)):
             return str(values[-1]).strip().strip(_QUOTES)
     return None
+
+
+def script_mentions(name: str, command: Sequence[str]) -> bool:
+    """In the text of `sh -c`, or in a script that one of the first words names."""
+    for path in command[:_SCRIPT_WORDS]:
+        with contextlib.suppress(OSError):
+            if os.path.isfile(path):
+                with open(path, "rb") as file:
+                    text = file.read(_MAX_SCRIPT_BYTES)
+                if b"\0" not in text and name.encode() in text:
+                    return True
+    return any(name in word for word in command)
 
 
 def _read(path: str) -> str:

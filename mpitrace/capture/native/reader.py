@@ -91,6 +91,7 @@ class TableReader:
             mpi_seconds_exact=False,
             stalled_seconds=None,
             notes=(note,),
+            has_gaps=True,
         )
         return self.latest
 
@@ -139,6 +140,7 @@ class TableReader:
             stalled_seconds=None if misses_calls else rank.stalled_seconds,
             overhead_seconds=int(sites["calls"].sum()) * call_seconds,
             unhooked=table.unhooked(),
+            has_gaps=rank.has_gaps or table.has_flag("UNHOOKED"),
         )
         # Saved with the others, such a rank would make their file unreadable.
         if any(contradictions(rank)):

@@ -101,6 +101,7 @@ class SampleBackend:
             mpi_seconds=mpi if totals.seen_seconds else None,
             mpi_seconds_exact=False,
             unobserved_seconds=unobserved,
+            patterns=self._options.functions,
             functions={
                 name: FunctionStats(
                     calls=None,
