@@ -65,7 +65,7 @@ class Activity:
 
 def activities(job: Job) -> list[Activity]:
     last_end = max((rank.ended_at or 0.0 for rank in job.ranks), default=0.0)
-    has_survivors = any(rank.state == "running" for rank in job.ranks)
+    running = [rank.ended_at or math.inf for rank in job.ranks if rank.state == "running"]
 
     def activity(rank: Rank) -> Activity:
         ended_ago = max(last_end - (rank.ended_at or last_end), 0.0)
@@ -74,6 +74,7 @@ def activities(job: Job) -> list[Activity]:
         # One that had stood still for longer than the rest outlived it did not cause the stall.
         stood_still = (rank.ended_at or 0.0) - (rank.last_progress_at or math.inf)
         together = max(_TOGETHER_SECONDS, min(stood_still, _KILL_GRACE_SECONDS))
+        has_survivors = max(running, default=-1.0) >= (rank.ended_at or 0.0)
         if rank.state == "died" and (has_survivors or ended_ago > together):
             return Activity(rank, "dead", ended_ago)
         return _living(rank)

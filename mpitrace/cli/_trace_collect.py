@@ -12,11 +12,11 @@ from pathlib import Path
 from mpitrace.capture.native.gate import GatedSession
 from mpitrace.capture.native.spool_folder import SpoolFolder
 from mpitrace.capture.native.spools import Spools
+from mpitrace.cli._notices import tell
 from mpitrace.cli._plan import ENDED, FAILED, NEVER_STARTED, READY
 from mpitrace.cli._progress import progress
 from mpitrace.cli._trace_printer import BackgroundPrinter, Printer, ReaderLeftError, printing
 from mpitrace.cli._trace_task import Task
-from mpitrace.cli._watch import notify
 from mpitrace.errors import MpitraceError
 from mpitrace.profile.wording import printable
 
@@ -71,11 +71,11 @@ def _stop_survivors(folder: SpoolFolder, spools: Spools) -> Iterator[str]:
 
 def print_probed_calls(task: Task, gate: socket.socket) -> None:
     try:
-        session = GatedSession(gate, task.plan.root, task.options, notify)
+        session = GatedSession(gate, task.plan.root, task.options, tell)
     except MpitraceError as error:
-        notify(
-            f"Error: the program's MPI library is static, and {error.cause}\n"
-            "Relink the program with `mpitrace link -- mpicc ...`, which needs no root."
+        tell(
+            f"Error: the program's MPI library is static, and {error.cause}",
+            "Relink the program with `mpitrace link -- mpicc ...`, which needs no root.",
         )
         return
     task.line.send(READY)
@@ -106,12 +106,12 @@ def _reporting(task: Task) -> Iterator[Printer]:
     except ReaderLeftError:
         pass
     except MpitraceError as error:
-        notify(f"Error: {error}")
+        tell(f"Error: {error.cause}", error.remedy)
     except _NoRankError:
         if task.word == FAILED:
-            notify("No MPI rank was traced, and the command failed: see its own messages.")
+            tell("No MPI rank was traced, and the command failed: see its own messages.")
         elif task.word != NEVER_STARTED:
-            notify(
+            tell(
                 "No MPI rank was traced. Every node must see the folder of --output, or else this "
                 "one. A static program needs `mpitrace link`."
             )

@@ -17,7 +17,7 @@ from mpitrace.analysis.result import JobDiagnosis
 from mpitrace.capture.backend import CaptureOptions
 from mpitrace.capture.native import launch, shm
 from mpitrace.cli._job import CommandError, original_environment
-from mpitrace.cli._watch import notify
+from mpitrace.cli._notices import tell
 from mpitrace.profile.model import Profile
 from mpitrace.profile.wording import printable, rank_list
 
@@ -77,7 +77,7 @@ def _announce(result: JobDiagnosis) -> None:
         return
     if _announced.get(result.job.launch) != state:
         _announced[result.job.launch] = state
-        notify(f"Still watching, with no proof that the job cannot go on: {printable(text)}.")
+        tell(f"Still watching, with no proof that the job cannot go on: {printable(text)}.")
 
 
 def _has_active_threads(activity: Activity) -> bool:
@@ -103,7 +103,7 @@ def started(words: Sequence[str], options: CaptureOptions, duration: float | Non
         raise CommandError(words[0], error) from None
     try:
         when = f"after {duration:g} s" if duration else "on proof that it cannot go on"
-        notify(f"Started process {job.pid}. It will be ended {when}, or on Ctrl-C.")
+        tell(f"Started process {job.pid}. It will be ended {when}, or on Ctrl-C.")
         yield job.pid
     finally:
         _end(job)
@@ -113,9 +113,9 @@ def started(words: Sequence[str], options: CaptureOptions, duration: float | Non
 def _end(job: "subprocess.Popen[bytes]") -> None:
     if job.poll() is not None:
         if job.returncode:
-            notify(f"The command ended with status {job.returncode}.")
+            tell(f"The command ended with status {job.returncode}.")
         return
-    notify(f"Ending the job that diagnose started (process {job.pid}).")
+    tell(f"Ending the job that diagnose started (process {job.pid}).")
     family = psutil.Process(job.pid).children(recursive=True)
     os.killpg(job.pid, signal.SIGTERM)
     with contextlib.suppress(subprocess.TimeoutExpired):

@@ -25,11 +25,6 @@ _REFRESH_SECONDS = 1.0
 _BACKEND_WORDS = {"bpf": "with BPF", "native": "from the job's own hooks", "sample": "by sampling"}
 
 
-def notify(text: str) -> None:
-    """For text of several lines, in which every name is already printable."""
-    tell(*text.split("\n"))
-
-
 @contextlib.contextmanager
 def surviving_faults(session: Session) -> Iterator[None]:
     """After an unforeseen error, the probes come off and the session keeps its figures."""

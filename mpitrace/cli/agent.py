@@ -110,8 +110,8 @@ def _setting(name: str, kind: Any, metavar: str, help: str, **more: Any) -> Call
     "returns",
     click.Choice(["auto", "on", "off"], case_sensitive=False),
     "auto|on|off",
-    "Return probes give exact times and latencies, but kill a job that throws exceptions through "
-    "MPI or switches stacks in it. `auto` leaves them out where it sees signs of that.",
+    "`auto` also probes returns, for exact times and latencies, and is safe for any program. `on` "
+    "uses uretprobes, which kill a job that unwinds or switches stacks in MPI.",
     default="off",
 )
 @_setting(

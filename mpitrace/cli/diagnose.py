@@ -97,8 +97,8 @@ def command(
     A running job is watched for 5 seconds unless told otherwise, and runs on untouched. Without
     root, that works on your own jobs. The exit status is 3 if the job is hung.
 
-    A COMMAND is watched to its end, with its output on stderr. It is ended early if it is found
-    hung, after --duration, or on Ctrl-C.
+    A COMMAND is watched to its end, with its output on stderr. It is ended early only on proof
+    that it cannot go on, after --duration, or on Ctrl-C.
 
     \b
     Examples:

@@ -6,9 +6,9 @@ from typing import Any
 
 import click
 
+from mpitrace.cli._notices import tell
 from mpitrace.cli._options import listing_format_option
 from mpitrace.cli._output import results, show_lines, width_of
-from mpitrace.cli._watch import notify
 from mpitrace.output.table import Column, table
 from mpitrace.profile.wording import printable, run_list, runs
 from mpitrace.target import procfs
@@ -36,7 +36,7 @@ def command(format: str) -> None:
             show_lines(table(_COLUMNS, [_row(job) for job in jobs], width_of(out)), out)
         else:
             hint = "" if os.geteuid() == 0 else " Other users' jobs need sudo."
-            notify(f"No MPI job is running on this node.{hint}")
+            tell(f"No MPI job is running on this node.{hint}")
 
 
 def running_jobs() -> list[dict[str, Any]]:

@@ -40,7 +40,7 @@ def command(
 ) -> None:
     """Show saved profiles, merged into one.
 
-    A PROFILE is a file from `attach --output`, or a folder from `run`.
+    A PROFILE is a file from `attach --output`, a folder from `run`, or a table left in /dev/shm.
 
     \b
     Examples:

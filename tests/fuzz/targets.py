@@ -249,7 +249,8 @@ def table_seeds():
         data += record.tobytes()
     header["flags"] |= LAYOUT.constants["MPITRACE_TABLE_MESSAGES"]
     data[: HEADER.itemsize] = header.tobytes()
-    return [bytes(_released_table()), bytes(data)]
+    node_file = next((ROOT / "tests/run/node_file_1").iterdir()).read_bytes()
+    return [node_file, bytes(_released_table()), bytes(data)]
 
 
 def _record(dtype, **fields):

@@ -130,7 +130,7 @@ def test_a_large_file_is_mapped_with_the_same_result(path, monkeypatch):
         (b"\x7fELF\x02", "not an mpitrace profile"),
         (b"[1, 2]", "not an mpitrace profile"),
         (MINIMAL.encode("utf-16-le"), "UTF-8"),
-        (gzip.compress(MINIMAL.encode()), "compressed"),
+        (gzip.compress(MINIMAL.encode())[:-9], "damaged gzip"),
         ('{"name": "package"}', "no valid format_version"),
         ('{"jobs": 3, "format_version": 2}', "newer mpitrace"),
         (MINIMAL.replace('version": 1', 'version": 2'), "newer mpitrace"),

@@ -27,7 +27,7 @@ def load_with_tables(paths: Iterable[str | Path], totals_only: bool = False) -> 
         return load(tables, totals_only=totals_only)
     # Tables go first, since a collector removes one only after it has saved the rank.
     recorded = read_tables([table for found in tables.values() for table in found])
-    others = [path for path, found in tables.items() if not found or any(path.glob("[!.]*.json"))]
+    others = [path for path, found in tables.items() if not found or _has_documents(path)]
     if not others and not recorded.jobs and recorded.warnings:
         raise ProfileError(
             recorded.warnings[0].partition(": ")[2],
@@ -40,9 +40,13 @@ def load_with_tables(paths: Iterable[str | Path], totals_only: bool = False) -> 
     return merge([collected, recorded])
 
 
+def _has_documents(folder: Path) -> bool:
+    return any(any(folder.glob(f"[!.]*.json{suffix}")) for suffix in ("", ".gz"))
+
+
 def has_profile(folder: Path) -> bool:
     with contextlib.suppress(OSError):
-        return bool(shm.saved_tables(folder)) or any(folder.glob("[!.]*.json"))
+        return bool(shm.saved_tables(folder)) or _has_documents(folder)
     return False
 
 
