@@ -9,7 +9,7 @@ from pathlib import Path
 
 from common import MPI, Scorecard, interleave
 
-from mpitrace.capture.native.launch import recorder_path
+from mpitrace.launch.preload import recorder_path
 from support.processes import run
 from support.programs import build
 

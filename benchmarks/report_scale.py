@@ -21,9 +21,9 @@ from statistics import mean
 from common import Scorecard, interleave
 from prometheus_client import generate_latest
 
+from mpitrace.output.file import save
 from mpitrace.output.live import LiveView
 from mpitrace.output.prometheus import AGENT_MAX_SERIES, ProfileCollector
-from mpitrace.profile.file import save
 from support.product import mpitrace_command
 from support.profiles import profile, realistic_profile, realistic_rank, talking_profile
 

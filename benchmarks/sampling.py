@@ -11,10 +11,10 @@ import psutil
 from common import MPI, Scorecard, interleave
 
 from mpitrace.capture.sample.sampler import Sampler
-from mpitrace.capture.sample.stacks import StackReader
 from mpitrace.capture.sample.totals import SampleTotals
-from mpitrace.capture.symbols import Symbolizer
 from mpitrace.profile.selection import is_local
+from mpitrace.stacks.reader import StackReader
+from mpitrace.stacks.symbols import Symbolizer
 from mpitrace.target.procfs import read_stat
 from support import workloads
 from support.jobs import Job

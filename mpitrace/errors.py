@@ -1,6 +1,6 @@
 """The errors that a user can act on."""
 
-from mpitrace.profile.wording import printable
+from mpitrace.output.wording import printable
 
 
 class MpitraceError(Exception):

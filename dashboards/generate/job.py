@@ -7,8 +7,8 @@ from grafana_foundation_sdk.builders.timeseries import Panel as Graph
 from grafana_foundation_sdk.models.common import ScaleDistribution
 from grafana_foundation_sdk.models.dashboard import Dashboard, VariableSort
 
+from mpitrace.analysis.traffic import STARTS_ONLY
 from mpitrace.profile.classes import CLASS_RULES, FunctionClass
-from mpitrace.profile.traffic import STARTS_ONLY
 
 from .page import Panel, assemble, chosen, link, variable
 from .panels import (

@@ -10,7 +10,7 @@ from functools import partial
 
 from mpitrace.agent.spool import Spool
 from mpitrace.capture.session import Session
-from mpitrace.profile.autosave import LocalSchedule
+from mpitrace.monitor.autosave import LocalSchedule
 from mpitrace.profile.model import Job
 from mpitrace.target.process import RankProcess
 

@@ -17,8 +17,8 @@ from urllib.parse import quote
 from mpitrace.agent.folder import DRAFT_NAME, pinned, replace_file
 from mpitrace.agent.restart import continued, earlier_ranks
 from mpitrace.errors import MpitraceError
-from mpitrace.profile.encoding import encode
-from mpitrace.profile.file import divert
+from mpitrace.output.encoding import encode
+from mpitrace.output.file import divert
 from mpitrace.profile.model import Job, Profile, Rank
 from mpitrace.target.identity import Identity
 

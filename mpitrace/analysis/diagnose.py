@@ -25,11 +25,11 @@ from mpitrace.analysis.stall import (
     is_unusual,
     quiet_seconds,
 )
+from mpitrace.analysis.totals import missing_ranks
 from mpitrace.analysis.workload import Workload, coordinator, hidden_share, misses_calls, workload
+from mpitrace.output.wording import duration, no_calls_note, plural, rank_list, run_list
 from mpitrace.profile.coverage import without_calls
 from mpitrace.profile.model import Job, Profile, Rank
-from mpitrace.profile.summary import missing_ranks
-from mpitrace.profile.wording import duration, no_calls_note, plural, rank_list, run_list
 
 _MIN_OBSERVED_SECONDS = 0.25
 _LISTED_CHILDREN = 3

@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterable, Sequence
 
 from mpitrace.analysis.activity import Activity
 from mpitrace.analysis.result import Fact
+from mpitrace.output.wording import UNKNOWN, place, rank_list
 from mpitrace.profile.inspection import Snapshot
 from mpitrace.profile.model import Rank
 from mpitrace.profile.values import Location
-from mpitrace.profile.wording import UNKNOWN, place, rank_list
 
 _LISTED_GROUPS = 4
 

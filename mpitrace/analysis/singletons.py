@@ -2,8 +2,8 @@
 
 from mpitrace.analysis.phrases import numbers
 from mpitrace.analysis.result import Finding
+from mpitrace.output.wording import rank_list
 from mpitrace.profile.model import Job
-from mpitrace.profile.wording import rank_list
 
 
 def find(job: Job) -> Finding | None:

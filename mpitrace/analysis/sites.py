@@ -6,10 +6,10 @@ from collections.abc import Collection, Sequence
 
 from mpitrace.analysis.phrases import at
 from mpitrace.analysis.result import Fact
+from mpitrace.analysis.totals import hot_totals
+from mpitrace.output.wording import place
 from mpitrace.profile.model import Job, Rank
-from mpitrace.profile.summary import hot_totals
 from mpitrace.profile.values import Location
-from mpitrace.profile.wording import place
 
 _BINDING_LIBRARY = re.compile(r"libmpi(ch)?(_mpifh|_usempi|fort|_cxx|cxx)")
 _LISTED_FUNCTIONS = 3

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from mpitrace.analysis.activity import Activity, Kind
 from mpitrace.analysis.phrases import grouped, numbers, ranks_of
 from mpitrace.analysis.result import Confidence, Fact, Finding, Proof, Verdict
+from mpitrace.output.wording import duration, plural
 from mpitrace.profile.classes import LIFECYCLE_FUNCTIONS
 from mpitrace.profile.model import Job, Rank
-from mpitrace.profile.wording import duration, plural
 
 MIN_STALL_SECONDS = 1.0
 

@@ -8,8 +8,8 @@ from mpitrace.analysis.activity import Activity
 from mpitrace.analysis.phrases import at
 from mpitrace.analysis.result import Fact
 from mpitrace.analysis.workload import misses_calls
+from mpitrace.output.wording import plural
 from mpitrace.profile.model import Rank, Transfer
-from mpitrace.profile.wording import plural
 
 # These return as soon as one of their requests is complete.
 _WAIT_FOR_ONE = ("MPI_Waitany", "MPI_Waitsome")

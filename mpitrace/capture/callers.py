@@ -5,8 +5,8 @@ import os
 import time
 from typing import NamedTuple
 
-from mpitrace.capture.symbols import Symbolizer
 from mpitrace.profile.values import Location
+from mpitrace.stacks.symbols import Symbolizer
 from mpitrace.target import procfs
 from mpitrace.target.image import FileKey, Image, LoadedFile
 

@@ -10,8 +10,8 @@ from pathlib import Path
 from mpitrace.capture.backend import CaptureOptions
 from mpitrace.capture.bpf import support
 from mpitrace.capture.bpf.backend import BpfBackend
-from mpitrace.capture.symbols import Symbolizer
 from mpitrace.errors import BackendUnavailableError
+from mpitrace.stacks.symbols import Symbolizer
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,8 +4,8 @@ import contextlib
 from collections.abc import Callable, Sequence
 
 from mpitrace.capture.backend import Backend, CaptureOptions
-from mpitrace.capture.symbols import Symbolizer
 from mpitrace.errors import BackendUnavailableError, MpitraceError, TargetError, UnusableTableError
+from mpitrace.stacks.symbols import Symbolizer
 from mpitrace.target.process import RankProcess
 
 AUTO = ("native", "bpf", "sample")
@@ -13,7 +13,7 @@ AUTO = ("native", "bpf", "sample")
 
 def _start(name: str, options: CaptureOptions, symbolizer: Symbolizer, ranks: int) -> Backend:
     if name == "native":
-        from mpitrace.capture.native.backend import NativeBackend
+        from mpitrace.capture.recorder.backend import NativeBackend
 
         return NativeBackend(options, symbolizer)
     if name == "sample":

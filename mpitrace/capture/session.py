@@ -13,11 +13,11 @@ from mpitrace.capture.backend import Backend, CaptureOptions
 from mpitrace.capture.calls import CallSource
 from mpitrace.capture.choice import BackendChoice
 from mpitrace.capture.history import History
-from mpitrace.capture.symbols import Symbolizer
 from mpitrace.errors import InternalError, MpitraceError, TargetError
+from mpitrace.output.wording import plural, printable
 from mpitrace.profile.model import Job, Profile, Rank
 from mpitrace.profile.trace import Batch
-from mpitrace.profile.wording import plural, printable
+from mpitrace.stacks.symbols import Symbolizer
 from mpitrace.target import procfs
 from mpitrace.target.finder import Finder
 from mpitrace.target.process import Identity, ProcessKey, RankProcess

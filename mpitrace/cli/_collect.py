@@ -15,19 +15,19 @@ from pathlib import Path
 
 import click
 
+from mpitrace.analysis.totals import missing_ranks
 from mpitrace.capture.backend import CaptureOptions
-from mpitrace.capture.native import shm
-from mpitrace.capture.native.dormant import DormantCollector
-from mpitrace.capture.native.folder import has_profile, load_with_tables
+from mpitrace.capture.recorder import shm
+from mpitrace.capture.recorder.dormant import DormantCollector
+from mpitrace.capture.recorder.folder import has_profile, load_with_tables
 from mpitrace.cli._follow import Follower, Source
 from mpitrace.cli._output import Address, metrics_server, show_profile
 from mpitrace.cli._plan import FAILED, NEVER_STARTED, PASSED, READY, SAVED, Plan
 from mpitrace.cli._save import Saving
 from mpitrace.cli._strict import refuse_gaps
 from mpitrace.errors import MpitraceError, ProfileError
+from mpitrace.output.wording import printable
 from mpitrace.profile.model import Profile
-from mpitrace.profile.summary import missing_ranks
-from mpitrace.profile.wording import printable
 
 _POLL_SECONDS = 0.1
 # How long ranks get to end after the command has, and other nodes to save theirs.
@@ -91,7 +91,7 @@ def _start(task: Task, stack: contextlib.ExitStack) -> Source:
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     source: Source
     if task.gate:
-        from mpitrace.capture.native.gate import GatedSession
+        from mpitrace.capture.recorder.gate import GatedSession
 
         source = GatedSession(task.gate, task.plan.root, task.options, _say)
     else:

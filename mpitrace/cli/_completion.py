@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from mpitrace.profile.wording import printable
+from mpitrace.output.wording import printable
 
 if TYPE_CHECKING:
     from click.shell_completion import CompletionItem

@@ -9,11 +9,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Protocol
 
-from mpitrace.capture.native.dormant import DormantCollector
+from mpitrace.capture.recorder.dormant import DormantCollector
 from mpitrace.cli._plan import Plan
 from mpitrace.cli._save import Saving, saved_by_ranks, take_in_tables
+from mpitrace.output.wording import printable
 from mpitrace.profile.model import Profile
-from mpitrace.profile.wording import printable
 
 _POLL_SECONDS = 0.1
 _HISTORY_SECONDS = 1.0

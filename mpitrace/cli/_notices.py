@@ -4,7 +4,7 @@ import contextlib
 
 import click
 
-from mpitrace.profile.wording import printable
+from mpitrace.output.wording import printable
 
 
 def tell(*lines: str) -> None:

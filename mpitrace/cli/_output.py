@@ -61,7 +61,7 @@ def show_profile(profile: Profile, format: str = "text", stream: TextIO | None =
     # Each output is imported when it is chosen, which keeps start-up short.
     with results(stream) as out:
         if format == "json":
-            from mpitrace.profile.encoding import encode
+            from mpitrace.output.encoding import encode
 
             out.writelines(encode(profile))
         elif format == "csv":

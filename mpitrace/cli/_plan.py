@@ -12,8 +12,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from mpitrace.capture.native import shm
-from mpitrace.capture.native.command_line import outline
+from mpitrace.capture.recorder import shm
+from mpitrace.launch.command_line import outline
 from mpitrace.target import identity, procfs
 from mpitrace.target.identity import Identity
 

@@ -8,13 +8,13 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from mpitrace.capture.native import shm
-from mpitrace.capture.native.dormant import DormantCollector
-from mpitrace.capture.native.folder import read_tables
+from mpitrace.capture.recorder import shm
+from mpitrace.capture.recorder.dormant import DormantCollector
+from mpitrace.capture.recorder.folder import read_tables
 from mpitrace.cli._plan import Plan, file_name
 from mpitrace.errors import ProfileError
-from mpitrace.profile.autosave import Autosaver
-from mpitrace.profile.file import DivertedError, save, save_or_divert
+from mpitrace.monitor.autosave import Autosaver
+from mpitrace.output.file import DivertedError, save, save_or_divert
 from mpitrace.profile.model import Profile, Rank
 
 # For the savers of other nodes to write down that their ranks have ended.

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from mpitrace.cli._notices import tell
 from mpitrace.errors import ProfileError
-from mpitrace.profile.autosave import Autosaver
-from mpitrace.profile.file import check_replaceable, is_stream, save_or_divert
+from mpitrace.monitor.autosave import Autosaver
+from mpitrace.output.file import check_replaceable, is_stream, save_or_divert
 from mpitrace.profile.model import Profile
 
 _UNFINISHED = "This profile was saved while the tracing went on, and lacks the end of it."

@@ -8,9 +8,9 @@ from collections.abc import Sequence
 import click
 
 from mpitrace.bundle import bundle_root
-from mpitrace.capture.native import launch
 from mpitrace.cli import _job
 from mpitrace.cli._plan import ENDED, FAILED, NEVER_STARTED, Plan
+from mpitrace.launch import preload
 
 
 def detach_collector() -> None:
@@ -64,5 +64,5 @@ def behind_gate(
         if os.access(command[index], os.X_OK):
             command[index] = os.path.join(os.curdir, command[index])
         command.insert(index, str(bundle_root() / "libexec/mpitrace-gate"))
-    added = {} if static else launch.preloading(environment)
-    return command, {**environment, **added, launch.GATE_VARIABLE: f"mpitrace-{plan.name}"}
+    added = {} if static else preload.preloading(environment)
+    return command, {**environment, **added, preload.GATE_VARIABLE: f"mpitrace-{plan.name}"}

@@ -11,8 +11,8 @@ from mpitrace.cli._signals import stop_signals
 from mpitrace.cli._trace_printer import BackgroundPrinter, ReaderLeftError, printing
 from mpitrace.cli._watch import announce, begin, watch
 from mpitrace.errors import MpitraceError
+from mpitrace.output.wording import percent
 from mpitrace.profile.model import Profile
-from mpitrace.profile.wording import percent
 from mpitrace.target.finder import Finder, Target
 
 

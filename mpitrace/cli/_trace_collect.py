@@ -9,16 +9,16 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from mpitrace.capture.native.gate import GatedSession
-from mpitrace.capture.native.spool_folder import SpoolFolder
-from mpitrace.capture.native.spools import Spools
+from mpitrace.capture.recorder.gate import GatedSession
 from mpitrace.cli._notices import tell
 from mpitrace.cli._plan import ENDED, FAILED, NEVER_STARTED, READY
 from mpitrace.cli._progress import progress
 from mpitrace.cli._trace_printer import BackgroundPrinter, Printer, ReaderLeftError, printing
 from mpitrace.cli._trace_task import Task
 from mpitrace.errors import MpitraceError
-from mpitrace.profile.wording import printable
+from mpitrace.output.wording import printable
+from mpitrace.trace.spool_folder import SpoolFolder
+from mpitrace.trace.spools import Spools
 
 _POLL_SECONDS = 0.05
 # How long ranks get to end after the command has.

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from mpitrace.errors import MpitraceError
-from mpitrace.profile.file import check_replaceable, is_stream
+from mpitrace.output.file import check_replaceable, is_stream
 
 _HEADING = re.compile(rb"ENTERED +RANK +THREAD +MICROSECONDS ")
 # Other programs write Chrome's trace events too, but not with this line at the end.

@@ -13,16 +13,17 @@ import click
 
 from mpitrace.bundle import bundle_root
 from mpitrace.capture.backend import CaptureOptions
-from mpitrace.capture.native import launch, shm
-from mpitrace.capture.native.spool_folder import SpoolFolder
-from mpitrace.capture.native.static import static_programs
+from mpitrace.capture.recorder import shm
 from mpitrace.cli import _job
 from mpitrace.cli._plan import READY, Plan, make_plan
 from mpitrace.cli._start import behind_gate, detach_collector, open_gate, supervise
 from mpitrace.cli._trace_destination import open_destination
 from mpitrace.cli._trace_task import Task
 from mpitrace.errors import MpitraceError
-from mpitrace.profile.wording import printable
+from mpitrace.launch import preload
+from mpitrace.launch.static import static_programs
+from mpitrace.output.wording import printable
+from mpitrace.trace.spool_folder import SpoolFolder
 
 # Of 16 MB each, over all ranks. A writer gives up at 64 of its own.
 _SEGMENTS_TO_WAKE_FOR = 48
@@ -52,11 +53,11 @@ def trace_command(
             )
         job = behind_gate(words, environment, plan, static)
     else:
-        launch.recorder_path()  # Raises, before anything has been made.
+        preload.recorder_path()  # Raises, before anything has been made.
         folder = _make_folder(plan, output, collects)
         setting = f"{bundle_root() / 'libexec/mpitrace-trace-writer'}:{folder.path}"
         environment["MPITRACE_TRACE_WRITER"] = setting
-        job = launch.with_recorder(words, environment, plan.name, None, options.functions)
+        job = preload.with_recorder(words, environment, plan.name, None, options.functions)
     if not collects:
         _job.become(*job)
 

@@ -9,17 +9,17 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from mpitrace.capture.native.spool import SPARE_BYTES
 from mpitrace.cli._notices import tell
 from mpitrace.errors import MpitraceError
+from mpitrace.output.file import writing
 from mpitrace.output.trace.form import MAX_CALLS, Form
 from mpitrace.output.trace.lines import Lines
 from mpitrace.output.trace.names import RankNames
 from mpitrace.output.trace.summary import summary, warnings
 from mpitrace.output.trace.timeline import Timeline
-from mpitrace.profile.file import writing
-from mpitrace.profile.sequence import Sequencer
 from mpitrace.profile.trace import END_OF_TIME, NO_CALLS, Batch, Track
+from mpitrace.trace.sequence import Sequencer
+from mpitrace.trace.spool import SPARE_BYTES
 
 _MAX_QUEUED_CALLS = 1 << 19
 # More than a call takes in either form, unless its site has a very long name.

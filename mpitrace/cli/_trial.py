@@ -15,11 +15,12 @@ from mpitrace.analysis.hangs.proof import IDLE_SNAPSHOTS
 from mpitrace.analysis.phrases import doing, grouped
 from mpitrace.analysis.result import JobDiagnosis
 from mpitrace.capture.backend import CaptureOptions
-from mpitrace.capture.native import launch, shm
+from mpitrace.capture.recorder import shm
 from mpitrace.cli._job import CommandError, original_environment
 from mpitrace.cli._notices import tell
+from mpitrace.launch import preload
+from mpitrace.output.wording import printable, rank_list
 from mpitrace.profile.model import Profile
-from mpitrace.profile.wording import printable, rank_list
 
 _GRACE_SECONDS = 10.0
 _NOTICE_SECONDS = 3.0
@@ -93,7 +94,7 @@ def _held_up_by(activity: Activity) -> str:
 @contextlib.contextmanager
 def started(words: Sequence[str], options: CaptureOptions, duration: float | None) -> Iterator[int]:
     """Yields the command's PID. The ranks record their own calls, which needs no root."""
-    command, environment = launch.with_recorder(
+    command, environment = preload.with_recorder(
         words, original_environment(), shm.SITE, None, options.functions, options.messages
     )
     try:

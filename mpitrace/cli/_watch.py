@@ -10,9 +10,9 @@ from concurrent.futures import ThreadPoolExecutor
 from mpitrace.capture.session import Session
 from mpitrace.cli._notices import tell
 from mpitrace.errors import MpitraceError, TargetError
+from mpitrace.output.wording import plural
 from mpitrace.profile.model import Profile
 from mpitrace.profile.selection import is_selected
-from mpitrace.profile.wording import plural
 from mpitrace.target import procfs
 
 # Polls come as often as their share of a core allows, within these bounds.

@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING
 
 import click
 
+from mpitrace.analysis.traffic import has_messages
 from mpitrace.capture.backend import CaptureOptions
-from mpitrace.capture.native.folder import load_with_tables
+from mpitrace.capture.recorder.folder import load_with_tables
 from mpitrace.cli._memory import memory_guard
 from mpitrace.cli._notices import tell
 from mpitrace.cli._options import capture_options, duration_option, target_options
@@ -22,9 +23,8 @@ from mpitrace.cli._saving import OutputFile
 from mpitrace.cli._signals import stop_signals
 from mpitrace.cli._strict import refuse_gaps, strict_option
 from mpitrace.errors import InternalError
+from mpitrace.output.wording import plural
 from mpitrace.profile.model import Profile
-from mpitrace.profile.traffic import has_messages
-from mpitrace.profile.wording import plural
 
 # What needs numpy is imported late, where a lack of memory for it is a clear error.
 if TYPE_CHECKING:

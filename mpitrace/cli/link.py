@@ -28,12 +28,12 @@ def command(words: tuple[str, ...]) -> None:
       mpitrace link -- mpicc solver.o -l:libmpich.a -o solver
       mpitrace run -- mpirun -n 4 ./solver
     """
-    from mpitrace.capture.native import launch, relink
+    from mpitrace.launch import preload, relink
     from mpitrace.target.elf import ElfError
 
     if not {"-c", "-S", "-E", "-r", "-shared"}.isdisjoint(words):
         raise MpitraceError("the command does not link a program.", _EXAMPLE)
-    launch.require_recorder()
+    preload.require_recorder()
     program = relink.output_of(words)
     # A first link shows which of the library's functions the program needs.
     first = relink.with_queries(relink.keeping_symbols(words))

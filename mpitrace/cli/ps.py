@@ -10,7 +10,7 @@ from mpitrace.cli._notices import tell
 from mpitrace.cli._options import listing_format_option
 from mpitrace.cli._output import results, show_lines, width_of
 from mpitrace.output.table import Column, table
-from mpitrace.profile.wording import printable, run_list, runs
+from mpitrace.output.wording import printable, run_list, runs
 from mpitrace.target import procfs
 from mpitrace.target.finder import Finder, Target
 from mpitrace.target.process import RankProcess, user_name

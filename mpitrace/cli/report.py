@@ -2,7 +2,8 @@
 
 import click
 
-from mpitrace.capture.native.folder import load_with_tables
+from mpitrace.analysis.comparison import compare
+from mpitrace.capture.recorder.folder import load_with_tables
 from mpitrace.cli._memory import memory_guard
 from mpitrace.cli._output import (
     format_option,
@@ -16,7 +17,6 @@ from mpitrace.cli._progress import progress
 from mpitrace.cli._strict import refuse_gaps, strict_option
 from mpitrace.errors import ProfileError
 from mpitrace.output.comparison import comparison_json, comparison_text
-from mpitrace.profile.compare import compare
 from mpitrace.profile.model import Profile
 
 # The loader says what is wrong with a path, and goes on past a file that it cannot read.

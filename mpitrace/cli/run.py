@@ -8,14 +8,15 @@ from pathlib import Path
 import click
 
 from mpitrace.capture.backend import CaptureOptions
-from mpitrace.capture.native import launch, shm
-from mpitrace.capture.native.static import static_programs
+from mpitrace.capture.recorder import shm
 from mpitrace.cli import _job
 from mpitrace.cli._options import capture_options
 from mpitrace.cli._output import Address, listen_option
 from mpitrace.cli._plan import PASSED, READY, Plan, make_plan
 from mpitrace.cli._start import behind_gate, detach_collector, open_gate, run_job
 from mpitrace.cli._strict import strict_option
+from mpitrace.launch import preload
+from mpitrace.launch.static import static_programs
 
 # After a second Ctrl-C. A save takes longer only on a file system that hangs.
 _LONGEST_SAVE_SECONDS = 30.0
@@ -63,7 +64,7 @@ def command(
     static = static_programs(words)
     uses_bpf = backend == "bpf" or (backend == "auto" and bool(static))
     if not (uses_bpf and static):
-        launch.recorder_path()  # Raises, before anything has been made.
+        preload.recorder_path()  # Raises, before anything has been made.
     speaks = plan.rank is None or not plan.rank.rank
     plan, made_folder = _prepare_folder(plan, speaks)
     folder = None if made_folder is None else plan.folder
@@ -74,7 +75,7 @@ def command(
         gate = open_gate(plan)
         claim = gate.fileno() if gate else None
     else:
-        job = launch.with_recorder(
+        job = preload.with_recorder(
             words, environment, plan.name, folder, options.functions, options.messages
         )
         gate, claim = None, _claim(plan)

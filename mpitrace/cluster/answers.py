@@ -12,8 +12,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import IO
 
-from mpitrace.profile.autosave import Autosaver
-from mpitrace.profile.encoding import encode
+from mpitrace.monitor.autosave import Autosaver
+from mpitrace.output.encoding import encode
 from mpitrace.profile.model import Profile
 
 _MORE, _LAST = b"*more", b"*last"

@@ -19,10 +19,10 @@ from mpitrace.cluster.answers import Answer
 from mpitrace.cluster.silence import with_silent_nodes
 from mpitrace.cluster.srun import Step
 from mpitrace.errors import MpitraceError, TargetError
+from mpitrace.output.wording import plural
 from mpitrace.profile.decoding import Decoder
 from mpitrace.profile.merge import merge
 from mpitrace.profile.model import Profile
-from mpitrace.profile.wording import plural
 from mpitrace.target.process import user_name
 
 # A job's id, as in 4812, 4812_7 (an array's task) or 4812+1, and then perhaps a step's.

@@ -3,7 +3,7 @@
 import locale
 import sys
 
-from mpitrace.profile.wording import AT_LEAST
+from mpitrace.output.wording import AT_LEAST
 
 ASCII_AT_LEAST = ">="
 

@@ -4,12 +4,12 @@ import math
 from collections.abc import Iterator
 from dataclasses import asdict
 
+from mpitrace.analysis.comparison import Change, Comparison, Run, Usage, difference
+from mpitrace.analysis.traffic import has_bandwidth
+from mpitrace.output.encoding import to_json
 from mpitrace.output.table import Column
 from mpitrace.output.text import headed, noted, section
-from mpitrace.profile.compare import Change, Comparison, Run, Usage, difference
-from mpitrace.profile.encoding import FORMAT_VERSION, to_json
-from mpitrace.profile.traffic import has_bandwidth
-from mpitrace.profile.wording import (
+from mpitrace.output.wording import (
     UNKNOWN,
     Exactness,
     bandwidth,
@@ -21,6 +21,7 @@ from mpitrace.profile.wording import (
     printable,
     size,
 )
+from mpitrace.profile.model import FORMAT_VERSION
 
 _FUNCTIONS = 15
 

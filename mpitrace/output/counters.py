@@ -7,8 +7,8 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from mpitrace.analysis.totals import known_sum
 from mpitrace.profile.model import FunctionStats, Job, Payload, Rank
-from mpitrace.profile.summary import known_sum
 
 # Bucket bounds, as powers of two of nanoseconds: from 1.024 us to 1.07 s, a factor of 4 apart.
 BOUND_EXPONENTS = range(10, 31, 2)

@@ -2,7 +2,7 @@
 
 from prometheus_client.metrics_core import Metric
 
-from mpitrace.profile.wording import printable
+from mpitrace.output.wording import printable
 
 _PREFIX = "mpitrace_"
 

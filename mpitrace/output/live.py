@@ -6,12 +6,12 @@ import time
 from contextlib import suppress
 from typing import TYPE_CHECKING, TextIO
 
+from mpitrace.analysis.totals import known_sum, spread
 from mpitrace.output.charset import for_terminal
 from mpitrace.output.interval import Interval, measure
+from mpitrace.output.wording import bandwidth, percent, plural, printable, rate
 from mpitrace.profile.model import Profile
-from mpitrace.profile.summary import known_sum, spread
 from mpitrace.profile.values import sum_accuracy
-from mpitrace.profile.wording import bandwidth, percent, plural, printable, rate
 
 if TYPE_CHECKING:
     from mpitrace.output.screen import Screen

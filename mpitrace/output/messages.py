@@ -3,13 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from mpitrace.analysis import matrix, traffic
+from mpitrace.analysis.matrix import Flow, Link, Matrix
+from mpitrace.analysis.traffic import Volume
 from mpitrace.output.table import Column, Table, natural_width
-from mpitrace.profile import matrix, traffic
-from mpitrace.profile.matrix import Flow, Link, Matrix
-from mpitrace.profile.model import Job
-from mpitrace.profile.traffic import Volume
-from mpitrace.profile.values import sum_accuracy
-from mpitrace.profile.wording import (
+from mpitrace.output.wording import (
     UNKNOWN,
     bandwidth,
     count,
@@ -20,6 +18,8 @@ from mpitrace.profile.wording import (
     run_list,
     size,
 )
+from mpitrace.profile.model import Job
+from mpitrace.profile.values import sum_accuracy
 
 BANDWIDTH_NOTE = (
     "Bandwidth is bytes over the time in the call, with any waiting; "

@@ -4,12 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from statistics import fmean
 
+from mpitrace.analysis.totals import FunctionTotal, missing_ranks, mpi_share, spread
+from mpitrace.analysis.traffic import Volume, has_messages
 from mpitrace.output import messages
-from mpitrace.profile.coverage import without_calls
-from mpitrace.profile.model import Job, Profile, Rank
-from mpitrace.profile.summary import FunctionTotal, missing_ranks, mpi_share, spread
-from mpitrace.profile.traffic import Volume, has_messages
-from mpitrace.profile.wording import (
+from mpitrace.output.wording import (
     call_at,
     count,
     duration,
@@ -21,6 +19,8 @@ from mpitrace.profile.wording import (
     rate,
     run_list,
 )
+from mpitrace.profile.coverage import without_calls
+from mpitrace.profile.model import Job, Profile, Rank
 
 _LISTED_NAMES = 3
 _LISTED_GROUPS = 6

@@ -11,15 +11,15 @@ from typing import NamedTuple, get_args
 from prometheus_client.metrics_core import Metric
 from prometheus_client.registry import Collector
 
+from mpitrace.analysis.totals import known_sum
 from mpitrace.output.cap import OTHER, Allotment, Folder, Request
 from mpitrace.output.counters import BOUND_EXPONENTS, SIZE_EXPONENTS, LaunchCounters, Tally, figures
 from mpitrace.output.families import Exposition, name_label
+from mpitrace.output.wording import UNKNOWN, place
 from mpitrace.profile.classes import LIFECYCLE_FUNCTIONS
 from mpitrace.profile.coverage import coverage
 from mpitrace.profile.model import FunctionState, FunctionStats, Job, Profile, Rank
-from mpitrace.profile.summary import known_sum
 from mpitrace.profile.values import Accuracy, sum_accuracy
-from mpitrace.profile.wording import UNKNOWN, place
 
 AGENT_MAX_SERIES = 2000
 

@@ -10,8 +10,7 @@ from rich.style import Style
 from mpitrace.output.interval import FunctionInterval, Interval, RankInterval
 from mpitrace.output.overview import job_title
 from mpitrace.output.table import Column, shorten, table
-from mpitrace.profile.model import Rank
-from mpitrace.profile.wording import (
+from mpitrace.output.wording import (
     bandwidth,
     call_at,
     duration,
@@ -20,6 +19,7 @@ from mpitrace.profile.wording import (
     printable,
     rate,
 )
+from mpitrace.profile.model import Rank
 
 _FUNCTIONS = 5
 _LINES_OF_A_SMALL_JOB = 6

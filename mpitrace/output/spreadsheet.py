@@ -4,11 +4,11 @@ import csv
 from functools import cache
 from typing import TextIO
 
+from mpitrace.analysis.totals import longest_call
+from mpitrace.analysis.traffic import Volume
+from mpitrace.output.wording import printable
 from mpitrace.profile.classes import function_class
 from mpitrace.profile.model import FunctionStats, Profile, Rank
-from mpitrace.profile.summary import longest_call
-from mpitrace.profile.traffic import Volume
-from mpitrace.profile.wording import printable
 
 _RANK_COLUMNS = "job_id,launch,rank,host,pid,command,state,observed_seconds,mpi_seconds"
 _FUNCTION_COLUMNS = "function,class,calls,seconds,min_seconds,max_seconds,calls_exact,seconds_exact"

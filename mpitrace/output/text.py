@@ -6,15 +6,12 @@ import click
 from rich.console import Console
 from rich.text import Text
 
+from mpitrace.analysis import totals as summary
+from mpitrace.analysis import traffic
 from mpitrace.output import messages, overview
 from mpitrace.output.charset import ASCII_AT_LEAST, for_terminal
 from mpitrace.output.table import Column, table
-from mpitrace.profile import summary, traffic
-from mpitrace.profile.classes import LIFECYCLE_FUNCTIONS
-from mpitrace.profile.coverage import coverage
-from mpitrace.profile.model import Job, Profile, Rank
-from mpitrace.profile.values import sum_accuracy
-from mpitrace.profile.wording import (
+from mpitrace.output.wording import (
     AT_LEAST,
     ESTIMATE,
     LEGEND,
@@ -27,6 +24,10 @@ from mpitrace.profile.wording import (
     printable,
     whole_function,
 )
+from mpitrace.profile.classes import LIFECYCLE_FUNCTIONS
+from mpitrace.profile.coverage import coverage
+from mpitrace.profile.model import Job, Profile, Rank
+from mpitrace.profile.values import sum_accuracy
 
 _FUNCTIONS = 15
 _RANKS = 16

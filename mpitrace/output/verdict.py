@@ -6,10 +6,11 @@ from dataclasses import asdict
 import click
 
 from mpitrace.analysis.result import Diagnosis, Efficiency, Fact, Finding, JobDiagnosis
+from mpitrace.output.encoding import to_json
 from mpitrace.output.overview import job_title
 from mpitrace.output.text import headed, wrapped
-from mpitrace.profile.encoding import FORMAT_VERSION, to_json
-from mpitrace.profile.wording import ESTIMATE, duration, plural, printable
+from mpitrace.output.wording import ESTIMATE, duration, plural, printable
+from mpitrace.profile.model import FORMAT_VERSION
 
 _COLORS = {"hung": "red", "inefficient": "yellow", "inconclusive": None, "healthy": "green"}
 _JOBS_IN_FULL = 5

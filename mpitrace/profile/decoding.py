@@ -14,8 +14,7 @@ import msgspec
 from mpitrace.errors import ProfileError
 from mpitrace.profile import limits
 from mpitrace.profile.consistency import contradictions
-from mpitrace.profile.encoding import FORMAT_VERSION
-from mpitrace.profile.model import Job, Profile, Rank
+from mpitrace.profile.model import FORMAT_VERSION, Job, Profile, Rank
 from mpitrace.profile.values import Location
 
 _WHAT_A_PROFILE_IS = "Give a file from `mpitrace attach --output` or a folder from `mpitrace run`."

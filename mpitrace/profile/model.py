@@ -11,6 +11,8 @@ from typing import Literal
 from mpitrace.profile.inspection import Inspection
 from mpitrace.profile.values import Accuracy, Count, Exponent, Location, Rate, Seconds
 
+FORMAT_VERSION = 1
+
 Backend = Literal["bpf", "native", "sample"]
 RankState = Literal["running", "finalized", "died"]
 FunctionState = Literal["timed", "counted", "sampled"]

@@ -6,7 +6,7 @@ import pytest
 from click.testing import CliRunner
 
 from mpitrace.cli.main import main
-from mpitrace.profile.file import save
+from mpitrace.output.file import save
 from support.mpis import MPICH5
 from support.profiles import profile, rank
 from support.programs import build

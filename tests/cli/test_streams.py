@@ -6,7 +6,7 @@ import re
 
 import pytest
 
-from mpitrace.profile.file import save
+from mpitrace.output.file import save
 from support import profiles
 from support.mpis import MPICH4
 from support.processes import run

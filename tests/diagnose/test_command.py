@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from mpitrace.profile.file import save
+from mpitrace.output.file import save
 from support import profiles
 from support.mpis import MPICH4, OPENMPI4
 from support.processes import UNPRIVILEGED

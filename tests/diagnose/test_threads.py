@@ -4,8 +4,8 @@ import pytest
 
 from mpitrace.capture.inspection import blocking
 from mpitrace.capture.inspection.snapshots import telling_thread
-from mpitrace.capture.sample.stacks import Syscall, ThreadStack
 from mpitrace.profile.values import Location
+from mpitrace.stacks.reader import Syscall, ThreadStack
 
 NUMBERS = {name: number for number, name in blocking._NAMES.items()}
 

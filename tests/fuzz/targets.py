@@ -21,28 +21,29 @@ from mpitrace.agent import ownership, spool
 from mpitrace.analysis.diagnose import diagnose
 from mpitrace.capture.bpf.exits import description
 from mpitrace.capture.bpf.program import EXIT
-from mpitrace.capture.native import backend, launch, relink
-from mpitrace.capture.native import spool as trace_spool
-from mpitrace.capture.native.folder import load_with_tables
-from mpitrace.capture.native.spool_folder import SpoolFolder
-from mpitrace.capture.native.spools import Spools
-from mpitrace.capture.native.table import HEADER, LAYOUT
-from mpitrace.capture.sample.names import readable_name
+from mpitrace.capture.recorder import backend
+from mpitrace.capture.recorder.folder import load_with_tables
+from mpitrace.capture.recorder.table import HEADER, LAYOUT
 from mpitrace.cli import agent
 from mpitrace.cli._config import read_defaults
 from mpitrace.cli._trace_printer import Printer
 from mpitrace.errors import MpitraceError, ProfileError
+from mpitrace.launch import preload, relink
+from mpitrace.output.encoding import encode
 from mpitrace.output.prometheus import ProfileCollector
 from mpitrace.output.spreadsheet import write_csv
 from mpitrace.output.text import report
 from mpitrace.profile.decoding import Decoder, check_opening
-from mpitrace.profile.encoding import encode
 from mpitrace.profile.merge import merge
+from mpitrace.stacks.names import readable_name
 from mpitrace.target import identity, image, procfs, prologue
 from mpitrace.target.catalogue import read_catalogue
 from mpitrace.target.components import find_components
 from mpitrace.target.elf import ElfError, ElfFile
 from mpitrace.target.exits import find_exits
+from mpitrace.trace import spool as trace_spool
+from mpitrace.trace.spool_folder import SpoolFolder
+from mpitrace.trace.spools import Spools
 from support import elf
 from support.paths import ROOT
 from support.programs import build
@@ -306,9 +307,9 @@ def command_line(data):
     """Whatever follows the program is the program's own, and is left as it is."""
     words = os.fsdecode(data).replace("\0", "").split(" ")
     own = ["/bin/true", "-x", "LD_PRELOAD=a.so", "--export=NONE", "-genvnone"]
-    amended, _ = launch.with_recorder(words, {"SLURM_EXPORT_ENV": words[0]}, "run", None, ())
+    amended, _ = preload.with_recorder(words, {"SLURM_EXPORT_ENV": words[0]}, "run", None, ())
     assert len(amended) >= len(words)
-    assert launch.with_recorder(["mpirun", *own], {}, "run", None, ())[0][1:] == own
+    assert preload.with_recorder(["mpirun", *own], {}, "run", None, ())[0][1:] == own
     words = [word for word in words if not word.startswith("@")]
     assert "-s" not in relink.keeping_symbols(words)
     relink.output_of(words)

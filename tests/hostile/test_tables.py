@@ -10,10 +10,10 @@ import numpy as np
 import pytest
 
 from mpitrace.capture.backend import CaptureOptions
-from mpitrace.capture.native import backend
-from mpitrace.capture.native.launch import RECORDER_NAME, recorder_path
-from mpitrace.capture.native.table import HEADER
+from mpitrace.capture.recorder import backend
+from mpitrace.capture.recorder.table import HEADER
 from mpitrace.capture.session import Session
+from mpitrace.launch.preload import RECORDER_NAME, recorder_path
 from mpitrace.target.finder import Finder, Target
 from support import fuse
 from support.namespaces import with_mounts

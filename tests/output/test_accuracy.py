@@ -9,17 +9,17 @@ from dataclasses import replace
 
 import pytest
 
+from mpitrace.analysis.comparison import compare
 from mpitrace.analysis.diagnose import diagnose
 from mpitrace.cli._output import show_profile
 from mpitrace.cluster.query import Series
 from mpitrace.cluster.ranks import node_ranks
 from mpitrace.output.comparison import comparison_json, comparison_text
+from mpitrace.output.file import save
 from mpitrace.output.interval import measure
 from mpitrace.output.live import LiveView
 from mpitrace.output.prometheus import ProfileCollector
 from mpitrace.output.screen import frame
-from mpitrace.profile.compare import compare
-from mpitrace.profile.file import save
 from mpitrace.profile.model import Call, CallSite, FunctionStats, Peer
 from mpitrace.profile.values import Location
 from support.profiles import payload, profile, rank

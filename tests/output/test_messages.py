@@ -8,17 +8,17 @@ import re
 import pytest
 from rich.cells import cell_len
 
+from mpitrace.analysis.comparison import compare
+from mpitrace.analysis.traffic import has_bandwidth
 from mpitrace.output.comparison import comparison_json, comparison_text
 from mpitrace.output.interval import measure
 from mpitrace.output.live import LiveView
 from mpitrace.output.screen import frame
 from mpitrace.output.spreadsheet import write_csv
 from mpitrace.output.text import report
-from mpitrace.profile.compare import compare
+from mpitrace.output.wording import size
 from mpitrace.profile.model import Call, CallSite, FunctionStats, Payload, Peer, Transfer
-from mpitrace.profile.traffic import has_bandwidth
 from mpitrace.profile.values import Location
-from mpitrace.profile.wording import size
 from support.profiles import payload, profile, rank, realistic_profile, talking_profile
 
 HALO = Location("solver", 0x10, "exchange", "/src/halo.c", 88)

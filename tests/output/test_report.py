@@ -10,14 +10,14 @@ import pytest
 from hypothesis import given
 from rich.cells import cell_len
 
+from mpitrace.analysis.comparison import compare
 from mpitrace.cli._output import FORMATS, show_profile
 from mpitrace.output.comparison import comparison_text
+from mpitrace.output.file import save
 from mpitrace.output.table import shorten
-from mpitrace.profile.compare import compare
-from mpitrace.profile.file import save
+from mpitrace.output.wording import duration
 from mpitrace.profile.model import Call, CallSite, FunctionStats, HotFunction
 from mpitrace.profile.values import Location
-from mpitrace.profile.wording import duration
 from support.processes import run
 from support.product import mpitrace_command
 from support.profiles import awkward_profile, profile, rank, realistic_profile

@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from mpitrace.profile.autosave import Autosaver, LocalSchedule, Schedule
+from mpitrace.monitor.autosave import Autosaver, LocalSchedule, Schedule
 from mpitrace.profile.model import Profile
 from support.profiles import profile, rank
 

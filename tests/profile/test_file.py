@@ -13,8 +13,9 @@ import pytest
 
 from mpitrace.cli._output import FORMATS, show_profile
 from mpitrace.errors import ProfileError
+from mpitrace.output.file import check_writable, save
 from mpitrace.profile import file, inspection, limits, model, values
-from mpitrace.profile.file import check_writable, load, save
+from mpitrace.profile.file import load
 from mpitrace.profile.model import FunctionStats
 from mpitrace.profile.values import Location
 from support.paths import ROOT
@@ -29,7 +30,8 @@ MINIMAL = """{"format_version": 1, "jobs": [{"job_id": "7", "launch": "7.0", "si
    "functions": {"MPI_Send": {"calls": 1201, "seconds": 0.4, "calls_exact": true,
                               "seconds_exact": true, "bytes_sent": 9608}}}]}]}"""
 SAVE = (
-    "import sys; from mpitrace.profile.file import load, save; "
+    "import sys; from mpitrace.profile.file import load; from mpitrace.output.file import save; "
+    ""
     "save(load([sys.argv[1]]), sys.argv[2])"
 )
 

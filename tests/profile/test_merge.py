@@ -2,8 +2,8 @@
 
 from hypothesis import given
 
+from mpitrace.output.encoding import encode
 from mpitrace.profile.decoding import Decoder
-from mpitrace.profile.encoding import encode
 from mpitrace.profile.merge import merge
 from mpitrace.profile.model import Profile
 from support.profiles import profile, rank

@@ -10,8 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mpitrace.errors import ProfileError
-from mpitrace.profile.encoding import encode
-from mpitrace.profile.file import load, save
+from mpitrace.output.encoding import encode
+from mpitrace.output.file import save
+from mpitrace.profile.file import load
 from mpitrace.profile.model import Checkpoint, FunctionStats
 from support.processes import run
 from support.product import mpitrace_command

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from mpitrace.capture.native.folder import load_with_tables
-from mpitrace.capture.native.launch import RECORDER_NAME, recorder_path
+from mpitrace.capture.recorder.folder import load_with_tables
+from mpitrace.launch.preload import RECORDER_NAME, recorder_path
 from support.namespaces import with_mounts
 from support.paths import ROOT
 from support.processes import run

@@ -3,8 +3,8 @@
 import psutil
 import pytest
 
-from mpitrace.capture.native.command_line import outline
-from mpitrace.capture.native.launch import recorder_path, with_recorder
+from mpitrace.launch.command_line import outline
+from mpitrace.launch.preload import recorder_path, with_recorder
 from support.mpis import INTEL, MPICH4, OPENMPI4, OPENMPI5
 from support.processes import run
 from support.product import barrier_counts, mpitrace_command

@@ -11,7 +11,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from mpitrace.capture.native.folder import load_with_tables
+from mpitrace.capture.recorder.folder import load_with_tables
 from mpitrace.errors import ProfileError
 from support.mpis import MPICH4, OPENMPI4
 from support.namespaces import with_mounts
@@ -243,7 +243,7 @@ def faulty(target, *options):
 
 @pytest.mark.parametrize("method", ["dormant.DormantCollector.poll", "collector.Collector.poll"])
 def test_a_fault_in_polling_loses_nothing(method, waiting, workdir):
-    job = waiting(*faulty(f"capture.native.{method}")).finish()
+    job = waiting(*faulty(f"capture.recorder.{method}")).finish()
     assert "injected" in job.stderr
     assert "Traceback" not in job.stderr
     assert "The profile is in " in job.stderr

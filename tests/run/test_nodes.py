@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from mpitrace.capture.native.launch import recorder_path, with_recorder
+from mpitrace.launch.preload import recorder_path, with_recorder
 from support.mpis import INTEL, MPICH4, MPICH5, OPENMPI4, OPENMPI5
 from support.processes import UNPRIVILEGED
 from support.product import counts, mpitrace_command, ranks_of

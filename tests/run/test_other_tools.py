@@ -2,8 +2,8 @@
 
 import pytest
 
-from mpitrace.capture.native.folder import load_with_tables
-from mpitrace.capture.native.launch import recorder_path
+from mpitrace.capture.recorder.folder import load_with_tables
+from mpitrace.launch.preload import recorder_path
 from support.mpis import DEBIAN_MPIS, MPICH4, OPENMPI4
 from support.processes import run
 from support.product import counts, mpitrace_command, ranks_of

@@ -5,8 +5,8 @@ import shutil
 
 import pytest
 
-from mpitrace.capture.native.launch import recorder_path
-from mpitrace.capture.native.table import Table
+from mpitrace.capture.recorder.table import Table
+from mpitrace.launch.preload import recorder_path
 from support.namespaces import with_mounts
 from support.paths import ROOT
 from support.processes import run

@@ -9,8 +9,8 @@ import psutil
 import pytest
 from click.testing import CliRunner
 
-from mpitrace.capture.native import launch as launching
 from mpitrace.cli.main import main
+from mpitrace.launch import preload
 from support import workloads
 from support.mpis import DEBIAN_MPIS, MPICH4, OPENMPI4
 from support.paths import ROOT
@@ -159,7 +159,7 @@ def test_a_build_for_another_processor_leaves_the_recorder_out(workdir, monkeypa
     run(["cmake", "--install", build, "--prefix", prefix])
     assert (prefix / "libexec/mpitrace-gate").exists()
 
-    monkeypatch.setattr(launching, "bundle_root", lambda: prefix)
+    monkeypatch.setattr(preload, "bundle_root", lambda: prefix)
     for verb in (["run", "--output-dir", str(workdir / "out")], ["link"]):
         result = CliRunner().invoke(main, [*verb, "--", "true"])
         assert result.exit_code == 1

@@ -2,8 +2,8 @@
 
 import pytest
 
-from mpitrace.capture.native.relink import output_of
-from mpitrace.capture.native.static import static_programs
+from mpitrace.launch.relink import output_of
+from mpitrace.launch.static import static_programs
 from support.mpis import MPICH4
 from support.processes import UNPRIVILEGED, run
 from support.product import counts, mpitrace_command, ranks_of

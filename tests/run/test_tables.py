@@ -12,11 +12,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from mpitrace.capture.native.folder import load_with_tables
-from mpitrace.capture.native.launch import RECORDER_NAME
-from mpitrace.capture.native.table import HEADER, LAYOUT
+from mpitrace.capture.recorder.folder import load_with_tables
+from mpitrace.capture.recorder.table import HEADER, LAYOUT
 from mpitrace.errors import ProfileError
-from mpitrace.profile.file import load, save
+from mpitrace.launch.preload import RECORDER_NAME
+from mpitrace.output.file import save
+from mpitrace.profile.file import load
 from support.mpis import OPENMPI4
 from support.namespaces import with_mounts
 from support.processes import UNPRIVILEGED, as_user, run, wait_until

@@ -4,9 +4,9 @@ import pytest
 from sample.common import key_of
 
 from mpitrace.capture.sample.sampler import Sampler
-from mpitrace.capture.sample.stacks import StackReader
-from mpitrace.capture.symbols import Symbolizer
 from mpitrace.profile.selection import is_local
+from mpitrace.stacks.reader import StackReader
+from mpitrace.stacks.symbols import Symbolizer
 from support.processes import PATIENCE
 from support.requirements import require_root
 

@@ -12,8 +12,8 @@ import pytest
 from elftools.elf.elffile import ELFFile
 from sample.common import PROGRAMS, site_line
 
-from mpitrace.capture.sample.names import readable_name
 from mpitrace.profile.values import Location
+from mpitrace.stacks.names import readable_name
 from support.processes import PATIENCE
 from support.programs import build
 

@@ -69,7 +69,7 @@ def test_a_fault_in_the_loop_ends_the_tracing_and_keeps_the_profile(launch, faul
 
 
 def test_a_fault_does_not_end_the_job_that_diagnose_started(launch, workdir):
-    method = "mpitrace.capture.native.backend.NativeBackend.tick"
+    method = "mpitrace.capture.recorder.backend.NativeBackend.tick"
     prefix = [sys.executable, "-c", FAULTY, method, "diagnose", "--output", "p.json", "--"]
     job = launch(OPENMPI4, barriers(OPENMPI4), 5, prefix=prefix)
     job.wait_at("ready")

@@ -6,7 +6,8 @@ import sys
 
 import pytest
 
-from mpitrace.profile.file import load, save
+from mpitrace.output.file import save
+from mpitrace.profile.file import load
 from mpitrace.profile.model import Profile
 from support.mpis import OPENMPI4
 from support.profiles import profile, rank

@@ -4,10 +4,10 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from mpitrace.capture.native import spool_clock
-from mpitrace.profile.sequence import Sequencer
 from mpitrace.profile.trace import CALL, END_OF_TIME, Batch, Outcome, Site, Track
 from mpitrace.profile.values import Location
+from mpitrace.trace import spool_clock
+from mpitrace.trace.sequence import Sequencer
 
 
 def track(rank):

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from mpitrace.capture.native.spool_folder import SpoolFolder
+from mpitrace.trace.spool_folder import SpoolFolder
 from support.requirements import require_root
 
 SPOOL = "0123456789abcdef"

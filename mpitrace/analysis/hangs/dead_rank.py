@@ -5,7 +5,7 @@ from mpitrace.analysis.hangs.proof import survivors_are_idle
 from mpitrace.analysis.phrases import grouped, ranks_of, subject
 from mpitrace.analysis.result import Finding
 from mpitrace.analysis.stall import Stall
-from mpitrace.profile.wording import call_at
+from mpitrace.output.wording import call_at
 
 
 def explain(stall: Stall) -> Finding | None:

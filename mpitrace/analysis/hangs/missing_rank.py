@@ -6,9 +6,9 @@ from dataclasses import replace
 from mpitrace.analysis.hangs.proof import survivors_are_idle, was_seen_from_init
 from mpitrace.analysis.result import Finding
 from mpitrace.analysis.stall import Stall
+from mpitrace.analysis.totals import missing_ranks
+from mpitrace.output.wording import plural, run_list
 from mpitrace.profile.classes import INIT_FUNCTIONS
-from mpitrace.profile.summary import missing_ranks
-from mpitrace.profile.wording import plural, run_list
 
 
 def explain(stall: Stall) -> Finding | None:

@@ -3,7 +3,7 @@
 from mpitrace.analysis.phrases import ranks_of, subject
 from mpitrace.analysis.result import Finding
 from mpitrace.analysis.stall import Stall
-from mpitrace.profile.wording import plural
+from mpitrace.output.wording import plural
 
 
 def explain(stall: Stall) -> Finding | None:

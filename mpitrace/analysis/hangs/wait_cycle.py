@@ -8,7 +8,7 @@ from mpitrace.analysis.phrases import ranks_of
 from mpitrace.analysis.result import Finding, Proof
 from mpitrace.analysis.stall import Stall
 from mpitrace.analysis.waits import Wait
-from mpitrace.profile.wording import rank_list
+from mpitrace.output.wording import rank_list
 
 SENDS_FIRST = "a large MPI_Send waits for its receive: use MPI_Sendrecv, or post MPI_Irecv first"
 

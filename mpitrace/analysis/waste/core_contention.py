@@ -7,8 +7,8 @@ from statistics import fmean
 from mpitrace.analysis.phrases import numbers, subject, whereabouts
 from mpitrace.analysis.result import Finding
 from mpitrace.analysis.workload import Workload, run_queue_share
+from mpitrace.output.wording import rank_list
 from mpitrace.profile.model import Rank
-from mpitrace.profile.wording import rank_list
 
 
 def find(work: Workload) -> Finding | None:

@@ -3,13 +3,13 @@
 from collections import Counter
 from collections.abc import Sequence
 
+from mpitrace.analysis import matrix
+from mpitrace.analysis.matrix import Flow, Link
 from mpitrace.analysis.phrases import numbers, whereabouts
 from mpitrace.analysis.result import Finding
 from mpitrace.analysis.sites import costliest_call
 from mpitrace.analysis.workload import NOTABLE_SHARE, Workload, is_between_two_ranks
-from mpitrace.profile import matrix
-from mpitrace.profile.matrix import Flow, Link
-from mpitrace.profile.wording import bandwidth, count, plural, rank_list, rate
+from mpitrace.output.wording import bandwidth, count, plural, rank_list, rate
 
 _MIN_PARTNERS = 3
 # Times the traffic of the next busiest rank.

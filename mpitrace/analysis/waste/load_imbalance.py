@@ -6,7 +6,7 @@ from mpitrace.analysis.phrases import numbers, subject, whereabouts
 from mpitrace.analysis.result import ACCEPTABLE_EFFICIENCY, Finding
 from mpitrace.analysis.sites import costliest_call, hottest_functions
 from mpitrace.analysis.workload import NOTABLE_SHARE, Workload, hidden_share, run_queue_share
-from mpitrace.profile.wording import plural, rank_list
+from mpitrace.output.wording import plural, rank_list
 
 
 def find(work: Workload) -> Finding | None:

@@ -4,7 +4,7 @@ from mpitrace.analysis.phrases import numbers, subject
 from mpitrace.analysis.result import Finding
 from mpitrace.analysis.sites import costliest_call
 from mpitrace.analysis.workload import Workload, time_in_class
-from mpitrace.profile.wording import rank_list
+from mpitrace.output.wording import rank_list
 
 
 def find(work: Workload) -> Finding | None:

@@ -6,9 +6,9 @@ from collections.abc import Callable
 from mpitrace.analysis.result import Finding
 from mpitrace.analysis.sites import costliest_call
 from mpitrace.analysis.workload import NOTABLE_SHARE, Workload
+from mpitrace.output.wording import duration, rate
 from mpitrace.profile.classes import LIFECYCLE_FUNCTIONS, function_class
 from mpitrace.profile.model import FunctionStats
-from mpitrace.profile.wording import duration, rate
 
 # Histogram buckets below this hold calls of under 33 microseconds.
 _SHORT_EXPONENT = 15

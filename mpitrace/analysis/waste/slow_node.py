@@ -8,7 +8,7 @@ from mpitrace.analysis.phrases import numbers, whereabouts
 from mpitrace.analysis.result import Finding
 from mpitrace.analysis.sites import costliest_call, hottest_functions
 from mpitrace.analysis.workload import NOTABLE_SHARE, Workload, hidden_share, run_queue_share
-from mpitrace.profile.wording import rank_list
+from mpitrace.output.wording import rank_list
 
 _SLOWER = 1.2
 

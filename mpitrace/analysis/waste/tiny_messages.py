@@ -1,15 +1,15 @@
 """The short calls that the time goes into are messages that hardly carry anything."""
 
+from mpitrace.analysis import traffic
 from mpitrace.analysis.phrases import at
 from mpitrace.analysis.result import Finding
 from mpitrace.analysis.sites import program_site
+from mpitrace.analysis.traffic import Volume
 from mpitrace.analysis.waste.short_calls import rank_rate, short_calls_by_function
 from mpitrace.analysis.workload import NOTABLE_SHARE, Workload, is_between_two_ranks
-from mpitrace.profile import traffic
+from mpitrace.output.wording import size
 from mpitrace.profile.model import FunctionStats
-from mpitrace.profile.traffic import Volume
 from mpitrace.profile.values import Location
-from mpitrace.profile.wording import size
 
 _TINY_EXPONENT = 8
 _MOST = 0.8

@@ -23,10 +23,10 @@ from mpitrace.capture.bpf.watchdog_process import Budget
 from mpitrace.capture.governor import BURST_SECONDS
 from mpitrace.capture.ledger import Reading
 from mpitrace.capture.records import SITE, Records
-from mpitrace.capture.symbols import Symbolizer
 from mpitrace.errors import BackendUnavailableError
 from mpitrace.profile.model import Rank
 from mpitrace.profile.trace import Batch
+from mpitrace.stacks.symbols import Symbolizer
 from mpitrace.target import procfs
 from mpitrace.target.process import ProcessKey, RankProcess
 

@@ -14,10 +14,10 @@ from mpitrace.capture.bpf.program import LAYOUT, Program
 from mpitrace.capture.bpf.rank import TracedRank
 from mpitrace.capture.bpf.tables import Tables, by_slot, forget_abandoned_calls
 from mpitrace.capture.calls import UNWANTED, add_site
-from mpitrace.capture.native.launch import RECORDER_NAME
 from mpitrace.capture.records import Records
-from mpitrace.capture.symbols import Symbolizer
+from mpitrace.launch.preload import RECORDER_NAME
 from mpitrace.profile.trace import CALL, NO_CALLS, Batch, Calls, Outcome, Track
+from mpitrace.stacks.symbols import Symbolizer
 from mpitrace.target.process import ProcessKey
 
 # Between looks at the calls in flight and at the count of lost ones.

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 from mpitrace.capture.sample.sampler import ThreadSamples
 from mpitrace.capture.sample.totals import Locate, SampleTotals
-from mpitrace.capture.sample.unwinder import Place
 from mpitrace.profile.classes import INIT_FUNCTIONS, LIFECYCLE_FUNCTIONS
 from mpitrace.profile.model import Call, CallSite, FunctionStats, Rank
 from mpitrace.profile.values import Location
+from mpitrace.stacks.unwinder import Place
 
 _NEVER_COUNTED = FunctionStats(calls=0, seconds=0.0)
 

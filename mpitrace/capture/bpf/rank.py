@@ -17,9 +17,9 @@ from mpitrace.capture.ledger import Ledger, Reading
 from mpitrace.capture.records import Records
 from mpitrace.capture.sample.sampler import SampledCall, ThreadSamples
 from mpitrace.capture.sample.totals import Locate
-from mpitrace.capture.symbols import Symbolizer
 from mpitrace.profile.classes import FINALIZE_FUNCTIONS
 from mpitrace.profile.model import Call, FunctionState, FunctionStats, Rank
+from mpitrace.stacks.symbols import Symbolizer
 from mpitrace.target import hazards
 from mpitrace.target.process import RankProcess
 

@@ -9,8 +9,8 @@ from mpitrace.capture.backend import CaptureOptions
 from mpitrace.capture.bpf.rank import TracedRank
 from mpitrace.capture.bpf.tables import Tables
 from mpitrace.capture.sample.settings import affordable_rate, open_sampler
-from mpitrace.capture.symbols import Symbolizer
 from mpitrace.errors import MpitraceError
+from mpitrace.stacks.symbols import Symbolizer
 from mpitrace.target.process import ProcessKey
 
 # Of the overhead budget; probes get the rest.

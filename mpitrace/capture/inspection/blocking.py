@@ -9,7 +9,7 @@ import struct
 
 import psutil
 
-from mpitrace.capture.sample.stacks import Syscall
+from mpitrace.stacks.reader import Syscall
 from mpitrace.target import procfs
 
 # The calls that can block, with their numbers on x86-64 and on AArch64.

@@ -10,7 +10,7 @@ from mpitrace.capture.inspection.blocking import (
     descriptor_target,
     system_call_name,
 )
-from mpitrace.capture.sample.stacks import Syscall
+from mpitrace.stacks.reader import Syscall
 from mpitrace.target import procfs
 
 _MAX_PROCESSES = 1024

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 from mpitrace.capture.sample.sampler import Sampler
 from mpitrace.capture.sample.totals import SampleTotals
-from mpitrace.capture.symbols import Symbolizer
 from mpitrace.errors import MpitraceError
 from mpitrace.profile.model import HotFunction
+from mpitrace.stacks.symbols import Symbolizer
 from mpitrace.target.process import ProcessKey
 
 _SAMPLES_A_SECOND = 50

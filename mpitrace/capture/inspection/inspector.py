@@ -10,11 +10,11 @@ from mpitrace.capture.inspection.accounting import Accounts, allowed_cpus
 from mpitrace.capture.inspection.hot import HotFunctions
 from mpitrace.capture.inspection.launch import absent_ranks, are_unconnected
 from mpitrace.capture.inspection.snapshots import is_programs_own, snapshot_of, telling_thread
-from mpitrace.capture.sample.stacks import ProcessStacks, StackReader
-from mpitrace.capture.symbols import Symbolizer
 from mpitrace.profile.classes import function_class
 from mpitrace.profile.inspection import Inspection, Snapshot
 from mpitrace.profile.model import Profile, Rank
+from mpitrace.stacks.reader import ProcessStacks, StackReader
+from mpitrace.stacks.symbols import Symbolizer
 from mpitrace.target.process import RankProcess
 
 _KEPT_SNAPSHOTS = 12

@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from mpitrace.capture.inspection.blocking import awaited_file, read_memory, system_call_name
 from mpitrace.capture.inspection.children import awaited_child
 from mpitrace.capture.inspection.timeouts import sleep_seconds, timeout_of
-from mpitrace.capture.sample.stacks import ThreadStack
 from mpitrace.profile.inspection import Snapshot, ThreadState, Timeout, is_gpu_driver
 from mpitrace.profile.selection import is_local
 from mpitrace.profile.values import Location
+from mpitrace.stacks.reader import ThreadStack
 
 _STATES: dict[str, ThreadState] = {
     "R": "running",

@@ -18,8 +18,8 @@ from mpitrace.capture.inspection.blocking import (
     read_memory,
     system_call_name,
 )
-from mpitrace.capture.sample.stacks import Syscall
 from mpitrace.profile.inspection import Timeout
+from mpitrace.stacks.reader import Syscall
 from mpitrace.target import procfs
 
 # The position of the argument that holds the timeout: a pointer that may be NULL, or a number of

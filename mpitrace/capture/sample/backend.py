@@ -14,9 +14,9 @@ from mpitrace.capture.sample.sampler import (
 )
 from mpitrace.capture.sample.settings import affordable_rate, open_sampler
 from mpitrace.capture.sample.totals import SampleTotals
-from mpitrace.capture.symbols import Symbolizer
 from mpitrace.profile.classes import LIFECYCLE_FUNCTIONS
 from mpitrace.profile.model import Call, FunctionStats, Rank, RankState
+from mpitrace.stacks.symbols import Symbolizer
 from mpitrace.target.process import ProcessKey, RankProcess
 
 # Each takes a descriptor, of which there may be only 1,024.

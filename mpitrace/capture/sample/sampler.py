@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 from functools import lru_cache
 
-from mpitrace.capture.sample.helper import HelperDiedError
-from mpitrace.capture.sample.unwinder import Place, Unwinder, refusal
-from mpitrace.capture.symbols import Symbolizer
 from mpitrace.profile.values import Location
+from mpitrace.stacks.helper import HelperDiedError
+from mpitrace.stacks.symbols import Symbolizer
+from mpitrace.stacks.unwinder import Place, Unwinder, refusal
 from mpitrace.target import procfs
 from mpitrace.target.process import ProcessKey
 

@@ -2,9 +2,9 @@
 
 from mpitrace.capture.backend import CaptureOptions
 from mpitrace.capture.sample.sampler import SECONDS_PER_SAMPLE, Sampler
-from mpitrace.capture.symbols import Symbolizer
 from mpitrace.profile.classes import LIFECYCLE_FUNCTIONS
 from mpitrace.profile.selection import is_selected
+from mpitrace.stacks.symbols import Symbolizer
 
 
 def open_sampler(options: CaptureOptions, symbolizer: Symbolizer) -> Sampler:

@@ -6,9 +6,9 @@ from heapq import nlargest
 from operator import itemgetter
 
 from mpitrace.capture.sample.sampler import SampledCall, ThreadSamples
-from mpitrace.capture.sample.unwinder import Place
 from mpitrace.profile.model import CallSite, HotFunction
 from mpitrace.profile.values import Location
+from mpitrace.stacks.unwinder import Place
 
 Locate = Callable[[Place | None], Location]
 

@@ -9,9 +9,9 @@ from itertools import pairwise
 from operator import attrgetter
 from typing import get_args
 
+from mpitrace.analysis.totals import by_share, ratio
 from mpitrace.profile.classes import LIFECYCLE_FUNCTIONS, FunctionClass, function_class
 from mpitrace.profile.model import Checkpoint, Job, Rank
-from mpitrace.profile.summary import by_share, ratio
 
 TIME_KINDS = (*get_args(FunctionClass), "application", "unknown")
 

@@ -4,10 +4,10 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from mpitrace.profile import matrix, traffic
-from mpitrace.profile.matrix import Flow, Link, Matrix
+from mpitrace.analysis import matrix, traffic
+from mpitrace.analysis.matrix import Flow, Link, Matrix
+from mpitrace.analysis.traffic import Volume
 from mpitrace.profile.model import Job
-from mpitrace.profile.traffic import Volume
 
 _BANDS = 64
 _LINKS = 10

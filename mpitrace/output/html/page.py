@@ -8,11 +8,11 @@ from importlib.resources import files
 
 import jinja2
 
+from mpitrace.analysis import totals, traffic
 from mpitrace.analysis.result import ACCEPTABLE_EFFICIENCY, Diagnosis, JobDiagnosis
-from mpitrace.output import messages, overview
+from mpitrace.output import messages, overview, wording
 from mpitrace.output.html import charts, message_charts
 from mpitrace.output.verdict import headline, verdict_facts
-from mpitrace.profile import summary, traffic, wording
 from mpitrace.profile.classes import LIFECYCLE_FUNCTIONS, function_class
 from mpitrace.profile.model import Job, Profile
 
@@ -30,10 +30,10 @@ class _Section:
     facts: list[tuple[str, str]]
     observed: float
     ranks: charts.RankChart
-    functions: list[summary.FunctionTotal]
+    functions: list[totals.FunctionTotal]
     histograms: list[charts.Histogram]
-    sites: list[summary.SiteTotal]
-    hot_functions: list[summary.HotTotal]
+    sites: list[totals.SiteTotal]
+    hot_functions: list[totals.HotTotal]
     data: message_charts.Data | None
 
 
@@ -58,7 +58,7 @@ def render(profile: Profile, diagnosis: Diagnosis) -> str:
 
 
 def _section(job: Job, diagnosis: JobDiagnosis | None) -> _Section:
-    functions = summary.function_totals(job)
+    functions = totals.function_totals(job)
     volumes = traffic.function_volumes(job.ranks)
     busiest = [each.name for each in functions if each.name not in LIFECYCLE_FUNCTIONS]
     return _Section(
@@ -69,8 +69,8 @@ def _section(job: Job, diagnosis: JobDiagnosis | None) -> _Section:
         charts.rank_chart(job),
         functions,
         charts.histograms(job, busiest[:_HISTOGRAMS]),
-        summary.site_totals(job),
-        summary.hot_totals(job)[:_HOT_FUNCTIONS],
+        totals.site_totals(job),
+        totals.hot_totals(job)[:_HOT_FUNCTIONS],
         message_charts.data(job, volumes) if traffic.has_messages(job.ranks) else None,
     )
 
@@ -92,8 +92,8 @@ def _environment() -> jinja2.Environment:
         headline=headline,
         verdict_facts=verdict_facts,
         ACCEPTABLE_EFFICIENCY=ACCEPTABLE_EFFICIENCY,
-        ratio=summary.ratio,
-        mpi_share=summary.mpi_share,
+        ratio=totals.ratio,
+        mpi_share=totals.mpi_share,
         function_class=function_class,
         LIFECYCLE_FUNCTIONS=LIFECYCLE_FUNCTIONS,
         TIME_KINDS=charts.TIME_KINDS,

@@ -9,9 +9,9 @@ import numpy as np
 from mpitrace.output.trace import cells
 from mpitrace.output.trace.form import Kind, kinds_of
 from mpitrace.output.trace.names import RankNames
-from mpitrace.profile.sequence import Tally
+from mpitrace.output.wording import UNKNOWN, place, printable
 from mpitrace.profile.trace import Calls, Outcome
-from mpitrace.profile.wording import UNKNOWN, place, printable
+from mpitrace.trace.sequence import Tally
 
 _HEADING = b"%-15s %5s %8s %15s %10s  %-22s %s\n" % tuple(
     b"ENTERED RANK THREAD MICROSECONDS RESULT FUNCTION SITE".split()

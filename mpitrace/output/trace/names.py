@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from mpitrace.profile.sequence import Tally
-from mpitrace.profile.wording import printable
+from mpitrace.output.wording import printable
+from mpitrace.trace.sequence import Tally
 
 
 class RankNames:

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 
 from mpitrace.output.trace.names import RankNames
-from mpitrace.profile.sequence import Tally
-from mpitrace.profile.wording import plural, printable, run_list, runs
+from mpitrace.output.wording import plural, printable, run_list, runs
+from mpitrace.trace.sequence import Tally
 
 _LISTED_LAUNCHES = 8
 

@@ -9,10 +9,10 @@ import numpy as np
 from mpitrace.output.trace import cells
 from mpitrace.output.trace.form import Kind, kinds_of
 from mpitrace.output.trace.names import RankNames
+from mpitrace.output.wording import place, printable
 from mpitrace.profile.classes import function_class
-from mpitrace.profile.sequence import Tally
 from mpitrace.profile.trace import Calls, Outcome
-from mpitrace.profile.wording import place, printable
+from mpitrace.trace.sequence import Tally
 
 FORMAT_VERSION = 1
 

@@ -4,8 +4,8 @@ import sys
 import time
 
 from mpitrace.capture.sample.sampler import Sampler
-from mpitrace.capture.sample.stacks import StackReader
-from mpitrace.capture.symbols import Symbolizer
+from mpitrace.stacks.reader import StackReader
+from mpitrace.stacks.symbols import Symbolizer
 from mpitrace.target.procfs import read_stat
 
 symbolizer = Symbolizer()

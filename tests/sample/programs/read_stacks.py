@@ -3,8 +3,8 @@
 import itertools
 import sys
 
-from mpitrace.capture.sample.stacks import StackReader
-from mpitrace.capture.symbols import Symbolizer
+from mpitrace.stacks.reader import StackReader
+from mpitrace.stacks.symbols import Symbolizer
 from mpitrace.target.procfs import read_stat
 
 reader = StackReader(Symbolizer())

@@ -8,9 +8,7 @@ from typing import Any
 
 import msgspec
 
-from mpitrace.profile.model import Profile
-
-FORMAT_VERSION = 1
+from mpitrace.profile.model import FORMAT_VERSION, Profile
 
 _NOT_ASCII = re.compile(r"[^\x00-\x7e]+")
 

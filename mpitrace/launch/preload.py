@@ -6,10 +6,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from mpitrace.bundle import bundle_root
-from mpitrace.capture.native import option_files
-from mpitrace.capture.native.command_line import find_program, outline
-from mpitrace.capture.native.launcher_options import is_srun
 from mpitrace.errors import MpitraceError
+from mpitrace.launch import option_files
+from mpitrace.launch.command_line import find_program, outline
+from mpitrace.launch.launcher_options import is_srun
 
 RECORDER_NAME = "libmpitrace-recorder.so"
 GATE_VARIABLE = "MPITRACE_GATE"

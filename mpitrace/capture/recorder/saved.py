@@ -8,8 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from mpitrace.capture.native import shm
-from mpitrace.capture.native.table import LAYOUT, Table, TableError, read_array
+from mpitrace.capture.recorder import shm
+from mpitrace.capture.recorder.table import LAYOUT, Table, TableError, read_array
 from mpitrace.profile import limits
 
 _COPY = LAYOUT.structures["mpitrace_table_copy"]

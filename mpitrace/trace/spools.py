@@ -5,11 +5,11 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from mpitrace.capture.native.modules import Modules
-from mpitrace.capture.native.spool import Spool, SpoolError
-from mpitrace.capture.native.spool_folder import Files, SpoolFolder
+from mpitrace.capture.recorder.modules import Modules
 from mpitrace.profile.trace import END_OF_TIME, Batch, Track
 from mpitrace.target.identity import Worlds
+from mpitrace.trace.spool import Spool, SpoolError
+from mpitrace.trace.spool_folder import Files, SpoolFolder
 
 # A writer speaks several times a second.
 _MISSED_BEATS_SECONDS = 1.0

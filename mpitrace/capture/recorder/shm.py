@@ -126,7 +126,7 @@ def _has_live_name(path: Path) -> bool:
 
 
 def _is_kept(path: Path) -> bool:
-    from mpitrace.capture.native.table import Table, TableError
+    from mpitrace.capture.recorder.table import Table, TableError
 
     with contextlib.suppress(OSError, TableError), open(open_regular(path), "rb") as file:
         return Table.read(file.fileno()).has_flag("KEPT")

@@ -5,10 +5,10 @@ import os
 from collections.abc import Hashable
 from typing import NamedTuple
 
-from mpitrace.capture.sample.helper import Helper, HelperDiedError
-from mpitrace.capture.symbols import Symbolizer
 from mpitrace.errors import TargetError
 from mpitrace.profile.values import Location
+from mpitrace.stacks.helper import Helper, HelperDiedError
+from mpitrace.stacks.symbols import Symbolizer
 
 
 class Place(NamedTuple):

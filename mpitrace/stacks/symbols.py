@@ -7,10 +7,10 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field
 from itertools import count
 
-from mpitrace.capture.sample.helper import Helper, HelperDiedError
-from mpitrace.capture.sample.names import readable_name
 from mpitrace.errors import BackendUnavailableError
 from mpitrace.profile.values import Location
+from mpitrace.stacks.helper import Helper, HelperDiedError
+from mpitrace.stacks.names import readable_name
 from mpitrace.target import procfs
 from mpitrace.target.errands import Errands
 

@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
+from mpitrace.analysis.totals import ratio, site_key
 from mpitrace.profile.model import CallSite, FunctionStats, Payload, Rank
-from mpitrace.profile.summary import ratio, site_key
 from mpitrace.profile.values import Accuracy, Location, sum_accuracy
 
 # The names of the calls that return before their data has moved, in any letter case.

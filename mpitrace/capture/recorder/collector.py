@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import TypeVar
 
 from mpitrace.capture.history import History
-from mpitrace.capture.native import shm
-from mpitrace.capture.native.modules import Modules
-from mpitrace.capture.native.reader import TableReader
-from mpitrace.capture.native.saved import SavedTable, find_tables, left_out
-from mpitrace.capture.native.table import Table, TableError, UnfinishedTableError
+from mpitrace.capture.recorder import shm
+from mpitrace.capture.recorder.modules import Modules
+from mpitrace.capture.recorder.reader import TableReader
+from mpitrace.capture.recorder.saved import SavedTable, find_tables, left_out
+from mpitrace.capture.recorder.table import Table, TableError, UnfinishedTableError
 from mpitrace.profile.merge import merge
 from mpitrace.profile.model import Job, Profile, Rank
 from mpitrace.target.identity import Identity, Worlds

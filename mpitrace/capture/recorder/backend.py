@@ -12,14 +12,14 @@ from pathlib import Path
 
 from mpitrace.capture.backend import CaptureOptions, blank_rank
 from mpitrace.capture.callers import Callers
-from mpitrace.capture.native import shm
-from mpitrace.capture.native.launch import GATE_VARIABLE, RECORDER_NAME
-from mpitrace.capture.native.reader import TableReader
-from mpitrace.capture.native.table import Table, TableError, UnfinishedTableError
-from mpitrace.capture.symbols import Symbolizer
+from mpitrace.capture.recorder import shm
+from mpitrace.capture.recorder.reader import TableReader
+from mpitrace.capture.recorder.table import Table, TableError, UnfinishedTableError
 from mpitrace.errors import BackendUnavailableError, UnusableTableError
+from mpitrace.launch.preload import GATE_VARIABLE, RECORDER_NAME
 from mpitrace.profile.model import Rank
 from mpitrace.profile.values import Location
+from mpitrace.stacks.symbols import Symbolizer
 from mpitrace.target import procfs
 from mpitrace.target.errands import Errands, UnansweredError
 from mpitrace.target.process import ProcessKey, RankProcess

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from mpitrace.capture.callers import Caller
 from mpitrace.capture.ledger import Ledger, Reading
-from mpitrace.capture.native import shm
-from mpitrace.capture.native.table import LAYOUT, Module, Table, TableError
+from mpitrace.capture.recorder import shm
+from mpitrace.capture.recorder.table import LAYOUT, Module, Table, TableError
 from mpitrace.capture.records import Records
 from mpitrace.capture.traffic import Traffic
 from mpitrace.profile.consistency import contradictions

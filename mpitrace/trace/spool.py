@@ -8,14 +8,14 @@ from typing import NamedTuple
 import numpy as np
 
 from mpitrace.capture.calls import UNWANTED, add_site
-from mpitrace.capture.native import table
-from mpitrace.capture.native.modules import Modules
-from mpitrace.capture.native.spool_clock import Clock
-from mpitrace.capture.native.spool_folder import Files, SpoolFolder
-from mpitrace.capture.native.table import Module, Table
+from mpitrace.capture.recorder import table
+from mpitrace.capture.recorder.modules import Modules
+from mpitrace.capture.recorder.table import Module, Table
 from mpitrace.capture.records import Records, read_layout
 from mpitrace.profile.trace import CALL, Batch, Calls, Outcome, Track
 from mpitrace.target.identity import Identity
+from mpitrace.trace.spool_clock import Clock
+from mpitrace.trace.spool_folder import Files, SpoolFolder
 
 LAYOUT = read_layout("record/mpitrace_trace.h")
 SPARE_BYTES = LAYOUT.constants["MPITRACE_SPOOL_SPARE_BYTES"]

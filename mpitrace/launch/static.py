@@ -3,7 +3,7 @@
 import mmap
 from collections.abc import Sequence
 
-from mpitrace.capture.native.command_line import find_program, outline
+from mpitrace.launch.command_line import find_program, outline
 
 # The name of a symbol, and a string that only the recorder has.
 _MPI_MARK = b"PMPI_Init\0"

@@ -4,10 +4,10 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from mpitrace.capture.native.shm import open_regular
-from mpitrace.capture.native.table import Module
-from mpitrace.capture.symbols import Symbolizer
+from mpitrace.capture.recorder.shm import open_regular
+from mpitrace.capture.recorder.table import Module
 from mpitrace.profile.values import Location
+from mpitrace.stacks.symbols import Symbolizer
 from mpitrace.target.catalogue import read_catalogue
 from mpitrace.target.elf import ElfError, ElfFile
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from mpitrace.profile import summary, traffic
+from mpitrace.analysis import totals, traffic
 from mpitrace.profile.classes import LIFECYCLE_FUNCTIONS
 from mpitrace.profile.coverage import Coverage, coverage
 from mpitrace.profile.model import Job, Profile
@@ -106,13 +106,13 @@ def _run(profile: Profile, watched: set[Coverage]) -> Run:
     patterns = {each.patterns and tuple(sorted(each.patterns)) for each in watched}
     ranks = [rank for _, rank in profile.each_rank()]
     known = [rank.mpi_seconds for rank in ranks if rank.mpi_seconds is not None]
-    shares = summary.spread([rank.label for rank in ranks], list(map(summary.mpi_share, ranks)))
+    shares = totals.spread([rank.label for rank in ranks], list(map(totals.mpi_share, ranks)))
     return Run(
         launches=tuple(job.launch for job in profile.jobs),
         ranks=len(ranks),
         finalized=all(rank.state == "finalized" for rank in ranks),
         observed_seconds=sum(rank.observed_seconds for rank in ranks) / len(ranks),
-        mpi_seconds=summary.ratio(summary.known_sum(known), len(known)),
+        mpi_seconds=totals.ratio(totals.known_sum(known), len(known)),
         mpi_share=shares.mean if shares else None,
         min_mpi_share=shares.min if shares else None,
         max_mpi_share=shares.max if shares else None,
@@ -127,16 +127,16 @@ def _usages(profile: Profile) -> dict[str, Usage]:
     observed = sum(rank.observed_seconds for rank in ranks) / len(ranks)
     usages = {
         total.name: Usage(
-            None if total.calls_accuracy == "unknown" else summary.ratio(total.calls, len(ranks)),
+            None if total.calls_accuracy == "unknown" else totals.ratio(total.calls, len(ranks)),
             total.spread.mean if total.spread else None,
-            summary.ratio(total.spread.mean, observed) if total.spread else None,
+            totals.ratio(total.spread.mean, observed) if total.spread else None,
             total.calls_accuracy == "exact",
             total.seconds_exact,
-            summary.ratio(total.errors, len(ranks)),
+            totals.ratio(total.errors, len(ranks)),
             total.errors_exact,
             calls_lower_bound=total.calls is not None and total.calls_accuracy == "lower_bound",
         )
-        for total in summary.function_totals(Job("", "", None, ranks))
+        for total in totals.function_totals(Job("", "", None, ranks))
         if total.name not in LIFECYCLE_FUNCTIONS
     }
     for volume in traffic.function_volumes(ranks):
@@ -147,7 +147,7 @@ def _usages(profile: Profile) -> dict[str, Usage]:
             moved = None if accuracy == "unknown" else volume.bytes
             usages[volume.function] = replace(
                 usage,
-                bytes=summary.ratio(moved, len(ranks)),
+                bytes=totals.ratio(moved, len(ranks)),
                 bytes_exact=accuracy == "exact",
                 bytes_lower_bound=moved is not None and accuracy == "lower_bound",
                 bytes_per_call=volume.mean_bytes,

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from mpitrace.capture.native import shm
+from mpitrace.capture.recorder import shm
 
 _STOP = "stop"
 _NAME = re.compile(r"([0-9a-f]{16})\.(?:([0-9]{1,12})\.spool|done)")

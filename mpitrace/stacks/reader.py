@@ -5,12 +5,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from mpitrace.capture.sample.helper import HelperDiedError
-from mpitrace.capture.sample.unwinder import Place, Unwinder, refusal
-from mpitrace.capture.symbols import Symbolizer
 from mpitrace.errors import TargetError
 from mpitrace.profile.model import Call
 from mpitrace.profile.values import Location
+from mpitrace.stacks.helper import HelperDiedError
+from mpitrace.stacks.symbols import Symbolizer
+from mpitrace.stacks.unwinder import Place, Unwinder, refusal
 from mpitrace.target.process import ProcessKey
 
 # As many as fit in one request.

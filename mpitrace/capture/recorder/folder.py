@@ -6,13 +6,13 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
-from mpitrace.capture.native import shm
+from mpitrace.capture.recorder import shm
 from mpitrace.errors import ProfileError
+from mpitrace.output.wording import printable
 from mpitrace.profile import limits
 from mpitrace.profile.file import load
 from mpitrace.profile.merge import merge
 from mpitrace.profile.model import Profile, Rank
-from mpitrace.profile.wording import printable
 
 # MPITRACE_TABLE_MAGIC and MPITRACE_COPY_MAGIC. Reading their header would load numpy.
 _TABLE_OPENINGS = (b"mpitable", b"mpicopy1")
@@ -51,7 +51,7 @@ def has_profile(folder: Path) -> bool:
 
 
 def read_tables(paths: list[Path]) -> Profile:
-    from mpitrace.capture.native.collector import Collector
+    from mpitrace.capture.recorder.collector import Collector
 
     limits.check_rank_count(len(paths), "the folder")
     with contextlib.closing(Collector(run=None)) as collector:

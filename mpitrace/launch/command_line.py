@@ -6,7 +6,7 @@ import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from mpitrace.capture.native.launcher_options import value_count
+from mpitrace.launch.launcher_options import value_count
 
 _LAUNCHER = re.compile(r"(mpirun|mpiexec|orterun|prterun|oshrun|srun|aprun|jsrun|ibrun)([._].*)?")
 # Commands that run the rest of their line.

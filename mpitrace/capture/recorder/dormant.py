@@ -9,11 +9,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from mpitrace.capture.native import shm
+from mpitrace.capture.recorder import shm
 from mpitrace.profile.model import Profile
 
 if TYPE_CHECKING:
-    from mpitrace.capture.native.collector import Collector
+    from mpitrace.capture.recorder.collector import Collector
 
 # Loading the reader takes a fifth of a second, which only a job this long does not notice.
 _LONGEST_SLEEP_SECONDS = 15.0
@@ -45,7 +45,7 @@ class DormantCollector:
     def awake(self) -> Collector:
         with self._lock:
             if self._collector is None:
-                from mpitrace.capture.native.collector import Collector
+                from mpitrace.capture.recorder.collector import Collector
 
                 self._collector = Collector(self._run, self._patterns, self._seen_alive)
             return self._collector

@@ -1,0 +1,1 @@
+"""Unwinding stacks, and naming the places in them."""

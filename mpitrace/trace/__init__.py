@@ -1,0 +1,1 @@
+"""The pipeline that carries a record of each call, for `mpitrace trace`."""
