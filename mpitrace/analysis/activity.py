@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from mpitrace.analysis import policy
 from mpitrace.profile.classes import function_class
 from mpitrace.profile.inspection import Snapshot, is_gpu_driver
 from mpitrace.profile.model import Call, Job, Rank
@@ -31,17 +32,6 @@ Kind = Literal[
 
 _SLEEPS = frozenset({"nanosleep", "clock_nanosleep"})
 _FLUSHES = frozenset({"fsync", "fdatasync", "sync", "msync", "close"})
-# Ranks that end within this time of the last were ended together, by a launcher or a scheduler.
-_TOGETHER_SECONDS = 1.0
-# A rank that catches SIGTERM lives on until the scheduler's SIGKILL.
-_KILL_GRACE_SECONDS = 60.0
-# A rank that had less CPU time than this had no chance to make progress.
-_STARVED_SECONDS = 0.001
-_BUSY_CPU_SHARE = 0.02
-_POLLING_SHARE = 0.1
-_MPI_CHATTER_BYTES = 1 << 16
-# A rank that only waits touches no new memory, though the kernel may move some of its pages.
-_IDLE_PAGE_FAULTS = 4096
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,7 +63,9 @@ def activities(job: Job) -> list[Activity]:
             return Activity(rank, "finished", ended_ago, "MPI_Finalize")
         # One that had stood still for longer than the rest outlived it did not cause the stall.
         stood_still = (rank.ended_at or 0.0) - (rank.last_progress_at or math.inf)
-        together = max(_TOGETHER_SECONDS, min(stood_still, _KILL_GRACE_SECONDS))
+        together = max(
+            policy.ENDED_TOGETHER_SECONDS, min(stood_still, policy.SCHEDULER_GRACE_SECONDS)
+        )
         has_survivors = max(running, default=-1.0) >= (rank.ended_at or 0.0)
         if rank.state == "died" and (has_survivors or ended_ago > together):
             return Activity(rank, "dead", ended_ago)
@@ -153,15 +145,15 @@ def _kind(rank: Rank, snapshots: Sequence[Snapshot]) -> Kind:
         return "stopped"
     cpu_seconds, io_bytes = last.cpu_seconds - first.cpu_seconds, last.io_bytes - first.io_bytes
     running = [each for each in snapshots if each.state == "running"]
-    if len(running) == len(snapshots) and cpu_seconds < _STARVED_SECONDS:
+    if len(running) == len(snapshots) and cpu_seconds < policy.STARVED_CPU_SECONDS:
         return "unknown"
     if all(map(_blocking_call, snapshots)):
         # One sighting may be the library's housekeeping, unless there are few snapshots.
         moving = sum(each.moving_data for each in snapshots)
         is_busy = (
             moving >= min(2, len(snapshots) / 2)
-            or io_bytes > _MPI_CHATTER_BYTES
-            or last.page_faults - first.page_faults > _IDLE_PAGE_FAULTS
+            or io_bytes > policy.IDLE_IO_BYTES
+            or last.page_faults - first.page_faults > policy.IDLE_PAGE_FAULTS
         )
         return "moving data" if is_busy else "waiting"
     if any(map(_blocking_call, snapshots)):
@@ -174,7 +166,7 @@ def _kind(rank: Rank, snapshots: Sequence[Snapshot]) -> Kind:
         return "computing"
     if _repeats_itself(running) and len(running) == len(snapshots):
         return "spinning"
-    is_busy = cpu_seconds > _BUSY_CPU_SHARE * (last.at - first.at) or len(running) > 1
+    is_busy = cpu_seconds > policy.BUSY_CPU_SHARE * (last.at - first.at) or len(running) > 1
     return "computing" if is_busy or len(running) == len(snapshots) - 1 else "blocked"
 
 
@@ -183,7 +175,7 @@ def _works_between_polls(rank: Rank, snapshots: Sequence[Snapshot]) -> bool:
     polls = [each for each in snapshots if each.function]
     outside = [each for each in snapshots if each.outside_mpi and each.state == "running"]
     stats = (each for name, each in rank.functions.items() if function_class(name) == "poll")
-    if sum(each.seconds or 0.0 for each in stats) > _POLLING_SHARE * rank.observed_seconds:
+    if sum(each.seconds or 0.0 for each in stats) > policy.POLLING_SHARE * rank.observed_seconds:
         loops = {each.location.function for each in polls} | {
             _name_and_site(rank.last_call)[1].function
         }

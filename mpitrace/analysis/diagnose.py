@@ -7,7 +7,7 @@ from itertools import islice
 from statistics import fmean
 from typing import get_args
 
-from mpitrace.analysis import hangs, singletons, waits, waste
+from mpitrace.analysis import hangs, policy, singletons, waits, waste
 from mpitrace.analysis.activity import Activity, activities
 from mpitrace.analysis.efficiency import efficiency
 from mpitrace.analysis.phrases import doing, ranks_of, subject
@@ -18,13 +18,7 @@ from mpitrace.analysis.result import (
     JobDiagnosis,
     Verdict,
 )
-from mpitrace.analysis.stall import (
-    MIN_STALL_SECONDS,
-    find_stall,
-    is_long,
-    is_unusual,
-    quiet_seconds,
-)
+from mpitrace.analysis.stall import find_stall, is_long, is_unusual, quiet_seconds
 from mpitrace.analysis.totals import missing_ranks
 from mpitrace.analysis.workload import Workload, coordinator, hidden_share, misses_calls, workload
 from mpitrace.output.wording import duration, no_calls_note, plural, rank_list, run_list
@@ -78,7 +72,7 @@ def _judge_efficiency(
             f"{rank_list([master])} serves the others, so its waiting is not held against it"
         )
     quiet, left_waiting = quiet_seconds(doings), []
-    if quiet >= MIN_STALL_SECONDS:
+    if quiet >= policy.MIN_STALL_SECONDS:
         notes.append(f"no MPI call was seen to complete in the last {duration(quiet)}")
     elif not stuck:
         left_waiting = [each for each in _long_waiters(job, doings) if each.rank is not master]

@@ -3,19 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from mpitrace.analysis import policy
 from mpitrace.analysis.activity import Activity, Kind
 from mpitrace.analysis.phrases import grouped, numbers, ranks_of
 from mpitrace.analysis.result import Confidence, Fact, Finding, Proof, Verdict
 from mpitrace.output.wording import duration, plural
 from mpitrace.profile.classes import LIFECYCLE_FUNCTIONS
 from mpitrace.profile.model import Job, Rank
-
-MIN_STALL_SECONDS = 1.0
-
-# A shorter stall counts only if it fills most of the time for which the job was watched.
-_LONG_STALL_SECONDS = 10.0
-_MOST_OF_THE_WATCH = 0.6
-_CONFIDENT_SECONDS = 4.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,11 +58,13 @@ class Stall:
         rest = [activity for activity in self.activities if id(activity) not in accused]
         waiters = [each for each in rest if each.kind in ("waiting", "polling")]
         others = [each for each in rest if each.kind not in ("waiting", "polling")]
-        if confidence == "high" and (self.seconds < _CONFIDENT_SECONDS or self.unseen):
+        if confidence == "high" and (self.seconds < policy.CONFIDENT_STALL_SECONDS or self.unseen):
             confidence = "medium"
         if not any(rank.last_progress_at for rank in self.job.ranks):
             # Samples forget progress that they saw earlier in the watch.
-            is_older = self.seconds > max(map(_watched_seconds, self.job.ranks)) - MIN_STALL_SECONDS
+            is_older = (
+                self.seconds > max(map(_watched_seconds, self.job.ranks)) - policy.MIN_STALL_SECONDS
+            )
             unknowns = (*unknowns, "when the stall began" + ": it was before the watch" * is_older)
         return Finding(
             kind=kind,
@@ -116,10 +112,10 @@ def find_stall(job: Job, activities: Sequence[Activity]) -> Stall | None:
 
 
 def is_long(stalled_seconds: float, job: Job) -> bool:
-    if stalled_seconds < MIN_STALL_SECONDS:
+    if stalled_seconds < policy.MIN_STALL_SECONDS:
         return False
     watched = max(map(_watched_seconds, job.ranks))
-    return stalled_seconds >= min(_LONG_STALL_SECONDS, _MOST_OF_THE_WATCH * watched)
+    return stalled_seconds >= min(policy.LONG_STALL_SECONDS, policy.LONG_STALL_SHARE * watched)
 
 
 def is_unusual(stalled_seconds: float, job: Job) -> bool:
@@ -135,7 +131,7 @@ def is_unusual(stalled_seconds: float, job: Job) -> bool:
         ),
         default=0.0,
     )
-    return stalled_seconds > 2 * longest_call
+    return stalled_seconds > policy.LONGEST_CALL_FACTOR * longest_call
 
 
 def _watched_seconds(rank: Rank) -> float:

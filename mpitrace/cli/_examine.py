@@ -10,7 +10,8 @@ from functools import partial
 from typing import Protocol
 
 from mpitrace.analysis.activity import activities
-from mpitrace.analysis.stall import MIN_STALL_SECONDS, find_stall, quiet_seconds
+from mpitrace.analysis.policy import MIN_STALL_SECONDS
+from mpitrace.analysis.stall import find_stall, quiet_seconds
 from mpitrace.capture.backend import CaptureOptions
 from mpitrace.capture.choice import AUTO
 from mpitrace.capture.inspection.inspector import Inspector

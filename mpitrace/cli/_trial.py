@@ -11,8 +11,8 @@ import psutil
 
 from mpitrace.analysis.activity import Activity, activities
 from mpitrace.analysis.diagnose import diagnose
-from mpitrace.analysis.hangs.proof import IDLE_SNAPSHOTS
 from mpitrace.analysis.phrases import doing, grouped
+from mpitrace.analysis.policy import IDLE_SNAPSHOTS
 from mpitrace.analysis.result import JobDiagnosis
 from mpitrace.capture.backend import CaptureOptions
 from mpitrace.capture.recorder import shm

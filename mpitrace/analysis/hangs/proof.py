@@ -3,14 +3,12 @@
 import re
 from collections.abc import Sequence
 
-from mpitrace.analysis import waits
+from mpitrace.analysis import policy, waits
 from mpitrace.analysis.activity import Activity
 from mpitrace.analysis.stall import Stall
 from mpitrace.profile.classes import FINALIZE_FUNCTIONS, function_class
 from mpitrace.profile.model import Rank
 
-# This many snapshots in a row must show a rank doing nothing inside its call.
-IDLE_SNAPSHOTS = 6
 # After these, a process that is not one of the job's ranks can complete a call.
 _OUTSIDERS = re.compile(r"MPI_(Comm_(spawn.*|accept|connect|join)|Grequest_start)|MPIX_Grequest.*")
 # These make a communicator of only some of the ranks.
@@ -25,11 +23,11 @@ _OTHER_REQUESTS = re.compile(
 
 def is_idle(activity: Activity) -> bool:
     """Whether the rank only waits in MPI: it does no work there, and no other thread can act."""
-    latest = activity.snapshots[-IDLE_SNAPSHOTS:]
+    latest = activity.snapshots[-policy.IDLE_SNAPSHOTS :]
     return (
         activity.kind == "waiting"
         and activity.is_counted
-        and len(latest) == IDLE_SNAPSHOTS
+        and len(latest) == policy.IDLE_SNAPSHOTS
         and all(
             each.function == activity.function
             and each.state in ("running", "sleeping")

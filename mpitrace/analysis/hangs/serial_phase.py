@@ -1,12 +1,10 @@
 """Ranks wait for one that is at work or in a timed wait. That is not known to be a hang."""
 
+from mpitrace.analysis import policy
 from mpitrace.analysis.activity import Activity
 from mpitrace.analysis.phrases import doing, grouped, ranks_of, subject
 from mpitrace.analysis.result import Finding
 from mpitrace.analysis.stall import Stall
-
-# With no stack to look at, only the length of a stall tells a hang from a phase.
-_HUNG_WITHOUT_STACKS_SECONDS = 300.0
 
 
 def explain(stall: Stall) -> Finding | None:
@@ -16,7 +14,7 @@ def explain(stall: Stall) -> Finding | None:
     ranks, kinds = ranks_of(working), {activity.kind for activity in working}
     what = "outside MPI" if len(kinds) > 1 or "outside" in kinds else kinds.pop()
     is_hung = len(stall.of("outside")) == len(working) and (
-        stall.seconds >= _HUNG_WITHOUT_STACKS_SECONDS
+        stall.seconds >= policy.HUNG_WITHOUT_STACKS_SECONDS
     )
     if stall.of("outside"):
         advice = f"on {ranks[0].host}, `mpitrace diagnose` on the running job shows its stack"
