@@ -28,7 +28,7 @@ from mpitrace.capture.backend import CaptureOptions
 from mpitrace.capture.choice import AUTO
 from mpitrace.capture.session import MAX_RANKS, Session
 from mpitrace.output.prometheus import ProfileCollector
-from mpitrace.target import errands
+from mpitrace.target import background
 from mpitrace.target.finder import Finder, Target
 from mpitrace.target.identity import Environment
 from mpitrace.target.process import RankProcess
@@ -97,7 +97,7 @@ class Agent(Collector):
         gc.freeze()
         gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
         self._step()
-        errands.ration()
+        background.ration()
 
     def run(self, stop: threading.Event, write_textfile: Callable[[], None] | None) -> None:
         tell_systemd("READY=1")

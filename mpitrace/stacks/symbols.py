@@ -12,7 +12,7 @@ from mpitrace.profile.values import Location
 from mpitrace.stacks.helper import Helper, HelperDiedError
 from mpitrace.stacks.names import readable_name
 from mpitrace.target import procfs
-from mpitrace.target.errands import Errands
+from mpitrace.target.background import ReaderThreads
 
 _BATCH = 64
 _MAX_PLACES_PER_MODULE = 65_536
@@ -37,7 +37,7 @@ class Symbolizer:
 
     def __init__(self) -> None:
         self._modules: dict[Hashable, _Module] = {}
-        self._errands = Errands()
+        self._readers = ReaderThreads()
         self._numbers = count(1)
         self._queue: deque[_Module] = deque()
         self._changed = threading.Condition()
@@ -177,7 +177,7 @@ class Symbolizer:
 
         try:
             # Here it is each file system that has its share of the threads.
-            self._errands.start(procfs.mount_of(handle), send).result(_OPEN_SECONDS)
+            self._readers.start(procfs.mount_of(handle), send).result(_OPEN_SECONDS)
         except OSError:
             # A request that is sent late must not be taken for the next.
             helper.close()

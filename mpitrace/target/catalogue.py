@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from mpitrace.target import prologue, prologue_aarch64
-from mpitrace.target.elf import ElfError, ElfFile, Symbol, SymbolTable
+from mpitrace.target.elf import ElfFile, MpiLimitError, Symbol, SymbolTable
 from mpitrace.target.handles import Handles, read_handles
 from mpitrace.target.names import call_name
 
@@ -102,7 +102,9 @@ def _edges(spans: Iterable[range]) -> tuple[int, ...]:
         else:
             edges += [span.start, span.stop]
     if len(edges) > 2 * _MAX_BINDINGS:
-        raise ElfError(f"it has more than {_MAX_BINDINGS:,} language bindings of MPI functions")
+        raise MpiLimitError(
+            f"it has more than {_MAX_BINDINGS:,} language bindings of MPI functions"
+        )
     return tuple(edges)
 
 
@@ -122,7 +124,9 @@ def _one_per_address(elf: ElfFile, symbols: Sequence[Symbol]) -> tuple[Function,
         if name and offset is not None:
             names.setdefault(offset, set()).add(name)
     if len(names) > MAX_FUNCTIONS:
-        raise ElfError(f"it has {len(names):,} MPI functions, and the limit is {MAX_FUNCTIONS:,}")
+        raise MpiLimitError(
+            f"it has {len(names):,} MPI functions, and the limit is {MAX_FUNCTIONS:,}"
+        )
 
     code = prologue_aarch64 if elf.is_aarch64 else prologue
     named = {offset: min(sorted(aliases), key=len) for offset, aliases in sorted(names.items())}

@@ -64,6 +64,10 @@ class ElfError(ValueError):
     """The file is not ELF, is damaged, or is past our limits."""
 
 
+class MpiLimitError(ElfError):
+    """The file has more that is MPI's than we take."""
+
+
 class Symbol(NamedTuple):
     name: str
     defined: bool
@@ -90,7 +94,7 @@ class SymbolTable:
                 rows = rows[found == letter]
             wanted[rows] = True
         if wanted.sum() > _MAX_MATCHES:
-            raise ElfError(f"more than {_MAX_MATCHES} symbols look like MPI's")
+            raise MpiLimitError(f"more than {_MAX_MATCHES} symbols look like MPI's")
         return self._decoded(self._entries[wanted])
 
     def numbered(self, number: int) -> Symbol | None:

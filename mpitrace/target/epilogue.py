@@ -7,20 +7,9 @@ import re
 from typing import Literal, NamedTuple
 
 from mpitrace.target.code import Instruction
+from mpitrace.target.prologue import REGISTERS
 
 _RAX, _RSP, _RBP = 0, 4, 5
-# Each name of a general register, with the register's number in an instruction.
-_REGISTERS = {
-    name: number
-    for number, names in enumerate(
-        [
-            *((f"r{x}x", f"e{x}x", f"{x}x", f"{x}l", f"{x}h") for x in "acdb"),
-            *((f"r{x}", f"e{x}", x, f"{x}l") for x in ("sp", "bp", "si", "di")),
-            *((f"r{n}", f"r{n}d", f"r{n}w", f"r{n}b") for n in range(8, 16)),
-        ]
-    )
-    for name in names
-}
 _WIDE = re.compile(r"[re][a-z]{2}|r\d+d?")
 _NUMBER = re.compile(r"-?(0x[\da-f]+|\d)")
 _ADDRESS = re.compile(r"(?:[dq]word ptr )?\[(r\w\w?)(?: ([+-]) (0x[\da-f]+|\d))?\]")
@@ -68,7 +57,7 @@ def _before(value: Value, instruction: Instruction) -> Value | None:
         return None if value.kind == "memory" or mnemonic == "pop" else value
     if value.kind == "constant":
         return value
-    written = _RBP if mnemonic == "leave" else _REGISTERS.get(target)
+    written = _RBP if mnemonic == "leave" else REGISTERS.get(target)
     if mnemonic in ("pop", "leave") and value.register == _RSP != written:
         return Value(value.kind, _RBP if mnemonic == "leave" else _RSP, value.number + 8)
     if written != value.register:
@@ -90,13 +79,11 @@ def _assigned(mnemonic: str, target: str, source: str) -> Value | None:
         return Value("constant")
     if mnemonic == "mov" and number is not None:
         return Value("constant", number=number)
-    if mnemonic == "mov" and source in _REGISTERS:
-        return Value("register", _REGISTERS[source])
+    if mnemonic == "mov" and source in REGISTERS:
+        return Value("register", REGISTERS[source])
     if mnemonic in ("add", "sub") and number is not None:
-        return Value("register", _REGISTERS[target], number if mnemonic == "add" else -number)
-    if mnemonic in ("mov", "lea") and address and address[1] in _REGISTERS:
+        return Value("register", REGISTERS[target], number if mnemonic == "add" else -number)
+    if mnemonic in ("mov", "lea") and address and address[1] in REGISTERS:
         distance = int(address[2] + address[3], 0) if address[2] else 0
-        return Value(
-            "memory" if mnemonic == "mov" else "register", _REGISTERS[address[1]], distance
-        )
+        return Value("memory" if mnemonic == "mov" else "register", REGISTERS[address[1]], distance)
     return None

@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 from mpitrace.errors import TargetError
 from mpitrace.target import identity, procfs
-from mpitrace.target.errands import Errand, Errands, UnansweredError
-from mpitrace.target.image import Image
+from mpitrace.target.background import BackgroundRead, ReaderThreads, UnansweredError
+from mpitrace.target.image import Image, UnreadableFile
 from mpitrace.target.process import RankProcess
 
 _LAUNCHER = re.compile(
@@ -58,10 +58,9 @@ class _Candidate:
     launched_as_rank: bool = False
     name: str = ""
     job_id: str | None = None
-    # Why a file that may be its MPI library could not be read.
-    problem: str | None = None
+    unreadable: UnreadableFile | None = None
     # While this is under way, nothing else touches the image.
-    errand: Errand[_Sighting | None] | None = None
+    pending: BackgroundRead[_Sighting | None] | None = None
     complaint: str | None = None
 
 
@@ -83,7 +82,7 @@ class Finder:
         self._rename = rename
         # Hears of a likely rank that cannot be read.
         self.complain: Callable[[str], None] = lambda _: None
-        self._errands = Errands()
+        self._readers = ReaderThreads()
         self._roots = [_check_root(pid) for pid in target.pids]
         self._worlds = identity.Worlds()
         self._known: set[int] = set()
@@ -110,7 +109,7 @@ class Finder:
                     self._next_listing = now + min(pause, _LONGEST_LISTING_PAUSE)
         if scan:
             self._next_scan = now + _SCAN_SECONDS
-        due = [c for c in self._candidates.values() if scan or now < c.eager_until or c.errand]
+        due = [c for c in self._candidates.values() if scan or now < c.eager_until or c.pending]
         # Should one candidate raise, the ranks before it are returned by the next call.
         for candidate in due:
             if rank := self._examine(candidate):
@@ -145,13 +144,13 @@ class Finder:
         listing = "`mpitrace ps` lists the MPI jobs here"
         if self._denied:
             listing += "; other users' jobs need sudo"
-        if silent := next((each for each in self._candidates.values() if each.errand), None):
+        if silent := next((each for each in self._candidates.values() if each.pending), None):
             return TargetError(
                 f"no rank was found, and process {silent.key.pid} cannot be read: {_SILENT}.",
                 "Check the file systems that the job runs from.",
             )
         if refused := self._refused_library():
-            return _unusable(str(refused.key.pid), refused.problem)
+            return _unusable(str(refused.key.pid), refused.unreadable)
         if self.target.job:
             return TargetError(f"no rank of job {self.target.job} is on this node.", f"{listing}.")
         if not self._roots:
@@ -159,7 +158,7 @@ class Finder:
         pids = ", ".join(map(str, self.target.pids))
         if self.roots_have_ended():
             return TargetError(f"process {pids} ended before any rank was seen.", f"{listing}.")
-        problems = (each.problem for each in self._candidates.values())
+        problems = (each.unreadable for each in self._candidates.values())
         if problem := next(filter(None, problems), None):
             return _unusable(f"{pids} or below it", problem)
         return TargetError(
@@ -172,7 +171,7 @@ class Finder:
         """A rank of the target whose MPI will never be usable, however long we wait."""
         for each in self._candidates.values():
             is_wanted = bool(self._roots) or (self.target.job and self.target.job == each.job_id)
-            if is_wanted and each.launched_as_rank and "mpi" in (each.problem or "").lower():
+            if is_wanted and each.launched_as_rank and each.unreadable and each.unreadable.is_mpi:
                 return each
         return None
 
@@ -199,7 +198,7 @@ class Finder:
         try:
             sighting = self._sighting(candidate)
         except UnansweredError:
-            if candidate.errand and candidate.errand.is_overdue:
+            if candidate.pending and candidate.pending.is_overdue:
                 self._complain_once(candidate, f"Not tracing process {pid} for now: {_SILENT}.")
             return None
         except PermissionError:
@@ -208,8 +207,10 @@ class Finder:
         except OSError:
             return None
         if sighting is None:
-            if candidate.problem and candidate.launched_as_rank:
-                self._complain_once(candidate, f"Not tracing process {pid}: {candidate.problem}.")
+            if candidate.unreadable and candidate.launched_as_rank:
+                self._complain_once(
+                    candidate, f"Not tracing process {pid}: {candidate.unreadable}."
+                )
             return None
         del self._candidates[pid]
         self._rest_ancestors(pid)
@@ -219,7 +220,7 @@ class Finder:
         return rank if wanted and self._accept(rank, environment) else None
 
     def _sighting(self, candidate: _Candidate) -> _Sighting | None:
-        if candidate.errand is None:
+        if candidate.pending is None:
             pid = candidate.key.pid
             stat = procfs.read_stat(pid)
             if stat.key != candidate.key:
@@ -233,11 +234,11 @@ class Finder:
                 candidate.virtual_bytes = stat.virtual_bytes
                 return None
             uid = procfs.status_number(pid, "Uid")
-            candidate.errand = self._errands.start(uid, lambda: _look_into(candidate, stat))
-        if not candidate.errand.is_done:
+            candidate.pending = self._readers.start(uid, lambda: _look_into(candidate, stat))
+        if not candidate.pending.is_done:
             raise UnansweredError
-        errand, candidate.errand = candidate.errand, None
-        return errand.result()
+        pending, candidate.pending = candidate.pending, None
+        return pending.result()
 
     def _complain_once(self, candidate: _Candidate, complaint: str) -> None:
         if complaint != candidate.complaint:
@@ -261,7 +262,7 @@ def _look_into(candidate: _Candidate, stat: procfs.Stat) -> _Sighting | None:
         return None
     environment = procfs.read_environment(pid)
     candidate.job_id = identity.scheduler_job_id(environment)
-    candidate.problem = None if image.libraries else image.problem
+    candidate.unreadable = None if image.libraries else image.unreadable
     if identity.was_launched_as_rank(environment):
         candidate.launched_as_rank = True
         candidate.eager_until = time.monotonic() + _EAGER_RANK_SECONDS
@@ -286,7 +287,7 @@ def _describe(candidate: _Candidate, environment: identity.Environment) -> RankP
     return RankProcess(candidate.key, claimed, uid, command, candidate.image)
 
 
-def _unusable(where: str, problem: str | None) -> TargetError:
+def _unusable(where: str, problem: UnreadableFile | None) -> TargetError:
     return TargetError(
         f"no usable MPI library was found in process {where} ({problem}).",
         "Run the job with an intact MPI library.",

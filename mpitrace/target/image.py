@@ -8,10 +8,15 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from mpitrace.target import procfs
+from mpitrace.target.background import (
+    BackgroundRead,
+    ReaderThreads,
+    UnansweredError,
+    leave_descriptors,
+)
 from mpitrace.target.catalogue import Catalogue, read_catalogue
 from mpitrace.target.components import Evidence, find_components, read_evidence
-from mpitrace.target.elf import ElfError, ElfFile
-from mpitrace.target.errands import Errand, Errands, UnansweredError, leave_descriptors
+from mpitrace.target.elf import ElfError, ElfFile, MpiLimitError
 from mpitrace.target.imports import Imports, read_imports
 
 _REMEMBERED_FILES = 8192
@@ -31,7 +36,7 @@ class FileKey(NamedTuple):
 class _Contents:
     catalogue: Catalogue | None = None
     calls_mpi: bool = False
-    problem: str | None = None
+    error: Exception | None = None
     imports: Imports = field(default_factory=Imports)
     evidence: Evidence | None = None
 
@@ -58,6 +63,16 @@ class LoadedFile:
         return self.is_component
 
 
+class UnreadableFile(NamedTuple):
+    name: str
+    error: Exception
+    # Else it is the program, which may have no MPI in it.
+    is_mpi: bool
+
+    def __str__(self) -> str:
+        return f"{self.name}: {self.error}"
+
+
 class Image:
     """Stays as it was last read once the process has gone."""
 
@@ -67,7 +82,7 @@ class Image:
         self._starts: list[int] = []
         self._library_kilobytes = -1
         self._key: procfs.ProcessKey | None = None
-        self._reading: Errand[list[LoadedFile]] | None = None
+        self._reading: BackgroundRead[list[LoadedFile]] | None = None
 
     def check_owner(self) -> None:
         """Raises OSError if the process has gone, also if another has its PID by now."""
@@ -80,7 +95,7 @@ class Image:
         """Reads the memory map again, and says whether it changed. Raises OSError."""
         if self._reading is None:
             uid = procfs.status_number(self.pid, "Uid")
-            self._reading = _errands.start(uid, lambda: self._read_files(uid))
+            self._reading = _readers.start(uid, lambda: self._read_files(uid))
         if not self._reading.is_done:
             raise UnansweredError
         reading, self._reading = self._reading, None
@@ -114,15 +129,15 @@ class Image:
         return next(filter(None, products), libraries[0].mapping.name if libraries else None)
 
     @property
-    def problem(self) -> str | None:
-        """Why a file that may be the MPI library could not be read."""
-        damaged = (
-            file
-            for file in self.files
-            if (problem := file.contents.problem)
-            and (file.is_program or "mpi" in f"{file.mapping.name} {problem}".lower())
-        )
-        return next((f"{file.mapping.name}: {file.contents.problem}" for file in damaged), None)
+    def unreadable(self) -> UnreadableFile | None:
+        """A file that may be the MPI library, and could not be read."""
+        for file in self.files:
+            if error := file.contents.error:
+                name = file.mapping.name
+                is_mpi = isinstance(error, MpiLimitError) or "mpi" in name.lower()
+                if is_mpi or file.is_program:
+                    return UnreadableFile(name, error, is_mpi)
+        return None
 
     def _read_files(self, uid: int) -> list[LoadedFile]:
         self._library_kilobytes = procfs.status_number(self.pid, "VmLib")
@@ -139,7 +154,7 @@ class Image:
         return _with_components([file for file in files if file])
 
 
-_errands = Errands()
+_readers = ReaderThreads()
 _contents_by_file: dict[tuple[FileKey, bool], _Contents] = {}
 _mpi_files_by_user: defaultdict[int, weakref.WeakSet[_Contents]] = defaultdict(weakref.WeakSet)
 
@@ -184,7 +199,9 @@ def _keep(key: tuple[FileKey, bool], contents: _Contents, uid: int) -> _Contents
             _contents_by_file.pop(other, None)
         if len(held) >= _MAX_MPI_FILES_OF_A_USER:
             limit = _MAX_MPI_FILES_OF_A_USER
-            return _Contents(problem=f"its user has more than {limit} files with MPI loaded")
+            return _Contents(
+                error=MpiLimitError(f"its user has more than {limit} files with MPI loaded")
+            )
     if is_large:
         held.add(contents)
     _contents_by_file[key] = contents
@@ -207,4 +224,4 @@ def _read_contents(fd: int, is_program: bool, name: str) -> _Contents:
             evidence=read_evidence(elf, name, is_program),
         )
     except (ElfError, OSError) as error:
-        return _Contents(problem=str(error))
+        return _Contents(error=error.with_traceback(None))

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from mpitrace.target.catalogue import MAX_FUNCTIONS
-from mpitrace.target.elf import ElfError, SymbolTable
+from mpitrace.target.elf import MpiLimitError, SymbolTable
 
 # C++ calls are virtual, so a program that uses a communicator may reach any of them.
 _CXX_COMMUNICATORS = ("_ZN3MPI10COMM_WORLDE", "_ZN3MPI9COMM_SELFE")
@@ -27,7 +27,9 @@ class Imports(NamedTuple):
 def read_imports(table: SymbolTable, is_program: bool) -> Imports:
     names = c_names(s.name for s in table.starting_with(*_PREFIXES) if not s.defined)
     if len(names) > MAX_FUNCTIONS:
-        raise ElfError(f"it uses {len(names):,} MPI functions, and the limit is {MAX_FUNCTIONS:,}")
+        raise MpiLimitError(
+            f"it uses {len(names):,} MPI functions, and the limit is {MAX_FUNCTIONS:,}"
+        )
     communicators = list(table.starting_with(*_CXX_COMMUNICATORS))
     return Imports(
         names,

@@ -1,6 +1,6 @@
 """Reading /proc. Each function raises OSError if the process has gone or may not be read.
 
-The files and the memory of a process can keep their reader waiting, so read them in an errand.
+The files and the memory of a process can keep their reader waiting, so see background.py.
 """
 
 import contextlib

@@ -1,31 +1,32 @@
 """Where in the first instructions of an x86-64 function a probe can stand.
 
 The kernel keeps one probe for each place in a file, whoever asked for it. If any user of that place
-wants returns, it replaces the return address in every process that traps there. So a process that
-return probes could kill is probed further in, where no return probe can ever be.
+wants returns, it replaces the return address in every process that traps there. So by default
+a function is probed further in, where nobody's uretprobe can be.
 """
 
 import re
 import struct
 from collections.abc import Callable
-from typing import NamedTuple
+from functools import cache
+from typing import Any, NamedTuple
 
 _ENDBR64 = b"\xf3\x0f\x1e\xfa"
 _PUSH = re.compile(rb"\x41?[\x50-\x57]")
 # What the kernel emulates: push, nop, call and the jumps. The rest costs ten times as much.
 _EMULATED = re.compile(rb"\x41?[\x50-\x57]|[\x90\xe8\xe9\xeb\x70-\x7f]|\x0f[\x80-\x8f]")
 _PLT_STUB = re.compile(rb"(\xf3\x0f\x1e\xfa)?\xf2?\xff\x25")
-# The size of the constant, by opcode, of xor, cmp, test, mov, lea and arithmetic with a constant.
-_CONSTANT_BYTES = {
-    **dict.fromkeys((0x31, 0x33, 0x39, 0x3B, 0x63, 0x85, 0x89, 0x8B, 0x8D), 0),
-    0x80: 1,
-    0x81: 4,
-    0x83: 1,
-}
-_COMPARISONS = (0x39, 0x3B, 0x85)
-_STACK_POINTER = 4
-# rdi, rsi, rdx, rcx, r8 and r9, by their numbers in an instruction.
-_ARGUMENT_REGISTERS = (7, 6, 2, 1, 8, 9)
+_LOWER_STACK = re.compile(rb"(?s)\x48\x83\xec(.)|\x48\x81\xec(....)")
+# Each general register's names, in the order of their numbers in an instruction.
+_REGISTER_NAMES = (
+    *((f"r{x}x", f"e{x}x", f"{x}x", f"{x}l", f"{x}h") for x in "acdb"),
+    *((f"r{x}", f"e{x}", x, f"{x}l") for x in ("sp", "bp", "si", "di")),
+    *((f"r{n}", f"r{n}d", f"r{n}w", f"r{n}b") for n in range(8, 16)),
+)
+REGISTERS = {name: number for number, names in enumerate(_REGISTER_NAMES) for name in names}
+_ARGUMENT_REGISTERS = [REGISTERS[name] for name in ("rdi", "rsi", "rdx", "rcx", "r8", "r9")]
+_LEAVING_GROUPS = {"jump", "branch_relative", "call", "ret", "int", "iret", "privilege"}
+_LEAVING_MNEMONICS = ("ud2", "enter", "leave")
 MAX_STACK_WORDS = 255
 _LOOK_AHEAD = 6
 
@@ -47,7 +48,7 @@ class Point(NamedTuple):
 class _Instruction(NamedTuple):
     length: int
     stack_words: int = 0
-    written: int | None = None
+    written: frozenset[int] = frozenset()
 
 
 def entry_point(read: Read, start: int) -> Point:
@@ -70,7 +71,7 @@ def leaves_the_file(read: Read, offset: int) -> bool:
 
 
 def inner_point(read: Read, entry: Point) -> Point | None:
-    """A later place that every call passes once; None if the first instruction is unknown to us."""
+    """A later place that every call passes once; None if the first instruction may branch."""
     offset, stack_words, second = entry.offset, 0, None
     overwritten: frozenset[int] = frozenset()
     for _ in range(_LOOK_AHEAD):
@@ -78,8 +79,7 @@ def inner_point(read: Read, entry: Point) -> Point | None:
         if instruction is None or stack_words + instruction.stack_words > MAX_STACK_WORDS:
             break
         offset, stack_words = offset + instruction.length, stack_words + instruction.stack_words
-        if instruction.written in _ARGUMENT_REGISTERS:
-            overwritten |= {_ARGUMENT_REGISTERS.index(instruction.written)}
+        overwritten |= {n for n, r in enumerate(_ARGUMENT_REGISTERS) if r in instruction.written}
         point = _point(read, offset, stack_words)
         if overwritten:
             point = point._replace(overwritten=overwritten, earlier=second)
@@ -98,32 +98,23 @@ def _decode(code: bytes) -> _Instruction | None:
     """Knows only instructions that go on to the next, and whose effect on the stack is plain."""
     if push := _PUSH.match(code):
         return _Instruction(push.end(), 1)
-    if code.startswith((b"\x48\x83\xec", b"\x48\x81\xec")):
-        size = _CONSTANT_BYTES[code[1]]
-        lowered = int.from_bytes(code[3 : 3 + size], "little", signed=True)
-        return _Instruction(3 + size, lowered // 8) if lowered >= 0 and lowered % 8 == 0 else None
+    if lowering := _LOWER_STACK.match(code):
+        lowered = int.from_bytes(lowering[1] or lowering[2], "little", signed=True)
+        fits = lowered >= 0 and lowered % 8 == 0
+        return _Instruction(lowering.end(), lowered // 8) if fits else None
+    found = next(_decoder().disasm(code, 0, count=1), None)
+    groups = {found.group_name(group) for group in found.groups} if found else set()
+    if found is None or groups & _LEAVING_GROUPS or found.mnemonic in _LEAVING_MNEMONICS:
+        return None
+    written = {REGISTERS.get(found.reg_name(register), -1) for register in found.regs_access()[1]}
+    return None if REGISTERS["rsp"] in written else _Instruction(found.size, 0, frozenset(written))
 
-    rex = code[0] if code[0] >> 4 == 4 else 0
-    at = 1 if rex else 0
-    opcode, operands = code[at], code[at + 1]
-    written: int | None = opcode & 7 | rex << 3 & 8
-    if opcode >> 3 == 0xB8 >> 3 and written != _STACK_POINTER:
-        return _Instruction(at + (9 if rex & 8 else 5), written=written)
-    if opcode not in _CONSTANT_BYTES:
-        return None
-    mode, register, other = operands >> 6, operands >> 3 & 7, operands & 7
-    if opcode in _COMPARISONS or (_CONSTANT_BYTES[opcode] and register == 7):
-        written = None
-    elif opcode == 0x80 and mode == 3 and not rex:
-        # With no prefix, the numbers from 4 are the second bytes of the first four registers.
-        written = other & 3
-    elif opcode in (0x33, 0x63, 0x8B, 0x8D):
-        written = register | rex << 1 & 8
-    else:
-        written = other | rex << 3 & 8 if mode == 3 else None
-    if written == _STACK_POINTER:
-        return None
-    has_index = mode != 3 and other == 4
-    base = code[at + 2] & 7 if has_index else other
-    displacement = (4 if base == 5 else 0, 1, 4, 0)[mode]
-    return _Instruction(at + 2 + has_index + displacement + _CONSTANT_BYTES[opcode], 0, written)
+
+@cache
+def _decoder() -> Any:
+    # Only once an MPI library is found: most processes that are looked at have none.
+    import capstone
+
+    decoder = capstone.Cs(capstone.CS_ARCH_X86, capstone.CS_MODE_64)
+    decoder.detail = True
+    return decoder

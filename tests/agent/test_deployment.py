@@ -12,7 +12,8 @@ import psutil
 import pytest
 import yaml
 
-from mpitrace.capture.bpf.attacher import Closer, open_attacher
+from mpitrace.capture.bpf.attacher import Closer
+from mpitrace.capture.bpf.choice import open_attacher
 from mpitrace.capture.bpf.costs import measure_costs
 from mpitrace.target import hazards
 from support.agent import UNIT, UNIT_CAPABILITIES, holding

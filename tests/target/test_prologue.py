@@ -56,7 +56,8 @@ def test_every_function_of_a_real_library_has_a_sound_inner_probe(mpi, tmp_path)
         ("488b0500000000 803800 7405", (7, True, 0)),  # mov; cmp; je
         ("4c8d542408 4883e4e0 55", (5, True, 0)),  # lea; and, which moves the stack; push
         ("4889fc 55", None),  # mov to the stack pointer
-        ("c5f877 55", None),  # unknown to us
+        ("c5f877 55", (3, False, 0)),  # vzeroupper; push
+        ("06 55", None),  # no instruction
     ],
 )
 def test_prologues(code, expected):

@@ -1,16 +1,12 @@
-"""Putting probes on a process, by whichever way the kernel offers."""
+"""What the ways of putting probes on a process have in common."""
 
-import contextlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Literal, NamedTuple, Protocol
 
-from mpitrace.capture.bpf import features, support
 from mpitrace.capture.bpf.program import Program
-from mpitrace.capture.bpf.tracefs import Tracefs
 from mpitrace.capture.bpf.watchdog import Watchdog
 from mpitrace.capture.records import Records
-from mpitrace.errors import BackendUnavailableError
 
 # Closing a link removes its probes at once, and then waits 0.1 s for the kernel.
 _MAX_CLOSING_THREADS = 128
@@ -66,36 +62,3 @@ class Closer:
 
     def wait(self) -> None:
         self._pool.shutdown()
-
-
-def open_attacher(expected_ranks: int, switches: Mapping[str, int] = {}) -> Attacher:
-    """Goes by what the kernel does, since distributions backport features to old versions.
-
-    `switches` are macros that turn on optional parts of the BPF programs.
-    """
-    from mpitrace.capture.bpf.classic import ClassicAttacher
-    from mpitrace.capture.bpf.multi import MultiAttacher
-
-    with contextlib.ExitStack() as undo:
-        watchdog = undo.enter_context(contextlib.closing(Watchdog()))
-        attacher: Attacher
-        if features.has_uprobe_multi():
-            attacher = MultiAttacher(expected_ranks, switches, watchdog)
-        else:
-            with _needing_tracefs():
-                tracefs = undo.enter_context(contextlib.closing(Tracefs(watchdog.pid)))
-                tracefs.sweep()
-                attacher = ClassicAttacher(expected_ranks, switches, watchdog, tracefs)
-        undo.pop_all()
-        return attacher
-
-
-@contextlib.contextmanager
-def _needing_tracefs() -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise BackendUnavailableError(
-            f"probes on this kernel need tracefs, which cannot be used ({error.strerror}).",
-            f"Run as root (in a container, add --privileged), {support.USE_RUN}.",
-        ) from None

@@ -10,8 +10,9 @@ import numpy as np
 
 from mpitrace.capture.backend import CaptureOptions
 from mpitrace.capture.bpf import costs, support
-from mpitrace.capture.bpf.attacher import Closer, open_attacher
+from mpitrace.capture.bpf.attacher import Closer
 from mpitrace.capture.bpf.calls import CallLog
+from mpitrace.capture.bpf.choice import open_attacher
 from mpitrace.capture.bpf.messages import Messages
 from mpitrace.capture.bpf.probes import RankProbes
 from mpitrace.capture.bpf.program import LAYOUT

@@ -7,9 +7,9 @@ from collections.abc import Mapping, Sequence
 
 from mpitrace.capture.bpf.program import LAYOUT
 from mpitrace.target import procfs
+from mpitrace.target.background import ReaderThreads, UnansweredError, leave_descriptors
 from mpitrace.target.catalogue import Function
 from mpitrace.target.elf import ElfError, ElfFile
-from mpitrace.target.errands import Errands, UnansweredError, leave_descriptors
 from mpitrace.target.exits import Exit, Exits, find_exits
 from mpitrace.target.image import LoadedFile
 
@@ -19,7 +19,7 @@ _ALWAYS, _FROM_REGISTER, _FROM_MEMORY, _SINGLE_STEPPED = (
 )
 _RESULT_FLAGS = {"constant": 0, "register": _FROM_REGISTER, "memory": _FROM_REGISTER | _FROM_MEMORY}
 
-_errands = Errands()
+_readers = ReaderThreads()
 # By the contents of a file, and by the offset of a function's entry.
 _known: weakref.WeakKeyDictionary[object, dict[int, Exits | None]] = weakref.WeakKeyDictionary()
 
@@ -45,7 +45,7 @@ def exits_of(
 
     if new:
         with contextlib.suppress(ElfError, UnansweredError):
-            _errands.start(procfs.status_number(pid, "Uid"), read).result()
+            _readers.start(procfs.status_number(pid, "Uid"), read).result()
     return known
 
 

@@ -21,7 +21,7 @@ from mpitrace.profile.model import Rank
 from mpitrace.profile.values import Location
 from mpitrace.stacks.symbols import Symbolizer
 from mpitrace.target import procfs
-from mpitrace.target.errands import Errands, UnansweredError
+from mpitrace.target.background import ReaderThreads, UnansweredError
 from mpitrace.target.process import ProcessKey, RankProcess
 
 _TABLE_MAPPING = re.compile(
@@ -59,7 +59,7 @@ class NativeBackend:
         self._options = options
         self._symbolizer = symbolizer
         self._ranks: dict[ProcessKey, _Followed] = {}
-        self._errands = Errands()
+        self._readers = ReaderThreads()
 
     def add(self, process: RankProcess) -> None:
         mapping = _find_table(process.pid)
@@ -149,7 +149,7 @@ class NativeBackend:
     def _open_table(self, process: RankProcess, mapping: procfs.Mapping) -> int:
         handle = procfs.open_mapping(process.pid, mapping)
         try:
-            self._errands.start(process.uid, lambda: _check_file(handle, process.uid)).result()
+            self._readers.start(process.uid, lambda: _check_file(handle, process.uid)).result()
             return procfs.open_to_read(handle)
         finally:
             os.close(handle)
@@ -161,14 +161,14 @@ class NativeBackend:
         if not has_recorder or any(file.is_program for file in image.libraries):
             return False
         try:
-            errand = self._errands.start(process.uid, lambda: procfs.read_environment(process.pid))
-            return GATE_VARIABLE not in errand.result()
+            pending = self._readers.start(process.uid, lambda: procfs.read_environment(process.pid))
+            return GATE_VARIABLE not in pending.result()
         except UnansweredError:
             return True
 
 
 def _check_file(handle: int, uid: int) -> None:
-    """A user can mount anything on a /dev/shm of their own, and a table is read without errands."""
+    """A user can mount anything on a /dev/shm of their own, and a table is read directly."""
     file_system = (ctypes.c_long * _STATFS_WORDS)()
     if _LIBC.fstatfs(handle, file_system) != 0 or file_system[0] == _FUSE_SUPER_MAGIC:
         raise TableError("is on a file system that may hang")

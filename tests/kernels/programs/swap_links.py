@@ -11,7 +11,8 @@ import sys
 import time
 from collections import Counter
 
-from mpitrace.capture.bpf.attacher import Closer, open_attacher
+from mpitrace.capture.bpf.attacher import Closer
+from mpitrace.capture.bpf.choice import open_attacher
 from mpitrace.capture.bpf.probes import RankProbes
 from mpitrace.capture.bpf.tables import Tables
 from mpitrace.target.image import Image

@@ -18,7 +18,7 @@ _Result = TypeVar("_Result", covariant=True)
 _MAX_UNDER_WAY_FOR_A_USER = 4
 _MAX_UNDER_WAY = 128
 _WAIT_SECONDS = 10.0
-# Once one of the user's errands is overdue.
+# Once one of the user's reads is overdue.
 _SHORT_WAIT_SECONDS = 1.0
 # With `ration`, a user may keep us waiting this long at once, and for this share of the time.
 _CREDIT_SECONDS = 2.0
@@ -46,17 +46,17 @@ def ration() -> None:
 
 
 def leave_descriptors() -> None:
-    """From here on an errand has no descriptors but those that it opens. Needs Linux 5.9.
+    """From here on a background read has no descriptors but those that it opens. Needs Linux 5.9.
 
     Closing a FUSE file waits for its server. So a file that stays open in a stuck thread would stop
     each child that we start, and a killed process would keep its probes and its port.
     """
-    if getattr(_this_thread, "runs_errand", False):
+    if getattr(_this_thread, "is_reader", False):
         arguments = (_CLOSE_RANGE, 3, 0xFFFFFFFF, _CLOSE_RANGE_UNSHARE)
         _system_call(*map(ctypes.c_long, arguments))
 
 
-class Errand(Generic[_Result]):
+class BackgroundRead(Generic[_Result]):
     def __init__(self, work: Callable[[], _Result]) -> None:
         self._work = work
         self._outcome: tuple[_Result] | Exception = UnansweredError()
@@ -80,7 +80,7 @@ class Errand(Generic[_Result]):
         return outcome[0]
 
     def run(self) -> None:
-        _this_thread.runs_errand = True
+        _this_thread.is_reader = True
         try:
             self._outcome = (self._work(),)
         except Exception as error:  # noqa: BLE001 (`result` raises it)
@@ -90,7 +90,7 @@ class Errand(Generic[_Result]):
 
 @dataclass(slots=True)
 class _User:
-    under_way: list[Errand[object]] = field(default_factory=list)
+    under_way: list[BackgroundRead[object]] = field(default_factory=list)
     credit: float = _CREDIT_SECONDS
     credited_at: float = field(default_factory=time.monotonic)
 
@@ -103,19 +103,19 @@ class _User:
         return _SHORT_WAIT_SECONDS if self.under_way else _WAIT_SECONDS
 
 
-class Errands:
-    """The errands of one purpose. Each user has a few threads, and a share of our patience."""
+class ReaderThreads:
+    """The threads for one kind of read. Each user gets a few, and a share of our time."""
 
     def __init__(self) -> None:
         self._users: dict[int, _User] = {}
         self._lock = threading.Lock()
 
-    def start(self, uid: int, work: Callable[[], _T]) -> Errand[_T]:
+    def start(self, uid: int, work: Callable[[], _T]) -> BackgroundRead[_T]:
         """Waits a while for the end. Raises UnansweredError if the user has no thread left."""
-        errand = Errand(work)
-        if getattr(_this_thread, "runs_errand", False):
-            errand.run()
-            return errand
+        pending = BackgroundRead(work)
+        if getattr(_this_thread, "is_reader", False):
+            pending.run()
+            return pending
         with self._lock:
             user = self._users.setdefault(uid, _User())
             for each in self._users.values():
@@ -124,10 +124,10 @@ class Errands:
             if len(user.under_way) >= _MAX_UNDER_WAY_FOR_A_USER or total >= _MAX_UNDER_WAY:
                 raise UnansweredError
             allowance = user.allowance()
-            thread = threading.Thread(target=errand.run, name="errand", daemon=True)
+            thread = threading.Thread(target=pending.run, name="reader", daemon=True)
             thread.start()
-            user.under_way.append(errand)
+            user.under_way.append(pending)
         began = time.monotonic()
         thread.join(allowance)
         user.credit -= time.monotonic() - began
-        return errand
+        return pending
