@@ -24,7 +24,8 @@ from common import Scorecard
 from prometheus_client import ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 
-from mpitrace.output.prometheus import AGENT_MAX_SERIES, ProfileCollector
+from mpitrace.cli.agent import DEFAULT_MAX_SERIES
+from mpitrace.output.prometheus import ProfileCollector
 from mpitrace.output.server import MetricsServer
 from support import profiles
 from support.grafana import DASHBOARDS, Viewer, panels, query_variables
@@ -62,7 +63,7 @@ class SimulatedAgent:
         self._size = size
         self._scrapes = 0
         self._jobs = ProfileCollector(
-            self._snapshot, per_rank_functions=False, max_series=AGENT_MAX_SERIES
+            self._snapshot, per_rank_functions=False, max_series=DEFAULT_MAX_SERIES
         )
 
     def collect(self):

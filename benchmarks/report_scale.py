@@ -21,9 +21,10 @@ from statistics import mean
 from common import Scorecard, interleave
 from prometheus_client import generate_latest
 
+from mpitrace.cli.agent import DEFAULT_MAX_SERIES
 from mpitrace.output.file import save
 from mpitrace.output.live import LiveView
-from mpitrace.output.prometheus import AGENT_MAX_SERIES, ProfileCollector
+from mpitrace.output.prometheus import ProfileCollector
 from support.product import mpitrace_command
 from support.profiles import profile, realistic_profile, realistic_rank, talking_profile
 
@@ -109,7 +110,9 @@ def measure_live(card):
         return [realistic_profile(size, seconds=60.0 * step, **options) for step in range(1, 11)]
 
     latest = []
-    collector = ProfileCollector(latest.pop, per_rank_functions=False, max_series=AGENT_MAX_SERIES)
+    collector = ProfileCollector(
+        latest.pop, per_rank_functions=False, max_series=DEFAULT_MAX_SERIES
+    )
 
     def scrape(snapshot):
         latest.append(snapshot)

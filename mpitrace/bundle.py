@@ -4,6 +4,10 @@ from functools import cache
 from importlib.metadata import distribution
 from pathlib import Path
 
+RECORDER_NAME = "libmpitrace-recorder.so"
+# Names the socket at which a rank waits until BPF has probed it.
+GATE_VARIABLE = "MPITRACE_GATE"
+
 
 @cache
 def bundle_root() -> Path:

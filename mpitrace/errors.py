@@ -1,17 +1,27 @@
 """The errors that a user can act on."""
 
-from mpitrace.output.wording import printable
+from mpitrace.text import printable
 
 
 class MpitraceError(Exception):
-    """A failure that is shown as its cause and its remedy, with no traceback."""
+    """A failure that is shown as its cause and its remedy, with no traceback.
+
+    With `or_launch`, the remedy goes on to offer starting the job with `launch_verb`.
+    """
 
     exit_status = 1
+    launch_verb = "run"
 
-    def __init__(self, cause: str, remedy: str) -> None:
+    def __init__(self, cause: str, remedy: str, or_launch: bool = False) -> None:
         super().__init__(cause, remedy)
         self.cause = cause
-        self.remedy = remedy
+        self._remedy = remedy
+        self._or_launch = or_launch
+
+    @property
+    def remedy(self) -> str:
+        offer = f" or start the job with `mpitrace {self.launch_verb} -- mpirun ...`."
+        return self._remedy + offer if self._or_launch else self._remedy
 
     def __str__(self) -> str:
         """Always two lines, whatever names they hold."""

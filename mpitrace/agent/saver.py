@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import partial
 
-from mpitrace.agent.spool import Spool
+from mpitrace.agent.spool import ProfileSpool
 from mpitrace.capture.session import Session
 from mpitrace.monitor.autosave import LocalSchedule
 from mpitrace.profile.model import Job
@@ -31,7 +31,7 @@ class Saver:
 
     def __init__(
         self,
-        spool: Spool,
+        spool: ProfileSpool,
         session: Session,
         surviving: Callable[[str], AbstractContextManager[None]],
         log: Callable[[str], None],

@@ -22,7 +22,7 @@ from mpitrace.agent.ownership import Ownership
 from mpitrace.agent.readings import Readings
 from mpitrace.agent.saver import Saver
 from mpitrace.agent.selection import Selection
-from mpitrace.agent.spool import Spool
+from mpitrace.agent.spool import ProfileSpool
 from mpitrace.agent.systemd import tell_systemd
 from mpitrace.capture.backend import CaptureOptions
 from mpitrace.capture.choice import AUTO
@@ -61,7 +61,9 @@ class Settings:
 class Agent(Collector):
     """`run` belongs to one thread; any thread may `collect`."""
 
-    def __init__(self, settings: Settings, spool: Spool | None, log: Callable[[str], None]) -> None:
+    def __init__(
+        self, settings: Settings, spool: ProfileSpool | None, log: Callable[[str], None]
+    ) -> None:
         self._settings = settings
         self._spool = spool
         self._log = log

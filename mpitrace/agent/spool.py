@@ -36,7 +36,7 @@ class _File:
     earlier: tuple[Rank, ...] = ()
 
 
-class Spool:
+class ProfileSpool:
     """All of it belongs to the agent. A user may read one folder, and write nothing.
 
     It is used by one thread at a time.
@@ -138,7 +138,7 @@ class Spool:
 
 
 @contextlib.contextmanager
-def open_spool(folder: Path, max_bytes: int) -> Iterator[Spool]:
+def open_spool(folder: Path, max_bytes: int) -> Iterator[ProfileSpool]:
     with contextlib.ExitStack() as stack:
         try:
             root = stack.enter_context(pinned(folder))
@@ -149,7 +149,7 @@ def open_spool(folder: Path, max_bytes: int) -> Iterator[Spool]:
                 raise OSError(errno.EACCES, "it is not writable")
             stack.callback(os.close, claim := os.open(root, os.O_RDONLY))
             _claim(claim, folder)
-            spool = Spool(root, max_bytes)
+            spool = ProfileSpool(root, max_bytes)
         except OSError as error:
             raise MpitraceError(
                 f"cannot use {folder} as the spool: {error.strerror}.",

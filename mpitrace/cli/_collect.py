@@ -21,13 +21,13 @@ from mpitrace.capture.recorder import shm
 from mpitrace.capture.recorder.dormant import DormantCollector
 from mpitrace.capture.recorder.folder import has_profile, load_with_tables
 from mpitrace.cli._follow import Follower, Source
-from mpitrace.cli._output import Address, metrics_server, show_profile
 from mpitrace.cli._plan import FAILED, NEVER_STARTED, PASSED, READY, SAVED, Plan
 from mpitrace.cli._save import Saving
-from mpitrace.cli._strict import refuse_gaps
 from mpitrace.errors import MpitraceError, ProfileError
-from mpitrace.output.wording import printable
+from mpitrace.monitor.metrics import Address, metrics_server
+from mpitrace.output.show import refuse_gaps, show_profile
 from mpitrace.profile.model import Profile
+from mpitrace.text import printable
 
 _POLL_SECONDS = 0.1
 # How long ranks get to end after the command has, and other nodes to save theirs.

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from mpitrace.output.wording import printable
+from mpitrace.text import printable
 
 if TYPE_CHECKING:
     from click.shell_completion import CompletionItem
@@ -33,7 +33,7 @@ def complete_job(_: click.Context, __: click.Parameter, start: str) -> list["Com
 def _offers(fields: tuple[str, ...], start: str) -> Iterator["CompletionItem"]:
     from click.shell_completion import CompletionItem
 
-    from mpitrace.cli.ps import running_jobs
+    from mpitrace.target.listing import running_jobs
 
     commands = {
         str(job[field]): job["ranks"][0]["command"]

@@ -16,9 +16,9 @@ from mpitrace.capture.backend import CaptureOptions
 from mpitrace.capture.choice import AUTO
 from mpitrace.capture.inspection.inspector import Inspector
 from mpitrace.capture.session import Session
-from mpitrace.cli._notices import tell
 from mpitrace.cli._watch import announce, begin, surviving_faults
 from mpitrace.errors import InternalError
+from mpitrace.output.streams import tell
 from mpitrace.profile.model import Profile, Rank
 from mpitrace.target.finder import Finder, Target
 

@@ -12,8 +12,8 @@ from typing import Protocol
 from mpitrace.capture.recorder.dormant import DormantCollector
 from mpitrace.cli._plan import Plan
 from mpitrace.cli._save import Saving, saved_by_ranks, take_in_tables
-from mpitrace.output.wording import printable
 from mpitrace.profile.model import Profile
+from mpitrace.text import printable
 
 _POLL_SECONDS = 0.1
 _HISTORY_SECONDS = 1.0

@@ -1,4 +1,4 @@
-"""The options that the verbs which capture have in common."""
+"""The options that several verbs have in common."""
 
 import functools
 import math
@@ -10,6 +10,8 @@ import click
 
 from mpitrace.capture.backend import CaptureOptions
 from mpitrace.cli._completion import complete_job, complete_pid, parse_pid
+from mpitrace.monitor.metrics import DEFAULT_ADDRESS, Address
+from mpitrace.output.show import FORMATS
 
 Verb = Callable[..., None]
 
@@ -42,6 +44,38 @@ def parse_functions(text: str) -> tuple[str, ...]:
     # Functions go by their MPI_ name, whichever alias was called.
     return tuple(re.sub(r"(?i)^PMPI", "MPI", pattern) for pattern in patterns)
 
+
+def parse_address(text: str) -> Address:
+    """`HOST:PORT` or `[IPV6]:PORT`. A port alone is on loopback; `:PORT` is on every address."""
+    match = re.fullmatch(r"(?:(?:\[(.+)\]|([^:\[\]]*)):)?([0-9]{1,5})", text.strip())
+    if not match or int(match[3]) > 65535:
+        raise ValueError(f"{text!r} is not HOST:PORT, such as 127.0.0.1:10971 or [::1]:10971.")
+    default_host = "0.0.0.0" if match[2] == "" else DEFAULT_ADDRESS.host
+    return Address(match[1] or match[2] or default_host, int(match[3]))
+
+
+format_option = click.option(
+    "--format",
+    type=click.Choice(FORMATS, case_sensitive=False),
+    default="text",
+    show_default=True,
+    help="The form of the report.",
+)
+
+listen_option = click.option(
+    "--listen",
+    type=parse_address,
+    metavar="HOST:PORT",
+    help="Where to serve Prometheus metrics; port 0 picks a free one.  "
+    f"[default: {DEFAULT_ADDRESS.host}:{DEFAULT_ADDRESS.port}]",
+)
+
+strict_option = click.option(
+    "--strict",
+    is_flag=True,
+    help="Exit with status 1, after the result, if the program uses an MPI function that has no "
+    "hook, or whose arguments --messages cannot read.",
+)
 
 duration_option = click.option(
     "--duration",

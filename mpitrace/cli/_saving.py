@@ -4,10 +4,10 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from mpitrace.cli._notices import tell
 from mpitrace.errors import ProfileError
 from mpitrace.monitor.autosave import Autosaver
 from mpitrace.output.file import check_replaceable, is_stream, save_or_divert
+from mpitrace.output.streams import tell
 from mpitrace.profile.model import Profile
 
 _UNFINISHED = "This profile was saved while the tracing went on, and lacks the end of it."

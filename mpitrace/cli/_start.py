@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import click
 
-from mpitrace.bundle import bundle_root
+from mpitrace.bundle import GATE_VARIABLE, bundle_root
 from mpitrace.cli import _job
 from mpitrace.cli._plan import ENDED, FAILED, NEVER_STARTED, Plan
 from mpitrace.launch import preload
@@ -65,4 +65,4 @@ def behind_gate(
             command[index] = os.path.join(os.curdir, command[index])
         command.insert(index, str(bundle_root() / "libexec/mpitrace-gate"))
     added = {} if static else preload.preloading(environment)
-    return command, {**environment, **added, preload.GATE_VARIABLE: f"mpitrace-{plan.name}"}
+    return command, {**environment, **added, GATE_VARIABLE: f"mpitrace-{plan.name}"}

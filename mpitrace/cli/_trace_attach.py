@@ -6,11 +6,11 @@ from pathlib import Path
 
 from mpitrace.capture.backend import CaptureOptions
 from mpitrace.capture.session import Session
-from mpitrace.cli._notices import tell
-from mpitrace.cli._signals import stop_signals
 from mpitrace.cli._trace_printer import BackgroundPrinter, ReaderLeftError, printing
 from mpitrace.cli._watch import announce, begin, watch
 from mpitrace.errors import MpitraceError
+from mpitrace.monitor.signals import stop_signals
+from mpitrace.output.streams import tell
 from mpitrace.output.wording import percent
 from mpitrace.profile.model import Profile
 from mpitrace.target.finder import Finder, Target
@@ -58,9 +58,8 @@ def _own_remedies() -> Iterator[None]:
         yield
     except MpitraceError as error:
         # Stack samples and the totals of `run` are no way to see each call.
-        remedy = error.remedy.replace("mpitrace run", "mpitrace trace")
-        remedy = remedy.replace("Use --backend sample, or start", "Start")
-        raise MpitraceError(error.cause, remedy) from None
+        error.launch_verb = "trace"
+        raise
 
 
 def _cost(profile: Profile) -> Iterator[str]:

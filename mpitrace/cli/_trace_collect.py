@@ -10,13 +10,13 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from mpitrace.capture.recorder.gate import GatedSession
-from mpitrace.cli._notices import tell
 from mpitrace.cli._plan import ENDED, FAILED, NEVER_STARTED, READY
-from mpitrace.cli._progress import progress
 from mpitrace.cli._trace_printer import BackgroundPrinter, Printer, ReaderLeftError, printing
 from mpitrace.cli._trace_task import Task
 from mpitrace.errors import MpitraceError
-from mpitrace.output.wording import printable
+from mpitrace.output.progress import progress
+from mpitrace.output.streams import tell
+from mpitrace.text import printable
 from mpitrace.trace.spool_folder import SpoolFolder
 from mpitrace.trace.spools import Spools
 

@@ -21,8 +21,8 @@ from mpitrace.cli._trace_destination import open_destination
 from mpitrace.cli._trace_task import Task
 from mpitrace.errors import MpitraceError
 from mpitrace.launch import preload
-from mpitrace.launch.static import static_programs
-from mpitrace.output.wording import printable
+from mpitrace.monitor.static import static_programs
+from mpitrace.text import printable
 from mpitrace.trace.spool_folder import SpoolFolder
 
 # Of 16 MB each, over all ranks. A writer gives up at 64 of its own.

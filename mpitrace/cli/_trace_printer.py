@@ -9,9 +9,9 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from mpitrace.cli._notices import tell
 from mpitrace.errors import MpitraceError
 from mpitrace.output.file import writing
+from mpitrace.output.streams import tell
 from mpitrace.output.trace.form import MAX_CALLS, Form
 from mpitrace.output.trace.lines import Lines
 from mpitrace.output.trace.names import RankNames

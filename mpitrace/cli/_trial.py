@@ -17,8 +17,8 @@ from mpitrace.analysis.result import JobDiagnosis
 from mpitrace.capture.backend import CaptureOptions
 from mpitrace.capture.recorder import shm
 from mpitrace.cli._job import CommandError, original_environment
-from mpitrace.cli._notices import tell
 from mpitrace.launch import preload
+from mpitrace.output.streams import tell
 from mpitrace.output.wording import printable, rank_list
 from mpitrace.profile.model import Profile
 

@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 
 from mpitrace.capture.session import Session
-from mpitrace.cli._notices import tell
 from mpitrace.errors import MpitraceError, TargetError
+from mpitrace.output.streams import tell
 from mpitrace.output.wording import plural
 from mpitrace.profile.model import Profile
 from mpitrace.profile.selection import is_selected

@@ -10,10 +10,17 @@ from typing import Any
 import click
 
 from mpitrace.cli._config import LIST_METAVAR, read_defaults
-from mpitrace.cli._options import Verb, parse_duration, parse_functions, parse_overhead
-from mpitrace.cli._output import DEFAULT_ADDRESS, Address, parse_address
+from mpitrace.cli._options import (
+    Verb,
+    parse_address,
+    parse_duration,
+    parse_functions,
+    parse_overhead,
+)
 from mpitrace.errors import MpitraceError
+from mpitrace.monitor.metrics import DEFAULT_ADDRESS, Address
 
+DEFAULT_MAX_SERIES = 2000
 _DEFAULT_CONFIG = Path("/etc/mpitrace/agent.toml")
 
 
@@ -134,7 +141,7 @@ def _setting(name: str, kind: Any, metavar: str, help: str, **more: Any) -> Call
     click.IntRange(100),
     "N",
     "Past this many series, the least significant functions are summed into `other`.",
-    default=2000,
+    default=DEFAULT_MAX_SERIES,
 )
 @_setting("keep-finished", parse_duration, "T", "How long a finished job is served.", default="1m")
 @_setting(
@@ -169,8 +176,8 @@ def command(
     from mpitrace.agent.service import Agent
     from mpitrace.agent.spool import open_spool
     from mpitrace.agent.textfile import open_textfile
-    from mpitrace.cli._notices import tell
-    from mpitrace.cli._signals import stop_signals
+    from mpitrace.monitor.signals import stop_signals
+    from mpitrace.output.streams import tell
 
     if (tls_key or tls_client_ca) and not tls_certificate:
         raise click.UsageError("--tls-key and --tls-client-ca need --tls-certificate.")

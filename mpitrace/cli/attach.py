@@ -8,14 +8,21 @@ import click
 from mpitrace.capture.backend import CaptureOptions
 from mpitrace.capture.choice import AUTO
 from mpitrace.capture.session import Session
-from mpitrace.cli._notices import tell
-from mpitrace.cli._options import capture_options, duration_option, target_options
-from mpitrace.cli._output import Address, format_option, listen_option, metrics_server, show_profile
+from mpitrace.cli._options import (
+    capture_options,
+    duration_option,
+    format_option,
+    listen_option,
+    strict_option,
+    target_options,
+)
 from mpitrace.cli._saving import OutputFile
-from mpitrace.cli._signals import stop_signals
-from mpitrace.cli._strict import refuse_gaps, strict_option
 from mpitrace.cli._watch import announce, begin, in_background, watch
+from mpitrace.monitor.metrics import Address, metrics_server
+from mpitrace.monitor.signals import stop_signals
 from mpitrace.output.live import LiveView
+from mpitrace.output.show import refuse_gaps, show_profile
+from mpitrace.output.streams import tell
 from mpitrace.target.finder import Finder, Target
 
 _MAX_AGE_SECONDS = 0.2

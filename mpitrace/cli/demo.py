@@ -13,11 +13,10 @@ import click
 
 from mpitrace.bundle import bundle_root
 from mpitrace.capture.backend import CaptureOptions
-from mpitrace.cli._notices import tell
-from mpitrace.cli._options import duration_option
-from mpitrace.cli._output import format_option
+from mpitrace.cli._options import duration_option, format_option
 from mpitrace.cli.attach import attach
 from mpitrace.errors import MpitraceError
+from mpitrace.output.streams import tell
 from mpitrace.target.finder import Target
 
 _DEFAULT_SECONDS = 5.0

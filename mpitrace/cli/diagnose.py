@@ -14,15 +14,14 @@ import click
 from mpitrace.analysis.traffic import has_messages
 from mpitrace.capture.backend import CaptureOptions
 from mpitrace.capture.recorder.folder import load_with_tables
-from mpitrace.cli._memory import memory_guard
-from mpitrace.cli._notices import tell
-from mpitrace.cli._options import capture_options, duration_option, target_options
-from mpitrace.cli._output import results, show_lines, show_warnings, width_of
-from mpitrace.cli._progress import progress
+from mpitrace.cli._options import capture_options, duration_option, strict_option, target_options
 from mpitrace.cli._saving import OutputFile
-from mpitrace.cli._signals import stop_signals
-from mpitrace.cli._strict import refuse_gaps, strict_option
 from mpitrace.errors import InternalError
+from mpitrace.memory import memory_guard
+from mpitrace.monitor.signals import stop_signals
+from mpitrace.output.progress import progress
+from mpitrace.output.show import refuse_gaps, show_warnings
+from mpitrace.output.streams import results, show_lines, tell, width_of
 from mpitrace.output.wording import plural
 from mpitrace.profile.model import Profile
 

@@ -9,9 +9,9 @@ import click
 
 from mpitrace.capture.checks import Check, run_checks
 from mpitrace.cli._options import listing_format_option
-from mpitrace.cli._output import results, show_lines, width_of
+from mpitrace.output.streams import results, show_lines, width_of
 from mpitrace.output.text import wrapped
-from mpitrace.output.wording import printable
+from mpitrace.text import printable
 
 _INDENT = 18
 

@@ -9,9 +9,9 @@ import click
 
 from mpitrace import cli
 from mpitrace.cli import _hints
-from mpitrace.cli._memory import OutOfMemoryError, is_for_want_of_memory
-from mpitrace.cli._streams import guard_standard_streams
 from mpitrace.errors import MpitraceError
+from mpitrace.memory import OutOfMemoryError, is_for_want_of_memory
+from mpitrace.output.streams import guard_standard_streams
 
 
 class _Verbs(click.Group):

@@ -6,14 +6,11 @@ from typing import Any
 
 import click
 
-from mpitrace.cli._notices import tell
 from mpitrace.cli._options import listing_format_option
-from mpitrace.cli._output import results, show_lines, width_of
+from mpitrace.output.streams import results, show_lines, tell, width_of
 from mpitrace.output.table import Column, table
 from mpitrace.output.wording import printable, run_list, runs
-from mpitrace.target import procfs
-from mpitrace.target.finder import Finder, Target
-from mpitrace.target.process import RankProcess, user_name
+from mpitrace.target.listing import running_jobs
 
 
 @click.command("ps")
@@ -39,13 +36,6 @@ def command(format: str) -> None:
             tell(f"No MPI job is running on this node.{hint}")
 
 
-def running_jobs() -> list[dict[str, Any]]:
-    launches: dict[str, list[RankProcess]] = {}
-    for process in Finder(Target()).poll():
-        launches.setdefault(process.identity.launch, []).append(process)
-    return [_describe(processes) for _, processes in sorted(launches.items())]
-
-
 _COLUMNS = [
     Column("Job", text=True),
     Column("Launch", text=True, expendable=3),
@@ -56,28 +46,6 @@ _COLUMNS = [
     Column("MPI", text=True, expendable=5),
     Column("Command", text=True),
 ]
-
-
-def _describe(processes: list[RankProcess]) -> dict[str, Any]:
-    processes.sort(key=lambda process: (process.identity.rank or 0, process.pid))
-    first = processes[0]
-    return {
-        "job_id": first.identity.job_id,
-        "launch": first.identity.launch,
-        "size": first.identity.size,
-        "pid": _common_ancestor([process.pid for process in processes]),
-        "user": user_name(first.uid),
-        "mpi": first.image.mpi,
-        "ranks": [
-            {"rank": process.identity.rank, "pid": process.pid, "command": process.command}
-            for process in processes
-        ],
-    }
-
-
-def _common_ancestor(pids: list[int]) -> int | None:
-    lines = [[pid, *(stat.key.pid for stat in procfs.ancestors(pid))] for pid in pids]
-    return next((pid for pid in lines[0] if all(pid in line for line in lines)), None)
 
 
 def _row(job: dict[str, Any]) -> list[str]:

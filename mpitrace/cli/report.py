@@ -4,19 +4,13 @@ import click
 
 from mpitrace.analysis.comparison import compare
 from mpitrace.capture.recorder.folder import load_with_tables
-from mpitrace.cli._memory import memory_guard
-from mpitrace.cli._output import (
-    format_option,
-    results,
-    show_lines,
-    show_profile,
-    show_warnings,
-    width_of,
-)
-from mpitrace.cli._progress import progress
-from mpitrace.cli._strict import refuse_gaps, strict_option
+from mpitrace.cli._options import format_option, strict_option
 from mpitrace.errors import ProfileError
+from mpitrace.memory import memory_guard
 from mpitrace.output.comparison import comparison_json, comparison_text
+from mpitrace.output.progress import progress
+from mpitrace.output.show import refuse_gaps, show_profile, show_warnings
+from mpitrace.output.streams import results, show_lines, width_of
 from mpitrace.profile.model import Profile
 
 # The loader says what is wrong with a path, and goes on past a file that it cannot read.

@@ -10,13 +10,12 @@ import click
 from mpitrace.capture.backend import CaptureOptions
 from mpitrace.capture.recorder import shm
 from mpitrace.cli import _job
-from mpitrace.cli._options import capture_options
-from mpitrace.cli._output import Address, listen_option
+from mpitrace.cli._options import capture_options, listen_option, strict_option
 from mpitrace.cli._plan import PASSED, READY, Plan, make_plan
 from mpitrace.cli._start import behind_gate, detach_collector, open_gate, run_job
-from mpitrace.cli._strict import strict_option
 from mpitrace.launch import preload
-from mpitrace.launch.static import static_programs
+from mpitrace.monitor.metrics import Address
+from mpitrace.monitor.static import static_programs
 
 # After a second Ctrl-C. A save takes longer only on a file system that hangs.
 _LONGEST_SAVE_SECONDS = 30.0

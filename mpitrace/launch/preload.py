@@ -5,14 +5,11 @@ import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from mpitrace.bundle import bundle_root
+from mpitrace.bundle import RECORDER_NAME, bundle_root
 from mpitrace.errors import MpitraceError
 from mpitrace.launch import option_files
 from mpitrace.launch.command_line import find_program, outline
 from mpitrace.launch.launcher_options import is_srun
-
-RECORDER_NAME = "libmpitrace-recorder.so"
-GATE_VARIABLE = "MPITRACE_GATE"
 
 _PASSED_ON = (
     "LD_PRELOAD",

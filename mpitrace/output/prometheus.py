@@ -21,8 +21,6 @@ from mpitrace.profile.coverage import coverage
 from mpitrace.profile.model import FunctionState, FunctionStats, Job, Profile, Rank
 from mpitrace.profile.values import Accuracy, sum_accuracy
 
-AGENT_MAX_SERIES = 2000
-
 _LONGEST_LABEL = 200
 
 # The most series that each thing can take.

@@ -6,6 +6,7 @@ from posixpath import basename
 
 from mpitrace.profile.model import Call, Rank
 from mpitrace.profile.values import Accuracy, Location
+from mpitrace.text import printable as printable
 
 UNKNOWN = "?"
 ESTIMATE = "~"
@@ -18,13 +19,6 @@ Exactness = bool | Accuracy
 _UNITS = ((1.0, "s"), (1e-3, "ms"), (1e-6, "us"), (1e-9, "ns"))
 _BYTE_UNITS = ("B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB")
 _LISTED_RUNS = 6
-
-
-def printable(text: str) -> str:
-    """Spells out control characters and undecodable bytes, so that a user's text stays text."""
-    if text.isprintable():
-        return text
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
 def duration(seconds: float | None, exact: Exactness = True) -> str:

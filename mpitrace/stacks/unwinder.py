@@ -29,7 +29,8 @@ def refusal(pid: int, number: int) -> TargetError:
         )
     return TargetError(
         f"cannot read the stack of process {pid}: {os.strerror(number).lower()}.",
-        "Run the command with sudo, or start the job with `mpitrace run -- mpirun ...`.",
+        "Run the command with sudo,",
+        or_launch=True,
     )
 
 

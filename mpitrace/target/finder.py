@@ -343,7 +343,8 @@ def _check_root(pid: int) -> procfs.ProcessKey:
     except PermissionError:
         raise TargetError(
             f"cannot attach to process {pid}: it belongs to another user.",
-            "Run the command with sudo, or start the job with `mpitrace run -- mpirun ...`.",
+            "Run the command with sudo,",
+            or_launch=True,
         ) from None
     except OSError:
         raise TargetError(

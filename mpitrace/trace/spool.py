@@ -49,7 +49,7 @@ class _Chunk(NamedTuple):
     data: memoryview
 
 
-class Spool:
+class CallSpool:
     """Raises SpoolError, and EOFError from its constructor if the rank has yet to say who it is."""
 
     def __init__(

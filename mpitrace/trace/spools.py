@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from mpitrace.capture.recorder.modules import Modules
 from mpitrace.profile.trace import END_OF_TIME, Batch, Track
 from mpitrace.target.identity import Worlds
-from mpitrace.trace.spool import Spool, SpoolError
+from mpitrace.trace.spool import CallSpool, SpoolError
 from mpitrace.trace.spool_folder import Files, SpoolFolder
 
 # A writer speaks several times a second.
@@ -23,7 +23,7 @@ _CUT_SHORT = "The trace stops early: its writer was killed, or could not write."
 
 @dataclass(slots=True)
 class _Open:
-    spool: Spool
+    spool: CallSpool
     track: Track
     silent_since: float | None = None
 
@@ -78,7 +78,7 @@ class Spools:
         found = {}
         for name in listing.keys() - self._seen:
             try:
-                found[name] = Spool(self._folder, name, self._modules, self._patterns)
+                found[name] = CallSpool(self._folder, name, self._modules, self._patterns)
             except EOFError:
                 continue
             except SpoolError as error:

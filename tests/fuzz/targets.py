@@ -21,14 +21,14 @@ from mpitrace.agent import ownership, spool
 from mpitrace.analysis.diagnose import diagnose
 from mpitrace.capture.bpf.exits import description
 from mpitrace.capture.bpf.program import EXIT
-from mpitrace.capture.recorder import backend
+from mpitrace.capture.recorder import backend, relink
 from mpitrace.capture.recorder.folder import load_with_tables
 from mpitrace.capture.recorder.table import HEADER, LAYOUT
 from mpitrace.cli import agent
 from mpitrace.cli._config import read_defaults
 from mpitrace.cli._trace_printer import Printer
 from mpitrace.errors import MpitraceError, ProfileError
-from mpitrace.launch import preload, relink
+from mpitrace.launch import preload
 from mpitrace.output.encoding import encode
 from mpitrace.output.prometheus import ProfileCollector
 from mpitrace.output.spreadsheet import write_csv

@@ -9,11 +9,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from mpitrace.bundle import RECORDER_NAME
 from mpitrace.capture.backend import CaptureOptions
 from mpitrace.capture.recorder import backend
 from mpitrace.capture.recorder.table import HEADER
 from mpitrace.capture.session import Session
-from mpitrace.launch.preload import RECORDER_NAME, recorder_path
+from mpitrace.launch.preload import recorder_path
 from mpitrace.target.finder import Finder, Target
 from support import fuse
 from support.namespaces import with_mounts

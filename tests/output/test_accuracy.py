@@ -11,7 +11,6 @@ import pytest
 
 from mpitrace.analysis.comparison import compare
 from mpitrace.analysis.diagnose import diagnose
-from mpitrace.cli._output import show_profile
 from mpitrace.cluster.query import Series
 from mpitrace.cluster.ranks import node_ranks
 from mpitrace.output.comparison import comparison_json, comparison_text
@@ -20,6 +19,7 @@ from mpitrace.output.interval import measure
 from mpitrace.output.live import LiveView
 from mpitrace.output.prometheus import ProfileCollector
 from mpitrace.output.screen import frame
+from mpitrace.output.show import show_profile
 from mpitrace.profile.model import Call, CallSite, FunctionStats, Peer
 from mpitrace.profile.values import Location
 from support.profiles import payload, profile, rank

@@ -11,11 +11,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from prometheus_client import generate_latest
 
-from mpitrace.cli import _output
-from mpitrace.cli._output import Address, listen_option, metrics_server, parse_address
+from mpitrace.cli._options import listen_option, parse_address
+from mpitrace.cli.agent import DEFAULT_MAX_SERIES
 from mpitrace.errors import MpitraceError
+from mpitrace.monitor.metrics import Address, metrics_server
 from mpitrace.output.families import Exposition
-from mpitrace.output.prometheus import AGENT_MAX_SERIES, ProfileCollector
+from mpitrace.output.prometheus import ProfileCollector
 from mpitrace.profile.model import Call, FunctionStats, Profile
 from mpitrace.profile.values import Location
 from support.paths import ROOT
@@ -117,7 +118,7 @@ def test_bytes_sizes_and_errors():
 @pytest.mark.parametrize("launches", [1, 16, 128])
 def test_messages_stay_under_the_cap_and_lose_no_byte(launches):
     ranks = talking_profile(128, functions=50, checkpoints=1).jobs[0].ranks
-    cap = AGENT_MAX_SERIES + 2000 * (launches == 128)
+    cap = DEFAULT_MAX_SERIES + 2000 * (launches == 128)
     node = Profile(tuple(job(*ranks[n::launches], launch=f"{n}.0") for n in range(launches)))
     scrape = Scraper(max_series=cap, per_rank_functions=False)(node)
     assert len(scrape.samples) <= cap
@@ -198,7 +199,7 @@ def full_node():
 )
 def test_a_full_node_stays_under_the_cap_and_loses_no_call(full_node, launches, per_rank):
     node = Profile(tuple(job(*full_node[n::launches], launch=f"{n}.0") for n in range(launches)))
-    scrape = Scraper(max_series=AGENT_MAX_SERIES, per_rank_functions=per_rank)(node)
+    scrape = Scraper(max_series=DEFAULT_MAX_SERIES, per_rank_functions=per_rank)(node)
     assert 1800 < len(scrape.samples) <= 2000
     assert len(scrape.by("rank_mpi_seconds_total", "rank")) == 128
     calls = sum(stats.calls for each in full_node for stats in each.functions.values())
@@ -276,7 +277,7 @@ def test_the_server_says_where_it_is_and_frees_its_port(listen, capsys):
 def test_a_taken_address_is_an_error_only_if_it_was_asked_for(monkeypatch, capsys):
     with socket.create_server(("127.0.0.1", 0)) as other:
         taken = Address(*other.getsockname())
-        monkeypatch.setattr(_output, "DEFAULT_ADDRESS", taken)
+        monkeypatch.setattr("mpitrace.monitor.metrics.DEFAULT_ADDRESS", taken)
         with metrics_server(None, profile):
             assert "Address already in use. Going on" in capsys.readouterr().err
         with pytest.raises(MpitraceError, match="already in use"), metrics_server(taken, profile):

@@ -11,9 +11,9 @@ from hypothesis import given
 from rich.cells import cell_len
 
 from mpitrace.analysis.comparison import compare
-from mpitrace.cli._output import FORMATS, show_profile
 from mpitrace.output.comparison import comparison_text
 from mpitrace.output.file import save
+from mpitrace.output.show import FORMATS, show_profile
 from mpitrace.output.table import shorten
 from mpitrace.output.wording import duration
 from mpitrace.profile.model import Call, CallSite, FunctionStats, HotFunction

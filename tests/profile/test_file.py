@@ -11,9 +11,9 @@ from pathlib import Path
 
 import pytest
 
-from mpitrace.cli._output import FORMATS, show_profile
 from mpitrace.errors import ProfileError
 from mpitrace.output.file import check_writable, save
+from mpitrace.output.show import FORMATS, show_profile
 from mpitrace.profile import file, inspection, limits, model, values
 from mpitrace.profile.file import load
 from mpitrace.profile.model import FunctionStats

@@ -4,8 +4,9 @@ from pathlib import Path
 
 import pytest
 
+from mpitrace.bundle import RECORDER_NAME
 from mpitrace.capture.recorder.folder import load_with_tables
-from mpitrace.launch.preload import RECORDER_NAME, recorder_path
+from mpitrace.launch.preload import recorder_path
 from support.namespaces import with_mounts
 from support.paths import ROOT
 from support.processes import run

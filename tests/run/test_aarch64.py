@@ -6,11 +6,11 @@ from pathlib import Path
 
 import pytest
 
+from mpitrace.bundle import RECORDER_NAME
 from mpitrace.capture.bpf.program import Program
 from mpitrace.capture.recorder.folder import load_with_tables
+from mpitrace.capture.recorder.relink import symbols_to_wrap, wrapping_arguments
 from mpitrace.capture.recorder.table import Table
-from mpitrace.launch.preload import RECORDER_NAME
-from mpitrace.launch.relink import symbols_to_wrap, wrapping_arguments
 from mpitrace.target import prologue_aarch64
 from mpitrace.target.elf import ElfFile
 from support.namespaces import with_mounts

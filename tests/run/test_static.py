@@ -2,8 +2,8 @@
 
 import pytest
 
-from mpitrace.launch.relink import output_of
-from mpitrace.launch.static import static_programs
+from mpitrace.capture.recorder.relink import output_of
+from mpitrace.monitor.static import static_programs
 from support.mpis import MPICH4
 from support.processes import UNPRIVILEGED, run
 from support.product import counts, mpitrace_command, ranks_of

@@ -12,10 +12,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from mpitrace.bundle import RECORDER_NAME
 from mpitrace.capture.recorder.folder import load_with_tables
 from mpitrace.capture.recorder.table import HEADER, LAYOUT
 from mpitrace.errors import ProfileError
-from mpitrace.launch.preload import RECORDER_NAME
 from mpitrace.output.file import save
 from mpitrace.profile.file import load
 from support.mpis import OPENMPI4

@@ -250,5 +250,6 @@ def _refused(what: str, error: Exception) -> BackendUnavailableError:
     reason = error.strerror if isinstance(error, OSError) else error
     return BackendUnavailableError(
         f"the kernel refused {what} ({reason}).",
-        f"See what `mpitrace doctor` says, {support.USE_RUN}.",
+        "See what `mpitrace doctor` says,",
+        or_launch=True,
     )

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from mpitrace.bundle import RECORDER_NAME
 from mpitrace.capture.backend import CaptureOptions
 from mpitrace.capture.bpf.buffers import Buffers
 from mpitrace.capture.bpf.program import LAYOUT, Program
@@ -15,7 +16,6 @@ from mpitrace.capture.bpf.rank import TracedRank
 from mpitrace.capture.bpf.tables import Tables, by_slot, forget_abandoned_calls
 from mpitrace.capture.calls import UNWANTED, add_site
 from mpitrace.capture.records import Records
-from mpitrace.launch.preload import RECORDER_NAME
 from mpitrace.profile.trace import CALL, NO_CALLS, Batch, Calls, Outcome, Track
 from mpitrace.stacks.symbols import Symbolizer
 from mpitrace.target.process import ProcessKey

@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Iterator, Mapping
 
-from mpitrace.capture.bpf import features, support
+from mpitrace.capture.bpf import features
 from mpitrace.capture.bpf.attacher import Attacher
 from mpitrace.capture.bpf.classic import ClassicAttacher
 from mpitrace.capture.bpf.multi import MultiAttacher
@@ -38,5 +38,6 @@ def _needing_tracefs() -> Iterator[None]:
     except OSError as error:
         raise BackendUnavailableError(
             f"probes on this kernel need tracefs, which cannot be used ({error.strerror}).",
-            f"Run as root (in a container, add --privileged), {support.USE_RUN}.",
+            "Run as root (in a container, add --privileged),",
+            or_launch=True,
         ) from None

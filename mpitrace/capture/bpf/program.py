@@ -134,5 +134,6 @@ def _refusal(action: str) -> Iterator[None]:
 def _unavailable(action: str, reason: str) -> BackendUnavailableError:
     return BackendUnavailableError(
         f"cannot {action} ({reason[:300]}).",
-        f"In a container, add --privileged; {support.USE_RUN}.",
+        "In a container, add --privileged;",
+        or_launch=True,
     )

@@ -14,8 +14,6 @@ from types import ModuleType
 from mpitrace.errors import BackendUnavailableError
 from mpitrace.target import procfs
 
-USE_RUN = "or start the job with `mpitrace run -- mpirun ...`"
-
 _SYS_ADMIN, _PERFMON, _BPF = 1 << 21, 1 << 38, 1 << 39
 _SYSTEM_PACKAGES = ("/usr/lib/python3/dist-packages", "/usr/lib*/python3*/site-packages")
 
@@ -31,7 +29,9 @@ def check_privileges() -> None:
     match = re.search(r"CapEff:\s*(\w+)", procfs.read_text(os.getpid(), "status"))
     held = int(match[1], 16) if match else 0
     if not held & _SYS_ADMIN and not (held & _PERFMON and held & _BPF):
-        raise BackendUnavailableError("BPF needs root.", f"Run the command with sudo, {USE_RUN}.")
+        raise BackendUnavailableError(
+            "BPF needs root.", "Run the command with sudo,", or_launch=True
+        )
 
 
 def check_architecture() -> None:
@@ -46,7 +46,8 @@ def check_lockdown() -> None:
     if os.access(mode, os.R_OK) and "[confidentiality]" in mode.read_text():
         raise BackendUnavailableError(
             "the kernel's lockdown mode forbids BPF tracing.",
-            f"Boot with lockdown=integrity, {USE_RUN}.",
+            "Boot with lockdown=integrity,",
+            or_launch=True,
         )
 
 
@@ -73,4 +74,4 @@ def import_bcc() -> ModuleType:
         else:
             return module
     install = install_command(apt="python3-bpfcc", dnf="python3-bcc", zypper="python3-bcc")
-    raise BackendUnavailableError(problem, f"Install it with `{install}`, {USE_RUN}.")
+    raise BackendUnavailableError(problem, f"Install it with `{install}`,", or_launch=True)

@@ -10,13 +10,13 @@ from collections.abc import Container, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from mpitrace.bundle import GATE_VARIABLE, RECORDER_NAME
 from mpitrace.capture.backend import CaptureOptions, blank_rank
 from mpitrace.capture.callers import Callers
 from mpitrace.capture.recorder import shm
 from mpitrace.capture.recorder.reader import TableReader
 from mpitrace.capture.recorder.table import Table, TableError, UnfinishedTableError
 from mpitrace.errors import BackendUnavailableError, UnusableTableError
-from mpitrace.launch.preload import GATE_VARIABLE, RECORDER_NAME
 from mpitrace.profile.model import Rank
 from mpitrace.profile.values import Location
 from mpitrace.stacks.symbols import Symbolizer

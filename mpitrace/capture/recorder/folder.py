@@ -8,11 +8,11 @@ from pathlib import Path
 
 from mpitrace.capture.recorder import shm
 from mpitrace.errors import ProfileError
-from mpitrace.output.wording import printable
 from mpitrace.profile import limits
 from mpitrace.profile.file import load
 from mpitrace.profile.merge import merge
 from mpitrace.profile.model import Profile, Rank
+from mpitrace.text import printable
 
 # MPITRACE_TABLE_MAGIC and MPITRACE_COPY_MAGIC. Reading their header would load numpy.
 _TABLE_OPENINGS = (b"mpitable", b"mpicopy1")

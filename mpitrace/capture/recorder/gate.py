@@ -8,9 +8,9 @@ import struct
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from mpitrace.bundle import GATE_VARIABLE
 from mpitrace.capture.backend import CaptureOptions
 from mpitrace.capture.session import Session
-from mpitrace.launch.preload import GATE_VARIABLE
 from mpitrace.profile.model import Profile
 from mpitrace.profile.trace import Batch
 from mpitrace.target import procfs

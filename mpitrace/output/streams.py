@@ -1,10 +1,52 @@
 """Standard streams that may be closed or full, or have lost their reader."""
 
+import contextlib
 import io
 import os
+import shutil
 import sys
+from collections.abc import Iterable, Iterator
+from typing import TextIO
+
+import click
 
 from mpitrace.errors import MpitraceError
+from mpitrace.text import printable
+
+_WIDTH_OF_A_PIPE = 120
+
+
+def tell(*lines: str) -> None:
+    """Writes to stderr. Each argument stays one line, so that no name in it poses as a message."""
+    with contextlib.suppress(OSError):
+        click.echo("\n".join(map(printable, lines)), err=True)
+
+
+def tell_error(error: MpitraceError, kind: str = "Error") -> None:
+    tell(f"{kind}: {error.cause}", error.remedy)
+
+
+def show_lines(lines: Iterable[str], stream: TextIO) -> None:
+    """Keeps the lines' styles only on a terminal that wants them."""
+    plain = os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb"
+    click.echo("\n".join(lines), stream, color=False if plain else None)
+
+
+def width_of(stream: TextIO) -> int:
+    if stream.isatty() and "COLUMNS" not in os.environ:
+        return os.get_terminal_size(stream.fileno()).columns or _WIDTH_OF_A_PIPE
+    return shutil.get_terminal_size((_WIDTH_OF_A_PIPE, 0)).columns
+
+
+@contextlib.contextmanager
+def results(stream: TextIO | None = None) -> Iterator[TextIO]:
+    """The stream for a result. A reader that leaves early, such as `head`, is not an error."""
+    out = stream or sys.stdout
+    try:
+        yield out
+        out.flush()
+    except BrokenPipeError:
+        _discard_writes(out.fileno())
 
 
 def guard_standard_streams() -> None:
@@ -13,7 +55,7 @@ def guard_standard_streams() -> None:
     sys.stderr = _reopened(_Messages, 2, sys.stderr)
 
 
-def discard_writes(descriptor: int) -> None:
+def _discard_writes(descriptor: int) -> None:
     """Python would otherwise try again at exit to write what it has buffered."""
     with open(os.devnull, "w") as nowhere:
         os.dup2(nowhere.fileno(), descriptor)
@@ -26,7 +68,7 @@ class _Results(io.FileIO):
         except BrokenPipeError:
             raise
         except OSError as error:
-            discard_writes(self.fileno())
+            _discard_writes(self.fileno())
             raise MpitraceError(
                 f"cannot write to standard output: {error.strerror}.",
                 "Send it to a terminal, a pipe, or a file on a disk that has room.",

@@ -2,18 +2,51 @@
 
 import re
 import shlex
+import subprocess
+import tempfile
 from collections.abc import Sequence
 from itertools import pairwise
 from pathlib import Path
 
 from mpitrace.bundle import bundle_root
-from mpitrace.target.elf import ElfFile
+from mpitrace.errors import MpitraceError
+from mpitrace.target.elf import ElfError, ElfFile
 from mpitrace.target.names import call_name
 
 _LONGJMPS = ("longjmp", "_longjmp", "siglongjmp", "__longjmp_chk")
 # Tells the library's family. Open MPI's marks are always linked.
 _MPICH_MARK = "MPIR_Dup_fn"
 _STRIP_FLAGS = ("-s", "--strip-all", "-strip-all")
+_EXAMPLE = "Give the command that links the program, as in `mpitrace link -- mpicc a.o -o app`."
+
+
+def link(words: Sequence[str]) -> bool:
+    """Returns whether the program has an MPI library in it. Raises CalledProcessError."""
+    if not {"-c", "-S", "-E", "-r", "-shared"}.isdisjoint(words):
+        raise MpitraceError("the command does not link a program.", _EXAMPLE)
+    program = output_of(words)
+    # A first link shows which of the library's functions the program needs.
+    _run(with_queries(keeping_symbols(words)), stderr=subprocess.PIPE)
+    try:
+        wrapped, mark = symbols_to_wrap(program), keeping_mark(program)
+    except (OSError, ElfError) as error:
+        cause = error.strerror if isinstance(error, OSError) else error
+        raise MpitraceError(f"cannot read the program {program}: {cause}.", _EXAMPLE) from None
+    if not wrapped:
+        _run(words)
+        return False
+    with tempfile.TemporaryDirectory(prefix="mpitrace-link-") as folder:
+        # A language that the command names would apply to the added files too.
+        by_suffix = ["-x", "none"] if "-x" in words else []
+        _run([*words, *mark, *by_suffix, *wrapping_arguments(wrapped, Path(folder))])
+    return True
+
+
+def _run(words: Sequence[str], stderr: int | None = None) -> None:
+    try:
+        subprocess.run(words, stderr=stderr, check=True)
+    except OSError as error:
+        raise MpitraceError(f"cannot run {words[0]}: {error.strerror}.", _EXAMPLE) from None
 
 
 def keeping_symbols(command: Sequence[str]) -> list[str]:

@@ -1,0 +1,58 @@
+"""Shows a profile in the form that the user chose.
+
+Each form is imported when it is chosen, which keeps start-up short.
+"""
+
+from typing import TextIO
+
+from mpitrace.errors import MpitraceError
+from mpitrace.output.progress import progress
+from mpitrace.output.streams import results, show_lines, tell, width_of
+from mpitrace.profile.model import Profile
+
+FORMATS = ("text", "json", "csv", "html")
+
+
+def show_profile(profile: Profile, format: str = "text", stream: TextIO | None = None) -> None:
+    """Writes the report to `stream` (stdout by default), and the profile's warnings to stderr."""
+    show_warnings(profile)
+    with results(stream) as out:
+        if format == "json":
+            from mpitrace.output.encoding import encode
+
+            out.writelines(encode(profile))
+        elif format == "csv":
+            from mpitrace.output.spreadsheet import write_csv
+
+            write_csv(profile, out)
+        elif format == "html":
+            from mpitrace.analysis.diagnose import diagnose
+            from mpitrace.output.html.page import render
+
+            with progress("Drawing the page"):
+                page = render(profile, diagnose(profile))
+            print(page, file=out)
+        else:
+            from mpitrace.output.text import report
+
+            with progress("Adding up the ranks"):
+                lines = list(report(profile, width_of(out)))
+            show_lines(lines, out)
+
+
+def show_warnings(profile: Profile) -> None:
+    from mpitrace.output.overview import warnings
+
+    for warning in warnings(profile):
+        tell(f"Warning: {warning}")
+
+
+def refuse_gaps(profile: Profile) -> None:
+    """For --strict. The report's warnings have named the functions."""
+    from mpitrace.output.overview import gaps
+
+    if gaps(profile):
+        raise MpitraceError(
+            "the profile leaves out some MPI functions, which --strict forbids.",
+            "The warning above names them. Without --strict, the rest is reported as usual.",
+        )
