@@ -9,8 +9,7 @@ from pathlib import Path
 from mpitrace.errors import ProfileError
 from mpitrace.profile.file import load
 from mpitrace.profile.model import Job, Rank
-
-_RESTART_NOTE = "The agent was restarted, and the figures cover only the time before that."
+from mpitrace.profile.notes import Note
 
 
 def earlier_ranks(path: Path, job: Job) -> tuple[Rank, ...]:
@@ -40,13 +39,14 @@ def _fuller(earlier: Rank, later: Rank) -> Rank:
     # Only the later one knows how the rank ended.
     return replace(
         earlier,
-        state=later.state,
+        ending=later.ending,
+        threads=later.threads,
         ended_at=later.ended_at,
         current_call=later.current_call,
         last_call=later.last_call,
         last_progress_at=later.last_progress_at,
         stalled_seconds=later.stalled_seconds,
-        notes=(*earlier.notes, _RESTART_NOTE),
+        notes=(*earlier.notes, Note("agent_restarted")),
     )
 
 

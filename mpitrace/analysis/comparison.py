@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from mpitrace.analysis import totals, traffic
 from mpitrace.profile.classes import LIFECYCLE_FUNCTIONS
-from mpitrace.profile.coverage import Coverage, coverage
+from mpitrace.profile.coverage import Coverage
 from mpitrace.profile.model import Job, Profile
 
 
@@ -72,7 +72,7 @@ _UNWATCHED = Usage(
 
 def compare(baseline: Profile, current: Profile) -> Comparison:
     """Each profile must have a rank. One with several launches is taken as a whole."""
-    watched = [{coverage(rank) for _, rank in each.each_rank()} for each in (baseline, current)]
+    watched = [{rank.coverage for _, rank in each.each_rank()} for each in (baseline, current)]
     runs = _run(baseline, watched[0]), _run(current, watched[1])
     before, after = _usages(baseline), _usages(current)
     changes = {

@@ -19,10 +19,9 @@ from mpitrace.analysis.result import (
     Verdict,
 )
 from mpitrace.analysis.stall import find_stall, is_long, is_unusual, quiet_seconds
-from mpitrace.analysis.totals import missing_ranks
+from mpitrace.analysis.totals import missing_ranks, without_calls
 from mpitrace.analysis.workload import Workload, coordinator, hidden_share, misses_calls, workload
 from mpitrace.output.wording import duration, no_calls_note, plural, rank_list, run_list
-from mpitrace.profile.coverage import without_calls
 from mpitrace.profile.model import Job, Profile, Rank
 
 _MIN_OBSERVED_SECONDS = 0.25

@@ -79,7 +79,7 @@ def links(ranks: Iterable[Rank], translated: bool = True) -> Iterator[Link]:
     for rank in ranks:
         peers = [
             peer
-            for peer in rank.peers or ()
+            for peer in rank.peers
             if peer.messages and (peer.communicator is None and rank.rank is not None) == translated
         ]
         terms = (
@@ -111,7 +111,7 @@ def busiest(ranks: Sequence[Rank], most: int, translated: bool = True) -> list[L
 
 def matrix(ranks: Sequence[Rank], most_bands: int) -> Matrix | None:
     """None if no message is known to have gone from one world rank to another."""
-    seen = [rank.rank for rank in ranks if rank.rank is not None and rank.peers is not None]
+    seen = [rank.rank for rank in ranks if rank.rank is not None and rank.coverage.has_arguments]
     every = list(links(ranks))
     reached = {link.peer.rank for link in every}
     if not reached:

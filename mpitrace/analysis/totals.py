@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from mpitrace.profile.classes import LIFECYCLE_FUNCTIONS
-from mpitrace.profile.coverage import Coverage, coverage
+from mpitrace.profile.coverage import Coverage
 from mpitrace.profile.model import CallSite, FunctionStats, Job, Rank
 from mpitrace.profile.values import Accuracy, Location, sum_accuracy
 
@@ -100,13 +100,25 @@ def function_totals(job: Job) -> list[FunctionTotal]:
             sums[name].add(rank, stats)
     groups: defaultdict[Coverage, list[Rank]] = defaultdict(list)
     for rank in job.ranks:
-        groups[coverage(rank)].append(rank)
+        groups[rank.coverage].append(rank)
     for name, each in sums.items():
         for watched, ranks in groups.items() if each.callers < len(job.ranks) else ():
             each.add_absent(name, watched, [rank for rank in ranks if name not in rank.functions])
     totals = [each.total(name, len(job.ranks)) for name, each in sums.items()]
     totals.sort(key=lambda total: (total.name in LIFECYCLE_FUNCTIONS, *_weight(total), total.name))
     return totals
+
+
+def without_calls(ranks: Iterable[Rank]) -> list[Rank]:
+    """Those that reached Finalize with no other call seen, though every call was to be counted."""
+    return [
+        rank
+        for rank in ranks
+        if rank.state == "finalized"
+        and rank.functions.keys() <= LIFECYCLE_FUNCTIONS
+        and rank.coverage.has_counts
+        and rank.coverage.patterns == ()
+    ]
 
 
 def site_totals(job: Job) -> list[SiteTotal]:

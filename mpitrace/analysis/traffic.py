@@ -93,7 +93,7 @@ def has_bandwidth(function: str) -> bool:
 
 
 def has_messages(ranks: Iterable[Rank]) -> bool:
-    return any(rank.peers is not None for rank in ranks)
+    return any(rank.coverage.has_arguments for rank in ranks)
 
 
 def function_volumes(ranks: Sequence[Rank]) -> list[Volume]:
@@ -101,7 +101,7 @@ def function_volumes(ranks: Sequence[Rank]) -> list[Volume]:
     volumes = {name: Volume(name) for name in _moving_functions(ranks)}
     for rank in ranks if volumes else ():
         for name, stats in rank.functions.items():
-            if name in volumes and (stats.payload or rank.peers is None):
+            if name in volumes and (stats.payload or not rank.coverage.has_arguments):
                 volumes[name].add(stats, stats)
     return _ordered(volumes.values())
 
@@ -113,7 +113,7 @@ def site_volumes(ranks: Sequence[Rank]) -> list[Volume]:
     for rank in ranks if moving else ():
         for name, stats in rank.functions.items():
             for site in stats.sites if name in moving else ():
-                if site.payload or rank.peers is None:
+                if site.payload or not rank.coverage.has_arguments:
                     key = site_key(name, site.location)
                     if key not in volumes:
                         volumes[key] = Volume(name, site.location)
@@ -137,7 +137,7 @@ def _moving_functions(ranks: Sequence[Rank]) -> set[str]:
     return {
         name
         for rank in ranks
-        if rank.peers is not None
+        if rank.coverage.has_arguments
         for name, stats in rank.functions.items()
         if stats.payload
     }

@@ -157,8 +157,13 @@ def _waits(activities: Sequence[Activity]) -> Iterator[Wait]:
 
 def _addressees(rank: Rank) -> set[int] | None:
     """Every rank that it has sent to since its start, if that is known."""
-    has_gaps = rank.unplaced_messages or rank.undecoded or rank.unhooked or misses_calls(rank)
-    if rank.backend != "native" or rank.peers is None or has_gaps:
+    has_gaps = (
+        rank.unplaced_messages
+        or rank.coverage.undecoded
+        or rank.coverage.unhooked
+        or misses_calls(rank)
+    )
+    if not (rank.coverage.from_start and rank.coverage.has_arguments) or has_gaps:
         return None
     if any(peer.communicator for peer in rank.peers):
         return None

@@ -7,7 +7,7 @@ from collections.abc import Container, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal, Protocol
 
-from mpitrace.profile import model
+from mpitrace.profile import coverage, model
 
 # `run` reads its options before every rank starts, and must not wait for numpy.
 if TYPE_CHECKING:
@@ -51,7 +51,7 @@ class Backend(Protocol):
     def close(self) -> None: ...
 
 
-def blank_rank(process: RankProcess, backend: model.Backend) -> model.Rank:
+def blank_rank(process: RankProcess, backend: coverage.Backend) -> model.Rank:
     """A rank of which nothing has been observed yet."""
     from mpitrace.target.process import user_name
 
@@ -60,7 +60,7 @@ def blank_rank(process: RankProcess, backend: model.Backend) -> model.Rank:
         host=socket.gethostname(),
         pid=process.pid,
         backend=backend,
-        state="running",
+        coverage=coverage.Coverage.of(backend),
         observed_seconds=0.0,
         mpi_seconds=0.0,
         unobserved_seconds=0.0,

@@ -23,12 +23,13 @@ from mpitrace.profile.model import (
     Payload,
     Rank,
     RankState,
+    Thread,
 )
+from mpitrace.profile.notes import Note
 from mpitrace.profile.selection import is_local, is_selected
 from mpitrace.profile.values import Location
 from mpitrace.target.names import returns_error_code
 
-_CHOSEN_NOTE = "Only the calls that --functions chose are shown, and count as MPI time."
 _NESTED = RECORD.constants["MPITRACE_SITE_NESTED"]
 _SITE_FIELDS = [
     "return_address",
@@ -105,8 +106,9 @@ class Ledger:
         patterns: Sequence[str] = (),
         unix_offset: float | None = None,
     ) -> None:
-        notes = (*blank.notes, _CHOSEN_NOTE) if patterns else blank.notes
-        self._previous = replace(blank, patterns=tuple(patterns), notes=notes)
+        notes = (*blank.notes, Note("functions_chosen")) if patterns else blank.notes
+        coverage = replace(blank.coverage, patterns=tuple(patterns))
+        self._previous = replace(blank, coverage=coverage, notes=notes)
         self._names = names
         self._find_caller = find_caller
         self._patterns = patterns
@@ -116,7 +118,7 @@ class Ledger:
     def update(self, reading: Reading) -> Rank:
         places = self._places(reading.sites)
         now = max([reading.now, *(place.last_seen for place in places.values())])
-        busiest_ns, current_call = self._add_calls_in_flight(places, reading, now)
+        busiest_ns, threads = self._add_calls_in_flight(places, reading, now)
         traffic = reading.traffic and reading.traffic.only_from({at for _, at in places})
         unread_sends = self._add_payloads(places, reading, traffic) if traffic else 0
         by_name: dict[str, list[_Place]] = {}
@@ -139,30 +141,37 @@ class Ledger:
         progress_at = max((place.last_seen for group in progress for place in group), default=0)
         stalled = (now - (progress_at or start)) / 1e9
         sees_all_calls = not self._patterns and not reading.dropped
+        calls = (thread.call for thread in threads if thread.call)
+        coverage = replace(
+            self._previous.coverage,
+            has_times=reading.state == "timed",
+            has_gaps=self._previous.coverage.has_gaps or reading.dropped > 0,
+        )
         self._previous = replace(
             self._previous,
-            state=state,
+            coverage=coverage,
             observed_seconds=max((end - start) / 1e9 - lifecycle, mpi),
             mpi_seconds=mpi,
             mpi_seconds_exact=all(stats.seconds_exact for stats in work) and sees_all_calls,
             functions=functions,
             started_at=self.unix_time(start),
             ended_at=self.unix_time(end),
-            current_call=current_call,
+            threads=threads,
+            current_call=max(calls, key=lambda call: call.seconds or 0.0, default=None),
             last_call=Call(last.name, last.caller.location) if last else None,
             last_progress_at=self.unix_time(progress_at)
             if progress_at and sees_all_calls
             else None,
             stalled_seconds=stalled if sees_all_calls and state == "running" else None,
             dropped_records=reading.dropped,
-            has_gaps=self._previous.has_gaps or reading.dropped > 0,
-        )
+        ).in_state(state)
         if traffic:
+            undecoded = tuple(filter(is_undecoded, functions))
             self._previous = replace(
                 self._previous,
                 peers=traffic.all_peers(),
                 unplaced_messages=traffic.unplaced_messages + unread_sends,
-                undecoded=tuple(filter(is_undecoded, functions)),
+                coverage=replace(coverage, has_arguments=True, undecoded=undecoded),
             )
         return self._previous
 
@@ -195,12 +204,11 @@ class Ledger:
 
     def _add_calls_in_flight(
         self, places: dict[tuple[int, int], _Place], reading: Reading, now: int
-    ) -> tuple[int, Call | None]:
-        """Returns the busiest thread's MPI time, and the call that has been in flight longest."""
-        busiest_ns, oldest = reading.ended_threads_ns, None
+    ) -> tuple[int, tuple[Thread, ...]]:
+        """Returns the busiest thread's MPI time, and the threads that have been in a call."""
+        busiest_ns, threads = reading.ended_threads_ns, []
         for thread in reading.threads:
-            thread_ns = int(thread["mpi_ns"])
-            is_outermost = True
+            thread_ns, call = int(thread["mpi_ns"]), None
             for _, address, entered_at, function, _ in thread["frames"][: thread["depth"]].tolist():
                 place = places.get((function, address))
                 if place is None:
@@ -209,14 +217,15 @@ class Ledger:
                 place.in_flight += 1
                 place.in_flight_ns += age
                 place.oldest_in_flight_ns = max(place.oldest_in_flight_ns, age)
-                if is_outermost:
+                if call is None:
                     thread_ns += 0 if place.name in LIFECYCLE_FUNCTIONS else age
-                    if oldest is None or age / 1e9 > (oldest.seconds or 0.0):
-                        waits = reading.traffic.awaited(entered_at) if reading.traffic else ()
-                        oldest = Call(place.name, place.caller.location, age / 1e9, waits_for=waits)
-                is_outermost = False
+                    waits = reading.traffic.awaited(entered_at) if reading.traffic else ()
+                    call = Call(place.name, place.caller.location, age / 1e9, waits_for=waits)
             busiest_ns = max(busiest_ns, thread_ns)
-        return busiest_ns, oldest
+            # The recorder clears the ID of a thread that has ended, and keeps its time.
+            if call or (thread_ns and thread["tid"]):
+                threads.append(Thread(int(thread["tid"]), call=call))
+        return busiest_ns, tuple(threads)
 
     def _add_payloads(
         self, places: dict[tuple[int, int], _Place], reading: Reading, traffic: Traffic

@@ -16,6 +16,7 @@ from mpitrace.capture.history import History
 from mpitrace.errors import InternalError, MpitraceError, TargetError
 from mpitrace.output.wording import plural, printable
 from mpitrace.profile.model import Job, Profile, Rank
+from mpitrace.profile.notes import Note
 from mpitrace.profile.trace import Batch
 from mpitrace.stacks.symbols import Symbolizer
 from mpitrace.target import procfs
@@ -27,7 +28,6 @@ _SYMBOL_WAIT_SECONDS = 0.4
 _ATTACH_TICK_SECONDS = 0.15
 # A backend that cannot tick cannot keep its budget, so after this many in a row it is closed.
 _MAX_FAILED_TICKS = 3
-_ABANDONED_NOTE = "The figures end early, because of a fault in mpitrace."
 
 
 @dataclass(slots=True)
@@ -230,7 +230,7 @@ class Session:
     def _abandon(self, key: ProcessKey, error: Exception) -> None:
         followed = self._live.pop(key, None)
         if followed and followed.latest:
-            rank = replace(followed.latest, notes=(*followed.latest.notes, _ABANDONED_NOTE))
+            rank = replace(followed.latest, notes=(*followed.latest.notes, Note("rank_abandoned")))
             self._abandoned[key] = followed.process.identity, rank
             self.fault = InternalError("tracing ended early", error)
         self._latest_at = float("-inf")
@@ -269,10 +269,10 @@ class Session:
         self._retire_ended()
         self._read_ranks(set(self._live), {})
         members = [*self._ended.values(), *self._running()]
-        warnings: tuple[str, ...] = ()
+        warnings: tuple[Note, ...] = ()
         if self.fault and not self._hides_abandoned:
             members += self._abandoned.values()
-            warnings = (f"Because of a fault in mpitrace, {self.fault.cause}",)
+            warnings = (Note("internal_fault", cause=self.fault.cause),)
         return Profile(_jobs(members), warnings, self.attach_failures)
 
     def _running(self) -> list[tuple[Identity, Rank]]:

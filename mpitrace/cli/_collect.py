@@ -27,6 +27,7 @@ from mpitrace.errors import MpitraceError, ProfileError
 from mpitrace.monitor.metrics import Address, metrics_server
 from mpitrace.output.show import refuse_gaps, show_profile
 from mpitrace.profile.model import Profile
+from mpitrace.profile.notes import has_note
 from mpitrace.text import printable
 
 _POLL_SECONDS = 0.1
@@ -134,7 +135,7 @@ def _report(task: Task, profile: Profile, saving: Saving, has_failed: bool) -> P
         return profile
     if plan.rank and (not profile.jobs or saving.is_shared):
         profile = _whole_launch(plan, plan.rank.launch, profile)
-    if any(shm.FULL_NOTE in rank.notes for _, rank in profile.each_rank()):
+    if any(has_note(rank.notes, "shm_full") for _, rank in profile.each_rank()):
         _say("Warning: /dev/shm is full, so ranks could not be read until they had ended.")
     if profile.jobs and not any(rank.functions for _, rank in profile.each_rank()):
         patterns = printable(",".join(task.options.functions) or "MPI_*")

@@ -12,7 +12,9 @@ from typing import Protocol
 from mpitrace.capture.recorder.dormant import DormantCollector
 from mpitrace.cli._plan import Plan
 from mpitrace.cli._save import Saving, saved_by_ranks, take_in_tables
+from mpitrace.output.notes import sentence
 from mpitrace.profile.model import Profile
+from mpitrace.profile.notes import Note
 from mpitrace.text import printable
 
 _POLL_SECONDS = 0.1
@@ -45,7 +47,7 @@ class Follower:
         self._plan = plan
         self._source = source
         self._latest = Profile(())
-        self._fault: str | None = None
+        self._fault: Note | None = None
 
     def follow(self, until: socket.socket | None = None, seconds: float = 1e18) -> None:
         """Polls until there is word on the line or, without one, until no rank is left."""
@@ -90,8 +92,5 @@ class Follower:
         except Exception as error:  # noqa: BLE001
             if not self._fault:
                 self.has_failed = True
-                self._fault = (
-                    f"The figures may stop early, since reading the ranks failed ({error!r}). "
-                    "This is a fault in mpitrace: report it."
-                )
-                self._say(f"Warning: {printable(self._fault)}")
+                self._fault = Note("collector_fault", cause=repr(error))
+                self._say(f"Warning: {printable(sentence(self._fault))}")

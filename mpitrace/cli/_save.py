@@ -16,6 +16,7 @@ from mpitrace.errors import ProfileError
 from mpitrace.monitor.autosave import Autosaver
 from mpitrace.output.file import DivertedError, save, save_or_divert
 from mpitrace.profile.model import Profile, Rank
+from mpitrace.profile.notes import Note, has_note
 
 # For the savers of other nodes to write down that their ranks have ended.
 _SAVERS_SECONDS = 1.0
@@ -111,9 +112,9 @@ def saved_by_ranks(plan: Plan) -> Profile:
 
 def _marking_running_ranks(profile: Profile) -> Profile:
     def marked(rank: Rank) -> Rank:
-        if rank.state != "running" or shm.RUNNING_NOTE in rank.notes:
+        if rank.state != "running" or has_note(rank.notes, "still_running"):
             return rank
-        return replace(rank, notes=(*rank.notes, shm.RUNNING_NOTE))
+        return replace(rank, notes=(*rank.notes, Note("still_running")))
 
     jobs = (replace(job, ranks=tuple(map(marked, job.ranks))) for job in profile.jobs)
     return replace(profile, jobs=tuple(jobs))

@@ -9,8 +9,7 @@ from mpitrace.monitor.autosave import Autosaver
 from mpitrace.output.file import check_replaceable, is_stream, save_or_divert
 from mpitrace.output.streams import tell
 from mpitrace.profile.model import Profile
-
-_UNFINISHED = "This profile was saved while the tracing went on, and lacks the end of it."
+from mpitrace.profile.notes import Note
 
 
 class OutputFile:
@@ -48,7 +47,7 @@ class OutputFile:
 
     def _save_unfinished(self, profile: Profile) -> None:
         if _has_figures(profile):
-            self._save(replace(profile, warnings=(*profile.warnings, _UNFINISHED)))
+            self._save(replace(profile, warnings=(*profile.warnings, Note("saved_early"))))
 
     def _save(self, profile: Profile) -> None:
         if not self._path:

@@ -10,6 +10,7 @@ from mpitrace.cli._trace_printer import BackgroundPrinter, ReaderLeftError, prin
 from mpitrace.cli._watch import announce, begin, watch
 from mpitrace.errors import MpitraceError
 from mpitrace.monitor.signals import stop_signals
+from mpitrace.output.notes import sentence
 from mpitrace.output.streams import tell
 from mpitrace.output.wording import percent
 from mpitrace.profile.model import Profile
@@ -46,7 +47,7 @@ def trace_running(
         session.close_soon()
         background.close()
         printer.remarks += _cost(profile)
-        printer.warnings += profile.warnings
+        printer.warnings += map(sentence, profile.warnings)
         fault = session.fault
     if fault:
         raise fault

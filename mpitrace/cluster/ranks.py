@@ -7,15 +7,15 @@ from itertools import pairwise
 from typing import cast
 
 from mpitrace.cluster.query import Series
-from mpitrace.profile.model import Backend, Call, Checkpoint, FunctionStats, Rank, RankState
+from mpitrace.profile.coverage import Backend, Coverage
+from mpitrace.profile.model import Call, Checkpoint, FunctionStats, Rank, RankState
+from mpitrace.profile.notes import Note
 from mpitrace.profile.values import Location
 
 # By metric, without the prefix.
 NodeSeries = defaultdict[str, list[Series]]
 
 _SITE = re.compile(r"(?:(.+) \()?([^()]+):([0-9]{1,9})\)?")
-_FROM_METRICS = "The figures come from Prometheus's metrics, which hold no stacks."
-_SHARED_OUT = "Each function's total on the node is shared out among its ranks."
 
 
 def node_ranks(node: NodeSeries, host: str, window_start: float) -> tuple[Rank, ...]:
@@ -87,12 +87,14 @@ def _rank(label: str, own: NodeSeries, host: str, since: float, window_start: fl
     is_known = gauge("rank_estimated") is not None or not own["rank_info"]
     mpi_seconds = last.mpi_seconds if is_known else None
     ended_at = last.at if history else None
+    backend = cast(Backend, info.get("backend", "bpf"))
     return Rank(
         rank=int(label) if label.isdecimal() else None,
         host=host,
         pid=int(info["pid"]) if info.get("pid", "").isdecimal() else 0,
-        backend=cast(Backend, info.get("backend", "bpf")),
-        state=cast(RankState, state),
+        backend=backend,
+        # Metrics do not say what was watched, and the cap on series hides some functions' names.
+        coverage=replace(Coverage.of(backend), has_stacks=False, has_gaps=True),
         observed_seconds=last.observed_seconds,
         mpi_seconds=None if mpi_seconds is None else min(mpi_seconds, last.observed_seconds),
         unobserved_seconds=last.unobserved_seconds,
@@ -105,11 +107,9 @@ def _rank(label: str, own: NodeSeries, host: str, since: float, window_start: fl
         current_call=next(map(_call, own["rank_current_call_seconds"]), None),
         last_progress_at=gauge("rank_last_progress_timestamp_seconds"),
         stalled_seconds=gauge("rank_stalled_seconds"),
-        notes=(_FROM_METRICS,),
+        notes=(Note("from_metrics"),),
         history=tuple(history),
-        # Metrics do not say what was watched, and the cap on series hides some functions' names.
-        has_gaps=True,
-    )
+    ).in_state(cast(RankState, state))
 
 
 def _end(history: list[Checkpoint], window_start: float) -> float:
@@ -174,5 +174,7 @@ def _shared_out(totals: dict[str, FunctionStats], ranks: list[Rank]) -> tuple[Ra
             )
             for name, total in totals.items()
         }
-        shared.append(replace(rank, functions=functions, notes=(*rank.notes, _SHARED_OUT)))
+        shared.append(
+            replace(rank, functions=functions, notes=(*rank.notes, Note("totals_shared_out")))
+        )
     return tuple(shared)

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from mpitrace.profile.model import Profile
+from mpitrace.profile.notes import Note
 
-_LISTED_NODES = 16
 _LISTED_REASONS = 8
 
 
@@ -18,15 +18,7 @@ def with_silent_nodes(profile: Profile, reasons: Mapping[str, str]) -> Profile:
     groups = list(by_reason.items())
     if others := [node for _, nodes in groups[_LISTED_REASONS:] for node in nodes]:
         groups[_LISTED_REASONS:] = [("for other reasons", others)]
-    warnings = [
-        f"{_listed(nodes)} did not answer ({reason}), so this view of the job is partial."
-        for reason, nodes in groups
-    ]
+    warnings = [Note("silent_nodes", tuple(nodes), reason) for reason, nodes in groups]
     return replace(
         profile, warnings=(*profile.warnings, *warnings), silent_nodes=tuple(sorted(reasons))
     )
-
-
-def _listed(nodes: list[str]) -> str:
-    more = f" and {len(nodes) - _LISTED_NODES} more" if len(nodes) > _LISTED_NODES else ""
-    return f"{'Node' if len(nodes) == 1 else 'Nodes'} {', '.join(nodes[:_LISTED_NODES])}{more}"

@@ -19,10 +19,11 @@ from mpitrace.cluster.answers import Answer
 from mpitrace.cluster.silence import with_silent_nodes
 from mpitrace.cluster.srun import Step
 from mpitrace.errors import MpitraceError, TargetError
-from mpitrace.output.wording import plural
+from mpitrace.output.notes import sentence
 from mpitrace.profile.decoding import Decoder
 from mpitrace.profile.merge import merge
 from mpitrace.profile.model import Profile
+from mpitrace.profile.notes import Note
 from mpitrace.target.process import user_name
 
 # A job's id, as in 4812, 4812_7 (an array's task) or 4812+1, and then perhaps a step's.
@@ -143,12 +144,16 @@ def gather(
         )
     profile = so_far()
     if cut_short := [node for node in profiles if not collection.answers[node].is_last]:
-        warning = f"The last seconds are missing on {plural(len(cut_short), 'node')}, such as "
-        warning += f"{min(cut_short)}, where the step ended early."
+        warning = Note("step_ended_early", tuple(cut_short))
         profile = replace(profile, warnings=(*profile.warnings, warning))
     if not profile.jobs:
         raise TargetError(
-            " ".join([f"no MPI rank of job {allocation.target} was seen.", *profile.warnings]),
+            " ".join(
+                [
+                    f"no MPI rank of job {allocation.target} was seen.",
+                    *map(sentence, profile.warnings),
+                ]
+            ),
             f"`squeue --steps --jobs {allocation.job_id}` shows what the job is running.",
         )
     return profile

@@ -120,7 +120,7 @@ class LaunchCounters:
     def update(self, job: Job) -> None:
         for rank in job.ranks:
             process = self.ranks[rank.label][rank.host, rank.pid]
-            if rank.peers is not None:
+            if rank.coverage.has_arguments:
                 self.senders.add(rank.label)
             values = {figure: getattr(rank, figure) for figure in _RANK_FIGURES}
             # Waiting for it to catch up would hold observed time still while MPI time rises.

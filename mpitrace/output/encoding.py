@@ -1,43 +1,69 @@
-"""A profile as JSON. The fields are those of the dataclasses in the model."""
+"""A profile as JSON. `profile.decoding` lists where its fields differ from the model's."""
 
 import json
 import re
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import msgspec
 
-from mpitrace.profile.model import FORMAT_VERSION, Profile
+from mpitrace.output.notes import sentence
+from mpitrace.profile.model import FORMAT_VERSION, Profile, Rank
+from mpitrace.profile.notes import Note
+from mpitrace.profile.values import Location, Stack
 
 _NOT_ASCII = re.compile(r"[^\x00-\x7e]+")
 
 
 def encode(profile: Profile) -> Iterator[str]:
     """The document in pieces, a rank to a line, so that a large one is never whole in memory."""
-    yield _opened({"format_version": FORMAT_VERSION, **_fields(replace(profile, jobs=()))}, "jobs")
+    stacks: dict[Stack, int] = {}
+
+    def index(value: Any) -> object:
+        return stacks.setdefault(value, len(stacks)) if isinstance(value, Stack) else dict(value)
+
+    warnings = _notes("warning", profile.warnings)
+    yield _opened({"format_version": FORMAT_VERSION, **_fields(profile), **warnings}, "jobs")
     for job_index, job in enumerate(profile.jobs):
-        yield (",\n" if job_index else "\n") + _opened(_fields(replace(job, ranks=())), "ranks")
+        yield (",\n" if job_index else "\n") + _opened(_fields(job), "ranks")
         for rank_index, rank in enumerate(job.ranks):
-            yield (",\n" if rank_index else "\n") + to_json(rank)
+            yield (",\n" if rank_index else "\n") + to_json(_rank_fields(rank), index)
         yield "\n]}"
-    yield "]}\n"
+    frames: dict[Location, int] = {}
+    rows = [[frames.setdefault(frame, len(frames)) for frame in stack.frames] for stack in stacks]
+    yield f'],"frames":{to_json(list(frames))},"stacks":{to_json(rows)}}}\n'
 
 
-def to_json(value: object) -> str:
+def to_json(value: object, hook: Callable[[Any], object] = dict) -> str:
     """Plain ASCII, so that no name in it can drive the terminal that it is printed on."""
     try:
-        text = msgspec.json.encode(value, enc_hook=dict).decode()
+        text = msgspec.json.encode(value, enc_hook=hook).decode()
     except UnicodeEncodeError:
         # A name held bytes that are not UTF-8, which JSON cannot carry.
-        text = json.dumps(_fields(value), ensure_ascii=False).encode(errors="replace").decode()
+        plain = msgspec.to_builtins(value, enc_hook=hook)
+        text = json.dumps(plain, ensure_ascii=False).encode(errors="replace").decode()
     if text.isascii():
         return text
     return _NOT_ASCII.sub(lambda match: json.dumps(match[0])[1:-1], text)
 
 
-def _fields(value: object) -> Any:
-    return msgspec.to_builtins(value, enc_hook=dict)
+def _fields(value: Any) -> dict[str, Any]:
+    return {name: getattr(value, name) for name in value.__dataclass_fields__}
+
+
+def _rank_fields(rank: Rank) -> dict[str, Any]:
+    coverage = _fields(rank.coverage)
+    released = {
+        "state": rank.state,
+        "peers": rank.peers if rank.coverage.has_arguments else None,
+        "unhooked": coverage.pop("unhooked"),
+        "undecoded": coverage.pop("undecoded"),
+    }
+    return _fields(rank) | released | _notes("note", rank.notes) | {"coverage": coverage}
+
+
+def _notes(kind: str, notes: Sequence[Note]) -> dict[str, list[str]]:
+    return {f"{kind}s": list(map(sentence, notes)), f"{kind}_codes": [each.code for each in notes]}
 
 
 def _opened(fields: dict[str, Any], array: str) -> str:

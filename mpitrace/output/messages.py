@@ -42,7 +42,7 @@ def moved(job: Job, volumes: Sequence[Volume]) -> str:
     total = traffic.whole(volumes)
     if total.bytes is None:
         return "unknown: no call's size could be read"
-    is_whole = not any(rank.undecoded for rank in job.ranks)
+    is_whole = not any(rank.coverage.undecoded for rank in job.ranks)
     exact = sum_accuracy(total.accuracy, "exact" if is_whole else "lower_bound")
     text = f"{size(total.sent_bytes, exact)} sent"
     if total.fetched_bytes:

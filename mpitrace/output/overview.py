@@ -4,9 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from statistics import fmean
 
-from mpitrace.analysis.totals import FunctionTotal, missing_ranks, mpi_share, spread
+from mpitrace.analysis.totals import FunctionTotal, missing_ranks, mpi_share, spread, without_calls
 from mpitrace.analysis.traffic import Volume, has_messages
 from mpitrace.output import messages
+from mpitrace.output.notes import sentence
 from mpitrace.output.wording import (
     call_at,
     count,
@@ -19,7 +20,6 @@ from mpitrace.output.wording import (
     rate,
     run_list,
 )
-from mpitrace.profile.coverage import without_calls
 from mpitrace.profile.model import Job, Profile, Rank
 
 _LISTED_NAMES = 3
@@ -59,7 +59,7 @@ def notes(job: Job) -> list[str]:
     ranks: defaultdict[str, list[Rank]] = defaultdict(list)
     for rank in job.ranks:
         for note in rank.notes:
-            ranks[note].append(rank)
+            ranks[sentence(note)].append(rank)
     found = [
         printable(note if len(some) == len(job.ranks) else f"On {rank_list(some)}: {note}")
         for note, some in list(ranks.items())[:_LISTED_GROUPS]
@@ -69,15 +69,16 @@ def notes(job: Job) -> list[str]:
     if dropped := sum(rank.dropped_records for rank in job.ranks):
         found.append(f"The tracer dropped {plural(dropped, 'record')}, so some detail is missing.")
     if idle := without_calls(job.ranks):
-        note = no_calls_note(idle)
-        found.insert(0, f"{note[0].upper()}{note[1:]}.")
+        text = no_calls_note(idle)
+        found.insert(0, f"{text[0].upper()}{text[1:]}.")
     return found + messages.outside_matrix(job)
 
 
 def warnings(profile: Profile) -> list[str]:
-    found = [printable(warning) for warning in profile.warnings[:_LISTED_GROUPS]]
-    if len(profile.warnings) > _LISTED_GROUPS:
-        rest = plural(len(profile.warnings) - _LISTED_GROUPS, "more warning")
+    sentences = list(dict.fromkeys(map(sentence, profile.warnings)))
+    found = [printable(each) for each in sentences[:_LISTED_GROUPS]]
+    if len(sentences) > _LISTED_GROUPS:
+        rest = plural(len(sentences) - _LISTED_GROUPS, "more warning")
         found.append(f"--format json has {rest}.")
     if profile.attach_failures:
         found.append(f"At least {plural(profile.attach_failures, 'rank')} could not be traced.")
@@ -86,8 +87,8 @@ def warnings(profile: Profile) -> list[str]:
 
 def gaps(profile: Profile) -> list[str]:
     """The MPI functions that the program uses and the figures leave out."""
-    unhooked = {name for _, rank in profile.each_rank() for name in rank.unhooked}
-    undecoded = {name for _, rank in profile.each_rank() for name in rank.undecoded}
+    unhooked = {name for _, rank in profile.each_rank() for name in rank.coverage.unhooked}
+    undecoded = {name for _, rank in profile.each_rank() for name in rank.coverage.undecoded}
     return [
         f"{fault}, so {loss} missing: {_some_names(sorted(names))}."
         for names, fault, loss in (

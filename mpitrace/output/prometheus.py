@@ -17,7 +17,6 @@ from mpitrace.output.counters import BOUND_EXPONENTS, SIZE_EXPONENTS, LaunchCoun
 from mpitrace.output.families import Exposition, name_label
 from mpitrace.output.wording import UNKNOWN, place
 from mpitrace.profile.classes import LIFECYCLE_FUNCTIONS
-from mpitrace.profile.coverage import coverage
 from mpitrace.profile.model import FunctionState, FunctionStats, Job, Profile, Rank
 from mpitrace.profile.values import Accuracy, sum_accuracy
 
@@ -196,7 +195,7 @@ class _Launch:
         for rank in self._job.ranks:
             for name, stats in rank.functions.items():
                 current[name if name in named else OTHER].append(stats)
-        doubtful = [rank for rank in self._job.ranks if coverage(rank).may_miss_calls]
+        doubtful = [rank for rank in self._job.ranks if rank.coverage.may_miss_calls]
         for name, every in current.items():
             labels = {**self.labels, "function": name}
             accuracy = {
@@ -288,7 +287,7 @@ def _calls_accuracy(name: str, every: list[FunctionStats], doubtful: list[Rank])
     if all(each.calls is None for each in every):
         return "unknown"
     terms = {each.calls_accuracy for each in every}
-    if any(name not in rank.functions and not coverage(rank).counts(name) for rank in doubtful):
+    if any(name not in rank.functions and not rank.coverage.counts(name) for rank in doubtful):
         terms.add("lower_bound")
     return sum_accuracy(*terms)
 

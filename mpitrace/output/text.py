@@ -25,7 +25,6 @@ from mpitrace.output.wording import (
     whole_function,
 )
 from mpitrace.profile.classes import LIFECYCLE_FUNCTIONS
-from mpitrace.profile.coverage import coverage
 from mpitrace.profile.model import Job, Profile, Rank
 from mpitrace.profile.values import sum_accuracy
 
@@ -190,7 +189,7 @@ def _rank_row(rank: Rank) -> list[str]:
     every = rank.functions.values()
     calls = summary.known_sum(stats.calls for stats in every) if every else 0
     terms = [stats.calls_accuracy for stats in every]
-    if coverage(rank).may_miss_calls and "estimated" not in terms:
+    if rank.coverage.may_miss_calls and "estimated" not in terms:
         terms.append("lower_bound")
     timed = {
         name: stats.seconds

@@ -1,34 +1,46 @@
 """What was watched on a rank, and so whether a function that its figures lack was never called."""
 
-from collections.abc import Iterable
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Literal
 
-from mpitrace.profile.classes import LIFECYCLE_FUNCTIONS
-from mpitrace.profile.model import Rank
 from mpitrace.profile.selection import is_selected
 
-# A profile that was saved without `patterns` and `has_gaps` tells only by how its notes begin.
-_CHOSEN_NOTES = ("Only the calls that --functions chose", "Only the functions that `run --func")
-_GAP_NOTES = (
-    "Some MPI functions could not be hooked",
-    "The figures stop early",
-    "The kernel refused new probes",
-    "The figures come from Prometheus",
-    "Only the MPI functions that the program imports",
-)
+Backend = Literal["bpf", "native", "sample"]
 
 
-class Coverage(NamedTuple):
-    # None if `--functions` was given and its patterns are not known.
-    patterns: tuple[str, ...] | None
-    unhooked: tuple[str, ...]
-    has_gaps: bool
-    is_sampled: bool
+@dataclass(frozen=True, slots=True)
+class Coverage:
+    # Those of `--functions`. With none, all functions but the trivial local ones were watched.
+    # None if the option was given and its patterns are not known.
+    patterns: tuple[str, ...] | None = ()
+    # Watched since the process started, whenever mpitrace itself began to look.
+    from_start: bool = False
+    # Calls were counted as they were made. Stack samples alone miss short ones.
+    has_counts: bool = True
+    # Calls were timed at their return. A function's own `state` tells of exceptions.
+    has_times: bool = True
+    # Sizes and peers were read, as under `--messages`.
+    has_arguments: bool = False
+    # Stacks were sampled or inspected.
+    has_stacks: bool = False
+    # Calls of any function may have gone unseen, so one that is absent may have been called.
+    has_gaps: bool = False
+    # MPI functions that the program refers to and that should have had a hook, but have none.
+    unhooked: tuple[str, ...] = ()
+    # Those that it called and that move data, but whose arguments were not read with the others'.
+    undecoded: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, backend: Backend) -> "Coverage":
+        """What the backend sees with no options, when nothing goes wrong."""
+        if backend == "sample":
+            return cls(has_counts=False, has_times=False, has_stacks=True)
+        return cls(from_start=backend == "native")
 
     @property
     def may_miss_calls(self) -> bool:
         """Of the functions that were asked for."""
-        return self.has_gaps or self.is_sampled or bool(self.unhooked)
+        return self.has_gaps or not self.has_counts or bool(self.unhooked)
 
     def watches(self, function: str) -> bool:
         """Whether much time in the function would have shown."""
@@ -38,27 +50,4 @@ class Coverage(NamedTuple):
 
     def counts(self, function: str) -> bool:
         """Whether a single call would have shown."""
-        return not self.is_sampled and self.watches(function)
-
-
-def coverage(rank: Rank) -> Coverage:
-    is_chosen = any(note.startswith(_CHOSEN_NOTES) for note in rank.notes)
-    has_gaps = rank.has_gaps or rank.dropped_records > 0
-    return Coverage(
-        rank.patterns or (None if is_chosen else ()),
-        rank.unhooked,
-        has_gaps or any(note.startswith(_GAP_NOTES) for note in rank.notes),
-        rank.backend == "sample",
-    )
-
-
-def without_calls(ranks: Iterable[Rank]) -> list[Rank]:
-    """Those that reached Finalize with no other call seen, though every call was to be counted."""
-    return [
-        rank
-        for rank in ranks
-        if rank.state == "finalized"
-        and rank.functions.keys() <= LIFECYCLE_FUNCTIONS
-        and rank.backend != "sample"
-        and coverage(rank).patterns == ()
-    ]
+        return self.has_counts and self.watches(function)

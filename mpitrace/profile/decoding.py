@@ -7,49 +7,75 @@ import codecs
 import dataclasses
 import mmap
 import re
-from typing import Any, TypeVar
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Annotated, Any
 
 import msgspec
+from msgspec.structs import asdict
 
 from mpitrace.errors import ProfileError
-from mpitrace.profile import limits
+from mpitrace.profile import limits, migration
 from mpitrace.profile.consistency import contradictions
-from mpitrace.profile.model import FORMAT_VERSION, Job, Profile, Rank
-from mpitrace.profile.values import Location
+from mpitrace.profile.coverage import Coverage
+from mpitrace.profile.model import (
+    FORMAT_VERSION,
+    FunctionStats,
+    Job,
+    Peer,
+    Profile,
+    Rank,
+    RankState,
+)
+from mpitrace.profile.notes import Note
+from mpitrace.profile.values import MAX_STACK_FRAMES, Count, Location, Stack
 
 _WHAT_A_PROFILE_IS = "Give a file from `mpitrace attach --output` or a folder from `mpitrace run`."
 _COPY_AGAIN = "Copy the file again from where it was written, or trace the job again."
 _RANKS_PER_RELEASE = 1000
 
-_Model = TypeVar("_Model", Job, Profile)
+_Texts = tuple[str, ...]
+_Indices = Annotated[list[Count], msgspec.Meta(max_length=MAX_STACK_FRAMES)]
 
 
-def _with_field_types(model: type, **types: Any) -> type:
-    fields = [
-        (field.name, types.get(field.name, field.type), field.default)
-        if field.default is not dataclasses.MISSING
-        else (field.name, types.get(field.name, field.type))
-        for field in dataclasses.fields(model)
-    ]
-    return msgspec.defstruct(model.__name__, fields)
+def _as_saved(model: type, **changes: tuple[Any, ...]) -> Any:
+    """The model's fields, with those that a file has otherwise or besides: (type[, default])."""
+    fields = {
+        each.name: (each.type,)
+        if each.default is dataclasses.MISSING
+        else (each.type, each.default)
+        for each in dataclasses.fields(model)
+    }
+    specs: list[Any] = [(name, *spec) for name, spec in (fields | changes).items()]
+    return msgspec.defstruct(model.__name__, specs, kw_only=True)
 
 
-def _filled(model: type[_Model], outline: object, **values: Any) -> _Model:
-    fields = {field.name: getattr(outline, field.name) for field in dataclasses.fields(model)}
-    return model(**fields | values)
-
-
-# The outline leaves ranks as text, so that they are counted before any is built.
-_JobOutline: Any = _with_field_types(Job, ranks=list[msgspec.Raw])
-_Outline: Any = _with_field_types(Profile, jobs=list[_JobOutline])
+_SavedRank = _as_saved(
+    Rank,
+    functions=(dict[str, FunctionStats], {}),
+    state=(RankState,),
+    coverage=(Coverage | None, None),
+    notes=(_Texts, ()),
+    note_codes=(_Texts, ()),
+    peers=(tuple[Peer, ...] | None, None),
+    unhooked=(_Texts, ()),
+    undecoded=(_Texts, ()),
+)
+# Ranks are left as text, so that they are counted before any is built.
+_SavedJob = _as_saved(Job, ranks=(list[msgspec.Raw],))
+_Document = _as_saved(
+    Profile,
+    format_version=(int,),
+    jobs=(list[_SavedJob],),  # type: ignore[valid-type]
+    warnings=(_Texts, ()),
+    warning_codes=(_Texts, ()),
+    frames=(list[Location], []),
+    stacks=(list[_Indices], []),
+)
 
 
 class _Version(msgspec.Struct):
     format_version: int | None = None
-
-
-class _Document(_Outline, kw_only=True):  # type: ignore[misc,call-arg]
-    format_version: int
 
 
 class Decoder:
@@ -58,7 +84,8 @@ class Decoder:
     def __init__(self, totals_only: bool = False, checks_figures: bool = False) -> None:
         self._checks_figures = checks_figures
         self._totals_only = totals_only
-        self._rank_decoder = msgspec.json.Decoder(Rank, strict=False)
+        self._rank_decoder = msgspec.json.Decoder(_SavedRank, strict=False, dec_hook=self._stack)
+        self._stacks: list[Stack] = []
         self._locations: dict[tuple[object, ...], Location] = {}
         self._buckets: dict[tuple[int, int], tuple[int, int]] = {}
         self._names: dict[str, str] = {}
@@ -66,6 +93,11 @@ class Decoder:
     def decode(self, data: bytes | bytearray | mmap.mmap, name: str) -> Profile:
         document = _outline(data, name)
         limits.check_rank_count(sum(len(job.ranks) for job in document.jobs), name)
+        frames = [self._location(frame) for frame in document.frames]
+        try:
+            self._stacks = [Stack(frames[at] for at in stack) for stack in document.stacks]
+        except IndexError:
+            raise _wrong_value(name, "Expected an index into `frames` - at `$.stacks`") from None
         jobs = []
         for job_index, job in enumerate(document.jobs):
             ranks = []
@@ -73,12 +105,18 @@ class Decoder:
                 if isinstance(data, mmap.mmap) and index % _RANKS_PER_RELEASE == 0:
                     data.madvise(mmap.MADV_DONTNEED)
                 ranks.append(self._rank(text, name, f"$.jobs[{job_index}].ranks[{index}]"))
-            jobs.append(_filled(Job, job, ranks=tuple(ranks)))
-        return _filled(Profile, document, jobs=tuple(jobs))
+            jobs.append(Job(job.job_id, job.launch, job.size, tuple(ranks)))
+        warnings = _notes(document.warnings, document.warning_codes)
+        return Profile(tuple(jobs), warnings, document.attach_failures, document.silent_nodes)
+
+    def _stack(self, _: type, index: object) -> Stack:
+        if type(index) is not int or not 0 <= index < len(self._stacks):
+            raise ValueError("Expected an index into `stacks`")
+        return self._stacks[index]
 
     def _rank(self, text: msgspec.Raw, name: str, place: str) -> Rank:
         try:
-            rank = self._rank_decoder.decode(str(text, "utf-8", "replace"))
+            rank = _restored(self._rank_decoder.decode(str(text, "utf-8", "replace")))
         except msgspec.DecodeError as error:
             reason, _, inner_place = str(error).partition(" - at `$")
             raise _wrong_value(name, f"{reason} - at `{place}{inner_place or '`'}") from None
@@ -107,6 +145,42 @@ class Decoder:
 
     def _location(self, at: Location) -> Location:
         return self._locations.setdefault((at.module, at.offset, at.function, at.file, at.line), at)
+
+
+def _restored(saved: Any) -> Rank:
+    fields = asdict(saved)
+    for name in ("state", "note_codes", "unhooked", "undecoded"):
+        del fields[name]
+    fields.update(notes=_notes(saved.notes, saved.note_codes), peers=saved.peers or ())
+    rank = Rank(**fields)
+    # The released fields decide, since another tool may have changed them and not the new ones.
+    coverage = _completed(
+        saved.coverage or migration.coverage_of(rank),
+        saved.peers is not None,
+        saved.dropped_records > 0,
+        saved.unhooked,
+        saved.undecoded,
+    )
+    object.__setattr__(rank, "coverage", coverage)
+    return rank if rank.state == saved.state else rank.in_state(saved.state)
+
+
+# The caches keep one copy of what most ranks have alike.
+@lru_cache(maxsize=64)
+def _completed(
+    coverage: Coverage, has_peers: bool, has_drops: bool, unhooked: _Texts, undecoded: _Texts
+) -> Coverage:
+    has_gaps = coverage.has_gaps or has_drops
+    return dataclasses.replace(
+        coverage, has_arguments=has_peers, has_gaps=has_gaps, unhooked=unhooked, undecoded=undecoded
+    )
+
+
+@lru_cache(maxsize=64)
+def _notes(sentences: _Texts, codes: Sequence[Any]) -> tuple[Note, ...]:
+    if len(codes) != len(sentences):
+        codes = [migration.code_of(sentence) for sentence in sentences]
+    return tuple(Note(code, sentence=text) for code, text in zip(codes, sentences, strict=True))
 
 
 def check_opening(head: bytes, name: str) -> None:

@@ -16,6 +16,7 @@ from mpitrace.profile.compression import CHUNK_BYTES, GZIP_MAGIC, text_chunks
 from mpitrace.profile.decoding import Decoder, check_opening
 from mpitrace.profile.merge import merge
 from mpitrace.profile.model import Profile
+from mpitrace.profile.notes import Note
 
 SUFFIXES = (".json", ".json.gz")
 
@@ -47,7 +48,7 @@ def load(paths: Iterable[str | Path], *, totals_only: bool = False) -> Profile:
             limits.check_rank_count(len(ranks), "the merged profile")
         if failures and not profiles:
             raise failures[0]
-        warnings = tuple(f"A file was left out: {failure.cause}" for failure in failures)
+        warnings = tuple(Note("file_left_out", cause=failure.cause) for failure in failures)
         return merge([*profiles, Profile((), warnings)])
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from mpitrace.profile.model import Job, Profile, Rank
+from mpitrace.profile.notes import Note
 
 # Sorts numbered ranks first, by number, and the others by process.
 _Identity = tuple[bool, int, str, int]
@@ -13,7 +14,7 @@ _Identity = tuple[bool, int, str, int]
 def merge(profiles: Iterable[Profile]) -> Profile:
     """One job for each launch. A rank's figures are totals, so of two the fuller one is kept."""
     parts: defaultdict[tuple[str, str], list[Job]] = defaultdict(list)
-    warnings: set[str] = set()
+    warnings: set[Note] = set()
     silent_nodes: set[str] = set()
     # A sum would count a file twice if it were given twice.
     attach_failures = 0
@@ -27,17 +28,14 @@ def merge(profiles: Iterable[Profile]) -> Profile:
     return Profile(jobs, tuple(sorted(warnings)), attach_failures, tuple(sorted(silent_nodes)))
 
 
-def _merge_job(parts: list[Job], warnings: set[str]) -> Job:
+def _merge_job(parts: list[Job], warnings: set[Note]) -> Job:
     ranks: dict[_Identity, Rank] = {}
     for part in parts:
         for rank in part.ranks:
             earlier = ranks.setdefault(_identity(rank), rank)
             if earlier is not rank and earlier != rank:
                 ranks[_identity(rank)] = max(earlier, rank, key=_fullness)
-                warnings.add(
-                    f"Ranks of launch {part.launch} were given more than once with different "
-                    "figures; the fullest of each is used."
-                )
+                warnings.add(Note("duplicate_ranks", (part.launch,)))
     size = max((part.size for part in parts if part.size is not None), default=None)
     return replace(parts[0], size=size, ranks=tuple(ranks[key] for key in sorted(ranks)))
 

@@ -1,19 +1,22 @@
 """The one data model that every backend fills and every output reads.
 
 Durations are seconds and timestamps are Unix time. `None` means unknown, never zero.
-These fields are also the file format: a new one needs a default, and none may be renamed.
+These fields are also the file format, but for the few that `profile.decoding` lists: a new one
+needs a default, and none may be renamed.
 """
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
+from mpitrace.profile.classes import FINALIZE_FUNCTIONS
+from mpitrace.profile.coverage import Backend, Coverage
 from mpitrace.profile.inspection import Inspection
-from mpitrace.profile.values import Accuracy, Count, Exponent, Location, Rate, Seconds
+from mpitrace.profile.notes import Note
+from mpitrace.profile.values import Accuracy, Count, Exponent, Location, Rate, Seconds, Stack
 
 FORMAT_VERSION = 1
 
-Backend = Literal["bpf", "native", "sample"]
 RankState = Literal["running", "finalized", "died"]
 FunctionState = Literal["timed", "counted", "sampled"]
 
@@ -130,6 +133,25 @@ class Call:
 
 
 @dataclass(frozen=True, slots=True)
+class Thread:
+    id: Count
+    # As against a thread of the MPI library, or an OpenMP worker with nothing to do.
+    is_programs_own: bool = True
+    # The outermost call in flight.
+    call: Call | None = None
+    stack: Stack | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Ending:
+    """How a rank ended. The place is the call of Finalize or Abort, or the call that it died in."""
+
+    how: Literal["finalized", "aborted", "unknown"]
+    at: Seconds | None = None
+    location: Location | None = None
+
+
+@dataclass(frozen=True, slots=True)
 class HotFunction:
     """Time in one of the application's own functions, outside MPI, estimated from samples."""
 
@@ -153,14 +175,15 @@ class Rank:
 
     Observed time leaves out Init and Finalize; it is MPI time plus useful time plus unobserved
     time. Init and Finalize still appear in `functions`. A function that is absent was not called,
-    or not watched: `profile.coverage` tells which.
+    or not watched: `coverage` tells which.
     """
 
     rank: Count | None
     host: str
     pid: int
+    # Only to be shown. For what the figures can tell, ask `coverage`.
     backend: Backend
-    state: RankState
+    coverage: Coverage
     observed_seconds: Seconds
     mpi_seconds: Seconds | None
     unobserved_seconds: Seconds
@@ -172,7 +195,11 @@ class Rank:
     # The first and last moments that the figures cover.
     started_at: Seconds | None = None
     ended_at: Seconds | None = None
-    # In flight at `ended_at`; for a rank that died, the call that it died in.
+    # None while it runs.
+    ending: Ending | None = None
+    # Those that were seen in an MPI call or, once it was inspected, all.
+    threads: tuple[Thread, ...] = ()
+    # The oldest call in flight at `ended_at`, also where its thread is not known.
     current_call: Call | None = None
     last_call: Call | None = None
     last_progress_at: Seconds | None = None
@@ -182,28 +209,39 @@ class Rank:
     # An estimate of the time that tracing took from the rank.
     overhead_seconds: Seconds | None = None
     dropped_records: Count = 0
-    # Sentences on how the figures were taken, shown in reports.
-    notes: tuple[str, ...] = ()
+    notes: tuple[Note, ...] = ()
     hot_functions: tuple[HotFunction, ...] = ()
     # Oldest first, thinned to a bounded number.
     history: tuple[Checkpoint, ...] = ()
     inspection: Inspection | None = None
-    # None without `--messages`.
-    peers: tuple[Peer, ...] | None = None
+    # Known only if the coverage `has_arguments`.
+    peers: tuple[Peer, ...] = ()
     # Messages that `peers` lacks, because their destination is unknown or found no room.
     unplaced_messages: Count = 0
-    # MPI functions that the program refers to and that should have had a hook, but have none.
-    unhooked: tuple[str, ...] = ()
-    # With `--messages`, those that it called and that move data, but whose arguments are not read.
-    undecoded: tuple[str, ...] = ()
-    # Those of `--functions`. With none, all functions but the trivial local ones were watched.
-    patterns: tuple[str, ...] = ()
-    # Calls of any function may have gone unseen, so one that is absent may have been called.
-    has_gaps: bool = False
 
     @property
     def label(self) -> str:
         return f"{self.host}:{self.pid}" if self.rank is None else str(self.rank)
+
+    @property
+    def state(self) -> RankState:
+        if self.ending is None:
+            return "running"
+        return "finalized" if self.ending.how == "finalized" else "died"
+
+    def in_state(self, state: RankState) -> "Rank":
+        """With the ending that follows from `state`, `ended_at` and its last calls."""
+        if state == "running":
+            return replace(self, ending=None) if self.ending else self
+        call = self.current_call or self.last_call
+        name, place = (call.function, call.location) if call else (None, None)
+        if state == "finalized":
+            ending = Ending(state, self.ended_at, place if name in FINALIZE_FUNCTIONS else None)
+        elif name == "MPI_Abort":
+            ending = Ending("aborted", self.ended_at, place)
+        else:
+            ending = Ending("unknown", self.ended_at, place if self.current_call else None)
+        return replace(self, ending=ending)
 
 
 @dataclass(frozen=True, slots=True)
@@ -219,8 +257,8 @@ class Job:
 @dataclass(frozen=True, slots=True)
 class Profile:
     jobs: tuple[Job, ...]
-    # Sentences on what the profile lacks, such as a file that could not be read.
-    warnings: tuple[str, ...] = ()
+    # What the profile lacks, such as a file that could not be read.
+    warnings: tuple[Note, ...] = ()
     # Ranks that were found but could not be traced.
     attach_failures: Count = 0
     # Nodes of the job that were asked and did not answer.

@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from mpitrace.profile.model import Backend
+from mpitrace.profile.coverage import Backend
+from mpitrace.profile.notes import Note
 from mpitrace.profile.values import Location
 
 # Times are Unix nanoseconds. `site` indexes the track's sites; `track` is set by the Sequencer.
@@ -65,7 +66,7 @@ class Track:
     backend: Backend
     sites: list[Site] = field(default_factory=list)
     # Sentences on what the track lacks.
-    gaps: list[str] = field(default_factory=list)
+    gaps: list[Note] = field(default_factory=list)
 
 
 @dataclass(frozen=True, slots=True)

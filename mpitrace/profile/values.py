@@ -1,5 +1,6 @@
 """The plain values that every part of a profile is made of."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
@@ -10,6 +11,8 @@ Seconds = Annotated[float, Meta(ge=-0.1, le=1e15)]
 Count = Annotated[int, Meta(ge=0, le=2**63 - 1)]
 Rate = Annotated[float, Meta(ge=0, le=1e15)]
 Exponent = Annotated[int, Meta(ge=0, le=63)]
+
+MAX_STACK_FRAMES = 256
 
 Accuracy = Literal["exact", "lower_bound", "estimated", "unknown"]
 
@@ -29,3 +32,25 @@ class Location:
     function: str | None = None
     file: str | None = None
     line: int | None = None
+
+
+class Stack:
+    """A thread's frames, innermost first. Only a file has indices, so ranks merge as they are.
+
+    It is no dataclass, so that msgspec asks our hooks to turn it into an index and back.
+    """
+
+    __slots__ = ("_hash", "frames")
+
+    def __init__(self, frames: Iterable[Location]) -> None:
+        self.frames = tuple(frames)[:MAX_STACK_FRAMES]
+        self._hash = hash(self.frames)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Stack) and (self is other or self.frames == other.frames)
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __repr__(self) -> str:
+        return f"<Stack of {len(self.frames)} frames, {self._hash:x}>"

@@ -12,6 +12,7 @@ from mpitrace.capture.recorder import table
 from mpitrace.capture.recorder.modules import Modules
 from mpitrace.capture.recorder.table import Module, Table
 from mpitrace.capture.records import Records, read_layout
+from mpitrace.profile.notes import Note
 from mpitrace.profile.trace import CALL, Batch, Calls, Outcome, Track
 from mpitrace.target.identity import Identity
 from mpitrace.trace.spool_clock import Clock
@@ -30,7 +31,7 @@ _MAX_BYTES = LAYOUT.constants["MPITRACE_CHUNK_MAX_BYTES"]
 _WINDOW_BYTES = 2 * (_HEADER.size + _MAX_BYTES)
 _SYMBOL_WAIT_SECONDS = 5.0
 _UNHOOKED = table.LAYOUT.constants["MPITRACE_TABLE_UNHOOKED"]
-_UNHOOKED_GAP = "Some MPI functions could not be hooked, and their calls are missing."
+_UNHOOKED_GAP = Note("hooks_missing")
 
 
 class SpoolError(Exception):

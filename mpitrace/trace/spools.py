@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from mpitrace.capture.recorder.modules import Modules
+from mpitrace.profile.notes import Note
 from mpitrace.profile.trace import END_OF_TIME, Batch, Track
 from mpitrace.target.identity import Worlds
 from mpitrace.trace.spool import CallSpool, SpoolError
@@ -18,7 +19,6 @@ _SILENT_SECONDS = 2.0
 # After this, and once the job is over, it is taken for dead.
 _DEAD_SECONDS = 5.0
 _CALLS_A_READ, _CALLS_A_RANK = 1 << 16, 1 << 12
-_CUT_SHORT = "The trace stops early: its writer was killed, or could not write."
 
 
 @dataclass(slots=True)
@@ -96,7 +96,7 @@ class Spools:
                 each.silent_since = None
                 return batch
         except SpoolError as error:
-            each.track.gaps.append(f"The trace stops early: the spool {error}.")
+            each.track.gaps.append(Note("spool_unusable", cause=str(error)))
         else:
             each.silent_since = each.silent_since or time.monotonic()
             # A scheduler kills the writers as soon as the ranks have gone.
@@ -104,7 +104,7 @@ class Spools:
             if not (files.is_done or (job_is_over and _silent_seconds(each) > patience)):
                 return None
             if not each.spool.is_whole:
-                each.track.gaps.append(_CUT_SHORT)
+                each.track.gaps.append(Note("spool_cut_short"))
         del self._open[name]
         return Batch(each.track, each.spool.until, is_last=True)
 

@@ -10,6 +10,7 @@ import pytest
 from mpitrace.agent.launches import Launches
 from mpitrace.agent.spool import open_spool
 from mpitrace.errors import MpitraceError
+from mpitrace.profile.coverage import Coverage
 from mpitrace.profile.file import load
 from mpitrace.profile.model import Job, Rank
 from mpitrace.target.identity import Identity
@@ -29,7 +30,12 @@ def folder(workdir):
 
 
 def job(job_id, launch="1.0"):
-    return Job(job_id, launch, 1, (Rank(0, "n1", 1, "bpf", "finalized", 1.0, 0.5, 0.0),))
+    return Job(
+        job_id,
+        launch,
+        1,
+        (Rank(0, "n1", 1, "bpf", Coverage(), 1.0, 0.5, 0.0).in_state("finalized"),),
+    )
 
 
 def kept(folder, uid):
@@ -81,7 +87,7 @@ def test_a_reused_launch_name_replaces_nothing(folder):
 
 def test_a_restarted_agent_keeps_the_fuller_figures_and_adds_the_ending(folder):
     def save(spool, seconds, state="running", pid=1):
-        rank = Rank(0, "n1", pid, "bpf", state, seconds, 0.5, 0.0)
+        rank = Rank(0, "n1", pid, "bpf", Coverage(), seconds, 0.5, 0.0).in_state(state)
         spool.expect(Identity("7", "1.0", 0, 1), OWNER)
         spool.save(replace(job("7"), ranks=(rank,)), OWNER)
         ranks = (load([path]).jobs[0].ranks[0] for path in folder.glob("*/7/*.json"))

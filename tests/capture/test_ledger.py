@@ -9,6 +9,7 @@ from mpitrace.capture.callers import Caller
 from mpitrace.capture.history import History
 from mpitrace.capture.ledger import Ledger, Reading
 from mpitrace.capture.records import RECORD, SITE
+from mpitrace.profile.coverage import Coverage
 from mpitrace.profile.model import Rank
 from mpitrace.profile.values import Location
 
@@ -29,7 +30,7 @@ class Thread:
     def __init__(self, patterns=()):
         self.now, self.sites, self.record = SECOND, {}, np.zeros(1, THREAD)
         self.ledger = Ledger(
-            Rank(0, "n01", 1, "bpf", "running", 0.0, 0.0, 0.0),
+            Rank(0, "n01", 1, "bpf", Coverage(), 0.0, 0.0, 0.0),
             NAMES,
             lambda at, _: None if at == LIBRARY else Caller(Location("app", at), at != UNCERTAIN),
             patterns,
@@ -148,8 +149,11 @@ def test_a_session_that_ends_does_not_end_the_rank():
 
 
 def test_the_rank_says_what_was_watched():
-    assert Thread(["MPI_S*"]).read().patterns == ("MPI_S*",)
-    assert (Thread().read().has_gaps, Thread().read(dropped=1).has_gaps) == (False, True)
+    assert Thread(["MPI_S*"]).read().coverage.patterns == ("MPI_S*",)
+    assert (Thread().read().coverage.has_gaps, Thread().read(dropped=1).coverage.has_gaps) == (
+        False,
+        True,
+    )
 
 
 def test_dropped_calls_leave_a_lower_bound_and_an_uncertain_caller_does_not():

@@ -14,6 +14,7 @@ from support import profiles
 from support.grafana import DASHBOARDS, panels
 from support.paths import ROOT
 from support.processes import run
+from support.profiles import changed
 from support.requirements import require_program
 
 INTERVAL = 30
@@ -40,7 +41,7 @@ def stuck(function=None, share=None, period=10**6):
 
 def until(end, rank, **fields):
     """The rank's figures stand still from `end` on, but for `fields`."""
-    return lambda seconds: rank(seconds) if seconds < end else replace(rank(end), **fields)
+    return lambda seconds: rank(seconds) if seconds < end else changed(rank(end), **fields)
 
 
 def ending(end, rank, state="finalized"):

@@ -1,7 +1,5 @@
 """Verdicts that need `--messages`, on made-up profiles."""
 
-from dataclasses import replace
-
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -11,7 +9,7 @@ from mpitrace.analysis.diagnose import diagnose
 from mpitrace.analysis.waits import likely_cycle
 from mpitrace.profile.model import Call, CallSite, FunctionStats, Peer, Transfer
 from mpitrace.profile.values import Location
-from support.profiles import payload, profile, rank
+from support.profiles import changed, payload, profile, rank
 from support.strategies import seeded
 
 MAIN = Location("solver", 0x100, "main", "solver.c", 141)
@@ -135,7 +133,9 @@ def test_one_of_several_receives_is_certain_only_if_nothing_was_sent(function, s
 
 
 def test_a_rank_that_was_attached_to_may_have_sent_before():
-    finding = worst(*(replace(halo(number, sent_to=()), backend="bpf") for number in range(4)))
+    finding = worst(
+        *(changed(halo(number, sent_to=()), backend="bpf", peers=()) for number in range(4))
+    )
     assert finding.confidence == "medium"
 
 

@@ -7,7 +7,7 @@ from diagnose.test_rules import MAIN, outcome, stalled
 
 from mpitrace.cli._trial import is_hung_for_good
 from mpitrace.profile.model import Call, FunctionStats, Profile, Transfer
-from support.profiles import job, profile
+from support.profiles import changed, job, profile
 
 
 def recorded(number, function=None, before=(), waits_for=(), init="MPI_Init", **seen):
@@ -54,7 +54,7 @@ def test_a_collective_is_stuck_only_if_a_member_is_known_not_to_have_come():
     assert is_ended(reducing, recorded(1, "MPI_Barrier"))
     assert not is_ended(reducing, recorded(1, "MPI_Barrier", before=["MPI_Allreduce"]))
     assert not is_ended(reducing, recorded(1, "MPI_Barrier", before=["MPI_Comm_split"]))
-    assert not is_ended(reducing, replace(recorded(1, "MPI_Barrier"), backend="bpf"))
+    assert not is_ended(reducing, changed(recorded(1, "MPI_Barrier"), backend="bpf"))
 
 
 def test_a_send_and_a_receive_need_their_arguments():

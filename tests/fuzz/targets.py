@@ -203,7 +203,7 @@ def profile_file(data):
 
 def profile_seeds():
     """A rank at a time, so that few bytes are spent on each try."""
-    whole = Decoder().decode((ROOT / "tests/profile/format-1.json").read_bytes(), "sample")
+    whole = Decoder().decode((ROOT / "tests/profile/every-field.json").read_bytes(), "sample")
     jobs = [replace(job, ranks=(rank,)) for job, rank in whole.each_rank()] + list(whole.jobs)
     return ["".join(encode(replace(whole, jobs=(job,)))).encode() for job in jobs]
 

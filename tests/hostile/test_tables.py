@@ -15,6 +15,7 @@ from mpitrace.capture.recorder import backend
 from mpitrace.capture.recorder.table import HEADER
 from mpitrace.capture.session import Session
 from mpitrace.launch.preload import recorder_path
+from mpitrace.output.notes import sentence
 from mpitrace.target.finder import Finder, Target
 from support import fuse
 from support.namespaces import with_mounts
@@ -82,7 +83,7 @@ def test_one_users_tables_get_only_so_much_time_and_take_turns(recorded, monkeyp
         readings = [{rank.pid: rank for _, rank in session.snapshot().each_rank()} for _ in pids]
     for pid in pids:
         left_out, read = sorted((r[pid] for r in readings), key=lambda r: r.mpi_seconds_exact)
-        assert "takes too long to read" in left_out.notes[0]
+        assert "takes too long to read" in sentence(left_out.notes[0])
         assert read.functions["MPI_Barrier"].calls == 31 and read.mpi_seconds_exact
 
 

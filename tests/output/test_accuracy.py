@@ -22,7 +22,7 @@ from mpitrace.output.screen import frame
 from mpitrace.output.show import show_profile
 from mpitrace.profile.model import Call, CallSite, FunctionStats, Peer
 from mpitrace.profile.values import Location
-from support.profiles import payload, profile, rank
+from support.profiles import changed, payload, profile, rank
 
 HALO = Location("solver", 0x10, "exchange", "/src/halo.c", 88)
 BARRIERS = {"MPI_Barrier": FunctionStats(5, 1.0)}
@@ -172,7 +172,7 @@ def test_a_nodes_count_is_no_lower_bound_once_it_is_shared_among_ranks(ranks, ac
 def test_lower_bounds_have_no_difference():
     def mover(each, calls):
         stats = replace(each.functions["MPI_Send"], payload=payload({8: calls}))
-        return profile(replace(each, functions={"MPI_Send": stats}, peers=(Peer(0, calls, 8),)))
+        return profile(changed(each, functions={"MPI_Send": stats}, peers=(Peer(0, calls, 8),)))
 
     text, document = compared(mover(sender(calls=100), 100), mover(shed(calls=10), 10))
     assert row(text, "MPI_Send")[1] == "100 -> ≥10"
@@ -202,9 +202,7 @@ def test_a_finding_gives_a_rate_only_where_one_was_measured(fields, often):
         {"dropped_records": 1},
         {"has_gaps": True},
         # All that a file of the first release says.
-        {"notes": ("Only the calls that --functions chose are shown, and count as MPI time.",)},
-        {"notes": ("Only the functions that `run --functions` chose were recorded.",)},
-        {"notes": ("The kernel refused new probes (No space left), so counting ended early.",)},
+        {"patterns": None},
     ],
     ids=str,
 )
@@ -256,4 +254,4 @@ def test_a_rank_with_no_calls_has_a_note_unless_functions_were_chosen(format):
     assert f"{note} 1:" in shown(profile(busy, idle), format)
     assert "between Init and Finalize on rank 1" in diagnose(profile(busy, idle)).jobs[0].notes[-1]
     for other in ({"patterns": ("MPI_Send",)}, {"backend": "sample"}, {"state": "running"}):
-        assert note not in shown(profile(busy, replace(idle, **other)), format)
+        assert note not in shown(profile(busy, changed(idle, **other)), format)

@@ -17,6 +17,7 @@ from mpitrace.output.show import FORMATS, show_profile
 from mpitrace.output.table import shorten
 from mpitrace.output.wording import duration
 from mpitrace.profile.model import Call, CallSite, FunctionStats, HotFunction
+from mpitrace.profile.notes import Note
 from mpitrace.profile.values import Location
 from support.processes import run
 from support.product import mpitrace_command
@@ -74,7 +75,10 @@ def test_unknown_is_never_zero_and_a_partly_known_sum_is_an_estimate():
 
 def test_dead_and_missing_ranks_notes_and_overhead():
     call = Call("MPI_Recv", HALO)
-    ranks = [rank(n, state="died", current_call=call, notes=("Sampled.",)) for n in (0, 1, 2)]
+    ranks = [
+        rank(n, state="died", current_call=call, notes=(Note("other", sentence="Sampled."),))
+        for n in (0, 1, 2)
+    ]
     last = rank(5, state="died", last_call=call, overhead_seconds=0.15, dropped_records=3)
     text = shown(profile(*ranks, last, size=10**9))
     assert [cells[1] for cells in rows(text, "Died")] == [

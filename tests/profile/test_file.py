@@ -13,6 +13,7 @@ import pytest
 
 from mpitrace.errors import ProfileError
 from mpitrace.output.file import check_writable, save
+from mpitrace.output.notes import sentence
 from mpitrace.output.show import FORMATS, show_profile
 from mpitrace.profile import file, inspection, limits, model, values
 from mpitrace.profile.file import load
@@ -23,7 +24,7 @@ from support.processes import run
 from support.profiles import awkward_profile, profile, rank, realistic_profile
 from support.requirements import require_root
 
-RELEASED = Path(__file__).with_name("format-1.json")
+SAMPLE = Path(__file__).with_name("every-field.json")
 MINIMAL = """{"format_version": 1, "jobs": [{"job_id": "7", "launch": "7.0", "size": 4, "ranks": [
   {"rank": 3, "host": "n01", "pid": 20, "backend": "bpf", "state": "running",
    "observed_seconds": 10, "mpi_seconds": 2.5, "unobserved_seconds": 0.0,
@@ -50,13 +51,13 @@ def contains(whole, part):
     return whole == part
 
 
-def test_the_released_format_opens_and_keeps_every_field(path):
-    loaded = load([RELEASED])
+def test_the_sample_opens_and_keeps_every_field(path):
+    loaded = load([SAMPLE])
     died = loaded.jobs[0].ranks[1]
     assert died.state == "died"
     assert died.current_call.location == Location("solver", 4700, "exchange", "src/halo.c", 88)
     save(loaded, path)
-    assert contains(json.loads(path.read_text()), json.loads(RELEASED.read_text()))
+    assert contains(json.loads(path.read_text()), json.loads(SAMPLE.read_text()))
 
 
 def filled_fields(value):
@@ -71,19 +72,22 @@ def filled_fields(value):
                 yield from filled_fields(getattr(value, field.name))
 
 
-def test_the_released_sample_fills_every_field_and_the_manual_names_it():
+def test_the_sample_fills_every_field_and_the_manual_names_it():
     """For a new field, add a rank to the sample. Never change what it already holds."""
     defined = (each for module in (model, values, inspection) for each in vars(module).values())
-    classes = filter(dataclasses.is_dataclass, defined)
+    # Of a note, a file has only the code and the sentence.
+    classes = (
+        each for each in defined if dataclasses.is_dataclass(each) and each is not model.Note
+    )
     every = {(each, field.name) for each in classes for field in dataclasses.fields(each)}
-    assert every - set(filled_fields(load([RELEASED]))) == set()
+    assert every - set(filled_fields(load([SAMPLE]))) == set()
     manual = (ROOT / "docs/profile-format.md").read_text()
     assert {name for _, name in every if f"`{name}`" not in manual} == set()
 
 
 @pytest.mark.parametrize("format", FORMATS)
-def test_the_released_sample_is_shown_in_every_format(format, capsys):
-    show_profile(load([RELEASED]), format)
+def test_the_sample_is_shown_in_every_format(format, capsys):
+    show_profile(load([SAMPLE]), format)
     assert "MPI_Isend" in capsys.readouterr().out
 
 
@@ -166,7 +170,7 @@ def test_an_endless_device_is_refused_by_its_first_bytes():
 
 def test_a_wrong_path_is_an_error_even_beside_a_good_file(tmp_path):
     with pytest.raises(ProfileError, match="No such file"):
-        load([RELEASED, tmp_path / "absent"])
+        load([SAMPLE, tmp_path / "absent"])
     with pytest.raises(ProfileError, match="holds no profile"):
         load([tmp_path])
 
@@ -176,7 +180,7 @@ def test_too_many_ranks_are_refused_before_any_is_read(path):
     job = {"job_id": "1", "launch": "1", "size": None, "ranks": ranks}
     path.write_text(json.dumps({"format_version": 1, "jobs": [job]}))
     with pytest.raises(ProfileError, match="limit of 100,000 ranks"):
-        load([RELEASED, path])
+        load([SAMPLE, path])
 
 
 def test_the_limit_on_ranks_spans_files_but_not_copies(tmp_path, monkeypatch):
@@ -214,7 +218,7 @@ def test_one_damaged_file_does_not_lose_the_others(tmp_path):
     (tmp_path / "slurm.out").write_text("hello")
     loaded = load([tmp_path])
     assert [each.rank for each in loaded.jobs[0].ranks] == [0, 2]
-    [warning] = loaded.warnings
+    [warning] = map(sentence, loaded.warnings)
     assert "1.json" in warning
     assert "truncated" in warning
 
@@ -280,11 +284,11 @@ def test_root_follows_no_users_link_to_a_folder_and_waits_on_no_users_fifo(tmp_p
 def test_root_reads_no_profile_through_a_link_in_a_users_folder(tmp_path):
     require_root()
     save(profile(rank(0)), tmp_path / "own.json")
-    (tmp_path / "others.json").symlink_to(RELEASED)
+    (tmp_path / "others.json").symlink_to(SAMPLE)
     os.lchown(tmp_path / "others.json", 65534, 65534)
     loaded = load([tmp_path])
     assert len(list(loaded.each_rank())) == 1
-    assert "another user's symbolic link" in loaded.warnings[0]
+    assert "another user's symbolic link" in sentence(loaded.warnings[0])
 
 
 def test_a_fifo_is_written_and_not_replaced(path, start):
@@ -298,7 +302,7 @@ def test_a_fifo_is_written_and_not_replaced(path, start):
 
 def test_a_redirected_stdout_is_appended_to(path):
     script = '{ echo before; "$0" -c "$1" "$2" /dev/stdout; } >> "$3"; echo after >> "$3"'
-    run(["sh", "-c", script, sys.executable, SAVE, RELEASED, path])
+    run(["sh", "-c", script, sys.executable, SAVE, SAMPLE, path])
     first, *document, last = path.read_text().splitlines()
     assert (first, last) == ("before", "after")
     assert json.loads("".join(document))["format_version"] == 1

@@ -3,6 +3,7 @@
 from hypothesis import given
 
 from mpitrace.output.encoding import encode
+from mpitrace.output.notes import sentence
 from mpitrace.profile.decoding import Decoder
 from mpitrace.profile.merge import merge
 from mpitrace.profile.model import Profile
@@ -35,7 +36,7 @@ def test_the_fuller_figures_of_a_rank_win_with_a_warning():
     whole, later = rank(ended_at=100.0), rank(ended_at=200.0, observed_seconds=3.0)
     merged = merge([profile(later), profile(whole)])
     assert merged.jobs[0].ranks == (whole,)
-    assert "more than once" in merged.warnings[0]
+    assert "more than once" in sentence(merged.warnings[0])
 
 
 def test_of_two_saves_during_finalize_the_later_wins():

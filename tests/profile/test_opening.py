@@ -130,4 +130,4 @@ def test_a_control_groups_limit_is_a_clear_error_and_no_kill(large, cleanup):
         pytest.skip(f"no control group can be made here: {error}")
     inside = ["sh", "-c", 'echo $$ > "$0" && exec "$@"', group / "cgroup.procs", mpitrace_command()]
     check_refusal(*inside, "report", "--format", "json", large)
-    assert run([*inside, "report", Path(__file__).with_name("format-1.json")]).stdout
+    assert run([*inside, "report", Path(__file__).with_name("every-field.json")]).stdout

@@ -13,6 +13,7 @@ import pytest
 
 from mpitrace.capture.recorder.folder import load_with_tables
 from mpitrace.errors import ProfileError
+from mpitrace.output.notes import sentence
 from support.mpis import MPICH4, OPENMPI4
 from support.namespaces import with_mounts
 from support.processes import run, wait_until
@@ -142,7 +143,7 @@ def test_sigkill_under_bpf_relinked_and_with_shm_full(launch, waiting, program, 
         kill_everything(job)
         [rank] = saved_ranks(workdir / name)
         assert (rank.state, barriers_in(name)) == ("running", [31])
-        assert STILL_RUNNING in rank.notes
+        assert STILL_RUNNING in map(sentence, rank.notes)
 
 
 def test_a_site_keeps_only_jobs_that_end_badly(waiting, preload, saved_jobs, own_shm, mpitrace):
@@ -203,7 +204,10 @@ def test_a_damaged_node_file_gives_a_message_or_a_profile(waiting, preload, work
     assert outcomes == {0, 1}
     file.write_bytes(whole + whole[:-8])
     profile = load_with_tables([file])
-    assert (len(profile.jobs), ["cut short" in each for each in profile.warnings]) == (1, [True])
+    assert (
+        len(profile.jobs),
+        ["cut short" in each for each in map(sentence, profile.warnings)],
+    ) == (1, [True])
 
 
 def test_the_first_form_of_a_nodes_file_still_opens():

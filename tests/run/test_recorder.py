@@ -7,6 +7,7 @@ import pytest
 
 from mpitrace.capture.recorder.table import Table
 from mpitrace.launch.preload import recorder_path
+from mpitrace.output.notes import sentence
 from support.namespaces import with_mounts
 from support.paths import ROOT
 from support.processes import run
@@ -103,7 +104,7 @@ def test_counts_stay_exact_when_call_sites_run_out(record, stand_in):
     _, rank = record(stand_in("crowd.c"), 101)
     barrier = rank.functions["MPI_Barrier"]
     assert (barrier.calls, barrier.calls_exact) == (10_100, True)
-    assert any("no location" in note for note in rank.notes)
+    assert any("no location" in note for note in map(sentence, rank.notes))
 
 
 def test_counts_are_marked_when_threads_run_out(record, stand_in):

@@ -17,6 +17,7 @@ from mpitrace.capture.recorder.folder import load_with_tables
 from mpitrace.capture.recorder.table import HEADER, LAYOUT
 from mpitrace.errors import ProfileError
 from mpitrace.output.file import save
+from mpitrace.output.notes import sentence
 from mpitrace.profile.file import load
 from support.mpis import OPENMPI4
 from support.namespaces import with_mounts
@@ -256,7 +257,7 @@ def test_one_bad_table_does_not_lose_the_others(make, cause, workdir):
     (workdir / "mpitrace.good.table").write_bytes(first_table())
     profile = load_with_tables([workdir])
     assert len(list(profile.each_rank())) == 1
-    assert [cause in warning for warning in profile.warnings] == [True]
+    assert [cause in warning for warning in map(sentence, profile.warnings)] == [True]
 
 
 def test_any_damage_gives_a_message_or_a_valid_profile(workdir):

@@ -4,6 +4,7 @@ import math
 import random
 from dataclasses import replace
 
+from mpitrace.profile.coverage import Coverage
 from mpitrace.profile.model import (
     Call,
     CallSite,
@@ -15,8 +16,10 @@ from mpitrace.profile.model import (
     Peer,
     Profile,
     Rank,
+    Thread,
 )
-from mpitrace.profile.values import Location
+from mpitrace.profile.notes import Note
+from mpitrace.profile.values import Location, Stack
 
 AWKWARD_TEXT = '=SUM(A1) "a",\\b\n<script>alert(1)</script>\x1b[2J\x9b[red]\udcff'
 
@@ -28,17 +31,36 @@ _START = 1_800_000_000.0
 
 
 def rank(number=0, **fields):
-    """A rank that spent 2.5 of 10 seconds in MPI, unless `fields` say otherwise."""
+    """A rank that spent 2.5 of 10 seconds in MPI, unless `fields` say otherwise.
+
+    `fields` may also be `state`, and those of the coverage.
+    """
     defaults = {
         "host": "n01",
         "pid": 1000 + (number or 0),
         "backend": "bpf",
-        "state": "running",
         "observed_seconds": 10.0,
         "mpi_seconds": 2.5,
         "unobserved_seconds": 0.0,
     }
-    return Rank(rank=number, **defaults | fields)
+    fields = defaults | fields
+    blank = Rank(number, "", 0, "bpf", Coverage.of(fields["backend"]), 0.0, 0.0, 0.0)
+    return changed(blank, **fields)
+
+
+def changed(original, **fields):
+    """Like `replace`, keeping the coverage and the ending in step as a backend would."""
+    state = fields.pop("state", original.state)
+    covered = {name: fields.pop(name) for name in Coverage.__slots__ if name in fields}
+    if "peers" in fields:
+        covered["has_arguments"] = fields["peers"] is not None
+        fields["peers"] = fields["peers"] or ()
+    if fields.get("dropped_records"):
+        covered["has_gaps"] = True
+    usual = Coverage.of(fields["backend"]) if "backend" in fields else original.coverage
+    fields["coverage"] = replace(fields.get("coverage", usual), **covered)
+    result = replace(original, **fields)
+    return result if "ending" in fields else result.in_state(state)
 
 
 def job(*ranks, launch="4812.0", **fields):
@@ -76,7 +98,7 @@ def with_messages(plain, size):
     side = math.isqrt(size)
     halos = {(plain.rank + step) % size for step in (-side, -1, 1, side)} - {plain.rank}
     peers = {0: Peer(0, 1000, 80_000)} | {to: Peer(to, 2500, 480_000_000) for to in halos}
-    return replace(plain, functions=functions, peers=tuple(peers.values()))
+    return changed(plain, functions=functions, peers=tuple(peers.values()))
 
 
 def talking_profile(size, **options):
@@ -96,7 +118,8 @@ def awkward_profile():
         "functions": {text: stats},
         "current_call": Call(text, where, 2.0),
         "hot_functions": (HotFunction(where, 1.0),),
-        "notes": (text,),
+        "notes": (Note("other", sentence=text),),
+        "threads": (Thread(1, True, Call(text, where, 2.0), Stack([where])),),
         "peers": (Peer(0, 2, 16), Peer(1, 1, 8, communicator=text)),
         **dict.fromkeys(("unhooked", "undecoded", "patterns"), (text,)),
     }

@@ -4,6 +4,8 @@ from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 
 from mpitrace.profile import model, values
+from mpitrace.profile.notes import Note
+from support.profiles import rank
 
 seeded = settings(
     derandomize=True,
@@ -28,6 +30,7 @@ def _some(strategy, most=2):
 
 _locations = st.builds(values.Location, *map(_maybe, (_text, _counts, _text, _text, _counts)))
 _calls = st.builds(model.Call, _text, _locations, _maybe(_seconds), st.booleans())
+_stacks = st.builds(values.Stack, _some(_locations))
 _histograms = _some(st.tuples(st.integers(0, 63), _counts))
 _payloads = _maybe(st.builds(model.Payload, _counts, _counts, _counts, _counts, _histograms))
 _peers = st.builds(
@@ -53,10 +56,13 @@ _functions = st.builds(
 # Few names and numbers, so that profiles overlap.
 _names = st.sampled_from(["MPI_Init", "MPI_Send", "MPI_Wait", "MPI_Bcast", "other"])
 _ranks = st.builds(
-    model.Rank,
-    rank=_maybe(st.integers(0, 2)),
+    rank,
+    number=_maybe(st.integers(0, 2)),
     host=st.sampled_from(["n01", "n02"]),
     pid=st.integers(1, 2),
+    backend=st.sampled_from(["bpf", "native", "sample"]),
+    state=st.sampled_from(["running", "finalized", "died"]),
+    threads=_some(st.builds(model.Thread, _counts, st.booleans(), _maybe(_calls), _maybe(_stacks))),
     observed_seconds=_seconds,
     mpi_seconds=_maybe(_seconds),
     unobserved_seconds=_seconds,
@@ -67,7 +73,7 @@ _ranks = st.builds(
     ended_at=_maybe(_seconds),
     current_call=_maybe(_calls),
     overhead_seconds=_maybe(_seconds),
-    notes=_some(_text),
+    notes=_some(st.builds(Note, st.just("other"), sentence=_text)),
     peers=_maybe(_some(_peers)),
     unplaced_messages=_counts,
     undecoded=_some(_text),

@@ -16,6 +16,7 @@ from mpitrace.capture.bpf.rank import TracedRank
 from mpitrace.capture.bpf.tables import Tables, by_slot, forget_abandoned_calls
 from mpitrace.capture.calls import UNWANTED, add_site
 from mpitrace.capture.records import Records
+from mpitrace.profile.notes import Note
 from mpitrace.profile.trace import CALL, NO_CALLS, Batch, Calls, Outcome, Track
 from mpitrace.stacks.symbols import Symbolizer
 from mpitrace.target.process import ProcessKey
@@ -190,6 +191,6 @@ class CallLog:
                     del followed.unnamed[site]
 
 
-def _hidden_sites(track: Track) -> Iterator[str]:
+def _hidden_sites(track: Track) -> Iterator[Note]:
     if any(site.location.module == RECORDER_NAME for site in track.sites):
-        yield "The job's own recorder hides the call sites. A trace from launch shows them."
+        yield Note("sites_hidden")

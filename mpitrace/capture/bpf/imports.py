@@ -4,13 +4,10 @@ import os
 from collections.abc import Iterable
 
 from mpitrace.profile.classes import LIFECYCLE_FUNCTIONS
+from mpitrace.profile.notes import Note
 from mpitrace.target.image import Image, LoadedFile
 
 _SYSTEM_FOLDERS = ("/lib/", "/lib64/", "/usr/lib/", "/usr/lib64/")
-_NOTE = (
-    "Only the MPI functions that the program imports are probed here: one that it "
-    "finds with dlsym or ctypes is not counted unless --functions gives its full name."
-)
 
 
 class Reach:
@@ -25,8 +22,8 @@ class Reach:
         return self._is_everything or name.lower() in self._names
 
     @property
-    def note(self) -> str | None:
-        return _NOTE if self._may_call_by_name and not self._is_everything else None
+    def note(self) -> Note | None:
+        return Note("imports_only") if self._may_call_by_name and not self._is_everything else None
 
     def extend(self, image: Image) -> None:
         imported = imported_calls(image)

@@ -16,6 +16,7 @@ from mpitrace.capture.bpf.messages import arguments_read
 from mpitrace.capture.bpf.program import EXIT, LAYOUT, PROBE
 from mpitrace.profile.classes import LIFECYCLE_FUNCTIONS
 from mpitrace.profile.model import FunctionState
+from mpitrace.profile.notes import Note
 from mpitrace.profile.selection import is_selected
 from mpitrace.target import procfs
 from mpitrace.target.catalogue import Function
@@ -102,7 +103,7 @@ class RankProbes:
         self._refused_exits: set[str] = set()
 
     @property
-    def note(self) -> str | None:
+    def note(self) -> Note | None:
         """What the counts cannot cover."""
         return None if self._probes_everything else self._reach.note
 

@@ -19,6 +19,7 @@ from mpitrace.capture.sample.sampler import SampledCall, ThreadSamples
 from mpitrace.capture.sample.totals import Locate
 from mpitrace.profile.classes import FINALIZE_FUNCTIONS
 from mpitrace.profile.model import Call, FunctionState, FunctionStats, Rank
+from mpitrace.profile.notes import Note
 from mpitrace.stacks.symbols import Symbolizer
 from mpitrace.target import hazards
 from mpitrace.target.process import RankProcess
@@ -135,9 +136,21 @@ class TracedRank:
         state = "finalized" if rank.state == "died" and has_finalized else rank.state
         current_call = rank.current_call or self._sampled_call(reading)
         last_progress_at, stalled_seconds = self._progress(rank, reading.now)
+        coverage = replace(
+            rank.coverage,
+            has_stacks=self.estimates.has_samples,
+            has_gaps=rank.coverage.has_gaps
+            or bool(self._failure or self.probes.note or self._gap_seconds),
+            unhooked=self._unhooked(),
+            undecoded=tuple(
+                name
+                for name, stats in measured.functions.items()
+                if stats.payload and name not in self.probes.decoded
+            ),
+        )
         return replace(
             rank,
-            state=state,
+            coverage=coverage,
             mpi_seconds_exact=rank.mpi_seconds_exact
             and not (self._may_miss_calls or self._gap_seconds),
             functions={name: self._marked(name, each) for name, each in rank.functions.items()},
@@ -146,20 +159,12 @@ class TracedRank:
             stalled_seconds=stalled_seconds,
             overhead_seconds=probe_seconds + self.sampling_seconds,
             notes=(*measured.notes, *self._notes(rank, measured)),
-            unhooked=self._unhooked(),
-            has_gaps=rank.has_gaps or bool(self._failure or self.probes.note or self._gap_seconds),
-            undecoded=tuple(
-                name
-                for name, stats in measured.functions.items()
-                if stats.payload and name not in self.probes.decoded
-            ),
-        )
+        ).in_state(state)
 
     @property
-    def gaps(self) -> list[str]:
+    def gaps(self) -> list[Note]:
         """What a record of each call lacks."""
-        unknown = [f"{cause}: durations and results are unknown." for cause in self._untimed()]
-        return [*unknown, *self._missed_calls()]
+        return [*self._untimed(), *self._missed_calls()]
 
     def close(self) -> None:
         self.probes.close()
@@ -229,45 +234,36 @@ class TracedRank:
         certain_for = max(now - coverage.sees_progress_since, 0) / 1e9
         return latest, rank.stalled_seconds and min(rank.stalled_seconds, certain_for)
 
-    def _untimed(self) -> Iterator[str]:
+    def _untimed(self) -> Iterator[Note]:
+        is_estimated = self.estimates.has_samples
         if not self.probes.returns:
-            cause = "--returns is off" if self._options.returns == "off" else "this is not x86-64"
-            yield f"No return probes, because {cause}"
-        elif names := ", ".join(sorted(self.coverage.unreturned)):
-            yield f"No safe place for a return probe was found in {names}"
+            is_off = self._options.returns == "off"
+            yield Note(
+                "returns_off" if is_off else "returns_unsupported", is_estimated=is_estimated
+            )
+        elif names := tuple(sorted(self.coverage.unreturned)):
+            yield Note("returns_unsafe", names, is_estimated=is_estimated)
 
-    def _notes(self, rank: Rank, measured: Rank) -> Iterator[str]:
-        times = "estimated from stack samples" if self.estimates.has_samples else "unknown"
-        for cause in self._untimed():
-            yield f"{cause}: times are {times}."
+    def _notes(self, rank: Rank, measured: Rank) -> Iterator[Note]:
+        yield from self._untimed()
         inexact = [n for n, s in measured.functions.items() if s.calls_exact > s.seconds_exact]
-        if names := ", ".join(n for n in inexact if not self.coverage.was_untimed(n)):
-            yield (
-                f"Some calls of {names} were left by an exception, a cancellation, longjmp or a "
-                "switch of stacks. They are counted, and their time is left out."
-            )
+        if names := tuple(n for n in inexact if not self.coverage.was_untimed(n)):
+            yield Note("calls_unwound", names)
         if self._gap_seconds:
-            yield (
-                f"mpitrace was stopped, so its probes were taken off for {self._gap_seconds:.0f} s "
-                "to keep the overhead budget. The calls of that time are missing."
-            )
+            yield Note("probes_suspended", seconds=self._gap_seconds)
         if self.coverage.ever_shed:
-            yield (
-                "Frequent calls lost their probes, to keep the overhead budget: their times are "
-                "estimated from stack samples. --overhead off keeps every probe."
-            )
+            yield Note("probes_shed")
         if any(stats.calls == 0 for stats in rank.functions.values()):
-            yield "A call that began before the attach is not counted; its time is estimated."
+            yield Note("call_before_attach")
         yield from self._missed_calls()
 
-    def _missed_calls(self) -> Iterator[str]:
+    def _missed_calls(self) -> Iterator[Note]:
         if self.probes.note:
             yield self.probes.note
         if self.probes.refused:
-            names = ", ".join(sorted(self.probes.refused))
-            yield f"No probe can be put on {names}, so those calls are missing."
+            yield Note("probes_refused", tuple(sorted(self.probes.refused)))
         if self._failure:
-            yield f"The probes could not be kept on ({self._failure}), so counting ended early."
+            yield Note("probes_failed", cause=self._failure)
 
 
 def _renamed(thread: ThreadSamples, inner: set[str], outer: str | None) -> ThreadSamples:

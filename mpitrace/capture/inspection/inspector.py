@@ -13,6 +13,7 @@ from mpitrace.capture.inspection.snapshots import is_programs_own, snapshot_of, 
 from mpitrace.profile.classes import function_class
 from mpitrace.profile.inspection import Inspection, Snapshot
 from mpitrace.profile.model import Profile, Rank
+from mpitrace.profile.notes import Note
 from mpitrace.stacks.reader import ProcessStacks, StackReader
 from mpitrace.stacks.symbols import Symbolizer
 from mpitrace.target.process import RankProcess
@@ -117,12 +118,14 @@ class Inspector:
         subject = self._subjects.get(rank.pid)
         if subject is None:
             return rank
-        is_unread = subject.problem and rank.state == "running"
+        notes = rank.notes
+        if subject.problem and rank.state == "running":
+            notes += (Note("no_stack", cause=subject.problem),)
         return replace(
             rank,
             inspection=replace(subject.inspection, absent_ranks=absent),
             hot_functions=rank.hot_functions or self._hot.functions.get(rank.pid, ()),
-            notes=(*rank.notes, f"No stack: {subject.problem}") if is_unread else rank.notes,
+            notes=notes,
         )
 
 

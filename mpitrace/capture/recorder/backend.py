@@ -18,6 +18,7 @@ from mpitrace.capture.recorder.reader import TableReader
 from mpitrace.capture.recorder.table import Table, TableError, UnfinishedTableError
 from mpitrace.errors import BackendUnavailableError, UnusableTableError
 from mpitrace.profile.model import Rank
+from mpitrace.profile.notes import Note
 from mpitrace.profile.values import Location
 from mpitrace.stacks.symbols import Symbolizer
 from mpitrace.target import procfs
@@ -33,9 +34,7 @@ _FUSE_SUPER_MAGIC = 0x65735546
 # Of CPU time, in one reading. A table can be made a hundred times as large as any real one.
 _READING_SECONDS_FOR_A_USER = 10.0
 _REMEDY = "Start the job with `mpitrace run -- mpirun ...`."
-_NO_TABLE_NOTE = "The recorder has no table for this rank: no call was made, or /dev/shm is full."
-_NO_MESSAGES_NOTE = "The job was started without --messages, so its sizes and peers are unknown."
-_WHOLE_LIFE_NOTE = "The job's own recorder gave the figures, which cover it from its start."
+_NO_TABLE = Note("no_table")
 
 
 @dataclass(slots=True)
@@ -46,7 +45,7 @@ class _Followed:
     reader: TableReader | None = None
     # The process's size when its memory map was last searched.
     virtual_bytes: int = -1
-    problem: str = _NO_TABLE_NOTE
+    problem: Note = _NO_TABLE
 
     def locate(self, return_address: int, _: object) -> Location:
         # By the kernel's map, and not by the table's paths, which root must not trust.
@@ -124,7 +123,7 @@ class NativeBackend:
                 followed.virtual_bytes = virtual_bytes
                 self._open(followed, _find_table(followed.process.pid))
         except TableError as error:
-            followed.problem = f"The rank's table {error}."
+            followed.problem = Note("table_unusable", cause=str(error))
         except OSError:
             return
 
@@ -140,9 +139,10 @@ class NativeBackend:
                 followed.virtual_bytes = -1
                 return
             unless_kept.pop_all()
-        lacks_messages = self._options.messages and not table.has_flag("MESSAGES")
-        notes = (_WHOLE_LIFE_NOTE, _NO_MESSAGES_NOTE) if lacks_messages else (_WHOLE_LIFE_NOTE,)
-        blank = replace(blank_rank(followed.process, "native"), notes=notes)
+        notes = [Note("recorded_from_start")]
+        if self._options.messages and not table.has_flag("MESSAGES"):
+            notes.append(Note("recorded_without_messages"))
+        blank = replace(blank_rank(followed.process, "native"), notes=tuple(notes))
         followed.path = Path(mapping.path)
         followed.reader = TableReader(table, blank, followed.locate, self._options.functions)
 
@@ -181,10 +181,9 @@ def _read(followed: _Followed, has_ended: bool) -> Rank:
         return followed.reader.read(has_ended)
     return replace(
         blank_rank(followed.process, "native"),
-        state="died" if has_ended else "running",
         mpi_seconds=None,
         notes=(followed.problem,),
-    )
+    ).in_state("died" if has_ended else "running")
 
 
 def _find_table(pid: int) -> procfs.Mapping | None:

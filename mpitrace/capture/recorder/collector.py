@@ -15,8 +15,10 @@ from mpitrace.capture.recorder.modules import Modules
 from mpitrace.capture.recorder.reader import TableReader
 from mpitrace.capture.recorder.saved import SavedTable, find_tables, left_out
 from mpitrace.capture.recorder.table import Table, TableError, UnfinishedTableError
+from mpitrace.profile.coverage import Coverage
 from mpitrace.profile.merge import merge
 from mpitrace.profile.model import Job, Profile, Rank
+from mpitrace.profile.notes import Note
 from mpitrace.target.identity import Identity, Worlds
 from mpitrace.target.process import user_name
 
@@ -54,7 +56,7 @@ class Collector:
         # By the id of the rank's table.
         self._ended: dict[int, tuple[Identity, Rank]] = {}
         self._running_copies: dict[int, tuple[Identity, Rank]] = {}
-        self._warnings: list[str] = []
+        self._warnings: list[Note] = []
         self._lock = threading.RLock()
         self._latest = Profile(())
         self._latest_at = float("-inf")
@@ -214,7 +216,7 @@ def _blank_rank(table: Table, mpi: str | None) -> Rank:
         host=table.text("host"),
         pid=table.number("pid"),
         backend="native",
-        state="running",
+        coverage=Coverage.of("native"),
         observed_seconds=0.0,
         mpi_seconds=0.0,
         unobserved_seconds=0.0,

@@ -30,7 +30,7 @@ def load_with_tables(paths: Iterable[str | Path], totals_only: bool = False) -> 
     others = [path for path, found in tables.items() if not found or _has_documents(path)]
     if not others and not recorded.jobs and recorded.warnings:
         raise ProfileError(
-            recorded.warnings[0].partition(": ")[2],
+            recorded.warnings[0].cause,
             "Give the folder as `mpitrace run` left it, to the user who ran the job.",
         )
     collected = load(others, totals_only=totals_only) if others else Profile(())

@@ -9,12 +9,12 @@ from numpy.typing import NDArray
 
 from mpitrace.capture.callers import Caller
 from mpitrace.capture.ledger import Ledger, Reading
-from mpitrace.capture.recorder import shm
 from mpitrace.capture.recorder.table import LAYOUT, Module, Table, TableError
 from mpitrace.capture.records import Records
 from mpitrace.capture.traffic import Traffic
 from mpitrace.profile.consistency import contradictions
 from mpitrace.profile.model import Rank, Transfer
+from mpitrace.profile.notes import Code, Note
 from mpitrace.profile.values import Location
 
 # Far above what a rank can reach, and low enough that the sums of a table's sites cannot overflow.
@@ -24,12 +24,6 @@ _MOST_BYTES = 1 << 61
 # A call reads the clock twice, and the rest of its recording takes about half a read.
 _CLOCK_READS_A_CALL = 2.5
 _PEER_ANY = LAYOUT.constants["MPITRACE_PEER_ANY"]
-
-_UNHOOKED_NOTE = "Some MPI functions could not be hooked, and their calls are missing."
-_CHOSEN_NOTE = "Only the functions that `run --functions` chose were recorded."
-_UNPLACED_NOTE = "The table of call sites filled up; calls from further places have no location."
-_UNKNOWN_END_NOTE = "Nothing saw the rank end, so its figures end at its last MPI call."
-_LOST_RETURN_NOTE = "Some calls never returned, as after a longjmp, so their time is unknown."
 
 
 class TableReader:
@@ -77,7 +71,6 @@ class TableReader:
         return self.latest
 
     def stop_early(self, has_ended: bool, why: str) -> Rank:
-        note = f"The figures stop early, because the rank's table {why}."
         functions = {
             name: replace(
                 stats, calls_exact=False, seconds_exact=False, bytes_sent=None, errors=None
@@ -86,13 +79,14 @@ class TableReader:
         }
         self.latest = replace(
             self.latest,
-            state="died" if has_ended and self.latest.state == "running" else self.latest.state,
             functions=functions,
             mpi_seconds_exact=False,
             stalled_seconds=None,
-            notes=(note,),
-            has_gaps=True,
+            notes=(Note("table_failed", cause=why),),
+            coverage=replace(self.latest.coverage, has_gaps=True),
         )
+        if has_ended and not self.latest.ending:
+            self.latest = self.latest.in_state("died")
         return self.latest
 
     def read_or_raise(self, has_ended: bool) -> Rank:
@@ -119,14 +113,14 @@ class TableReader:
         is_end_unknown = latest == self._started and rank.state == "died"
         if is_end_unknown and rank.current_call:
             rank = replace(rank, current_call=replace(rank.current_call, seconds_exact=False))
-        notes = {
-            shm.RUNNING_NOTE: self._is_saved and rank.state == "running",
-            _UNKNOWN_END_NOTE: is_end_unknown,
-            shm.FULL_NOTE: table.has_flag("PRIVATE"),
-            _UNHOOKED_NOTE: table.has_flag("UNHOOKED"),
-            _CHOSEN_NOTE: table.has_flag("CHOSEN") and not self._has_patterns,
-            _UNPLACED_NOTE: not sites["return_address"].all(),
-            _LOST_RETURN_NOTE: any(
+        notes: dict[Code, bool] = {
+            "still_running": self._is_saved and rank.state == "running",
+            "end_unseen": is_end_unknown,
+            "shm_full": table.has_flag("PRIVATE"),
+            "hooks_missing": table.has_flag("UNHOOKED"),
+            "recorded_functions_chosen": table.has_flag("CHOSEN") and not self._has_patterns,
+            "sites_full": not sites["return_address"].all(),
+            "returns_lost": any(
                 stats.calls_exact and not stats.seconds_exact for stats in rank.functions.values()
             ),
         }
@@ -134,13 +128,17 @@ class TableReader:
         call_seconds = min(table.number("clock_read_ps") / 1e12, 1e-3) * _CLOCK_READS_A_CALL
         rank = replace(
             rank,
-            notes=(*rank.notes, *(note for note in notes if notes[note])),
+            notes=(*rank.notes, *(Note(code) for code in notes if notes[code])),
             mpi_seconds_exact=rank.mpi_seconds_exact and not misses_calls,
             last_progress_at=None if misses_calls else rank.last_progress_at,
             stalled_seconds=None if misses_calls else rank.stalled_seconds,
             overhead_seconds=int(sites["calls"].sum()) * call_seconds,
-            unhooked=table.unhooked(),
-            has_gaps=rank.has_gaps or table.has_flag("UNHOOKED"),
+            coverage=replace(
+                rank.coverage,
+                patterns=None if notes["recorded_functions_chosen"] else rank.coverage.patterns,
+                has_gaps=rank.coverage.has_gaps or table.has_flag("UNHOOKED"),
+                unhooked=table.unhooked(),
+            ),
         )
         # Saved with the others, such a rank would make their file unreadable.
         if any(contradictions(rank)):
@@ -220,4 +218,4 @@ def _shifted(rank: Rank, drift: int) -> Rank:
         return rank
     return replace(
         rank, ended_at=rank.ended_at + drift, last_progress_at=rank.last_progress_at + drift
-    )
+    ).in_state(rank.state)

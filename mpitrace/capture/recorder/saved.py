@@ -11,6 +11,7 @@ import numpy as np
 from mpitrace.capture.recorder import shm
 from mpitrace.capture.recorder.table import LAYOUT, Table, TableError, read_array
 from mpitrace.profile import limits
+from mpitrace.profile.notes import Code, Note
 
 _COPY = LAYOUT.structures["mpitrace_table_copy"]
 _COPY_MAGIC = LAYOUT.constants["MPITRACE_COPY_MAGIC"]
@@ -47,7 +48,7 @@ class Found:
     tables: dict[int, SavedTable] = field(default_factory=dict)
     # The ids in each file that could be read to its end.
     files: dict[Path, list[int]] = field(default_factory=dict)
-    warnings: list[str] = field(default_factory=list)
+    warnings: list[Note] = field(default_factory=list)
 
 
 def find_tables(paths: Iterable[Path]) -> Found:
@@ -69,11 +70,11 @@ def find_tables(paths: Iterable[Path]) -> Found:
     return found
 
 
-def left_out(path: Path, error: OSError | TableError) -> str:
-    who = "Ranks were" if path.suffix == shm.NODE_SUFFIX else "A rank was"
+def left_out(path: Path, error: OSError | TableError) -> Note:
+    code: Code = "node_tables_left_out" if path.suffix == shm.NODE_SUFFIX else "table_left_out"
     if isinstance(error, OSError):
-        return f"{who} left out: cannot read {path}: {error.strerror}."
-    return f"{who} left out: the table {path} {error}."
+        return Note(code, cause=f"cannot read {path}: {error.strerror}.")
+    return Note(code, cause=f"the table {path} {error}.")
 
 
 def _lateness(table: SavedTable) -> tuple[int, bool]:

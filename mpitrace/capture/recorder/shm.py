@@ -14,8 +14,6 @@ SITE = "site"
 SAVED_SUFFIX = ".table"
 # A node's file has the live name of its first rank's table and this.
 NODE_SUFFIX = ".tables"
-RUNNING_NOTE = "The rank was still running when it was last saved, and its figures end there."
-FULL_NOTE = "/dev/shm had no room for the table, so there were no live figures."
 
 _LIVE_NAME = re.compile(r"mpitrace\.\d+\.\w+\.[0-9a-f]{16}")
 

@@ -16,6 +16,7 @@ from mpitrace.capture.sample.settings import affordable_rate, open_sampler
 from mpitrace.capture.sample.totals import SampleTotals
 from mpitrace.profile.classes import LIFECYCLE_FUNCTIONS
 from mpitrace.profile.model import Call, FunctionStats, Rank, RankState
+from mpitrace.profile.notes import Code, Note
 from mpitrace.stacks.symbols import Symbolizer
 from mpitrace.target.process import ProcessKey, RankProcess
 
@@ -23,12 +24,6 @@ from mpitrace.target.process import ProcessKey, RankProcess
 _MAX_ENDINGS = 512
 # Samples can show progress but not its absence, so an old sighting is not reported.
 _PROGRESS_SECONDS = 2.0
-
-_METHOD_NOTES = {
-    Method.PAUSES: "Perf events are refused or lack locked memory, so the rank is stopped briefly. "
-    "Its work close to a blocking call, when a stop is not safe, is unobserved.",
-    Method.USER_CLOCK: "Without root, time in the kernel or waiting for a core is unobserved.",
-}
 
 
 @dataclass(slots=True)
@@ -101,7 +96,7 @@ class SampleBackend:
             mpi_seconds=mpi if totals.seen_seconds else None,
             mpi_seconds_exact=False,
             unobserved_seconds=unobserved,
-            patterns=self._options.functions,
+            coverage=replace(before.coverage, patterns=self._options.functions),
             functions={
                 name: FunctionStats(
                     calls=None,
@@ -132,17 +127,16 @@ def _shows_progress(thread: ThreadSamples) -> bool:
     return has_moved and any(is_progress(name) for name, _ in thread.calls)
 
 
-def _notes(status: Status, wants_messages: bool) -> tuple[str, ...]:
-    notes = ["Times are estimated from stack samples, which miss rare, short calls."]
-    if status.method in _METHOD_NOTES:
-        notes.append(_METHOD_NOTES[status.method])
-    if wants_messages:
-        notes.append("Stack samples show no arguments, so sizes and peers are unknown.")
-    if status.refused:
-        notes.append("The rank cannot be sampled while a debugger holds it.")
-    if status.abandoned:
-        notes.append("Sampling ended early, because one of the rank's files could not be read.")
-    return tuple(notes)
+def _notes(status: Status, wants_messages: bool) -> tuple[Note, ...]:
+    applies: dict[Code, bool] = {
+        "sampled": True,
+        "sampled_by_stops": status.method == Method.PAUSES,
+        "sampled_user_time": status.method == Method.USER_CLOCK,
+        "sampled_without_arguments": wants_messages,
+        "sampling_refused": status.refused,
+        "sampling_abandoned": status.abandoned,
+    }
+    return tuple(Note(code) for code in applies if applies[code])
 
 
 def _concluded(rank: Rank, ending: Ending | None) -> Rank:
@@ -154,8 +148,8 @@ def _concluded(rank: Rank, ending: Ending | None) -> Rank:
         state = "finalized"
     elif status == 0:
         state = "finalized"
-        notes += ("No sample saw MPI_Finalize; the exit status was 0.",)
+        notes += (Note("finalize_inferred"),)
     elif status is None:
-        notes += ("No sample saw MPI_Finalize, but the rank may have ended normally.",)
+        notes += (Note("finalize_unseen"),)
     current_call = rank.current_call if state == "died" else None
-    return replace(rank, state=state, notes=notes, current_call=current_call)
+    return replace(rank, notes=notes, current_call=current_call).in_state(state)

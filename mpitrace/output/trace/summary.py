@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from mpitrace.output.notes import sentence
 from mpitrace.output.trace.names import RankNames
 from mpitrace.output.wording import plural, printable, run_list, runs
 from mpitrace.trace.sequence import Tally
@@ -39,9 +40,9 @@ def warnings(tallies: Sequence[Tally], names: RankNames) -> Iterator[str]:
     gaps: dict[str, list[int]] = {}
     for number, tally in enumerate(tallies):
         for gap in tally.track.gaps:
-            gaps.setdefault(gap, []).append(number)
-    for gap, numbers in gaps.items():
-        yield f"{_ranks(numbers, names)}: {printable(gap)}"
+            gaps.setdefault(sentence(gap, in_trace=True), []).append(number)
+    for text, numbers in gaps.items():
+        yield f"{_ranks(numbers, names)}: {printable(text)}"
     seen: dict[tuple[str, int], list[int]] = {}
     for track in (tally.track for tally in tallies):
         if track.rank is not None and track.size and track.rank < track.size:
