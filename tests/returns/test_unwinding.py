@@ -38,4 +38,7 @@ def test_the_job_ends_as_untraced(mpi, verb, launch, start_mpitrace, mpitrace, w
         assert (rank["state"], rank["current_call"]) == ("finalized", None)
         if verb != "run":
             assert not rank["functions"]["MPI_Reduce_local"]["seconds_exact"]
+            # None of them returned. Only one that was seen in flight has a time.
+            send = rank["functions"]["MPI_Send"]
+            assert send["seconds"] != 0 and not send["seconds_exact"]
             assert "MPI_Reduce_local, MPI_Send were left by an exception" in " ".join(rank["notes"])

@@ -116,7 +116,7 @@ class BpfBackend:
             if not procfs.is_running(process.key):
                 raise
             raise _refused(f"the probes on process {process.pid}", error) from None
-        rank.coverage.attached_at = time.monotonic_ns()
+        rank.visibility.attached_at = time.monotonic_ns()
         self._sampling.follow([rank])
         if self._calls:
             self._calls.add(rank)
@@ -130,7 +130,7 @@ class BpfBackend:
         for slot in self._note_new_sites(totals):
             self._ranks[slot].follow_loads()
         for rank in self._ranks.values():
-            if now - rank.coverage.attached_at < _LOADING_NS:
+            if now - rank.visibility.attached_at < _LOADING_NS:
                 rank.follow_loads()
         if self._throttle:
             self._throttle.tick(self._ranks, totals)
@@ -162,12 +162,12 @@ class BpfBackend:
             reading = Reading(
                 sites.get(slot, _NO_SITES),
                 threads.get(slot, _NO_THREADS)["record"],
-                started_at=rank.coverage.started_at or now,
+                started_at=rank.visibility.started_at or now,
                 now=ended.get(key, now),
                 has_ended=key in ended,
                 ended_threads_ns=totals[slot]["ended_threads_ns"],
                 dropped=totals[slot]["dropped"],
-                state=rank.coverage.best,
+                state=rank.visibility.best,
                 wants_sites=self._options.live_sites or key in ended,
                 traffic=traffic.get(slot),
             )
@@ -232,12 +232,14 @@ class BpfBackend:
         return slots
 
     def _note_hits(self, totals: Mapping[int, Totals]) -> None:
-        pairs = [(rank.coverage, totals[slot]) for slot, rank in self._ranks.items()]
-        news = [(coverage, each) for coverage, each in pairs if coverage.has_news(each["entries"])]
-        if any(coverage.is_in_doubt for coverage, _ in news):
+        pairs = [(rank.visibility, totals[slot]) for slot, rank in self._ranks.items()]
+        news = [
+            (visibility, each) for visibility, each in pairs if visibility.has_news(each["entries"])
+        ]
+        if any(visibility.is_in_doubt for visibility, _ in news):
             self._sampling.collect(unless_within_ns=_DOUBT_NS)
-        for coverage, each in news:
-            coverage.note_hits(each["entries"], each["first_hit_at"])
+        for visibility, each in news:
+            visibility.note_hits(each["entries"], each["first_hit_at"])
 
 
 def _make_room_for_descriptors(ranks: int) -> None:

@@ -147,13 +147,13 @@ class CallLog:
 
     def _earlier_call(self, followed: _Followed) -> list[tuple[int, int, int, Outcome]]:
         """A rank that was stuck before the attach fires no probe. Stack samples show its call."""
-        coverage, call = followed.rank.coverage, followed.rank.estimates.call_in_flight()
-        if call is None or call.function not in coverage.earlier_calls:
+        visibility, call = followed.rank.visibility, followed.rank.estimates.call_in_flight()
+        if call is None or call.function not in visibility.earlier_calls:
             return []
         if call not in followed.earlier_sites:
             site = add_site(followed.track, call.function, call.location, self._patterns)
             followed.earlier_sites[call] = site
-        return [(coverage.attached_at, followed.earlier_sites[call], 0, Outcome.EARLIER)]
+        return [(visibility.attached_at, followed.earlier_sites[call], 0, Outcome.EARLIER)]
 
     def _count_lost(self) -> dict[int, int]:
         totals = self._tables.totals()

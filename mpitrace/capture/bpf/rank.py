@@ -7,11 +7,11 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from mpitrace.capture.backend import CaptureOptions, blank_rank
-from mpitrace.capture.bpf.coverage import Coverage
 from mpitrace.capture.bpf.estimates import Estimates
 from mpitrace.capture.bpf.imports import imported_calls
 from mpitrace.capture.bpf.probes import RankProbes, Returns
 from mpitrace.capture.bpf.tables import keep_calls_in_flight
+from mpitrace.capture.bpf.visibility import Visibility
 from mpitrace.capture.callers import Callers
 from mpitrace.capture.ledger import Ledger, Reading
 from mpitrace.capture.records import Records
@@ -46,7 +46,7 @@ class TracedRank:
     ) -> None:
         self.process = process
         self.probes = probes
-        self.coverage = Coverage("timed" if probes.returns else "counted", time.monotonic_ns())
+        self.visibility = Visibility("timed" if probes.returns else "counted", time.monotonic_ns())
         self.estimates = Estimates(locate_sample)
         self.known_sites = 0
         self.sampling_seconds = 0.0
@@ -67,33 +67,33 @@ class TracedRank:
             return
         self.callers.hold_likely_files()
         self.probes.take_in_libraries()
-        self.probes.apply(self.coverage.best, self.coverage.shed)
-        self.coverage.set_unreturned(self._called & self.probes.untimed, time.monotonic_ns())
+        self.probes.apply(self.visibility.best, self.visibility.shed)
+        self.visibility.set_unreturned(self._called & self.probes.untimed, time.monotonic_ns())
 
     def note_sites(self, sites: Records | None) -> None:
         """Samples begin once the program calls a function whose return cannot be probed."""
         self._called = {name for name, by_program in self._entered(sites).items() if by_program}
-        self.coverage.set_unreturned(self._called & self.probes.untimed, time.monotonic_ns())
+        self.visibility.set_unreturned(self._called & self.probes.untimed, time.monotonic_ns())
 
     def recover(self, lifted_at: int) -> None:
         """Puts back the probes that the watchdog took off."""
         self.probes.forget_links()
         with self._noting_failure():
-            self.probes.apply(self.coverage.best, self.coverage.shed)
+            self.probes.apply(self.visibility.best, self.visibility.shed)
         now = time.monotonic_ns()
         self._gap_seconds += (now - lifted_at) / 1e9
         self.estimates.note_gap((now - lifted_at) / 1e9)
-        self.coverage.note_gap(set(self.probes.names), now)
+        self.visibility.note_gap(set(self.probes.names), now)
 
     def give_up(self, error: OSError) -> None:
         """Leaves the rank to the samples. The old probes would go on slowing it."""
         self._failure = self._failure or error.strerror
         self.probes.close()
-        self.coverage.best = "sampled"
+        self.visibility.best = "sampled"
 
     def forget_unseen_returns(self, threads: Records) -> None:
         """A call whose return had no probe for a time may be long over."""
-        names, sees_return = self.probes.names, self.coverage.sees_return
+        names, sees_return = self.probes.names, self.visibility.sees_return
         keep_calls_in_flight(
             threads, lambda frame: sees_return(names[frame["function"]], frame["entered_at"])
         )
@@ -107,33 +107,36 @@ class TracedRank:
 
     def set_shed(self, shed: Mapping[str, FunctionState]) -> None:
         with self._noting_failure():
-            self.probes.apply(self.coverage.best, shed)
-        self.coverage.set_shed(shed, time.monotonic_ns())
+            self.probes.apply(self.visibility.best, shed)
+        self.visibility.set_shed(shed, time.monotonic_ns())
 
     def take_samples(
         self, threads: Mapping[int, ThreadSamples], since: int, now: int, sites: Records | None
     ) -> None:
-        """`sites` were read after the samples, if the coverage was in doubt."""
-        coverage = self.coverage
+        """`sites` were read after the samples, if the visibility was in doubt."""
+        visibility = self.visibility
         entered = self._entered(sites)
-        coverage.find_earlier_calls(threads, entered, now)
-        if coverage.earlier_calls or coverage.is_in_hidden_call:
+        visibility.find_earlier_calls(threads, entered, now)
+        if visibility.earlier_calls or visibility.is_in_hidden_call:
             inner = {name for name, by_program in entered.items() if not by_program}
-            outer = min(coverage.earlier_calls, default=None)
+            outer = min(visibility.earlier_calls, default=None)
             threads = {tid: _renamed(thread, inner, outer) for tid, thread in threads.items()}
-        is_needed = coverage.depends_on_samples and coverage.started_at is not None
+        is_needed = visibility.depends_on_samples and visibility.started_at is not None
         if is_needed or self._options.hot_functions:
-            seconds = max(now - max(since, coverage.started_at or now), 0) / 1e9
-            self.estimates.credit(threads, seconds, coverage.is_untimed if is_needed else None)
-        coverage.release_finished_calls(threads, entered.keys())
+            seconds = max(now - max(since, visibility.started_at or now), 0) / 1e9
+            self.estimates.credit(threads, seconds, visibility.is_untimed if is_needed else None)
+        visibility.release_finished_calls(threads, entered.keys())
 
     def figures(self, reading: Reading, probe_seconds: float) -> Rank:
         measured = self._ledger.update(reading)
-        rank = self.estimates.complete(measured, self.coverage.was_untimed)
+        rank = self.estimates.complete(measured, self.visibility.was_untimed)
         has_finalized = not FINALIZE_FUNCTIONS.isdisjoint(
             rank.functions.keys() - measured.functions
         )
         state = "finalized" if rank.state == "died" and has_finalized else rank.state
+        # Sampling begins at the attach, which may be well before the observed time does.
+        attached_seconds = max(reading.now - self.visibility.attached_at, 1) / 1e9
+        sampling_seconds = self.sampling_seconds * min(rank.observed_seconds / attached_seconds, 1)
         current_call = rank.current_call or self._sampled_call(reading)
         last_progress_at, stalled_seconds = self._progress(rank, reading.now)
         coverage = replace(
@@ -157,7 +160,7 @@ class TracedRank:
             current_call=None if state == "finalized" else current_call,
             last_progress_at=last_progress_at,
             stalled_seconds=stalled_seconds,
-            overhead_seconds=probe_seconds + self.sampling_seconds,
+            overhead_seconds=probe_seconds + sampling_seconds,
             notes=(*measured.notes, *self._notes(rank, measured)),
         ).in_state(state)
 
@@ -201,37 +204,43 @@ class TracedRank:
             self.give_up(error)
 
     def _marked(self, name: str, stats: FunctionStats) -> FunctionStats:
-        state = self.coverage.state(name)
-        has_gaps = name in self.coverage.ever_unprobed or self._failure is not None
+        state = self.visibility.state(name)
+        has_gaps = name in self.visibility.ever_unprobed or self._failure is not None
         if has_gaps:
             rate = self.peeked_rates.get(name) if state == "sampled" else None
             stats = replace(stats, calls_per_second=rate, bytes_sent=None, errors=None)
             # A count that is both too high and too low says nothing.
             calls = None if stats.calls_may_be_high else stats.calls
             return replace(stats, state=state, calls=calls, calls_exact=False)
+        if stats.calls and not (
+            stats.seconds or stats.seconds_exact or self.visibility.was_untimed(name)
+        ):
+            # Not one call has returned.
+            sites = tuple(replace(site, seconds=None) for site in stats.sites)
+            return replace(stats, seconds=None, sites=sites)
         return stats if state == stats.state else replace(stats, state=state)
 
     def _sampled_call(self, reading: Reading) -> Call | None:
         call = self.estimates.call_in_flight()
-        if call is None or not self.coverage.is_untimed(call.function):
+        if call is None or not self.visibility.is_untimed(call.function):
             return None
-        if self.coverage.state(call.function) == "sampled":
+        if self.visibility.state(call.function) == "sampled":
             return call
         # A later call would have fired a probe.
         last_hit = int(reading.sites["last_seen"].max(initial=0))
-        since = max(last_hit, self.coverage.sees_progress_since or 0, reading.started_at)
+        since = max(last_hit, self.visibility.sees_progress_since or 0, reading.started_at)
         return replace(call, seconds=max(reading.now - since, 0) / 1e9)
 
     def _progress(self, rank: Rank, now: int) -> tuple[float | None, float | None]:
         """When progress was last made, and for how long there has certainly been none."""
-        coverage = self.coverage
-        peeked_at = coverage.peeked_progress_at and self._ledger.unix_time(
-            coverage.peeked_progress_at
+        visibility = self.visibility
+        peeked_at = visibility.peeked_progress_at and self._ledger.unix_time(
+            visibility.peeked_progress_at
         )
         latest = max(filter(None, (rank.last_progress_at, peeked_at)), default=None)
-        if coverage.sees_progress_since is None or self._may_miss_calls:
+        if visibility.sees_progress_since is None or self._may_miss_calls:
             return (latest if peeked_at else None), None
-        certain_for = max(now - coverage.sees_progress_since, 0) / 1e9
+        certain_for = max(now - visibility.sees_progress_since, 0) / 1e9
         return latest, rank.stalled_seconds and min(rank.stalled_seconds, certain_for)
 
     def _untimed(self) -> Iterator[Note]:
@@ -241,17 +250,17 @@ class TracedRank:
             yield Note(
                 "returns_off" if is_off else "returns_unsupported", is_estimated=is_estimated
             )
-        elif names := tuple(sorted(self.coverage.unreturned)):
+        elif names := tuple(sorted(self.visibility.unreturned)):
             yield Note("returns_unsafe", names, is_estimated=is_estimated)
 
     def _notes(self, rank: Rank, measured: Rank) -> Iterator[Note]:
         yield from self._untimed()
         inexact = [n for n, s in measured.functions.items() if s.calls_exact > s.seconds_exact]
-        if names := tuple(n for n in inexact if not self.coverage.was_untimed(n)):
+        if names := tuple(n for n in inexact if not self.visibility.was_untimed(n)):
             yield Note("calls_unwound", names)
         if self._gap_seconds:
             yield Note("probes_suspended", seconds=self._gap_seconds)
-        if self.coverage.ever_shed:
+        if self.visibility.ever_shed:
             yield Note("probes_shed")
         if any(stats.calls == 0 for stats in rank.functions.values()):
             yield Note("call_before_attach")

@@ -40,7 +40,7 @@ class Sampling:
         now = time.monotonic_ns()
         for rank in ranks:
             run = self._runs.get(rank.process.key)
-            if self._options.hot_functions or rank.coverage.needs_samples:
+            if self._options.hot_functions or rank.visibility.needs_samples:
                 (run or self._start(rank)).needed_at = now
             elif run:
                 # The sampler's files close with it, so places get time to be named first.
@@ -53,7 +53,7 @@ class Sampling:
             return
         drained, now = self._sampler.drain(), time.monotonic_ns()
         self._collected_at = now
-        is_in_doubt = any(run.rank.coverage.is_in_doubt for run in self._runs.values())
+        is_in_doubt = any(run.rank.visibility.is_in_doubt for run in self._runs.values())
         sites = self._tables.sites() if is_in_doubt else {}
         for key, run in self._runs.items():
             own_sites = sites.get(run.rank.probes.slot)

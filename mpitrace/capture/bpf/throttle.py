@@ -75,7 +75,9 @@ class Throttle:
             time.sleep(_RECOUNT_SECONDS)
             self._review_all(ranks, {slot: {} for slot in overdrawn}, budget)
         sheds = {slot: self._accounts[slot].decision.shed for slot in (*due, *peeked)}
-        changes = {slot: shed for slot, shed in sheds.items() if shed != ranks[slot].coverage.shed}
+        changes = {
+            slot: shed for slot, shed in sheds.items() if shed != ranks[slot].visibility.shed
+        }
         if changes:
             self._before_change()
         for slot, shed in changes.items():
@@ -86,7 +88,7 @@ class Throttle:
     ) -> bool:
         """Says whether the rank's functions are due for a review."""
         if slot not in self._accounts:
-            attached_at = rank.coverage.attached_at / 1e9
+            attached_at = rank.visibility.attached_at / 1e9
             self._accounts[slot] = _Account(attached_at, attached_at)
         account, spent = self._accounts[slot], self._costs.spent(totals)
         before = account.decision.credit
@@ -142,7 +144,7 @@ class Throttle:
         account.calls, account.counted_at = totals, now
         prices = {name: self._price(rank, account, name) for name in totals}
         account.decision = governor.govern(
-            account.decision, budget, usage, prices, rank.coverage.best
+            account.decision, budget, usage, prices, rank.visibility.best
         )
 
     def _peek_at_one(
@@ -151,7 +153,7 @@ class Throttle:
         """Gives the call rates of the unprobed functions of the rank whose turn it is."""
         if now < self._next_peek:
             return {}
-        waiting = [slot for slot, rank in ranks.items() if rank.coverage.shed]
+        waiting = [slot for slot, rank in ranks.items() if rank.visibility.shed]
         slot = min(waiting, key=lambda slot: self._accounts[slot].next_peek, default=None)
         if slot is None or now < (account := self._accounts[slot]).next_peek:
             return {}
@@ -160,9 +162,9 @@ class Throttle:
             return {}
 
         rank, work = ranks[slot], time.thread_time()
-        names = [name for name, state in rank.coverage.shed.items() if state == "sampled"]
+        names = [name for name, state in rank.visibility.shed.items() if state == "sampled"]
         calls, seconds = self._count_briefly(slot, rank, names) if names else ({}, _PEEK_SECONDS)
-        rank.coverage.note_peek(calls, time.monotonic_ns())
+        rank.visibility.note_peek(calls, time.monotonic_ns())
         cost = sum(
             count * self._price(rank, account, name)["counted"] for name, count in calls.items()
         )

@@ -10,6 +10,7 @@ import os
 import signal
 import socket
 import struct
+import threading
 import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -50,20 +51,24 @@ class _Watchdog:
         self._budget: tuple[int, Budget] | None = None
         self._accounts: dict[int, _Account] = {}
         self._closing = ThreadPoolExecutor(_MAX_CLOSING_THREADS)
+        self._lock = threading.Lock()
+        self._heard_at = time.monotonic()
 
     def serve(self) -> None:
         """Until the tracer has gone."""
+        # On a thread, since the tracer may be stopped halfway through a request.
+        threading.Thread(target=self._keep_watch, daemon=True).start()
         with contextlib.suppress(EOFError, OSError), socket.socket(fileno=os.dup(0)) as carrier:
             while True:
-                wait = _SILENCE_SECONDS
-                while not self._line.poll(wait if self._budget and self._links else None):
-                    self._enforce_budget()
-                    wait = _CHECK_SECONDS
-                self._accounts.clear()
                 _, fds, _, _ = socket.recv_fds(carrier, 1, 2)
                 request, *arguments = self._line.recv()
-                getattr(self, request)(fds, *arguments)
-        self._closing.map(os.close, [fd for _, fd in self._links.values()])
+                with self._lock:
+                    getattr(self, request)(fds, *arguments)
+                    self._heard_at = time.monotonic()
+                    self._accounts.clear()
+        with self._lock:
+            self._closing.map(os.close, [fd for _, fd in self._links.values()])
+            self._links.clear()
         self._closing.shutdown()
 
     def heartbeat(self, fds: list[int]) -> None:
@@ -87,16 +92,22 @@ class _Watchdog:
         link = [self._links.pop(number)[1]] if number in self._links else []
         self._closing.submit(_close_in_turn, [*link, *fds])
 
-    def _enforce_budget(self) -> None:
+    def _keep_watch(self) -> None:
+        while True:
+            time.sleep(max(self._heard_at + _SILENCE_SECONDS - time.monotonic(), _CHECK_SECONDS))
+            with self._lock:
+                if self._budget and time.monotonic() - self._heard_at > _SILENCE_SECONDS:
+                    self._enforce(*self._budget)
+
+    def _enforce(self, totals_map: int, budget: Budget) -> None:
         for slot in {slot for slot, _ in self._links.values()}:
-            if self._is_overdrawn(slot):
-                os.write(self._notices, LIFTED.pack(slot, time.monotonic_ns()))
+            if self._is_overdrawn(slot, totals_map, budget):
+                with contextlib.suppress(BrokenPipeError):
+                    os.write(self._notices, LIFTED.pack(slot, time.monotonic_ns()))
                 numbers = [number for number, link in self._links.items() if link[0] == slot]
                 self._closing.map(os.close, [self._links.pop(number)[1] for number in numbers])
 
-    def _is_overdrawn(self, slot: int) -> bool:
-        assert self._budget
-        totals_map, budget = self._budget
+    def _is_overdrawn(self, slot: int, totals_map: int, budget: Budget) -> bool:
         key, totals = ctypes.c_uint32(slot), (ctypes.c_uint64 * len(budget.weights))()
         with contextlib.suppress(FileNotFoundError):
             places = ctypes.addressof(key), ctypes.addressof(totals)

@@ -11,7 +11,7 @@ _SEARCH_NS = 300_000_000
 _FIRST_SAMPLE_WAIT_NS = 2_000_000_000
 
 
-class Coverage:
+class Visibility:
     """Timestamps are monotonic nanoseconds.
 
     A call that began while it had no return probe is invisible until it ends. So after the attach,
