@@ -68,6 +68,7 @@ def test_a_fault_while_reading_one_rank_costs_only_that_rank(launch, monkeypatch
     assert profile.attach_failures == 1
 
 
+@pytest.mark.alone
 def test_a_job_that_calls_without_pause_loses_its_probes(node):
     node.start_agent()
     node.start_traced_job("8", calls=10**12, ranks=1).release()

@@ -14,6 +14,7 @@ from support.prometheus import free_address
 JOB = '4812"} or {job_id=~".*\\'
 
 
+@pytest.mark.alone
 def test_a_hang_is_found_from_the_metrics_and_a_silent_node_is_named(
     node, prometheus, mpitrace, workdir
 ):

@@ -61,6 +61,7 @@ def test_times_are_sampled_by_default_and_a_stall_from_before_the_start_is_expor
     assert node.value("rank_mpi_seconds_total", rank="1") == 0
 
 
+@pytest.mark.alone
 def test_settings_turn_on_return_probes_and_the_functions_of_each_rank(node):
     detail = ("--rank-functions", "on", "--functions", "MPI_Bar*")
     node.start_agent("--returns", "on", "--overhead", "off", *detail)
@@ -102,6 +103,7 @@ def test_filters_and_opting_out(node):
     assert node.job_ids() == {"wanted", "opted out"}
 
 
+@pytest.mark.alone
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL], ids=["stopped", "killed"])
 def test_a_restart_harms_no_job(node, number):
     first = node.start_agent("--returns", "on")

@@ -16,6 +16,7 @@ def pause(program):
     return f"shell {PYTHON} {program(None, 'pause.py')}"
 
 
+@pytest.mark.alone
 def test_lammps_keeps_exact_times_and_its_results(launch, attach, workdir, pause):
     untraced = launch(OPENMPI4, *lammps(workdir, 200)).finish()
     job = launch(OPENMPI4, *lammps(workdir, 200, before=pause))
@@ -36,6 +37,7 @@ def test_lammps_keeps_exact_times_and_its_results(launch, attach, workdir, pause
     assert last_step.search(job.stdout)[0] == last_step.search(untraced.stdout)[0]
 
 
+@pytest.mark.alone
 def test_prometheus_gives_each_ranks_mpi_share(launch, attach, prometheus, workdir, pause):
     job = launch(OPENMPI4, *lammps(workdir, 100_000_000, before=pause))
     job.wait_at("ready", count=1)

@@ -44,6 +44,8 @@ def test_plain_lines_on_a_pipe(job, attach):
     assert re.search(r"MPI_Barrier +26\b", tracer.stdout)
 
 
+@pytest.mark.job
+@pytest.mark.alone
 def test_demo_shows_an_imbalanced_job_and_ends_it(mpitrace, pid_namespace):
     demo = mpitrace("demo", "--duration", "2", "--format", "json", prefix=pid_namespace.prefix)
     shares = [rank["mpi_seconds"] / rank["observed_seconds"] for rank in ranks_of(demo.json())]

@@ -38,6 +38,7 @@ def test_a_signal_ends_it_with_a_report(number, two_phases, attach, is_probed):
     two_phases.finish()
 
 
+@pytest.mark.alone
 def test_duration_ends_it(waiting_job, attach):
     job = waiting_job()
     ranks = ranks_of(attach(job, "--duration", "1s").final_profile())
@@ -70,6 +71,7 @@ def test_two_tracers_count_apart(two_phases, attach):
     assert barrier_counts(late.final_profile()) == dict.fromkeys(two_phases.rank_pids, 29)
 
 
+@pytest.mark.alone
 @pytest.mark.parametrize("sign", ["libbcc", "bpf-map", "bpf_link"])
 def test_the_job_ends_during_the_attach(sign, waiting_job, attach):
     """The ranks are killed as soon as the tracer has loaded BCC, a map, or its first probes."""
@@ -141,6 +143,7 @@ def test_the_saved_profile_is_what_report_shows(waiting_job, attach, mpitrace):
     assert shown == json.loads(tracer.output.read_text())
 
 
+@pytest.mark.alone
 def test_a_tracer_with_no_return_probes_counts_beside_one_that_has_them(waiting_job, attach):
     job = waiting_job()
     timing, counting = attach(job, "--returns", "on"), attach(job, "--returns", "off")

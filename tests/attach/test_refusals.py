@@ -142,6 +142,7 @@ def test_usage_errors(arguments, word, mpitrace, pid_namespace):
     assert result.stdout == ""
 
 
+@pytest.mark.alone
 @pytest.mark.parametrize(
     ("release", "affected"), [("6.11.0-9-generic", True), ("6.13.2", True), ("6.12.14", False)]
 )

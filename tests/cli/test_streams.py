@@ -60,10 +60,11 @@ def test_sentences_wrap_and_obey_no_color(line, words, workdir):
     assert max(map(len, output.splitlines())) <= 40
 
 
-def test_ps_fits_a_narrow_window_and_keeps_the_pid(launch, mpitrace):
-    job = launch(MPICH4, barriers(MPICH4), 1, env={"SLURM_JOB_ID": "\x1b[2J"})
+def test_ps_fits_a_narrow_window_and_keeps_the_pid(launch, mpitrace, pid_namespace):
+    prefix = pid_namespace.prefix
+    job = launch(MPICH4, barriers(MPICH4), 1, env={"SLURM_JOB_ID": "\x1b[2J"}, prefix=prefix)
     job.wait_at("ready")
-    output = mpitrace("ps", env={"COLUMNS": "40"}).stdout
+    output = mpitrace("ps", env={"COLUMNS": "40"}, prefix=prefix).stdout
     assert "\x1b" not in output and max(map(len, output.splitlines())) <= 40
     assert re.search(r" \d+ .*barriers", output)
 

@@ -32,6 +32,8 @@ def assert_exact_exchange(ranks, expected=EXCHANGE):
             assert figures["seconds"] > 0, name
 
 
+@pytest.mark.every_mpi
+@pytest.mark.smoke
 def test_c(mpi, trace, program):
     assert_exact_exchange(trace(mpi, program(mpi, "exchange.c")))
 

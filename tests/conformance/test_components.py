@@ -58,6 +58,7 @@ def test_calls_from_libraries_named_like_components_count(mpi, layered, trace):
     assert [counts(rank) for rank in trace(mpi, program, env=env)] == [{"MPI_Barrier": 31}] * 2
 
 
+@pytest.mark.alone
 @each_family
 def test_a_wait_in_such_a_library_is_seen_and_placed(mpi, layered, launch, attach, mpitrace):
     """Under the default options of `attach` and `diagnose`, and by sampling."""
@@ -80,6 +81,7 @@ def test_a_wait_in_such_a_library_is_seen_and_placed(mpi, layered, launch, attac
     assert [counts(rank) for rank in ranks_of(tracer.final_profile())] == [{"MPI_Barrier": 31}] * 2
 
 
+@pytest.mark.alone
 @each_family
 def test_samples_have_their_site_in_such_a_library(mpi, workdir, launch, attach):
     first = layer(workdir, mpi, "libmca_solver.so", NAME="first", CALLS=1)

@@ -75,6 +75,7 @@ def test_two_programs_in_one_world(mpi, session, workdir):
     assert [rank["command"] for rank in ranks_of(profile)] == ["ocean", "air", "air"]
 
 
+@pytest.mark.every_mpi
 def test_a_wrapper_script_is_not_a_rank(mpi, session):
     traced = session(mpi, "sh", "-c", '"$@"; exit $?', "wrapper", barriers(mpi), 13)
     pids = traced.job.advance_to("done")

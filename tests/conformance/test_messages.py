@@ -109,6 +109,7 @@ def expected_row(rank, sizes, is_native):
     return dict(row)
 
 
+@pytest.mark.every_mpi
 def test_bytes_and_the_matrix(mpi, backend, session, program):
     flags = [] if mpi.name == "openmpi5" else ["-DWITH_FORTRAN_TYPES"]
     patterns = program(mpi, "patterns.c", *flags)

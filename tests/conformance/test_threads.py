@@ -6,6 +6,7 @@ from support.product import counts, ranks_of
 from support.prometheus import wait_for_calls
 
 
+@pytest.mark.alone
 @pytest.mark.parametrize("mpi", DEBIAN_MPIS, ids=str)
 def test_four_threads_in_mpi_at_once(mpi, session, program):
     traced = session(mpi, program(mpi, "four_threads.c"))

@@ -8,6 +8,7 @@ from support.product import counts, ranks_of
 from support.prometheus import get, samples, wait_for_calls
 
 
+@pytest.mark.alone
 def test_times_are_within_five_percent(mpi, session, program):
     traced = session(mpi, program(mpi, "timers.c"))
     ranks = ranks_of(traced.finish())

@@ -11,6 +11,7 @@ from support.mpis import MPICH4, OPENMPI4
 from support.processes import UNPRIVILEGED
 
 
+@pytest.mark.smoke
 def test_a_saved_profile_gives_the_same_verdict(program, running, mpitrace):
     job = running(OPENMPI4, program(OPENMPI4, "blocked_rank"), 2, ranks=3)
     live = mpitrace("diagnose", "--pid", job.pid, "--duration", 1.5, "--output", "p.json", status=3)

@@ -1,6 +1,6 @@
 """mpi4py's own test suite has the same outcome, test by test, traced and untraced.
 
-CI runs a part of it. MPITRACE_TEST_WHOLE_SUITE=1 runs all, and MPITRACE_TEST_MPIS names the MPIs.
+It runs in part. MPITRACE_TEST_WHOLE_SUITE=1 runs all, and MPITRACE_TEST_MPIS names the MPIs.
 """
 
 import json
@@ -30,6 +30,8 @@ PART = [] if IS_WHOLE else ["-e", SLOW, "--no-numpy"]
 SPAWNING = {"OMPI_MCA_btl": "self,tcp", "OMPI_MCA_btl_tcp_if_include": "lo"} if IS_WHOLE else {}
 
 pytestmark = [
+    pytest.mark.extended,
+    pytest.mark.alone,
     pytest.mark.timeout(2 * SECONDS),
     pytest.mark.parametrize("mpi", [each for each in MPIS if each.name in CHOSEN], ids=str),
 ]

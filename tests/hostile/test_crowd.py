@@ -3,10 +3,13 @@
 import os
 import signal
 
+import pytest
+
 from mpitrace.capture.session import MAX_RANKS
 from support.product import ranks_of
 
 
+@pytest.mark.alone
 def test_the_rank_past_the_limit_is_refused_and_the_others_are_traced(scene, launch, attach):
     crowd = f'for rank in $(seq 0 {MAX_RANKS}); do PMI_RANK=$rank "$0" & done; wait'
     env = {"PMIX_NAMESPACE": "crowd", "MPITRACE_OPT_OUT": 1}

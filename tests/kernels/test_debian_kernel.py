@@ -14,7 +14,7 @@ from support.paths import ROOT
 from support.product import barrier_counts, counts
 from support.programs import barriers, build
 
-pytestmark = pytest.mark.timeout(1200)
+pytestmark = [pytest.mark.extended, pytest.mark.alone, pytest.mark.timeout(1200)]
 
 KERNELS = {"6.1": None, "4.18": "4.18"}
 BINDINGS = {

@@ -59,6 +59,7 @@ def test_the_way_of_attaching_follows_from_what_the_kernel_accepts(kernel, metho
     assert definitions(doctor.pid) == []
 
 
+@pytest.mark.alone
 @pytest.mark.parametrize("kernel", [None, "5.4", "4.18"])
 def test_calls_stay_exact_while_links_are_swapped(kernel, ready, start, workdir):
     job = ready(OPENMPI4, build(OPENMPI4, PROGRAMS / "busy.c"))
@@ -110,6 +111,7 @@ def test_two_tracers_count_their_job_and_leave_another_alone(kernel, ready, atta
     job.finish()
 
 
+@pytest.mark.alone
 @each_old_kernel
 def test_a_killed_tracer_is_swept_and_a_live_one_is_not(kernel, ready, attach_on, mpitrace):
     job, other = (ready(OPENMPI4, barriers(OPENMPI4), 31, ranks=1) for _ in range(2))
@@ -137,6 +139,7 @@ def test_a_tracer_in_a_pid_namespace(kernel, ready, attach_on, pid_namespace, mp
     assert barrier_counts(tracer.profile()) == {first: 31, second: 31}
 
 
+@pytest.mark.alone
 def test_a_tracer_killed_in_a_container_is_swept_from_outside(
     ready, attach_on, pid_namespace, mpitrace
 ):

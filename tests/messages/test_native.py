@@ -40,6 +40,7 @@ def expected_waits(how):
     return [[*known, ("receive", None, None)] for known in listed]
 
 
+@pytest.mark.alone
 @pytest.mark.parametrize(
     ("mpi", "how"), [*product(FAMILIES, ["blocking", "requests"]), (MPICH4, "more")], ids=str
 )
@@ -68,6 +69,7 @@ def test_a_handle_that_is_used_again_is_not_taken_for_the_old_one(mpi, flags, la
         assert rows == [(1 - number, int(job.stdout))]
 
 
+@pytest.mark.job
 @pytest.mark.parametrize(
     ("mpi", "fault", "function"),
     [

@@ -5,6 +5,8 @@ import shutil
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import pytest
+
 from mpitrace.bundle import bundle_root
 from support.processes import run
 from support.requirements import require_program
@@ -117,3 +119,4 @@ def aarch64(folder):
 
 
 BUILDS = {make.__name__: make for make in (installed, sanitized, aarch64)}
+MARKS = {"installed": (), "sanitized": (), "aarch64": pytest.mark.extended}

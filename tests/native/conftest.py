@@ -1,7 +1,7 @@
 from functools import cache
 
 import pytest
-from native.builds import BUILDS
+from native.builds import BUILDS, MARKS
 
 
 @pytest.fixture(scope="session")
@@ -10,6 +10,6 @@ def builds(tmp_path_factory):
     return cache(lambda name: BUILDS[name](tmp_path_factory.mktemp(name)))
 
 
-@pytest.fixture(params=BUILDS)
+@pytest.fixture(params=[pytest.param(name, marks=MARKS[name]) for name in BUILDS])
 def build(request, builds):
     return builds(request.param)

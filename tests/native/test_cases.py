@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from native.builds import BUILDS, HERE
+from native.builds import BUILDS, HERE, MARKS
 
 # AddressSanitizer wraps dlopen: it becomes the caller, and refuses RTLD_DEEPBIND.
 NOT_UNDER_SANITIZERS = {
@@ -25,7 +25,7 @@ AARCH64_LINKINGS = {**LINKINGS, "branch-protection": ["-mbranch-protection=stand
 
 def cases(*sources):
     return [
-        pytest.param(build, HERE / "cases" / source, case, id=f"{build}-{case}")
+        pytest.param(build, HERE / "cases" / source, case, id=f"{build}-{case}", marks=MARKS[build])
         for build in BUILDS
         for source in sources
         for case in re.findall(r"^CASE\((\w+)\)", (HERE / "cases" / source).read_text(), re.M)

@@ -21,10 +21,10 @@ def widest_vectors_here():
     ("name", "cpu", "widest", "seed"),
     [
         ("installed", None, widest_vectors_here(), 1),
-        ("installed", "Nehalem", 16, 2),
-        ("installed", "SandyBridge", 32, 3),
+        pytest.param("installed", "Nehalem", 16, 2, marks=pytest.mark.extended),
+        pytest.param("installed", "SandyBridge", 32, 3, marks=pytest.mark.extended),
         ("sanitized", None, 16, 4),
-        ("aarch64", None, 32, 5),
+        pytest.param("aarch64", None, 32, 5, marks=pytest.mark.extended),
     ],
 )
 def test_random_signatures(builds, tmp_path, name, cpu, widest, seed):

@@ -18,6 +18,8 @@ from support.paths import ROOT
 from support.processes import run
 from support.requirements import require_program, require_root
 
+pytestmark = pytest.mark.extended
+
 PROGRAMS = Path(__file__).with_name("programs")
 EMULATOR = ["qemu-aarch64", "-cpu", "max,pauth-impdef=on", "-L", "/usr/aarch64-linux-gnu"]
 CLOCK_SOURCES = "/sys/devices/system/clocksource/clocksource0/available_clocksource"

@@ -72,6 +72,7 @@ def waiting(launch, stand_in):
     return waiting
 
 
+@pytest.mark.alone
 @pytest.mark.parametrize("nodes", [1, 2])
 def test_sigkill_to_a_hung_job(nodes, request, launch, preload, saved_jobs, workdir, mpitrace):
     cluster = request.getfixturevalue("cluster") if nodes == 2 else None

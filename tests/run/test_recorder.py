@@ -12,7 +12,9 @@ from support.namespaces import with_mounts
 from support.paths import ROOT
 from support.processes import run
 
-also_sanitized = pytest.mark.parametrize("preload", ["plain", "sanitized"], indirect=True)
+# The group keeps them on the one worker that has built the sanitized recorder.
+SANITIZED = pytest.param("sanitized", marks=pytest.mark.xdist_group("sanitized_recorder"))
+also_sanitized = pytest.mark.parametrize("preload", ["plain", SANITIZED], indirect=True)
 EVERY_KIND = ["Swap_errno", "Sum", "Sixteen", "Third", "Rotate", "Chosen"]
 
 

@@ -58,6 +58,7 @@ def test_time_that_cannot_be_seen_is_not_the_application_s(launch, attach):
     job.finish()
 
 
+@pytest.mark.smoke
 def test_a_killed_rank_has_died_in_its_call(launch, attach):
     job = launch(MPICH4, build(MPICH4, PROGRAMS / "stuck.c"), "receive")
     pids = job.wait_at("ready")

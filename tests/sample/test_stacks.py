@@ -40,6 +40,7 @@ def functions(thread):
     return [frame.function for frame in thread.frames]
 
 
+@pytest.mark.every_mpi
 def test_both_sides_of_a_hang_are_found_without_a_stop(mpi, launch, stacks_of):
     job = launch(mpi, build(mpi, PROGRAMS / "stuck.c"), "receive")
     culprit, victim = stick(job)

@@ -5,6 +5,8 @@ import os
 import signal
 import time
 
+import pytest
+
 from support.agent import Node
 from support.mpis import OPENMPI4
 from support.processes import wait_until
@@ -83,6 +85,7 @@ def test_the_agent_saves_running_jobs_as_they_run_and_on_sigterm(
     assert list(path.parent.iterdir()) == [path]
 
 
+@pytest.mark.alone
 def test_a_pipe_gets_one_document_whatever_signals_come_during_the_save(
     launch, start_mpitrace, attach, workdir
 ):

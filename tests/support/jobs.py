@@ -11,6 +11,7 @@ from pathlib import Path
 
 import psutil
 
+from support.mpis import session_folder
 from support.processes import PATIENCE, Process
 
 _RANK_VARIABLES = ("OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "PMI_ID", "SLURM_PROCID")
@@ -34,12 +35,7 @@ class Job(Process):
         self._listener.listen(1024)
         path.chmod(0o777)
         path.parent.chmod(0o777)
-        # Launchers that start together race to create a session folder, unless each has its own.
-        own_folders = {
-            "OMPI_MCA_orte_tmpdir_base": path.parent,
-            "PRTE_MCA_prte_tmpdir_base": path.parent,
-        }
-        env = {"HANDSHAKE_SOCKET": path, **own_folders, **(env or {})}
+        env = {"HANDSHAKE_SOCKET": path, **session_folder(path.parent), **(env or {})}
         super().__init__(command, env=env, **options)
 
     def wait_at(self, checkpoint, count=None, timeout=PATIENCE):

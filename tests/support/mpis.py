@@ -31,6 +31,11 @@ class Mpi:
         return [self.launcher, *map(str, options), "-n", str(ranks), *map(str, program)]
 
 
+def session_folder(path):
+    """Variables for Open MPI, whose launchers race to create a folder unless each has its own."""
+    return {"OMPI_MCA_orte_tmpdir_base": str(path), "PRTE_MCA_prte_tmpdir_base": str(path)}
+
+
 def _environment(library, **variables):
     return {
         # Looking for GPUs and PCI devices takes longer than the rest of start-up.

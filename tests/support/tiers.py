@@ -13,10 +13,12 @@ from support.mpis import DEBIAN_MPIS, MPIS
 
 TIERS = QUICK, DEFAULT, ALL = "quick", "default", "all"
 # Each starts a job or a cluster, or builds the package. A fixture that uses one counts too.
-_JOB_FIXTURES = {"launch", "serving", "slurm", "cluster", "results", "wheel"}
+_JOB_FIXTURES = {"launch", "serving", "slurm", "cluster", "wheel"}
+# So does a test whose body uses `mpi.command` with `mpi.env`, or `mpi.launcher`, or `Slurm`.
+_JOB_NAMES = [{"command", "env"}, {"launcher"}, {"Slurm"}]
 _MARKERS = {
     "smoke": "starts a job, and is in the quick tier all the same",
-    "job": "starts a job without the `launch` fixture",
+    "job": "starts a job in some other way than these",
     "every_mpi": "runs on every MPI in the default tier too",
     "other_mpi": "set by the `mpi` fixture on an MPI that is not Debian's",
     "extended": "needs an emulator or an outside suite, so only the whole suite has it",
@@ -28,7 +30,11 @@ MPI_MATRIX = [
 
 
 def starts_job(item):
-    return bool(_JOB_FIXTURES.intersection(item.fixturenames) or item.get_closest_marker("job"))
+    return bool(
+        _JOB_FIXTURES.intersection(item.fixturenames)
+        or any(names.issubset(item.function.__code__.co_names) for names in _JOB_NAMES)
+        or item.get_closest_marker("job")
+    )
 
 
 def tier_of(item):

@@ -8,17 +8,22 @@ import ctypes
 import fcntl
 import os
 import subprocess
+import tempfile
 from pathlib import Path
 
 import pytest
 
+from support.mpis import session_folder
 from support.paths import ROOT
 from support.tiers import starts_job
 
 # Folders whose jobs sleep at checkpoints, and whose tests compare counts. In any other folder, a
 # test that starts a job runs alone. In these, one whose ranks spin for long, that asserts on a
 # share of time, or that sets uretprobes, which reach other tracers' ranks, is marked `alone`.
-_SIDE_BY_SIDE = set()
+_SIDE_BY_SIDE = {
+    *("agent", "attach", "cli", "conformance", "hostile", "install", "kernels", "messages"),
+    *("returns", "run", "saving", "slurm", "support", "trace"),
+}
 _CLONE_NEWNS = 0x20000
 
 
@@ -33,6 +38,10 @@ def pytest_configure(config):
     if hasattr(config, "workerinput"):
         if os.geteuid() == 0:
             _mount_private_shm()
+        folder = tempfile.TemporaryDirectory(prefix="mpitrace-worker-")
+        config.add_cleanup(folder.cleanup)
+        os.chmod(folder.name, 0o1777)
+        os.environ.update(session_folder(folder.name))
         config.pluginmanager.register(_Worker(Path(config.option.basetemp).parent / "machine.lock"))
 
 

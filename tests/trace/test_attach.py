@@ -55,6 +55,7 @@ def test_a_rank_that_was_stuck_before_shows_its_call(ready, trace):
     job.finish()
 
 
+@pytest.mark.alone
 def test_calls_that_find_the_buffer_full_are_counted(ready, trace, workdir):
     job = ready(barriers(OPENMPI4), 400_009, ranks=1)
     # There is a buffer for each CPU.
@@ -71,6 +72,7 @@ def test_calls_that_find_the_buffer_full_are_counted(ready, trace, workdir):
     assert f"Warning: {lost:,} calls of rank 0 found no room" in tracer.stderr
 
 
+@pytest.mark.alone
 def test_probes_go_in_time_while_nobody_reads(ready, cleanup, workdir):
     job = ready(scenes(OPENMPI4), "endless", ranks=1)
     [pid] = job.rank_pids
@@ -89,6 +91,7 @@ def test_probes_go_in_time_while_nobody_reads(ready, cleanup, workdir):
     assert re.search(r"Probes took up to ~\d", said)
 
 
+@pytest.mark.alone
 def test_a_reader_that_leaves_ends_the_trace(ready, start):
     job = ready(scenes(OPENMPI4), "endless", ranks=1)
     job.release()

@@ -38,7 +38,8 @@ def writers(workdir):
 
 
 def test_the_job_keeps_its_input_output_and_status(mpitrace, workdir):
-    (workdir / "t.json").write_text("earlier")
+    earlier = "ENTERED RANK THREAD MICROSECONDS RESULT FUNCTION SITE\n"
+    (workdir / "t.json").write_text(earlier)
     script = 'cat; echo "$0" >&2; exit 7'
     done = mpitrace(*TO_FILE[1:], "sh", "-c", script, "own", input="text", status=7)
     assert done.stdout == "text"
@@ -46,7 +47,7 @@ def test_the_job_keeps_its_input_output_and_status(mpitrace, workdir):
         "own",
         "No MPI rank was traced, and the command failed: see its own messages.",
     ]
-    assert {path.name: path.read_text() for path in workdir.iterdir()} == {"t.json": "earlier"}
+    assert {path.name: path.read_text() for path in workdir.iterdir()} == {"t.json": earlier}
 
 
 def test_a_signal_reaches_the_job_and_the_timeline_is_whole(launch, workdir):
@@ -156,6 +157,7 @@ def test_a_spool_that_cannot_be_read_is_named(launch, workdir):
     assert f"the trace lacks rank {1 - whole['rank']} of launch" in job.stderr
 
 
+@pytest.mark.alone
 def test_the_job_runs_on_after_the_duration(launch, workdir):
     prefix = [*TRACE, "--duration", "1", "--output", "t.json", "--"]
     job = launch(OPENMPI4, scenes(OPENMPI4), "endless", ranks=1, prefix=prefix)
@@ -172,6 +174,7 @@ def test_the_job_runs_on_after_the_duration(launch, workdir):
     assert sorted(path.name for path in workdir.iterdir()) == ["stop", "t.json"]
 
 
+@pytest.mark.alone
 def test_the_job_runs_on_after_the_reader_has_left(launch, workdir):
     script = 'exec "$0" trace --format text --output >(head -n 3) -- "$@"'
     prefix = ["bash", "-c", script, mpitrace_command()]
