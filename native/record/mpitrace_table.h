@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
- * The table that the native recorder keeps for one rank: this header, then its arrays.
+ * The table that the native recorder keeps for one rank: a header, a directory of sections, and
+ * the sections, each an array of elements of one kind.
  *
  * A live table is the sparse file /dev/shm/mpitrace.UID.RUN.ID, mode 0600, on which the rank holds
  * an exclusive flock for as long as it lives. `mpitrace run` holds one on the empty table
@@ -8,8 +9,15 @@
  * A saved table, in the profile folder, adds ".table" to the name and leaves out the gaps.
  * A node's file, which its saver writes, ends in ".tables" and holds a copy of each rank's table.
  *
- * Arrays only grow, and an element is filled before it is counted. Text ends at the first zero.
- * Sites may preload an old recorder and saved tables are kept, so any change needs a new version.
+ * Sections only grow, and an element is filled before it is counted. Text ends at the first zero.
+ *
+ * Recorder and reader may be of different releases, so the format is extended in two ways only,
+ * neither of which changes the version:
+ * - A new kind of section. A reader skips kinds that it does not know.
+ * - New members at the end of an element, in which zero means "not recorded". A reader cuts off
+ *   longer elements, and pads shorter ones with zeros.
+ * Any other change needs a new version. The header stays as it is in all versions.
+ *
  * Python reads this file: keep to the style of mpitrace_record.h.
  */
 #ifndef MPITRACE_TABLE_H
@@ -18,7 +26,31 @@
 #include "mpitrace_record.h"
 
 #define MPITRACE_TABLE_MAGIC 0x656c62617469706d
-#define MPITRACE_TABLE_VERSION 1
+#define MPITRACE_TABLE_VERSION 2
+
+/* The kinds of section. Every table has the first four, and the next three with --messages. */
+#define MPITRACE_SECTION_FUNCTIONS 1
+#define MPITRACE_SECTION_MODULES 2
+#define MPITRACE_SECTION_THREADS 3
+#define MPITRACE_SECTION_SITES 4
+#define MPITRACE_SECTION_PAYLOADS 5
+#define MPITRACE_SECTION_PEERS 6
+#define MPITRACE_SECTION_WAITS 7
+
+/* The directory follows the header, and always has this many entries, in any order. */
+#define MPITRACE_MAX_SECTIONS 32
+/* The most that a table may take, not counting its gaps. */
+#define MPITRACE_MAX_TABLE_BYTES 0x4000000
+
+/* Version 1 has no directory. Its header lists the first kinds, whose elements have these sizes. */
+#define MPITRACE_VERSION_1_SECTIONS 7
+#define MPITRACE_VERSION_1_FUNCTIONS_SIZE 96
+#define MPITRACE_VERSION_1_MODULES_SIZE 1024
+#define MPITRACE_VERSION_1_THREADS_SIZE 256
+#define MPITRACE_VERSION_1_SITES_SIZE 384
+#define MPITRACE_VERSION_1_PAYLOADS_SIZE 448
+#define MPITRACE_VERSION_1_PEERS_SIZE 40
+#define MPITRACE_VERSION_1_WAITS_SIZE 512
 
 #define MPITRACE_MAX_FUNCTIONS 4096
 #define MPITRACE_MAX_MODULES 256
@@ -37,7 +69,7 @@
 #define MPITRACE_TABLE_UNHOOKED 4
 /* Only the functions that the user chose are recorded. */
 #define MPITRACE_TABLE_CHOSEN 8
-/* Arguments are read, as for --messages. Without this the last three arrays stay empty. */
+/* Arguments are read, as for --messages. */
 #define MPITRACE_TABLE_MESSAGES 16
 /* If the rank is killed, the table stays in /dev/shm for its owner to report on. */
 #define MPITRACE_TABLE_KEPT 32
@@ -48,8 +80,16 @@
  */
 #define MPITRACE_SITE_LATEST 0x10000
 
-struct mpitrace_table_array {
-    uint64_t offset; /* from the start of the file */
+/* An entry of the directory. */
+struct mpitrace_section {
+    uint32_t kind;         /* 0 in an unused entry; no other occurs twice */
+    uint32_t element_size; /* a multiple of 8 */
+    uint64_t offset;       /* from the start of the file */
+    uint64_t count;
+};
+
+struct mpitrace_version_1_section {
+    uint64_t offset;
     uint64_t count;
 };
 
@@ -107,16 +147,10 @@ struct mpitrace_table {
     uint64_t tick_ns_q32;   /* nanoseconds per unit of a timestamp, times 2^32 */
     uint64_t clock_read_ps; /* what a timestamp takes, which is most of the cost of recording */
     uint64_t dropped_calls;
-    uint64_t unplaced_messages; /* those that `peers` lacks */
+    uint64_t unplaced_messages; /* those that the section of peers lacks */
     struct mpitrace_table_moment started;
     struct mpitrace_table_moment saved; /* when the rank was last known to be alive, or zero */
-    struct mpitrace_table_array functions;
-    struct mpitrace_table_array modules;
-    struct mpitrace_table_array threads;
-    struct mpitrace_table_array sites;
-    struct mpitrace_table_array payloads;
-    struct mpitrace_table_array peers;
-    struct mpitrace_table_array waits;
+    struct mpitrace_version_1_section version_1_sections[MPITRACE_VERSION_1_SECTIONS];
     uint8_t host[72];
     uint8_t command[136];
     uint8_t control_port[288]; /* from the arguments of Hydra's proxy */

@@ -43,8 +43,8 @@ static int describe_if_holder(struct dl_phdr_info *object, size_t size, void *ad
 
 void mpitrace_note_module(uintptr_t address)
 {
-    const struct mpitrace_table_module *modules = mpitrace_array(MODULES);
-    for (uint64_t i = 0; i < mpitrace_table->modules.count; i++)
+    const struct mpitrace_table_module *modules = mpitrace_elements(MODULES);
+    for (uint64_t i = 0; i < mpitrace_count(MODULES); i++)
         if (modules[i].start <= address && address < modules[i].end)
             return;
     if (dl_iterate_phdr(describe_if_holder, &address))

@@ -76,8 +76,8 @@ static bool start_recording(void *mpi_function)
 
 static bool claim_thread(void)
 {
-    struct mpitrace_table_thread *thread = mpitrace_array(THREADS);
-    const struct mpitrace_table_thread *end = thread + mpitrace_table->threads.count;
+    struct mpitrace_table_thread *thread = mpitrace_elements(THREADS);
+    const struct mpitrace_table_thread *end = thread + mpitrace_count(THREADS);
     while (thread < end && __atomic_load_n(&thread->record.tid, __ATOMIC_ACQUIRE))
         thread++;
     if (thread == end && !mpitrace_append(THREADS, &(struct mpitrace_table_thread){0}))
@@ -91,8 +91,8 @@ static bool claim_thread(void)
 
 static bool publish_names(uint32_t last)
 {
-    while (mpitrace_table->functions.count <= last)
-        if (!mpitrace_append(FUNCTIONS, &mpitrace_function_names[mpitrace_table->functions.count]))
+    while (mpitrace_count(FUNCTIONS) <= last)
+        if (!mpitrace_append(FUNCTIONS, &mpitrace_function_names[mpitrace_count(FUNCTIONS)]))
             return false;
     return true;
 }
@@ -111,7 +111,7 @@ static struct mpitrace_site *new_site(uintptr_t return_address, uint32_t functio
     struct mpitrace_site *site = mpitrace_append(SITES, &blank);
     if (!site)
         return NULL;
-    uint32_t index = mpitrace_table->sites.count;
+    uint32_t index = mpitrace_count(SITES);
     uint32_t *bucket = mpitrace_site_bucket(thread, return_address, function);
     mpitrace_site_links[index] =
         (struct site_link){return_address, thread, site, function, *bucket};
@@ -121,7 +121,7 @@ static struct mpitrace_site *new_site(uintptr_t return_address, uint32_t functio
 
 static bool has_room_for_places(void)
 {
-    return mpitrace_table->sites.count < MPITRACE_MAX_PLACED_SITES;
+    return mpitrace_count(SITES) < MPITRACE_MAX_PLACED_SITES;
 }
 
 static struct mpitrace_site *known_site(const struct site_request *request)

@@ -24,45 +24,64 @@
 /* Taken at once, so that a table that exists can hold an ordinary job. */
 #define FIRST_BYTES (8 * PAGE_BYTES)
 
-_Static_assert(sizeof(struct mpitrace_table) <= PAGE_BYTES, "the header has one page");
+/* The header and the directory. */
+#define HEAD_BYTES (2 * PAGE_BYTES)
+#define DIRECTORY_BYTES (MPITRACE_MAX_SECTIONS * sizeof(struct mpitrace_section))
+
+_Static_assert(sizeof(struct mpitrace_table) == 4048, "the header is the same in all versions");
+_Static_assert(sizeof(struct mpitrace_table) + DIRECTORY_BYTES <= HEAD_BYTES, "the head fits");
+_Static_assert(SECTION_COUNT <= MPITRACE_MAX_SECTIONS, "the directory lists every section");
 
 struct mpitrace_table *mpitrace_table;
 
 static struct {
-    const size_t element_size;
+    const uint32_t kind;
+    const uint32_t element_size;
     const size_t capacity;
-    const size_t header_offset;
-    size_t offset;
+    size_t offset; /* 0 if the table lacks this section */
     size_t committed;
-} arrays[ARRAY_COUNT] = {
-#define ARRAY(type, limit, member)                                                                 \
-    {                                                                                              \
-        .element_size = sizeof(struct type), .capacity = (limit),                                  \
-        .header_offset = offsetof(struct mpitrace_table, member)                                   \
-    }
-    [FUNCTIONS] = ARRAY(mpitrace_table_function, MPITRACE_MAX_FUNCTIONS, functions),
-    [MODULES] = ARRAY(mpitrace_table_module, MPITRACE_MAX_MODULES, modules),
-    [THREADS] = ARRAY(mpitrace_table_thread, MPITRACE_MAX_THREADS, threads),
-    [SITES] = ARRAY(mpitrace_site, MPITRACE_MAX_SITES, sites),
-    [PAYLOADS] = ARRAY(mpitrace_payload, MPITRACE_MAX_SITES, payloads),
-    [PEERS] = ARRAY(mpitrace_peer, MPITRACE_MAX_PEERS, peers),
-    [WAITS] = ARRAY(mpitrace_table_waits, MPITRACE_MAX_THREADS, waits),
+} sections[SECTION_COUNT] = {
+#define SECTION(name, type, limit)                                                                 \
+    [name] = {                                                                                     \
+        .kind = MPITRACE_SECTION_##name, .element_size = sizeof(struct type), .capacity = (limit)}
+    SECTION(FUNCTIONS, mpitrace_table_function, MPITRACE_MAX_FUNCTIONS),
+    SECTION(MODULES, mpitrace_table_module, MPITRACE_MAX_MODULES),
+    SECTION(THREADS, mpitrace_table_thread, MPITRACE_MAX_THREADS),
+    SECTION(SITES, mpitrace_site, MPITRACE_MAX_SITES),
+    SECTION(PAYLOADS, mpitrace_payload, MPITRACE_MAX_SITES),
+    SECTION(PEERS, mpitrace_peer, MPITRACE_MAX_PEERS),
+    SECTION(WAITS, mpitrace_table_waits, MPITRACE_MAX_THREADS),
 };
 
-static int arrays_in_use;
 static size_t table_size;
 static char folder[PATH_MAX];
 static bool is_in_folder;
 
-static struct mpitrace_table_array *listed(struct mpitrace_table *header, enum table_array array)
+static void place_sections(void)
 {
-    return (struct mpitrace_table_array *)((char *)header + arrays[array].header_offset);
+    table_size = HEAD_BYTES;
+    for (int i = 0; i < SECTION_COUNT; i++) {
+        if ((i == PAYLOADS || i == PEERS || i == WAITS) && !mpitrace_reads_messages())
+            continue;
+        sections[i].offset = table_size;
+        table_size += sections[i].capacity * sections[i].element_size;
+        table_size = (table_size + PAGE_BYTES - 1) & ~(PAGE_BYTES - 1);
+    }
 }
 
-static bool commit(char *table, enum table_array array, size_t bytes)
+static void fill_directory(struct mpitrace_section *directory)
 {
-    for (; arrays[array].committed < bytes; arrays[array].committed += PAGE_BYTES)
-        if (!mpitrace_commit(table + arrays[array].offset + arrays[array].committed))
+    for (int i = 0; i < SECTION_COUNT; i++)
+        if (sections[i].offset)
+            directory[i] = (struct mpitrace_section){.kind = sections[i].kind,
+                                                     .element_size = sections[i].element_size,
+                                                     .offset = sections[i].offset};
+}
+
+static bool commit(char *table, enum table_section section, size_t bytes)
+{
+    for (; sections[section].committed < bytes; sections[section].committed += PAGE_BYTES)
+        if (!mpitrace_commit(table + sections[section].offset + sections[section].committed))
             return false;
     return true;
 }
@@ -72,9 +91,9 @@ static void *map_shared(uint64_t id)
     char *table = mpitrace_shm_create(id, table_size);
     if (!table)
         return NULL;
-    bool has_room = mpitrace_commit(table);
-    for (int array = 0; array < arrays_in_use; array++)
-        has_room = has_room && commit(table, array, FIRST_BYTES);
+    bool has_room = mpitrace_commit(table) && mpitrace_commit(table + PAGE_BYTES);
+    for (int i = 0; i < SECTION_COUNT; i++)
+        has_room = has_room && (!sections[i].offset || commit(table, i, FIRST_BYTES));
     if (has_room)
         return table;
     munmap(table, table_size);
@@ -84,7 +103,7 @@ static void *map_shared(uint64_t id)
 }
 
 /* Locked like a table in /dev/shm, so that a helper process can read it and see the rank end. */
-static void *map_memory_file(int *helpers_file)
+static void *map_memory_file(int *helper_file)
 {
     int file = mpitrace_create_memory("mpitrace-table", table_size);
     if (file < 0)
@@ -95,19 +114,18 @@ static void *map_memory_file(int *helpers_file)
     char path[32];
     snprintf(path, sizeof path, "/proc/self/fd/%d", file);
     if (table != MAP_FAILED)
-        *helpers_file = open(path, O_RDWR | O_CLOEXEC);
+        *helper_file = open(path, O_RDWR | O_CLOEXEC);
     close(file);
     return table;
 }
 
-static struct mpitrace_table *map_private(int *helpers_file)
+static struct mpitrace_table *map_private(int *helper_file)
 {
-    /* With a folder, the saved table tells the report, once for all ranks. A trace needs neither.
-     */
+    /* With a folder, the report warns once for all ranks. A trace needs no live figures. */
     const char *trace_writer = secure_getenv("MPITRACE_TRACE_WRITER");
     if (!folder[0] && !(trace_writer && trace_writer[0]))
         mpitrace_warn("create a table in", SHM_FOLDER, "This rank has no live figures.");
-    struct mpitrace_table *table = map_memory_file(helpers_file);
+    struct mpitrace_table *table = map_memory_file(helper_file);
     if (table == MAP_FAILED)
         table = mmap(NULL, table_size, PROT_READ | PROT_WRITE,
                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
@@ -121,52 +139,40 @@ bool mpitrace_table_create(void)
 {
     const char *chosen = secure_getenv("MPITRACE_OUTPUT_DIR");
     snprintf(folder, sizeof folder, "%s", chosen ? chosen : "");
-    table_size = PAGE_BYTES;
-    arrays_in_use = mpitrace_reads_messages() ? ARRAY_COUNT : PAYLOADS;
-    for (int array = 0; array < arrays_in_use; array++) {
-        arrays[array].offset = table_size;
-        table_size += arrays[array].capacity * arrays[array].element_size;
-        table_size = (table_size + PAGE_BYTES - 1) & ~(PAGE_BYTES - 1);
-    }
+    place_sections();
     mpitrace_clock_init();
     uint64_t id = mpitrace_moment().unix_ns ^ ((uint64_t)getpid() << 40);
     ssize_t random_bytes = getrandom(&id, sizeof id, GRND_NONBLOCK);
     (void)random_bytes;
 
     struct mpitrace_table *table = map_shared(id);
-    int helpers_file = table ? mpitrace_shm_open() : -1;
-    if (!table && !(table = map_private(&helpers_file)))
+    int helper_file = table ? mpitrace_shm_open() : -1;
+    if (!table && !(table = map_private(&helper_file)))
         return false;
-    /* A huge page for each array would cost megabytes. */
+    /* A huge page for each section would cost megabytes. */
     madvise(table, table_size, MADV_NOHUGEPAGE);
     madvise(table, table_size, MADV_DONTDUMP);
     table->version = MPITRACE_TABLE_VERSION;
     table->flags |= mpitrace_clock.is_counter ? MPITRACE_TABLE_COUNTER_CLOCK : 0;
     table->flags |= mpitrace_functions_chosen() ? MPITRACE_TABLE_CHOSEN : 0;
-    table->flags |= arrays_in_use == ARRAY_COUNT ? MPITRACE_TABLE_MESSAGES : 0;
-    /* An empty name asks for nothing to be saved, and none for the user's default folder. */
+    table->flags |= mpitrace_reads_messages() ? MPITRACE_TABLE_MESSAGES : 0;
+    /* MPITRACE_OUTPUT_DIR set but empty turns saving off. Unset, it means the default folder. */
     table->flags |= !chosen || chosen[0] ? MPITRACE_TABLE_KEPT : 0;
     table->id = id;
     table->tick_ns_q32 = mpitrace_clock.tick_ns_q32;
     table->clock_read_ps = mpitrace_clock_read_ps();
-    for (int array = 0; array < ARRAY_COUNT; array++)
-        listed(table, array)->offset = arrays[array].offset;
+    fill_directory(mpitrace_directory(table));
     mpitrace_describe_process(table);
     table->started = mpitrace_moment();
     __atomic_store_n(&table->magic, MPITRACE_TABLE_MAGIC, __ATOMIC_RELEASE);
-    mpitrace_trace_start(helpers_file);
-    if (helpers_file >= 0) {
+    mpitrace_trace_start(helper_file);
+    if (helper_file >= 0) {
         if (table->flags & MPITRACE_TABLE_KEPT)
-            mpitrace_saver_join(table, helpers_file, folder);
-        close(helpers_file);
+            mpitrace_saver_join(table, helper_file, folder);
+        close(helper_file);
     }
     mpitrace_table = table;
     return true;
-}
-
-void *mpitrace_array(enum table_array array)
-{
-    return (char *)mpitrace_table + arrays[array].offset;
 }
 
 static void note_missing_hooks(void)
@@ -177,30 +183,37 @@ static void note_missing_hooks(void)
     memcpy(mpitrace_table->unhooked, mpitrace_unhooked_names, sizeof mpitrace_table->unhooked);
 }
 
-void *mpitrace_append(enum table_array array, const void *element)
+void *mpitrace_elements(enum table_section section)
+{
+    return (char *)mpitrace_table + sections[section].offset;
+}
+
+void *mpitrace_append(enum table_section section, const void *element)
 {
     note_missing_hooks();
-    uint64_t *count = &listed(mpitrace_table, array)->count;
-    size_t size = arrays[array].element_size;
-    if ((int)array >= arrays_in_use || *count >= arrays[array].capacity ||
-        !commit((char *)mpitrace_table, array, (*count + 1) * size))
+    uint64_t *count = &mpitrace_directory(mpitrace_table)[section].count;
+    size_t size = sections[section].element_size;
+    if (!sections[section].offset || *count >= sections[section].capacity ||
+        !commit((char *)mpitrace_table, section, (*count + 1) * size))
         return NULL;
-    void *copy = memcpy((char *)mpitrace_array(array) + *count * size, element, size);
+    void *copy = memcpy((char *)mpitrace_elements(section) + *count * size, element, size);
     __atomic_store_n(count, *count + 1, __ATOMIC_RELEASE);
     return copy;
 }
 
 static bool write_packed(const char *path)
 {
-    static struct mpitrace_table header;
-    header = *mpitrace_table;
-    struct iovec parts[1 + ARRAY_COUNT] = {{&header, sizeof header}};
-    size_t size = sizeof header;
-    for (int array = 0; array < ARRAY_COUNT; array++) {
-        listed(&header, array)->offset = size;
-        parts[1 + array] = (struct iovec){mpitrace_array(array), listed(&header, array)->count *
-                                                                     arrays[array].element_size};
-        size += parts[1 + array].iov_len;
+    static struct mpitrace_section directory[MPITRACE_MAX_SECTIONS];
+    fill_directory(directory);
+    struct iovec parts[2 + SECTION_COUNT] = {{mpitrace_table, sizeof *mpitrace_table},
+                                             {directory, sizeof directory}};
+    size_t size = sizeof *mpitrace_table + sizeof directory;
+    for (int i = 0; i < SECTION_COUNT; i++) {
+        directory[i].offset = size;
+        directory[i].count = mpitrace_count(i);
+        parts[2 + i] =
+            (struct iovec){mpitrace_elements(i), directory[i].count * directory[i].element_size};
+        size += parts[2 + i].iov_len;
     }
     if (!mpitrace_may_write(size))
         return false;
@@ -208,15 +221,15 @@ static bool write_packed(const char *path)
     if (file < 0)
         return false;
     errno = ENOSPC; /* what a short write means */
-    bool is_whole = writev(file, parts, 1 + ARRAY_COUNT) == (ssize_t)size;
+    bool is_whole = writev(file, parts, 2 + SECTION_COUNT) == (ssize_t)size;
     return close(file) == 0 && is_whole;
 }
 
 static uint64_t count_calls(void)
 {
-    const struct mpitrace_site *sites = mpitrace_array(SITES);
+    const struct mpitrace_site *sites = mpitrace_elements(SITES);
     uint64_t calls = 0;
-    for (uint64_t i = 0; i < mpitrace_table->sites.count; i++)
+    for (uint64_t i = 0; i < mpitrace_count(SITES); i++)
         calls += sites[i].calls;
     return calls;
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* The storage of this process's table, as mpitrace_table.h describes it. Callers take turns. */
+/* The storage of this process's table, as mpitrace_table.h describes it. Not thread-safe. */
 #ifndef MPITRACE_RECORDER_TABLE_H
 #define MPITRACE_RECORDER_TABLE_H
 
@@ -9,7 +9,8 @@
 
 #pragma GCC visibility push(hidden)
 
-enum table_array { FUNCTIONS, MODULES, THREADS, SITES, PAYLOADS, PEERS, WAITS, ARRAY_COUNT };
+/* Positions in this recorder's directory. */
+enum table_section { FUNCTIONS, MODULES, THREADS, SITES, PAYLOADS, PEERS, WAITS, SECTION_COUNT };
 
 /* NULL until it is created. */
 extern struct mpitrace_table *mpitrace_table;
@@ -17,10 +18,20 @@ extern struct mpitrace_table *mpitrace_table;
 /* Falls back on private memory when /dev/shm has no room. */
 bool mpitrace_table_create(void);
 
-void *mpitrace_array(enum table_array array);
+static inline struct mpitrace_section *mpitrace_directory(struct mpitrace_table *table)
+{
+    return (struct mpitrace_section *)(table + 1);
+}
 
-/* Returns the element's copy in the table, or NULL if the array or /dev/shm is full. */
-void *mpitrace_append(enum table_array array, const void *element);
+static inline uint64_t mpitrace_count(enum table_section section)
+{
+    return mpitrace_directory(mpitrace_table)[section].count;
+}
+
+void *mpitrace_elements(enum table_section section);
+
+/* Returns the element's copy in the table, or NULL if the section or /dev/shm is full. */
+void *mpitrace_append(enum table_section section, const void *element);
 
 /* Writes the table to the profile folder, if there is one and calls were made since last time. */
 void mpitrace_table_save(void);

@@ -34,7 +34,8 @@ void mpitrace_trace_add(const struct mpitrace_site *site, const struct mpitrace_
         __atomic_fetch_add(&ring->lost, 1, __ATOMIC_RELAXED);
         return;
     }
-    const char *sites = (const char *)mpitrace_table + mpitrace_table->sites.offset;
+    const char *sites =
+        (const char *)mpitrace_table + mpitrace_directory(mpitrace_table)[SITES].offset;
     struct mpitrace_trace_call *call = &ring->calls[position % MPITRACE_RING_CALLS];
     /* The writer's core has the lines ahead, and the next locked instruction would wait for one. */
     __builtin_prefetch(&ring->calls[(position + 16) % MPITRACE_RING_CALLS], 1);

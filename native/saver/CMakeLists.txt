@@ -2,7 +2,7 @@ if(NOT TARGET mpitrace-recorder)
   return()
 endif()
 
-add_library(mpitrace_helper OBJECT helper.c)
+add_library(mpitrace_helper OBJECT helper.c sections.c)
 target_include_directories(mpitrace_helper PUBLIC . ../record ../recorder)
 
 add_executable(mpitrace-saver copy.c node_file.c saved_jobs.c saver.c)

@@ -1,112 +1,98 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "copy.h"
 
-#include <stddef.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
-#define ARRAY(member, type, limit)                                                                 \
-    {                                                                                              \
-        offsetof(struct mpitrace_table, member), sizeof(struct type), limit                        \
-    }
-
-/* Sites before threads: a call that returns meanwhile is then missed, and not counted twice. */
-static const struct {
-    size_t header_offset;
-    size_t element_size;
-    size_t capacity;
-} arrays[] = {
-    ARRAY(sites, mpitrace_site, MPITRACE_MAX_SITES),
-    ARRAY(threads, mpitrace_table_thread, MPITRACE_MAX_THREADS),
-    ARRAY(waits, mpitrace_table_waits, MPITRACE_MAX_THREADS),
-    ARRAY(payloads, mpitrace_payload, MPITRACE_MAX_SITES),
-    ARRAY(peers, mpitrace_peer, MPITRACE_MAX_PEERS),
-    ARRAY(modules, mpitrace_table_module, MPITRACE_MAX_MODULES),
-    ARRAY(functions, mpitrace_table_function, MPITRACE_MAX_FUNCTIONS),
-};
-#define ARRAY_COUNT (sizeof arrays / sizeof *arrays)
-
-static struct mpitrace_table_array *listed(const struct mpitrace_table *header, size_t array)
+static bool copy_section(int file, struct mpitrace_section *section, struct table_head *copy,
+                         size_t *used)
 {
-    return (struct mpitrace_table_array *)((char *)header + arrays[array].header_offset);
+    if (!read_elements(file, *section, 0, section->count, (char *)copy + *used,
+                       section->element_size))
+        return false;
+    section->offset = *used;
+    *used += section->count * section->element_size;
+    return true;
 }
 
-/* Zero if the header claims too much. */
-static size_t packed_size(const struct mpitrace_table *header)
+struct table_head *copy_table(int file)
 {
-    size_t size = sizeof *header;
-    for (size_t i = 0; i < ARRAY_COUNT; i++) {
-        if (listed(header, i)->count > arrays[i].capacity)
-            return 0;
-        size += listed(header, i)->count * arrays[i].element_size;
-    }
-    return size;
-}
-
-struct mpitrace_table *copy_table(int file)
-{
-    struct mpitrace_table header;
-    if (pread(file, &header, sizeof header, 0) != sizeof header ||
-        header.magic != MPITRACE_TABLE_MAGIC || header.version != MPITRACE_TABLE_VERSION)
-        return NULL;
-    size_t size = packed_size(&header);
-    struct mpitrace_table *copy = size ? malloc(size) : NULL;
+    struct table_head head;
+    struct table_head *copy = read_head(file, &head) ? malloc(packed_size(&head)) : NULL;
     if (!copy)
         return NULL;
-    *copy = header;
-    size_t offset = sizeof header;
-    for (size_t i = 0; i < ARRAY_COUNT; i++) {
-        struct mpitrace_table_array *array = listed(copy, i);
-        size_t bytes = array->count * arrays[i].element_size;
-        if (pread(file, (char *)copy + offset, bytes, (off_t)array->offset) != (ssize_t)bytes) {
-            free(copy);
-            return NULL;
-        }
-        array->offset = offset;
-        offset += bytes;
-    }
-    return copy;
+    *copy = head;
+    size_t used = sizeof head;
+    bool is_whole = true;
+    /* Sites before threads: a call that returns meanwhile is then missed, and not counted twice. */
+    for (int i = 0; i < MPITRACE_MAX_SECTIONS && is_whole; i++)
+        if (head.directory[i].kind == MPITRACE_SECTION_SITES)
+            is_whole = copy_section(file, &copy->directory[i], copy, &used);
+    for (int i = 0; i < MPITRACE_MAX_SECTIONS && is_whole; i++)
+        if (head.directory[i].kind && head.directory[i].kind != MPITRACE_SECTION_SITES)
+            is_whole = copy_section(file, &copy->directory[i], copy, &used);
+    if (is_whole)
+        return copy;
+    free(copy);
+    return NULL;
 }
 
-static uint64_t count_calls(const struct mpitrace_table *copy, const char *name)
+static bool is_outside_mpi(int file, struct mpitrace_section threads)
 {
-    const struct mpitrace_site *sites = (const void *)((const char *)copy + copy->sites.offset);
-    const struct mpitrace_table_function *functions =
-        (const void *)((const char *)copy + copy->functions.offset);
-    uint64_t calls = 0;
-    for (uint64_t i = 0; i < copy->sites.count; i++)
-        if (sites[i].function < copy->functions.count &&
-            strncmp((const char *)functions[sites[i].function].name, name, sizeof *functions) == 0)
-            calls += sites[i].calls;
-    return calls;
-}
-
-bool has_finalized(const struct mpitrace_table *copy)
-{
-    const struct mpitrace_table_thread *threads =
-        (const void *)((const char *)copy + copy->threads.offset);
-    for (uint64_t i = 0; i < copy->threads.count; i++)
-        if (threads[i].record.depth)
+    for (uint64_t i = 0; i < threads.count; i++) {
+        struct mpitrace_thread thread;
+        if (!read_elements(file, threads, i, 1, &thread, sizeof thread) || thread.depth)
             return false;
-    return count_calls(copy, "MPI_Finalize") + count_calls(copy, "MPI_Session_finalize") >=
-           count_calls(copy, "MPI_Init") + count_calls(copy, "MPI_Init_thread") +
-               count_calls(copy, "MPI_Session_init");
+    }
+    return true;
 }
 
-static uint64_t word_at(const struct mpitrace_table *copy, size_t index)
+static bool is_named(const struct mpitrace_table_function *function, const char *name)
+{
+    return strncmp((const char *)function->name, name, sizeof function->name) == 0;
+}
+
+bool has_finalized(int file)
+{
+    struct table_head head;
+    if (!read_head(file, &head))
+        return false;
+    struct mpitrace_section functions = find_section(&head, MPITRACE_SECTION_FUNCTIONS);
+    struct mpitrace_section threads = find_section(&head, MPITRACE_SECTION_THREADS);
+    struct mpitrace_section sites = find_section(&head, MPITRACE_SECTION_SITES);
+    if (threads.count > MPITRACE_MAX_THREADS || sites.count > MPITRACE_MAX_SITES)
+        return false;
+    uint64_t initialized = 0;
+    uint64_t finalized = 0;
+    for (uint64_t i = 0; i < sites.count; i++) {
+        struct mpitrace_site site;
+        struct mpitrace_table_function function;
+        if (!read_elements(file, sites, i, 1, &site, sizeof site) ||
+            site.function >= functions.count ||
+            !read_elements(file, functions, site.function, 1, &function, sizeof function))
+            return false;
+        if (is_named(&function, "MPI_Init") || is_named(&function, "MPI_Init_thread") ||
+            is_named(&function, "MPI_Session_init"))
+            initialized += site.calls;
+        if (is_named(&function, "MPI_Finalize") || is_named(&function, "MPI_Session_finalize"))
+            finalized += site.calls;
+    }
+    return finalized >= initialized && is_outside_mpi(file, threads);
+}
+
+static uint64_t word_at(const struct table_head *copy, size_t index)
 {
     uint64_t word;
     memcpy(&word, (const char *)copy + index * sizeof word, sizeof word);
     return word;
 }
 
-bool write_copy(const struct mpitrace_table *copy, bool is_running, FILE *stream)
+bool write_copy(const struct table_head *copy, bool is_running, FILE *stream)
 {
     struct mpitrace_table_copy entry = {
         .magic = MPITRACE_COPY_MAGIC,
-        .id = copy->id,
-        .saved_timestamp = copy->saved.timestamp,
+        .id = copy->header.id,
+        .saved_timestamp = copy->header.saved.timestamp,
         .is_running = is_running,
         .words = packed_size(copy) / sizeof(uint64_t),
     };

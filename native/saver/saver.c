@@ -69,9 +69,7 @@ static void end_rank(struct rank *rank, bool is_in_folder)
     running--;
     close(rank->process);
     /* A job that was given no folder keeps a profile only if it does not end well. */
-    struct mpitrace_table *copy = node_file.folder[0] ? NULL : copy_table(rank->file);
-    rank->is_dispensable = is_in_folder || (copy && has_finalized(copy));
-    free(copy);
+    rank->is_dispensable = is_in_folder || (!node_file.folder[0] && has_finalized(rank->file));
     if (!rank->is_dispensable)
         save_within(DELAY_AFTER_A_DEATH);
 }
@@ -172,7 +170,7 @@ static bool write_ranks(FILE *stream)
 {
     bool is_whole = true;
     for (const struct rank *rank = ranks; rank < ranks + rank_count && is_whole; rank++) {
-        struct mpitrace_table *copy = copy_table(rank->file);
+        struct table_head *copy = copy_table(rank->file);
         is_whole = !copy || write_copy(copy, rank->is_running, stream);
         free(copy);
     }

@@ -6,7 +6,7 @@
  * of its own, it takes the waits for the disk, and can tell what a killed rank was doing.
  */
 #include "helper.h"
-#include "mpitrace_table.h"
+#include "sections.h"
 #include "spool.h"
 
 #include <errno.h>
@@ -21,7 +21,7 @@
 #include <unistd.h>
 
 #define POLL_NS 10000000
-#define BEAT_NS 250000000
+#define HEARTBEAT_NS 250000000
 #define CHUNK_CALLS (MPITRACE_CHUNK_MAX_BYTES / sizeof(struct mpitrace_trace_call))
 
 _Static_assert(MPITRACE_MAX_THREADS * sizeof(struct mpitrace_trace_frame) * MPITRACE_MAX_DEPTH <=
@@ -30,7 +30,7 @@ _Static_assert(MPITRACE_MAX_THREADS * sizeof(struct mpitrace_trace_frame) * MPIT
 
 static struct mpitrace_trace_ring *ring;
 static int table_file;
-static struct mpitrace_table table;
+static struct table_head table;
 static uint64_t unix_offset;
 static uint64_t until;
 static uint64_t discarded;
@@ -51,7 +51,7 @@ static uint64_t unix_ns(void)
 
 static uint64_t timestamp(void)
 {
-    return table_timestamp(&table);
+    return table_timestamp(&table.header);
 }
 
 struct moment {
@@ -87,30 +87,39 @@ static void write_chunk(uint16_t kind, const void *data, size_t bytes)
         .timestamp = now.other,
         .unix_ns = now.monotonic_ns + unix_offset,
         .until = until,
-        .lost = __atomic_load_n(&ring->lost, __ATOMIC_RELAXED) + discarded + table.dropped_calls,
-        .table_flags = table.flags,
+        .lost =
+            __atomic_load_n(&ring->lost, __ATOMIC_RELAXED) + discarded + table.header.dropped_calls,
+        .table_flags = table.header.flags,
     };
     if (!spool_write(&chunk, data))
         give_up();
 }
 
-static void read_table(void *copy, size_t bytes, uint64_t offset)
+static void refresh_head(void)
 {
     errno = EIO;
-    if (pread(table_file, copy, bytes, (off_t)offset) != (ssize_t)bytes)
+    if (!read_head(table_file, &table))
         give_up();
 }
 
-static void copy_elements(uint16_t kind, struct mpitrace_table_array array, size_t size,
-                          uint64_t *copied)
+static void read_section(struct mpitrace_section section, uint64_t first, uint64_t count,
+                         void *elements, size_t size)
+{
+    errno = EIO;
+    if (!read_elements(table_file, section, first, count, elements, size))
+        give_up();
+}
+
+static void copy_elements(uint16_t chunk_kind, uint32_t section_kind, size_t size, uint64_t *copied)
 {
     static char elements[MPITRACE_CHUNK_MAX_BYTES];
-    while (*copied < array.count) {
-        uint64_t count = array.count - *copied;
+    struct mpitrace_section section = find_section(&table, section_kind);
+    while (*copied < section.count) {
+        uint64_t count = section.count - *copied;
         if (count > sizeof elements / size)
             count = sizeof elements / size;
-        read_table(elements, count * size, array.offset + *copied * size);
-        write_chunk(kind, elements, count * size);
+        read_section(section, *copied, count, elements, size);
+        write_chunk(chunk_kind, elements, count * size);
         *copied += count;
     }
 }
@@ -122,39 +131,39 @@ static void write_names(void)
     static uint64_t modules;
     static uint64_t sites;
     /* A site is added after its function and its module, so its count is read before theirs. */
-    read_table(&table, sizeof table, 0);
-    uint64_t site_count = table.sites.count;
-    read_table(&table, sizeof table, 0);
-    copy_elements(MPITRACE_CHUNK_FUNCTIONS, table.functions, sizeof(struct mpitrace_table_function),
-                  &functions);
-    copy_elements(MPITRACE_CHUNK_MODULES, table.modules, sizeof(struct mpitrace_table_module),
-                  &modules);
-    static struct mpitrace_trace_site news[256];
-    while (sites < site_count) {
+    refresh_head();
+    struct mpitrace_section all_sites = find_section(&table, MPITRACE_SECTION_SITES);
+    refresh_head();
+    copy_elements(MPITRACE_CHUNK_FUNCTIONS, MPITRACE_SECTION_FUNCTIONS,
+                  sizeof(struct mpitrace_table_function), &functions);
+    copy_elements(MPITRACE_CHUNK_MODULES, MPITRACE_SECTION_MODULES,
+                  sizeof(struct mpitrace_table_module), &modules);
+    static struct mpitrace_trace_site added[256];
+    while (sites < all_sites.count) {
         size_t count = 0;
-        for (; sites < site_count && count < sizeof news / sizeof *news; sites++) {
+        for (; sites < all_sites.count && count < sizeof added / sizeof *added; sites++) {
             struct mpitrace_site site;
-            read_table(&site, sizeof site, table.sites.offset + sites * sizeof site);
-            news[count++] = (struct mpitrace_trace_site){site.return_address, site.function};
+            read_section(all_sites, sites, 1, &site, sizeof site);
+            added[count++] = (struct mpitrace_trace_site){site.return_address, site.function};
         }
-        write_chunk(MPITRACE_CHUNK_SITES, news, count * sizeof *news);
+        write_chunk(MPITRACE_CHUNK_SITES, added, count * sizeof *added);
     }
 }
 
 static void write_calls_in_flight(void)
 {
-    static struct mpitrace_table_thread looks[2][MPITRACE_MAX_THREADS];
+    static struct mpitrace_table_thread copies[2][MPITRACE_MAX_THREADS];
     static struct mpitrace_trace_frame frames[MPITRACE_MAX_THREADS * MPITRACE_MAX_DEPTH];
-    read_table(&table, sizeof table, 0);
-    size_t threads =
-        table.threads.count < MPITRACE_MAX_THREADS ? table.threads.count : MPITRACE_MAX_THREADS;
-    /* A frame that is being filled in differs between two looks. */
-    for (int look = 0; look < 2; look++)
-        read_table(looks[look], threads * sizeof **looks, table.threads.offset);
+    refresh_head();
+    struct mpitrace_section section = find_section(&table, MPITRACE_SECTION_THREADS);
+    size_t threads = section.count < MPITRACE_MAX_THREADS ? section.count : MPITRACE_MAX_THREADS;
+    /* A frame that is being filled in differs between two copies. */
+    for (int copy = 0; copy < 2; copy++)
+        read_section(section, 0, threads, copies[copy], sizeof **copies);
     size_t count = 0;
     for (size_t i = 0; i < threads; i++) {
-        const struct mpitrace_thread *first = &looks[0][i].record;
-        const struct mpitrace_thread *second = &looks[1][i].record;
+        const struct mpitrace_thread *first = &copies[0][i].record;
+        const struct mpitrace_thread *second = &copies[1][i].record;
         for (uint32_t level = 0;
              level < MPITRACE_MAX_DEPTH && level < first->depth && level < second->depth; level++) {
             const struct mpitrace_frame *frame = &first->frames[level];
@@ -213,13 +222,13 @@ static void write_calls(bool is_last)
 
 static void follow(int ring_file)
 {
-    uint64_t next_beat = 0;
+    uint64_t next_heartbeat = 0;
     for (;;) {
         bool has_ended = flock(ring_file, LOCK_SH | LOCK_NB) == 0;
         bool is_exiting = __atomic_load_n(&ring->is_exiting, __ATOMIC_ACQUIRE);
         uint64_t now = read_clock(CLOCK_MONOTONIC);
-        if (has_ended || (is_exiting && !ring->is_flushed) || now >= next_beat) {
-            next_beat = now + BEAT_NS;
+        if (has_ended || (is_exiting && !ring->is_flushed) || now >= next_heartbeat) {
+            next_heartbeat = now + HEARTBEAT_NS;
             bool is_last = has_ended || spool_is_stopped();
             /* First, so that a call which returns meanwhile is seen twice rather than never. */
             write_calls_in_flight();
@@ -255,13 +264,13 @@ int main(int argc, char **argv)
         return 1;
     use_any_core();
 
-    read_table(&table, sizeof table, 0);
-    if (!spool_open(argv[1], table.id))
+    refresh_head();
+    if (!spool_open(argv[1], table.header.id))
         give_up();
     struct moment start = compare_clock(unix_ns);
     unix_offset = start.other - start.monotonic_ns;
-    until = table.started.timestamp;
-    write_chunk(MPITRACE_CHUNK_TABLE, &table, sizeof table);
+    until = table.header.started.timestamp;
+    write_chunk(MPITRACE_CHUNK_TABLE, &table.header, sizeof table.header);
     follow(ring_file);
     spool_close();
     return 0;

@@ -30,6 +30,7 @@ from mpitrace.cli._trace_printer import Printer
 from mpitrace.errors import MpitraceError, ProfileError
 from mpitrace.launch import preload
 from mpitrace.output.encoding import encode
+from mpitrace.output.notes import sentence
 from mpitrace.output.prometheus import ProfileCollector
 from mpitrace.output.spreadsheet import write_csv
 from mpitrace.output.text import report
@@ -44,7 +45,7 @@ from mpitrace.target.exits import find_exits
 from mpitrace.trace import spool as trace_spool
 from mpitrace.trace.spool_folder import SpoolFolder
 from mpitrace.trace.spools import Spools
-from support import elf
+from support import elf, tables
 from support.paths import ROOT
 from support.programs import build
 
@@ -183,9 +184,21 @@ def environment_seeds():
     return [line.replace(" ", "\0").encode() for line in launchers]
 
 
+def _worded(profile):
+    """A saved note keeps its code and its sentence, but not the details."""
+    return [
+        (
+            replace(job, ranks=()),
+            replace(rank, notes=tuple((note.code, sentence(note)) for note in rank.notes)),
+        )
+        for job, rank in profile.each_rank()
+    ]
+
+
 def _use(profile):
     """What has been read can be saved, read again, shown and judged."""
-    assert Decoder().decode("".join(encode(profile)).encode(), "copy").jobs == profile.jobs
+    copy = Decoder().decode("".join(encode(profile)).encode(), "copy")
+    assert (len(copy.jobs), _worded(copy)) == (len(profile.jobs), _worded(profile))
     assert "\x1b]" not in "".join(report(profile, 100))
     write_csv(profile, io.StringIO())
     diagnose(profile)
@@ -219,39 +232,27 @@ def native_table(data):
     assert list(text_string_to_metric_families(metrics))
 
 
-def _released_table():
-    [path] = (ROOT / "tests/run/version_1").iterdir()
+def _released_table(folder="version_1"):
+    [path] = (ROOT / "tests/run" / folder).iterdir()
     # Its files are not to be found, since reading them would take most of the time.
     return bytearray(re.sub(rb"/(usr|var|lib)/", b"/nil/", path.read_bytes()))
 
 
 def table_seeds():
-    """The second has a record in each array of --messages, and a call in flight."""
-    data = _released_table()
-    header = np.frombuffer(data, HEADER, 1).copy()
-    site = np.frombuffer(
-        data, LAYOUT.structures["mpitrace_site"], 1, int(header["sites"]["offset"][0])
-    )
-    place = {name: site[name][0] for name in ("return_address", "function")}
-    del site
-    arrays = {
-        "payloads": ("mpitrace_payload", {**place, "sent_bytes": 8}),
-        "peers": ("mpitrace_peer", {"messages": 1}),
-        "waits": ("mpitrace_table_waits", {"entered_at": 1, "count": 1}),
-        "threads": ("mpitrace_table_thread", {}),
-    }
-    for name, (structure, fields) in arrays.items():
-        record = _record(LAYOUT.structures[structure], **fields)
-        if name == "threads":
-            record["record"]["depth"] = 1
-            for field, value in {**place, "entered_at": 1}.items():
-                record["record"]["frames"][field][0, 0] = value
-        header[name] = (len(data), 1)
-        data += record.tobytes()
-    header["flags"] |= LAYOUT.constants["MPITRACE_TABLE_MESSAGES"]
-    data[: HEADER.itemsize] = header.tobytes()
+    """All but the first two have a record in every section, and a call in flight."""
     node_file = next((ROOT / "tests/run/node_file_1").iterdir()).read_bytes()
-    return [node_file, bytes(_released_table()), bytes(data)]
+    first = _released_table("version_1_in_flight")
+    current = tables.with_sections(first, tables.sections_of(first))
+    seeds = [node_file, _released_table(), first, current, tables.from_a_later_release(first)]
+    return list(map(bytes, seeds))
+
+
+def table_directory(data):
+    """The bytes replace a sound table's directory, which damage to a whole table seldom hits."""
+    table = bytearray(table_seeds()[-1])
+    directory = data[: tables.HEAD_BYTES - HEADER.itemsize]
+    table[HEADER.itemsize : HEADER.itemsize + len(directory)] = directory
+    native_table(table)
 
 
 def _record(dtype, **fields):
@@ -353,6 +354,9 @@ TARGETS = {
     "environment": Target(environment, environment_seeds),
     "profile": Target(profile_file, profile_seeds),
     "table": Target(native_table, table_seeds),
+    "directory": Target(
+        table_directory, lambda: [tables.directory_of(table_seeds()[-1]).tobytes()]
+    ),
     "spool": Target(spooled_calls, spool_seeds),
     "command": Target(command_line, command_seeds),
     "symbol": Target(

@@ -21,6 +21,7 @@ from support import fuse
 from support.namespaces import with_mounts
 from support.processes import UNPRIVILEGED, as_user, run, wait_until
 from support.product import ranks_of
+from support.tables import HEAD_BYTES, SITES, THREADS, with_entry
 
 OWNER = pwd.getpwnam(UNPRIVILEGED).pw_uid
 NAME = f"mpitrace.{OWNER}.site.0123456789abcdef"
@@ -52,10 +53,17 @@ def change_header(path, **fields):
         table.write(header.tobytes())
 
 
+def change_entry(path, kind, **members):
+    with path.open("r+b") as table:
+        head = with_entry(table.read(HEAD_BYTES), kind, **members)
+        table.seek(0)
+        table.write(head)
+
+
 DAMAGE = {
     "is cut short": lambda path: os.truncate(path, 100),
-    "claims more sites": lambda path: change_header(path, sites=(4096, 1 << 60)),
-    "claims more threads": lambda path: change_header(path, threads=(1 << 63, 1)),
+    "claims more sites": lambda path: change_entry(path, SITES, count=1 << 60),
+    "claims more threads": lambda path: change_entry(path, THREADS, offset=1 << 63),
     "needs a newer mpitrace": lambda path: change_header(path, version=999),
     "is not one of mpitrace's": lambda path: change_header(path, magic=7),
 }

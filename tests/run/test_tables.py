@@ -25,6 +25,7 @@ from support.processes import UNPRIVILEGED, as_user, run, wait_until
 from support.product import Attachment, counts, mpitrace_command, ranks_of
 from support.programs import barriers
 from support.prometheus import free_address, get, samples, wait_for_calls
+from support.tables import SITES
 
 SAVED_BY_VERSION_1 = Path(__file__).with_name("version_1")
 
@@ -238,6 +239,12 @@ def with_header(**fields):
     return data
 
 
+def with_too_many_sites():
+    data = first_table()
+    np.frombuffer(data, HEADER, 1)["version_1_sections"][0, SITES - 1] = (0, 1 << 60)
+    return data
+
+
 @pytest.mark.parametrize(
     ("make", "cause"),
     [
@@ -245,10 +252,11 @@ def with_header(**fields):
         (lambda path: path.symlink_to(next(SAVED_BY_VERSION_1.iterdir())), "not a regular file"),
         (lambda path: path.write_bytes(first_table()[:-1]), "is cut short"),
         (lambda path: path.write_bytes(b"x" * 9000), "is not one of mpitrace's"),
-        (lambda path: path.write_bytes(with_header(version=2)), "needs a newer mpitrace"),
-        (lambda path: path.write_bytes(with_header(sites=(0, 1 << 60))), "claims more sites"),
+        (lambda path: path.write_bytes(with_header(version=3)), "needs a newer mpitrace"),
+        (lambda path: path.write_bytes(with_header(version=0)), "is damaged"),
+        (lambda path: path.write_bytes(with_too_many_sites()), "claims more sites"),
     ],
-    ids=["fifo", "link", "short", "foreign", "newer", "lying"],
+    ids=["fifo", "link", "short", "foreign", "newer", "no version", "lying"],
 )
 def test_one_bad_table_does_not_lose_the_others(make, cause, workdir):
     make(workdir / "mpitrace.bad.table")

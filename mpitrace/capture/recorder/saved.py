@@ -16,8 +16,7 @@ from mpitrace.profile.notes import Code, Note
 _COPY = LAYOUT.structures["mpitrace_table_copy"]
 _COPY_MAGIC = LAYOUT.constants["MPITRACE_COPY_MAGIC"]
 _WORD = np.dtype([("word", "<u8")])
-# More than a table has when all its arrays are full.
-_MOST_WORDS = 1 << 23
+_MOST_WORDS = LAYOUT.constants["MPITRACE_MAX_TABLE_BYTES"] // _WORD.itemsize
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,7 +4,7 @@ import ctypes
 import os
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from typing import NamedTuple
 
@@ -17,8 +17,9 @@ from mpitrace.target.names import call_name
 
 LAYOUT = read_layout(RECORD_HEADER, "record/mpitrace_table.h")
 HEADER = LAYOUT.structures["mpitrace_table"]
-# Each array's element, and the most that it may hold.
-_ARRAYS = {
+_ENTRY = LAYOUT.structures["mpitrace_section"]
+# The element of each kind of section, and the most that the section may hold.
+_KINDS = {
     "functions": ("mpitrace_table_function", "MPITRACE_MAX_FUNCTIONS"),
     "modules": ("mpitrace_table_module", "MPITRACE_MAX_MODULES"),
     "threads": ("mpitrace_table_thread", "MPITRACE_MAX_THREADS"),
@@ -27,6 +28,7 @@ _ARRAYS = {
     "peers": ("mpitrace_peer", "MPITRACE_MAX_PEERS"),
     "waits": ("mpitrace_table_waits", "MPITRACE_MAX_THREADS"),
 }
+_ALWAYS_PRESENT = frozenset({"functions", "modules", "threads", "sites"})
 # Counters tick between 1 MHz and 64 GHz.
 _TICK_NS_Q32 = range(1 << 26, 1001 << 32)
 _LARGEST_PID = 1 << 22
@@ -49,12 +51,23 @@ class Module(NamedTuple):
     path: str
 
 
+class Section(NamedTuple):
+    element_size: int = 8
+    offset: int = 0
+    length: int = 0
+
+    @property
+    def size(self) -> int:
+        return self.element_size * self.length
+
+
 @dataclass(frozen=True)
 class Table:
-    """A checked header, and the file that holds its arrays."""
+    """A checked header and directory, and the file that holds the sections."""
 
     fd: int
     header: np.void
+    sections: dict[str, Section] = field(default_factory=dict)
 
     @classmethod
     def read(cls, fd: int) -> "Table":
@@ -63,28 +76,38 @@ class Table:
             raise UnfinishedTableError("is empty")
         if header["magic"] != LAYOUT.constants["MPITRACE_TABLE_MAGIC"]:
             raise TableError("is not one of mpitrace's")
-        if header["version"] != LAYOUT.constants["MPITRACE_TABLE_VERSION"]:
+        if header["version"] > LAYOUT.constants["MPITRACE_TABLE_VERSION"]:
             raise TableError(f"has version {header['version']}, which needs a newer mpitrace")
-        if int(header["tick_ns_q32"]) not in _TICK_NS_Q32 or header["pid"] > _LARGEST_PID:
+        is_clock_sound = int(header["tick_ns_q32"]) in _TICK_NS_Q32
+        if not (header["version"] and is_clock_sound) or header["pid"] > _LARGEST_PID:
             raise TableError("is damaged")
-        return cls(fd, header)
+        table = cls(fd, header, _known_sections(fd, header))
+        required = _KINDS.keys() if table.has_flag("MESSAGES") else _ALWAYS_PRESENT
+        if not table.sections.keys() >= required:
+            raise TableError("is damaged")
+        return table
 
-    def number(self, field: str) -> int:
-        return int(self.header[field])
+    def number(self, member: str) -> int:
+        return int(self.header[member])
 
-    def text(self, field: str) -> str:
-        return _text(self.header[field])
+    def text(self, member: str) -> str:
+        return _text(self.header[member])
 
     def has_flag(self, name: str) -> bool:
         return bool(self.number("flags") & LAYOUT.constants[f"MPITRACE_TABLE_{name}"])
 
     def array(self, name: str, start: int = 0) -> Records:
-        dtype, offset, count = self._extent(name)
-        return read_array(self.fd, dtype, offset + start * dtype.itemsize, max(count - start, 0))
+        """A section's elements, cut off or padded with zeros to the size that we know."""
+        dtype = LAYOUT.structures[_KINDS[name][0]]
+        size, offset, count = self.sections.get(name, Section())
+        offset, count = offset + start * size, max(count - start, 0)
+        if size == dtype.itemsize:
+            return read_array(self.fd, dtype, offset, count)
+        stored = read_array(self.fd, np.dtype((np.void, size)), offset, count)
+        return stored.astype((np.void, dtype.itemsize)).view(dtype)
 
     def check_size(self) -> None:
-        extents = map(self._extent, _ARRAYS)
-        ends = [offset + count * dtype.itemsize for dtype, offset, count in extents if count]
+        ends = [each.offset + each.size for each in self.sections.values() if each.length]
         if max(ends, default=0) > os.fstat(self.fd).st_size:
             raise TableError("is cut short")
 
@@ -121,12 +144,31 @@ class Table:
         """The rank's clock, which can be read only on its own node."""
         return _counter()() if self.has_flag("COUNTER_CLOCK") else time.monotonic_ns()
 
-    def _extent(self, name: str) -> tuple[np.dtype[np.void], int, int]:
-        structure, limit = _ARRAYS[name]
-        offset, count = self.header[name].item()
-        if count > LAYOUT.constants[limit] or offset >= 1 << 40:
+
+def _known_sections(fd: int, header: np.void) -> dict[str, Section]:
+    constants = LAYOUT.constants
+    names = {constants[f"MPITRACE_SECTION_{name.upper()}"]: name for name in _KINDS}
+    if header["version"] == 1:
+        directory = [
+            (kind, constants[f"MPITRACE_VERSION_1_{names[kind].upper()}_SIZE"], *extent)
+            for kind, extent in enumerate(header["version_1_sections"].tolist(), 1)
+        ]
+    else:
+        length = constants["MPITRACE_MAX_SECTIONS"]
+        directory = read_array(fd, _ENTRY, HEADER.itemsize, length).tolist()
+    sections: dict[str, Section] = {}
+    room = constants["MPITRACE_MAX_TABLE_BYTES"]
+    for kind, *place in directory:
+        if kind not in names:
+            continue
+        name, section = names[kind], Section(*place)
+        if name in sections or section.element_size not in range(8, room, 8):
+            raise TableError("is damaged")
+        room -= section.size
+        if section.length > constants[_KINDS[name][1]] or section.offset >= 1 << 40 or room < 0:
             raise TableError(f"claims more {name} than it can hold")
-        return LAYOUT.structures[structure], offset, count
+        sections[name] = section
+    return sections
 
 
 def read_array(fd: int, dtype: np.dtype[np.void], offset: int, count: int) -> Records:
@@ -140,12 +182,12 @@ def read_array(fd: int, dtype: np.dtype[np.void], offset: int, count: int) -> Re
     return np.frombuffer(bytearray(data), dtype)
 
 
-def _bytes(field: np.ndarray[tuple[int], np.dtype[np.uint8]]) -> bytes:
-    return field.tobytes().partition(b"\0")[0]
+def _bytes(member: np.ndarray[tuple[int], np.dtype[np.uint8]]) -> bytes:
+    return member.tobytes().partition(b"\0")[0]
 
 
-def _text(field: np.ndarray[tuple[int], np.dtype[np.uint8]]) -> str:
-    return _bytes(field).decode(errors="replace")
+def _text(member: np.ndarray[tuple[int], np.dtype[np.uint8]]) -> str:
+    return _bytes(member).decode(errors="replace")
 
 
 @cache

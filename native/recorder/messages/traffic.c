@@ -11,24 +11,24 @@
 struct mpitrace_payload *mpitrace_payloads[MPITRACE_MAX_SITES];
 
 struct addition {
-    enum table_array array;
+    enum table_section section;
     const void *element;
     void *copy;
 };
 
-static bool is_full[ARRAY_COUNT];
+static bool is_full[SECTION_COUNT];
 
 static void append(void *argument)
 {
     struct addition *addition = argument;
-    addition->copy = mpitrace_append(addition->array, addition->element);
-    __atomic_store_n(&is_full[addition->array], !addition->copy, __ATOMIC_RELAXED);
+    addition->copy = mpitrace_append(addition->section, addition->element);
+    __atomic_store_n(&is_full[addition->section], !addition->copy, __ATOMIC_RELAXED);
 }
 
-static void *add(enum table_array array, const void *element)
+static void *add(enum table_section section, const void *element)
 {
-    struct addition addition = {array, element, NULL};
-    if (!__atomic_load_n(&is_full[array], __ATOMIC_RELAXED))
+    struct addition addition = {section, element, NULL};
+    if (!__atomic_load_n(&is_full[section], __ATOMIC_RELAXED))
         mpitrace_exclusively(append, &addition);
     return addition.copy;
 }
