@@ -6,6 +6,7 @@
 #include "mpitrace_maps.h"
 
 #include "helpers.h"
+#include "mpitrace_abi.h"
 #include "registers.h"
 
 #if MESSAGES
@@ -64,8 +65,8 @@ static __always_inline u64 size_of(struct mpitrace_signature *signature, u64 typ
             return UNKNOWN;
         return size;
     }
-    if (signature->family == MPITRACE_MPICH && type >> 24 == 0x4c)
-        return (type >> 8) & 0xff;
+    if (signature->family == MPITRACE_MPICH && MPICH_IS_BASIC_TYPE(type))
+        return MPICH_BASIC_TYPE_SIZE(type);
     u64 *size = type_sizes.lookup(&type);
     return size ? *size : UNKNOWN;
 }
@@ -90,7 +91,7 @@ static __always_inline u64 sum_counts(u64 address, u32 blocks, u32 width)
     return failed ? UNKNOWN : total;
 }
 
-/* Which blocks of which arguments. No blocks stands for an unknown number. */
+/* The blocks of a buffer that a call moves. `blocks` is 0 if their number is unknown. */
 struct extent {
     struct mpitrace_amount_places *places;
     u32 first, blocks;
@@ -118,7 +119,7 @@ static __always_inline u64 bytes_in(struct scratch *scratch, struct mpitrace_sig
     return size == UNKNOWN ? size : elements * size;
 }
 
-/* Only of the world is it known how large it is, and which of its ranks this is. */
+/* A communicator's size, and the caller's rank in it, are known only for MPI_COMM_WORLD. */
 static __always_inline void measure(struct scratch *scratch, struct mpitrace_signature *signature,
                                     struct message *message)
 {
@@ -134,7 +135,7 @@ static __always_inline void measure(struct scratch *scratch, struct mpitrace_sig
         fetches = root != signature->world_rank;
         extent.blocks = shape == MPITRACE_SCATTER && !fetches ? ranks : ranks != 0;
     }
-    if (fetches || buffer == 1 || buffer == -1) /* either is MPI_IN_PLACE */
+    if (fetches || IS_IN_PLACE(buffer))
         extent.places = &signature->received;
     if (shape == MPITRACE_TO_EACH || shape == MPITRACE_TO_OWN_GROUP) {
         extent.blocks = ranks;
@@ -206,7 +207,8 @@ static __always_inline void count_payload(struct mpitrace_site_key *site, struct
 
 static __always_inline struct scratch *this_scratch(void)
 {
-    _Static_assert(sizeof(struct scratch) <= sizeof(struct mpitrace_payload), "its zeros serve");
+    _Static_assert(sizeof(struct scratch) <= sizeof(struct mpitrace_payload),
+                   "blank_payload clears it");
     u64 id = bpf_get_current_pid_tgid();
     struct scratch *scratch = scratches.lookup(&id);
     if (scratch)
@@ -227,7 +229,7 @@ static __always_inline struct message *pending(struct scratch *scratch, u64 dept
 
 #endif
 
-/* A call that is timed counts once it has succeeded. Any other has to count now. */
+/* A timed call's bytes are counted at its return. An untimed call has no return probe. */
 static __always_inline void read_arguments(struct pt_regs *registers, u64 stack_pointer,
                                            struct mpitrace_site_key *site,
                                            struct mpitrace_probe *probe, u32 depth, u64 now)

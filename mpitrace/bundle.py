@@ -1,8 +1,13 @@
 """Where the compiled libraries, headers and BPF sources are installed."""
 
+import re
+from ast import literal_eval
 from functools import cache
 from importlib.metadata import distribution
 from pathlib import Path
+from typing import Any
+
+_DEFINE = re.compile(r'^#define (\w+) (0x[\da-fA-F]+|\d+|\(-\d+\)|".*")\w* *(?:/\*.*)?$', re.M)
 
 RECORDER_NAME = "libmpitrace-recorder.so"
 # Names the socket at which a rank waits until BPF has probed it.
@@ -14,3 +19,9 @@ def bundle_root() -> Path:
     """The CMake install prefix, which holds `lib/`, `include/`, `libexec/` and `share/`."""
     # Not relative to __file__: an editable install keeps built files apart from the sources.
     return Path(str(distribution("mpitrace").locate_file("mpitrace/_bundle")))
+
+
+def read_defines(header: str) -> dict[str, Any]:
+    """The integers and strings that a C header below `share/` defines."""
+    text = (bundle_root() / "share" / header).read_text()
+    return {name: literal_eval(value) for name, value in _DEFINE.findall(text)}

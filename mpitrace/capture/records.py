@@ -7,7 +7,7 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
-from mpitrace.bundle import bundle_root
+from mpitrace.bundle import bundle_root, read_defines
 
 Records = NDArray[np.void]
 
@@ -31,8 +31,7 @@ def read_layout(*headers: str) -> Layout:
     layout = Layout({}, {})
     for header in headers:
         text = re.sub(r"/\*.*?\*/", "", (bundle_root() / "share" / header).read_text(), flags=re.S)
-        for name, number in re.findall(r"^#define (\w+) (0x[\da-fA-F]+|\d+)\w*\s*$", text, re.M):
-            layout.constants[name] = int(number, 0)
+        layout.constants.update(read_defines(header))
         for name, body in re.findall(r"^struct (\w+) \{(.*?)^\};", text, re.M | re.S):
             members = [_member(layout, *member) for member in _MEMBER.findall(body)]
             layout.structures[name] = np.dtype(members, align=True)

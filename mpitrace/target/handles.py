@@ -3,8 +3,10 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from mpitrace.bundle import read_defines
 from mpitrace.target.elf import ElfFile, SymbolTable
 
+ABI = read_defines("record/mpitrace_abi.h")
 _OPEN_MPI_SIZE_AT = 24
 _OPEN_MPI_KNOWN_SIZES = {"ompi_mpi_char": 1, "ompi_mpi_short": 2, "ompi_mpi_double": 8}
 
@@ -35,29 +37,26 @@ TYPE_SIZES = {
 @dataclass(frozen=True, slots=True)
 class Handles:
     family: Literal["MPICH", "OPEN_MPI", "STANDARD_ABI"]
-    # For Open MPI, where the variables that hold them are, measured as the code's offsets are.
+    # For Open MPI, the addresses of the variables that hold them, relative to file offset 0.
     world: int
     no_op: int
     # Where a datatype's size is, from its handle; 0 if that is not known.
     type_size_at: int = 0
 
 
-STANDARD_ABI = Handles("STANDARD_ABI", 0x101, 0x3D)
-
-
-def is_standard_abi(file_name: str) -> bool:
-    """By the name, since such a library also has the symbols of the family that it comes from."""
-    return file_name.startswith("libmpi_abi.")
+STANDARD_ABI = Handles("STANDARD_ABI", ABI["STANDARD_ABI_COMM_WORLD"], ABI["STANDARD_ABI_NO_OP"])
+_MPICH = Handles("MPICH", ABI["MPICH_COMM_WORLD"], ABI["MPICH_NO_OP"])
 
 
 def read_handles(elf: ElfFile, table: SymbolTable) -> Handles | None:
-    wanted = ("MPIR_Dup_fn", "PMPI_Init", "ompi_mpi_comm_world_addr", "ompi_mpi_op_no_op_addr")
+    open_mpi = (ABI["OPEN_MPI_COMM_WORLD_SYMBOL"], ABI["OPEN_MPI_NO_OP_SYMBOL"])
+    wanted = (ABI["MPICH_SYMBOL"], "PMPI_Init", *open_mpi)
     symbols = table.starting_with(*wanted, *_OPEN_MPI_KNOWN_SIZES)
     addresses = {symbol.name: symbol.address for symbol in symbols if symbol.defined}
     is_mpich, code, world, no_op = map(addresses.get, wanted)
     code_offset = code and elf.file_offset(code)
     if not (code and code_offset and world and no_op):
-        return Handles("MPICH", 0x44000000, 0x5800000E) if is_mpich else None
+        return _MPICH if is_mpich else None
 
     def size_of(name: str) -> int | None:
         offset = elf.file_offset(addresses.get(name, 0) + _OPEN_MPI_SIZE_AT + 7)

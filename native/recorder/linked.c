@@ -2,6 +2,7 @@
 /* The recorder in a program that `mpitrace link` has relinked with --wrap. */
 #include "calls.h"
 #include "messages/library.h"
+#include "mpitrace_abi.h"
 
 #include <string.h>
 
@@ -16,11 +17,11 @@ extern const struct wrapped mpitrace_wrapped[];
 /* The end of the program's code, from the linker. */
 extern const char etext[];
 
-/* Which of these there are tells the library's family. */
-extern char MPIR_Dup_fn[] __attribute__((weak));
-extern char ompi_mpi_comm_world_addr[] __attribute__((weak));
-extern char ompi_mpi_comm_null_addr[] __attribute__((weak));
-extern char ompi_mpi_op_no_op_addr[] __attribute__((weak));
+/* The symbols that tell the library's family. Each is NULL unless the library defines it. */
+extern char mpich_symbol[] __asm__(MPICH_SYMBOL) __attribute__((weak));
+extern char open_mpi_comm_world[] __asm__(OPEN_MPI_COMM_WORLD_SYMBOL) __attribute__((weak));
+extern char open_mpi_comm_null[] __asm__(OPEN_MPI_COMM_NULL_SYMBOL) __attribute__((weak));
+extern char open_mpi_no_op[] __asm__(OPEN_MPI_NO_OP_SYMBOL) __attribute__((weak));
 
 extern char PMPIX_Comm_test_threadcomm[] __attribute__((weak));
 
@@ -28,10 +29,10 @@ static void *find_in_program(const void *unused, const char *name)
 {
     (void)unused;
     const struct wrapped others[] = {
-        {"MPIR_Dup_fn", MPIR_Dup_fn},
-        {"ompi_mpi_comm_world_addr", ompi_mpi_comm_world_addr},
-        {"ompi_mpi_comm_null_addr", ompi_mpi_comm_null_addr},
-        {"ompi_mpi_op_no_op_addr", ompi_mpi_op_no_op_addr},
+        {MPICH_SYMBOL, mpich_symbol},
+        {OPEN_MPI_COMM_WORLD_SYMBOL, open_mpi_comm_world},
+        {OPEN_MPI_COMM_NULL_SYMBOL, open_mpi_comm_null},
+        {OPEN_MPI_NO_OP_SYMBOL, open_mpi_no_op},
         {"PMPIX_Comm_test_threadcomm", PMPIX_Comm_test_threadcomm},
         {NULL, NULL},
     };

@@ -6,8 +6,10 @@ import pytest
 
 from mpitrace.capture.arguments import is_undecoded, signature_of, table
 from mpitrace.profile.classes import function_class
+from mpitrace.target.handles import ABI
 from support.mpis import MPICH5, MPICH5_ABI, OPENMPI4, OPENMPI5
 from support.processes import run
+from support.programs import build
 
 # What a role's parameter may be declared as, with `N` for the type of a count.
 DECLARATIONS = {
@@ -78,3 +80,27 @@ def test_a_newer_call_that_moves_data_is_known_to_be_undecoded():
     names = ["MPIX_Send_enqueue", "MPIX_Stream_isend", "MPI_Put_notify", "MPIX_Allreduce_enqueue"]
     assert all(map(is_undecoded, names))
     assert not any(map(is_undecoded, ["MPIX_Allreduce_init", "MPIX_Comm_agree", "MPI_Mrecv"]))
+
+
+@pytest.mark.parametrize(
+    ("mpi", "family"),
+    [
+        (MPICH5, "MPICH"),
+        (MPICH5_ABI, "STANDARD_ABI"),
+        (OPENMPI4, "OPEN_MPI"),
+        (OPENMPI5, "OPEN_MPI"),
+    ],
+    ids=str,
+)
+def test_the_abi_constants_are_those_of_the_librarys_header(mpi, family, tmp_path):
+    ours = {
+        name.removeprefix(f"{family}_"): value
+        for name, value in ABI.items()
+        if name.startswith(family) and isinstance(value, int)
+    }
+    theirs = {name: f"MPI_{name}" for name in ours} | {"HANDLE_BYTES": "sizeof(MPI_Comm)"}
+    prints = "".join(f'printf("%ld ", (long){theirs[name]});' for name in ours)
+    source = f"#include <mpi.h>\n#include <stdio.h>\nint main(void) {{ {prints} }}"
+    (tmp_path / "constants.c").write_text(source)
+    printed = run([build(mpi, tmp_path / "constants.c")]).stdout
+    assert len(ours) >= 5 and list(map(int, printed.split())) == list(ours.values())

@@ -29,14 +29,14 @@ def arguments_read(name: str) -> frozenset[int] | None:
     signature = signature_of(name)
     if not (signature and signature.moves_data):
         return None
-    # Starts need a request's making to have been seen, and neighbours the library's word.
+    # MPI_Start needs the call that made its request, and a neighbourhood collective needs a query.
     if f"MPITRACE_{signature.shape}" not in LAYOUT.constants or "types" in signature.positions:
         return None
     return frozenset(at for role, at in signature.positions.items() if role not in _UNREAD_ROLES)
 
 
 class Messages:
-    """For all ranks."""
+    """The BPF maps of `--messages`, which serve all ranks."""
 
     def __init__(self, program: Program) -> None:
         site_key = _TYPES["mpitrace_site_key"]
@@ -54,7 +54,7 @@ class Messages:
         """`probe` is a slot, a function and a variant. False if its calls cannot be read."""
         signature, catalogue = signature_of(name), library.catalogue
         family = catalogue.handles if catalogue else None
-        if handles.is_standard_abi(library.mapping.name):
+        if library.mapping.name.startswith(handles.ABI["STANDARD_ABI_FILE_PREFIX"]):
             family = handles.STANDARD_ABI
         if not (signature and family):
             return False
@@ -122,7 +122,7 @@ def _record(signature: Signature, family: handles.Handles, base: int) -> Records
     record["has_stack_arguments"] = place("comm", "win", "type", "recvtype") >= _ARGUMENT_REGISTERS
     record["family"] = LAYOUT.constants[f"MPITRACE_{family.family}"]
     record["type_size_at"] = family.type_size_at
-    record["handle_mask"] = 2 ** (32 if family.family == "MPICH" else 64) - 1
+    record["handle_mask"] = 256 ** handles.ABI[f"{family.family}_HANDLE_BYTES"] - 1
     base = base if family.family == "OPEN_MPI" else 0
     record["world"], record["no_op"] = (
         (base + each) % 2**64 for each in (family.world, family.no_op)

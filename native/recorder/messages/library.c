@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "library.h"
 
+#include "mpitrace_abi.h"
+
 #include <stdio.h>
 #include <string.h>
 
@@ -21,39 +23,38 @@ static void *function(const struct finder *finder, const char *stem)
 
 static struct family family_of(const char *path, const struct finder *finder)
 {
-    /* MPICH's library for the standard ABI has MPICH's symbols too. */
     const char *slash = strrchr(path, '/');
-    if (strncmp(slash ? slash + 1 : path, "libmpi_abi.", strlen("libmpi_abi.")) == 0)
-        return (struct family){.handle_bytes = 8,
-                               .world = 0x101,
-                               .null_communicator = 0x100,
-                               .no_op = 0x3d,
-                               .any_source = -1,
-                               .root = -4,
-                               .cartesian = 211,
-                               .graph = 212};
-    /* The objects themselves may have been copied into the program, and these pointers follow. */
-    const handle *world = finder->find(finder->where, "ompi_mpi_comm_world_addr");
-    const handle *null = finder->find(finder->where, "ompi_mpi_comm_null_addr");
-    const handle *no_op = finder->find(finder->where, "ompi_mpi_op_no_op_addr");
+    const char *file = slash ? slash + 1 : path;
+    if (strncmp(file, STANDARD_ABI_FILE_PREFIX, strlen(STANDARD_ABI_FILE_PREFIX)) == 0)
+        return (struct family){.handle_bytes = STANDARD_ABI_HANDLE_BYTES,
+                               .world = STANDARD_ABI_COMM_WORLD,
+                               .null_communicator = STANDARD_ABI_COMM_NULL,
+                               .no_op = STANDARD_ABI_NO_OP,
+                               .any_source = STANDARD_ABI_ANY_SOURCE,
+                               .root = STANDARD_ABI_ROOT,
+                               .cartesian = STANDARD_ABI_CART,
+                               .graph = STANDARD_ABI_GRAPH};
+    const handle *world = finder->find(finder->where, OPEN_MPI_COMM_WORLD_SYMBOL);
+    const handle *null = finder->find(finder->where, OPEN_MPI_COMM_NULL_SYMBOL);
+    const handle *no_op = finder->find(finder->where, OPEN_MPI_NO_OP_SYMBOL);
     if (world && null && no_op)
-        return (struct family){.handle_bytes = 8,
+        return (struct family){.handle_bytes = OPEN_MPI_HANDLE_BYTES,
                                .world = *world,
                                .null_communicator = *null,
                                .no_op = *no_op,
-                               .any_source = -1,
-                               .root = -4,
-                               .cartesian = 1,
-                               .graph = 2};
-    if (finder->find(finder->where, "MPIR_Dup_fn"))
-        return (struct family){.handle_bytes = 4,
-                               .world = 0x44000000,
-                               .null_communicator = 0x04000000,
-                               .no_op = 0x5800000e,
-                               .any_source = -2,
-                               .root = -3,
-                               .cartesian = 2,
-                               .graph = 1};
+                               .any_source = OPEN_MPI_ANY_SOURCE,
+                               .root = OPEN_MPI_ROOT,
+                               .cartesian = OPEN_MPI_CART,
+                               .graph = OPEN_MPI_GRAPH};
+    if (finder->find(finder->where, MPICH_SYMBOL))
+        return (struct family){.handle_bytes = MPICH_HANDLE_BYTES,
+                               .world = MPICH_COMM_WORLD,
+                               .null_communicator = MPICH_COMM_NULL,
+                               .no_op = MPICH_NO_OP,
+                               .any_source = MPICH_ANY_SOURCE,
+                               .root = MPICH_ROOT,
+                               .cartesian = MPICH_CART,
+                               .graph = MPICH_GRAPH};
     return (struct family){0};
 }
 

@@ -2,6 +2,7 @@
 #include "sizes.h"
 
 #include "groups.h"
+#include "mpitrace_abi.h"
 
 static const struct amount unknown = {UNKNOWN_SIZE, UNKNOWN_SIZE};
 
@@ -66,9 +67,8 @@ static uint64_t bytes_in(const struct view *view, const struct amount_places *pl
 static const struct amount_places *source_of(const struct view *view)
 {
     const struct signature *signature = view->signature;
-    /* MPI_IN_PLACE is one or the other, and neither is an address. */
     int64_t buffer = signature->buffer ? (int64_t)word_at(view->call, signature->buffer) : 0;
-    return buffer == 1 || buffer == -1 ? &signature->received : &signature->sent;
+    return IS_IN_PLACE(buffer) ? &signature->received : &signature->sent;
 }
 
 static struct amount sending(const struct view *view, int first, int end, uint64_t absent)
