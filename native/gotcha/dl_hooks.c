@@ -25,7 +25,8 @@ struct dl_layer {
     handler *handle;
 };
 
-static _Atomic bool following;
+/* NULL until the hooks are added. */
+static const struct dl_callbacks *_Atomic listener;
 
 static void *call_as(const void *caller, void *first, void *second, void *third,
                      const struct hook *hook)
@@ -46,7 +47,7 @@ static void *on_dlopen(void *file, void *mode, void *unused, const struct hook *
                                   : hook->next(file, mode, unused);
     /* After a failure there is nothing new, and dlerror must be left alone. */
     if (handle)
-        interpose_refresh();
+        listener->objects_changed();
     return handle;
 }
 
@@ -54,7 +55,7 @@ static void *on_dlclose(void *handle, void *second, void *third, const struct ho
 {
     void *status = hook->next(handle, second, third);
     if ((int)(intptr_t)status == 0)
-        interpose_refresh();
+        listener->objects_changed();
     return status;
 }
 
@@ -64,7 +65,7 @@ static void *on_dlsym(void *handle, void *name, void *version, const struct hook
     void *address = handle == RTLD_DEFAULT || handle == RTLD_NEXT
                         ? call_as(caller, handle, name, version, hook)
                         : hook->next(handle, name, version);
-    return address ? interpose_lookup_result(caller, handle, name, address) : NULL;
+    return address ? listener->symbol_found(caller, handle, name, address) : NULL;
 }
 
 static bool can_stand_in(struct interpose_layer *self, const struct interpose_object *referrer,
@@ -90,7 +91,7 @@ static void *wrap(struct interpose_layer *self, const char *name, void *next)
     return stub;
 }
 
-void dl_hooks_add(void)
+void dl_hooks_add(const struct dl_callbacks *callbacks)
 {
     static struct dl_layer layers[] = {{{.name = "dlopen"}, on_dlopen},
                                        {{.name = "dlclose"}, on_dlclose},
@@ -103,7 +104,7 @@ void dl_hooks_add(void)
         layer->priority = INT_MIN;
         chains_add(layer);
     }
-    following = true;
+    listener = callbacks;
 }
 
 /* The start-up code of every object calls this, if it is defined, after relocation and before the
@@ -120,6 +121,6 @@ __attribute__((visibility("default"))) void __gmon_start__(void)
     }
     if (next)
         next();
-    if (following)
-        interpose_refresh();
+    if (listener)
+        listener->objects_changed();
 }

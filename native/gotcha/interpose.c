@@ -38,6 +38,10 @@ struct change {
     bool complete;
 };
 
+static void *route_symbol(const void *caller, void *handle, const char *name, void *address);
+
+static const struct dl_callbacks dl_callbacks = {interpose_refresh, route_symbol};
+
 static void apply(void *argument)
 {
     struct change *change = argument;
@@ -48,7 +52,7 @@ static void apply(void *argument)
         return;
     }
     if (!objects)
-        dl_hooks_add();
+        dl_hooks_add(&dl_callbacks);
     busy = true;
     if (objects_update(drop)) {
         if (change->work)
@@ -140,7 +144,7 @@ static void apply_lookup(void *argument)
     busy = false;
 }
 
-void *interpose_lookup_result(const void *caller, void *handle, const char *name, void *address)
+static void *route_symbol(const void *caller, void *handle, const char *name, void *address)
 {
     int saved_errno = errno;
     struct lookup lookup = {caller, handle, name, address};
