@@ -8,14 +8,14 @@ from collections.abc import Sequence
 from itertools import pairwise
 from pathlib import Path
 
-from mpitrace.bundle import bundle_root
+from mpitrace.bundle import bundle_root, read_defines
 from mpitrace.errors import MpitraceError
 from mpitrace.target.elf import ElfError, ElfFile
 from mpitrace.target.names import call_name
 
 _LONGJMPS = ("longjmp", "_longjmp", "siglongjmp", "__longjmp_chk")
 # Tells the library's family. Open MPI's marks are always linked.
-_MPICH_MARK = "MPIR_Dup_fn"
+_MPICH_MARK = read_defines("record/mpitrace_abi.h")["MPICH_SYMBOL"]
 _STRIP_FLAGS = ("-s", "--strip-all", "-strip-all")
 _EXAMPLE = "Give the command that links the program, as in `mpitrace link -- mpicc a.o -o app`."
 
