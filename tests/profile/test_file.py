@@ -21,9 +21,10 @@ from mpitrace.profile.model import FunctionStats
 from mpitrace.profile.values import Location
 from support.paths import ROOT
 from support.processes import run
-from support.profiles import awkward_profile, profile, rank, realistic_profile
+from support.profiles import awkward_profile, contains, profile, rank, realistic_profile
 from support.requirements import require_root
 
+# Written by hand. The files of a real release are in released/.
 SAMPLE = Path(__file__).with_name("every-field.json")
 MINIMAL = """{"format_version": 1, "jobs": [{"job_id": "7", "launch": "7.0", "size": 4, "ranks": [
   {"rank": 3, "host": "n01", "pid": 20, "backend": "bpf", "state": "running",
@@ -40,15 +41,6 @@ SAVE = (
 @pytest.fixture
 def path(tmp_path):
     return tmp_path / "job.json"
-
-
-def contains(whole, part):
-    """Whether JSON `whole` has everything that `part` has."""
-    if isinstance(part, dict):
-        return all(key in whole and contains(whole[key], part[key]) for key in part)
-    if isinstance(part, list):
-        return len(whole) == len(part) and all(map(contains, whole, part))
-    return whole == part
 
 
 def test_the_sample_opens_and_keeps_every_field(path):

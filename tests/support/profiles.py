@@ -72,6 +72,15 @@ def profile(*ranks, **job_fields):
     return Profile((job(*ranks, **job_fields),))
 
 
+def contains(whole, part):
+    """Whether JSON `whole` has everything that `part` has."""
+    if isinstance(part, dict):
+        return all(key in whole and contains(whole[key], part[key]) for key in part)
+    if isinstance(part, list):
+        return len(whole) == len(part) and all(map(contains, whole, part))
+    return whole == part
+
+
 def payload(calls_by_size, unsized=0):
     """What the calls of {bytes: calls} sent."""
     histogram = {}
