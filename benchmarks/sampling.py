@@ -106,17 +106,18 @@ def snapshots(card, pids):
             stacks = reader.read(keys).values()
             seconds.append(time.monotonic() - started)
             pauses += [thread.paused_seconds for each in stacks for thread in each.threads]
-    assert sum(bool(each.call) for each in stacks) == len(pids) - 1
+    assert sum(any(thread.call for thread in each.threads) for each in stacks) == len(pids) - 1
     card.show(f"snapshot of {len(pids)} ranks", seconds, "s", 1)
     card.show("longest pause", 1000 * max(pauses), "ms", 50)
 
 
 def cost(card, pids, max_rate, seconds=6):
     def cpu_seconds():
-        helper = int(Path(f"/proc/{sampler.helper_pid}/schedstat").read_text().split()[0])
-        return time.process_time() + helper / 1e9
+        nanoseconds = int(Path(f"/proc/{helper.pid}/schedstat").read_text().split()[0])
+        return time.process_time() + nanoseconds / 1e9
 
     with sampling(pids, max_rate) as sampler:
+        [helper] = (p for p in psutil.Process().children() if p.name() == "mpitrace-stacks")
         time.sleep(2)
         sampler.drain()
         before = cpu_seconds()
@@ -125,7 +126,7 @@ def cost(card, pids, max_rate, seconds=6):
             sampler.drain()
         label = f"{len(pids)} ranks, at most {max_rate} samples a second"
         card.show(f"{label}: CPU", 100 * (cpu_seconds() - before) / seconds, "%", 2)
-        memory = psutil.Process(sampler.helper_pid).memory_info().rss
+        memory = helper.memory_info().rss
         card.show(f"{label}: helper", memory / 1e6, "MB")
 
 

@@ -20,7 +20,7 @@ def is_gpu_driver(location: Location) -> bool:
 
 @dataclass(frozen=True, slots=True)
 class Snapshot:
-    """What a rank was doing at one moment, judged by the thread that tells most."""
+    """What a rank was doing at one moment, judged by its representative thread."""
 
     at: Seconds
     state: ThreadState

@@ -48,12 +48,8 @@ class Helper:
         finally:
             theirs.close()
 
-    @property
-    def pid(self) -> int:
-        return self._process.pid
-
     def send(self, request: str, fd: int | None = None) -> None:
-        # A helper that has died may still have left its last words.
+        # A helper that has died may still have a reply waiting.
         with suppress(OSError):
             socket.send_fds(self._socket, [request.encode()], [] if fd is None else [fd])
 

@@ -53,10 +53,6 @@ class ProcessStacks:
     threads: tuple[ThreadStack, ...] = ()
     error: TargetError | None = None
 
-    @property
-    def call(self) -> Call | None:
-        return next((thread.call for thread in self.threads if thread.call), None)
-
 
 class StackReader:
     """Takes snapshots. For one thread at a time."""

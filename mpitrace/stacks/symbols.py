@@ -176,7 +176,7 @@ class Symbolizer:
             os.close(fd)
 
         try:
-            # Here it is each file system that has its share of the threads.
+            # Keyed by mount, so that one that hangs cannot take all the reader threads.
             self._readers.start(procfs.mount_of(handle), send).result(_OPEN_SECONDS)
         except OSError:
             # A request that is sent late must not be taken for the next.

@@ -45,8 +45,8 @@ class Unwinder:
         self._orphans: set[Hashable] = set()
 
     @property
-    def pid(self) -> int | None:
-        return self._helper.pid if self._helper else None
+    def is_running(self) -> bool:
+        return self._helper is not None
 
     def ask(self, request: str) -> list[list[str]]:
         self._helper = self._helper or Helper("mpitrace-stacks")

@@ -3,7 +3,7 @@
 import pytest
 
 from mpitrace.capture.inspection import blocking
-from mpitrace.capture.inspection.snapshots import telling_thread
+from mpitrace.capture.inspection.snapshots import representative_thread
 from mpitrace.profile.values import Location
 from mpitrace.stacks.reader import Syscall, ThreadStack
 
@@ -17,13 +17,13 @@ def sleeping(tid, system_call, function):
 
 
 @pytest.mark.parametrize(
-    ("main_is_in", "helper_is_in", "telling"),
+    ("main_is_in", "helper_is_in", "representative"),
     [
         ("pthread_mutex_lock", "clock_nanosleep", 1),
         ("pthread_mutex_lock", "read", 2),
         ("pthread_join", "clock_nanosleep", 2),
     ],
 )
-def test_a_heartbeat_does_not_hide_a_lock(main_is_in, helper_is_in, telling):
+def test_a_heartbeat_does_not_hide_a_lock(main_is_in, helper_is_in, representative):
     threads = sleeping(1, "futex", main_is_in), sleeping(2, helper_is_in, helper_is_in)
-    assert telling_thread(threads).tid == telling
+    assert representative_thread(threads).tid == representative

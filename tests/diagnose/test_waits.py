@@ -42,6 +42,18 @@ def test_only_a_wait_that_nothing_is_seen_to_end_is_hung(mpi, program, launch, d
     assert {how: (r.verdict, r.findings[0].kind) for how, r in results.items()} == VERDICTS
     assert all("its child process sleep" in results[how].summary for how in ("system", "popen"))
 
+    main = waiter.threads[0]
+    assert (main.id, main.is_programs_own) == (waiter.pid, True)
+    assert main.call.function == waiter.inspection.snapshots[-1].function
+    assert "main" in [frame.function for frame in main.stack.frames]
+    assert waiter.coverage.has_stacks
+    # The MPI's own threads are there too, and are told from the program's.
+    own = {
+        how: sum(t.is_programs_own for t in r.threads)
+        for how, r in zip(VERDICTS, ranks, strict=True)
+    }
+    assert (own["sleep"], own["lock_holder"]) == (1, 2)
+
 
 def test_a_timed_read_is_not_woken_by_any_command(mpi, program, launch, attach, start_mpitrace):
     require_root()

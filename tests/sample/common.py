@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+import psutil
+
 from mpitrace.target.procfs import read_stat
 from support.programs import build
 
@@ -10,6 +12,11 @@ PROGRAMS = Path(__file__).with_name("programs")
 
 def key_of(pid):
     return read_stat(pid).key
+
+
+def stack_helpers():
+    """The unwinders that this process has started."""
+    return [child for child in psutil.Process().children() if child.name() == "mpitrace-stacks"]
 
 
 def site_line(source):

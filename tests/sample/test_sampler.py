@@ -5,7 +5,7 @@ import signal
 import time
 
 import pytest
-from sample.common import PROGRAMS, key_of, site_line
+from sample.common import PROGRAMS, key_of, site_line, stack_helpers
 
 from mpitrace.capture.sample.sampler import Method
 from mpitrace.capture.sample.totals import SampleTotals
@@ -128,7 +128,8 @@ def test_sampling_goes_on_after_the_helper_is_killed(launch, sampler, symbolizer
     pids = spinners(launch, 1)
     sampler.add(key_of(pids[0]))
     [before] = gather(sampler, pids, 0.2)
-    os.kill(sampler.helper_pid, signal.SIGKILL)
+    [helper] = stack_helpers()
+    helper.kill()
     [after] = gather(sampler, pids, 0.2)
     assert hottest(sampler, symbolizer, before) == hottest(sampler, symbolizer, after) == "spin"
 
@@ -140,7 +141,7 @@ def test_nothing_is_left_after_the_last_rank(launch, sampler, symbolizer):
     gather(sampler, pids, 0.1)
     sampler.remove(key_of(pids[0]))
     symbolizer.settle(PATIENCE)
-    assert sampler.helper_pid is None
+    assert not stack_helpers()
     assert len(os.listdir("/proc/self/fd")) == descriptors
 
 

@@ -25,7 +25,7 @@ def stick(job):
 
 def call_of(stacks_of, pid, function):
     def find():
-        call = stacks_of(pid).call
+        call = next((thread.call for thread in stacks_of(pid).threads if thread.call), None)
         return call if call and call.function == function else None
 
     return wait_until(find, function, timeout=30)

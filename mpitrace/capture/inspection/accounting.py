@@ -24,7 +24,7 @@ class _Task:
     queued_at_first: int
 
 
-class Accounts:
+class ResourceUsage:
     """Running totals, of which only the differences mean anything. They never go down."""
 
     def __init__(self, pid: int) -> None:

@@ -2,19 +2,24 @@
 
 import time
 from collections import defaultdict, deque
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 
-from mpitrace.capture.inspection.accounting import Accounts, allowed_cpus
+from mpitrace.capture.inspection.accounting import ResourceUsage, allowed_cpus
 from mpitrace.capture.inspection.hot import HotFunctions
 from mpitrace.capture.inspection.launch import absent_ranks, are_unconnected
-from mpitrace.capture.inspection.snapshots import is_programs_own, snapshot_of, telling_thread
+from mpitrace.capture.inspection.snapshots import (
+    is_programs_own,
+    representative_thread,
+    snapshot_of,
+)
 from mpitrace.profile.classes import function_class
 from mpitrace.profile.inspection import Inspection, Snapshot
-from mpitrace.profile.model import Profile, Rank
+from mpitrace.profile.model import Profile, Rank, Thread
 from mpitrace.profile.notes import Note
-from mpitrace.stacks.reader import ProcessStacks, StackReader
+from mpitrace.profile.values import Stack
+from mpitrace.stacks.reader import ProcessStacks, StackReader, ThreadStack
 from mpitrace.stacks.symbols import Symbolizer
 from mpitrace.target.process import RankProcess
 
@@ -23,10 +28,11 @@ _KEPT_FRAMES = 32
 
 
 @dataclass(slots=True)
-class _Subject:
-    accounts: Accounts
+class _Inspected:
+    usage: ResourceUsage
     inspection: Inspection = field(default_factory=Inspection)
     snapshots: deque[Snapshot] = field(default_factory=lambda: deque(maxlen=_KEPT_SNAPSHOTS))
+    threads: tuple[Thread, ...] = ()
     problem: str | None = None
 
 
@@ -37,7 +43,7 @@ class Inspector:
         self.rounds = 0
         self._reader = StackReader(symbolizer)
         self._hot = HotFunctions(symbolizer)
-        self._subjects: dict[int, _Subject] = {}
+        self._inspected: dict[int, _Inspected] = {}
         self._worker = ThreadPoolExecutor(1, "inspector")
         self._round: Future[None] | None = None
 
@@ -82,51 +88,67 @@ class Inspector:
         for process in processes:
             if stacks[process.key].threads:
                 launches[process.identity.launch].append(process)
-            self._note(process.pid, stacks[process.key], ranks.get(process.pid), at)
+            self._record(process.pid, stacks[process.key], ranks.get(process.pid), at)
         for members in launches.values():
             unconnected = are_unconnected(members)
-            for subject in (self._subjects[process.pid] for process in members):
-                subject.inspection = replace(subject.inspection, unconnected=unconnected)
+            for seen in (self._inspected[process.pid] for process in members):
+                seen.inspection = replace(seen.inspection, unconnected=unconnected)
         self.rounds += 1
 
-    def _note(self, pid: int, stacks: ProcessStacks, rank: Rank | None, at: float) -> None:
-        subject = self._subjects.setdefault(pid, _Subject(Accounts(pid)))
-        subject.problem = stacks.error.cause if stacks.error else None
+    def _record(self, pid: int, stacks: ProcessStacks, rank: Rank | None, at: float) -> None:
+        seen = self._inspected.setdefault(pid, _Inspected(ResourceUsage(pid)))
+        seen.problem = stacks.error.cause if stacks.error else None
         if not stacks.threads:
             return
-        accounts, thread = subject.accounts, telling_thread(stacks.threads)
-        accounts.update({pid, *(each.tid for each in stacks.threads if is_programs_own(each))})
-        subject.snapshots.append(
+        usage, thread = seen.usage, representative_thread(stacks.threads)
+        seen.threads = tuple(_thread(each, each is stacks.threads[0]) for each in stacks.threads)
+        usage.update({pid, *(each.id for each in seen.threads if each.is_programs_own)})
+        seen.snapshots.append(
             replace(
                 snapshot_of(pid, thread, stacks.threads, at),
-                cpu_seconds=accounts.cpu_seconds,
-                io_bytes=accounts.io_bytes,
-                page_faults=accounts.page_faults,
+                cpu_seconds=usage.cpu_seconds,
+                io_bytes=usage.io_bytes,
+                page_faults=usage.page_faults,
                 polls=_polls(rank) if rank else 0,
             )
         )
         first = max((thread.program_frame or 0) - _KEPT_FRAMES // 2, 0)
-        subject.inspection = replace(
-            subject.inspection,
-            snapshots=tuple(subject.snapshots),
-            stack=thread.frames[first : first + _KEPT_FRAMES] or subject.inspection.stack,
+        seen.inspection = replace(
+            seen.inspection,
+            snapshots=tuple(seen.snapshots),
+            stack=thread.frames[first : first + _KEPT_FRAMES] or seen.inspection.stack,
             cpus=allowed_cpus(pid),
-            run_queue_share=accounts.run_queue_share,
+            run_queue_share=usage.run_queue_share,
         )
 
     def _rank(self, rank: Rank, absent: int) -> Rank:
-        subject = self._subjects.get(rank.pid)
-        if subject is None:
+        seen = self._inspected.get(rank.pid)
+        if seen is None:
             return rank
         notes = rank.notes
-        if subject.problem and rank.state == "running":
-            notes += (Note("no_stack", cause=subject.problem),)
+        if seen.problem and rank.state == "running":
+            notes += (Note("no_stack", cause=seen.problem),)
+        has_stacks = rank.coverage.has_stacks or any(thread.stack for thread in seen.threads)
         return replace(
             rank,
-            inspection=replace(subject.inspection, absent_ranks=absent),
+            coverage=replace(rank.coverage, has_stacks=has_stacks),
+            threads=tuple(_with_calls(seen.threads, rank)) or rank.threads,
+            inspection=replace(seen.inspection, absent_ranks=absent),
             hot_functions=rank.hot_functions or self._hot.functions.get(rank.pid, ()),
             notes=notes,
         )
+
+
+def _thread(thread: ThreadStack, is_main: bool) -> Thread:
+    stack = Stack(thread.frames) if thread.frames else None
+    return Thread(thread.tid, is_main or is_programs_own(thread), thread.call, stack)
+
+
+def _with_calls(inspected: Sequence[Thread], rank: Rank) -> Iterator[Thread]:
+    """The backend's call is newer and has an age. A stack shows one that no hook saw begin."""
+    calls = {thread.id: thread.call for thread in rank.threads}
+    for thread in inspected:
+        yield replace(thread, call=calls.get(thread.id) or (None if rank.ending else thread.call))
 
 
 def _lacks_samples(rank: Rank | None) -> bool:

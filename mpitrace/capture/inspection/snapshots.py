@@ -32,8 +32,8 @@ def is_programs_own(thread: ThreadStack) -> bool:
     return thread.program_frame is not None and (thread.outside_mpi or thread.call is not None)
 
 
-def telling_thread(threads: Sequence[ThreadStack]) -> ThreadStack:
-    """A rank is not stuck while any thread works, even if another waits in MPI all the time."""
+def representative_thread(threads: Sequence[ThreadStack]) -> ThreadStack:
+    """The thread that stands for the rank. One that works comes before one that waits in MPI."""
 
     def precedence(thread: ThreadStack) -> int:
         if not (thread is threads[0] or is_programs_own(thread)):

@@ -6,12 +6,8 @@ from dataclasses import dataclass, field, replace
 
 from mpitrace.capture.backend import CaptureOptions, blank_rank
 from mpitrace.capture.ledger import is_progress
-from mpitrace.capture.sample.ending import Ending
-from mpitrace.capture.sample.sampler import (
-    Method,
-    Status,
-    ThreadSamples,
-)
+from mpitrace.capture.sample.exit_status import ExitStatus
+from mpitrace.capture.sample.sampler import Method, Status, ThreadSamples
 from mpitrace.capture.sample.settings import affordable_rate, open_sampler
 from mpitrace.capture.sample.totals import SampleTotals
 from mpitrace.profile.classes import LIFECYCLE_FUNCTIONS
@@ -21,7 +17,7 @@ from mpitrace.stacks.symbols import Symbolizer
 from mpitrace.target.process import ProcessKey, RankProcess
 
 # Each takes a descriptor, of which there may be only 1,024.
-_MAX_ENDINGS = 512
+_MAX_EXIT_STATUSES = 512
 # Samples can show progress but not its absence, so an old sighting is not reported.
 _PROGRESS_SECONDS = 2.0
 
@@ -30,7 +26,7 @@ _PROGRESS_SECONDS = 2.0
 class _Sampled:
     rank: Rank
     started_at: float
-    ending: Ending | None
+    exit_status: ExitStatus | None
     totals: SampleTotals = field(default_factory=SampleTotals)
     progress_at: float = float("-inf")
 
@@ -45,8 +41,10 @@ class SampleBackend:
     def add(self, process: RankProcess) -> None:
         self._limit_rate(len(self._ranks) + 1)
         self._sampler.add(process.key)
-        ending = Ending(process.pid) if len(self._ranks) < _MAX_ENDINGS else None
-        self._ranks[process.key] = _Sampled(blank_rank(process, "sample"), time.monotonic(), ending)
+        exit_status = ExitStatus(process.pid) if len(self._ranks) < _MAX_EXIT_STATUSES else None
+        self._ranks[process.key] = _Sampled(
+            blank_rank(process, "sample"), time.monotonic(), exit_status
+        )
 
     def tick(self) -> None:
         """The helper keeps its own time."""
@@ -64,12 +62,12 @@ class SampleBackend:
             until = ended[key] / 1e9 if key in ended else now
             sampled.rank = self._figures(sampled, self._sampler.status(key), until)
             if key in ended:
-                sampled.rank = _concluded(sampled.rank, sampled.ending)
+                sampled.rank = _ended(sampled.rank, sampled.exit_status)
         return {key: sampled.rank for key, sampled in self._ranks.items() if key in keys}
 
     def remove(self, key: ProcessKey) -> None:
-        if (sampled := self._ranks.pop(key, None)) and sampled.ending:
-            sampled.ending.close()
+        if (sampled := self._ranks.pop(key, None)) and sampled.exit_status:
+            sampled.exit_status.close()
         self._sampler.remove(key)
         self._limit_rate(len(self._ranks))
 
@@ -139,9 +137,9 @@ def _notes(status: Status, wants_messages: bool) -> tuple[Note, ...]:
     return tuple(Note(code) for code in applies if applies[code])
 
 
-def _concluded(rank: Rank, ending: Ending | None) -> Rank:
+def _ended(rank: Rank, exit_status: ExitStatus | None) -> Rank:
     """Finalize is often too short for a sample, so the exit status stands in for it."""
-    status = ending.status() if ending else None
+    status = exit_status.read() if exit_status else None
     state: RankState = "died"
     notes = rank.notes
     if "MPI_Finalize" in rank.functions and not (status or 0) & 0x7F:

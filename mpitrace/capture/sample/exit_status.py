@@ -11,7 +11,7 @@ _PIDFD_INFO_EXIT = 1 << 3
 _INFO = struct.Struct("=Q52xi")
 
 
-class Ending:
+class ExitStatus:
     """Holds one descriptor."""
 
     def __init__(self, pid: int) -> None:
@@ -20,7 +20,7 @@ class Ending:
         with suppress(OSError):
             self._fd = os.pidfd_open(pid)
 
-    def status(self) -> int | None:
+    def read(self) -> int | None:
         """The wait status of the process, which has ended, or None if it is unknown."""
         with suppress(OSError), open(f"/proc/{self._pid}/stat", "rb") as stat:
             fields = stat.read().rpartition(b") ")[2].split()

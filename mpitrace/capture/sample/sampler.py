@@ -17,8 +17,9 @@ SampledCall = tuple[str, Place | None]
 
 # What a sample takes from a rank on a full node, roughly: an interrupt, a copy and the unwinding.
 SECONDS_PER_SAMPLE = 30e-6
-# Each failure of the helper can take ten seconds. After a user's second, their ranks get a rest.
-_REST_SECONDS = 600.0
+# Each failure of the helper can take ten seconds. After a user's second, their ranks are
+# not sampled for this long.
+_BACKOFF_SECONDS = 600.0
 
 
 class Method(IntEnum):
@@ -92,10 +93,6 @@ class Sampler:
             if self._keys:
                 self._ask(self._limit_request())
 
-    @property
-    def helper_pid(self) -> int | None:
-        return self._unwinder.pid
-
     def add(self, key: ProcessKey) -> None:
         """Raises TargetError if the process has ended or may not be read."""
         if key in self._statuses:
@@ -107,7 +104,7 @@ class Sampler:
             uid = procfs.status_number(key.pid, "Uid")
         except OSError as error:
             raise refusal(key.pid, error.errno or 0) from None
-        if self._is_resting(uid):
+        if self._is_backing_off(uid):
             self._statuses[key] = Status(abandoned=True)
             return
         for line in self._ask(f"add {key.pid} {key.start_ticks}"):
@@ -179,7 +176,7 @@ class Sampler:
         """A helper that dies loses what it had not handed over; the next carries on."""
         for _ in range(2):
             try:
-                if self._unwinder.pid is None:
+                if not self._unwinder.is_running:
                     self._unwinder.ask(self._limit_request())
                     for key in self._keys.values():
                         self._unwinder.ask(f"add {key.pid} {key.start_ticks}")
@@ -193,9 +190,9 @@ class Sampler:
         uid = self._users[culprit]
         self._failed_at[uid] = [*self._failed_at.get(uid, [])[-1:], time.monotonic()]
         for key in list(self._keys.values()):
-            if key == culprit or (self._users[key] == uid and self._is_resting(uid)):
+            if key == culprit or (self._users[key] == uid and self._is_backing_off(uid)):
                 self._statuses[self._keys.pop(key.pid)].abandoned = True
 
-    def _is_resting(self, uid: int) -> bool:
+    def _is_backing_off(self, uid: int) -> bool:
         now = time.monotonic()
-        return sum(now - at < _REST_SECONDS for at in self._failed_at.get(uid, ())) > 1
+        return sum(now - at < _BACKOFF_SECONDS for at in self._failed_at.get(uid, ())) > 1
