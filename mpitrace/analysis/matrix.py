@@ -20,6 +20,10 @@ class Link(NamedTuple):
     # A lower bound if some of the sender's calls were not seen, as while a function was sampled.
     accuracy: Accuracy
 
+    @property
+    def flow(self) -> "Flow":
+        return flow_of([self])
+
 
 @dataclass(slots=True)
 class Flow:

@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import TypeVar
 
 from mpitrace.profile.classes import LIFECYCLE_FUNCTIONS
@@ -25,38 +26,102 @@ class Spread:
     max_rank: str
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, kw_only=True)
 class Total:
     """A sum is inexact if a term is inexact or unknown, and unknown if every term is."""
 
-    calls: int | None
-    seconds: float | None
-    calls_accuracy: Accuracy
-    seconds_exact: bool
+    calls: int | None = None
+    seconds: float | None = None
+    calls_accuracy: Accuracy = "exact"
+    seconds_exact: bool = True
+    # How many made such calls.
+    ranks: int = 0
+
+    def _add(self, stats: FunctionStats, part: FunctionStats | CallSite) -> None:
+        if part.calls is not None:
+            self.calls = (self.calls or 0) + part.calls
+        if part.seconds is not None:
+            self.seconds = (self.seconds or 0.0) + part.seconds
+        if part.calls is None or not stats.calls_exact:
+            term = "lower_bound" if part.calls is None else stats.calls_accuracy
+            self.calls_accuracy = sum_accuracy(self.calls_accuracy, term)
+        if part.seconds is None or not stats.seconds_exact:
+            self.seconds_exact = False
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class FunctionTotal(Total):
     name: str
-    # Of each rank's seconds. A rank that watched the function and never called it spent none.
-    spread: Spread | None
     # The calls that returned an error.
-    errors: int | None
-    errors_exact: bool
+    errors: int | None = None
+    _knows_all_errors: bool = True
+    # The ranks whose seconds are known, and the two extremes among them.
+    _timed_ranks: int = 0
+    _least: tuple[float, str] = (math.inf, "")
+    _most: tuple[float, str] = (-math.inf, "")
+
+    @property
+    def spread(self) -> Spread | None:
+        """Of each rank's seconds. A rank that watched the function and never called it has 0."""
+        if self.seconds is None:
+            return None
+        (least, least_rank), (most, most_rank) = self._least, self._most
+        return Spread(least, self.seconds / self._timed_ranks, most, least_rank, most_rank)
+
+    @property
+    def errors_exact(self) -> bool:
+        return self._knows_all_errors and self.calls_accuracy == "exact"
 
     @property
     def errors_accuracy(self) -> Accuracy:
         return "exact" if self.errors_exact else "lower_bound"
 
+    def add(self, rank: Rank, stats: FunctionStats) -> None:
+        self._add(stats, stats)
+        self.ranks += 1
+        if stats.errors is None:
+            self._knows_all_errors = False
+        else:
+            self.errors = (self.errors or 0) + stats.errors
+        if (seconds := stats.seconds) is not None:
+            self._timed_ranks += 1
+            if seconds < self._least[0]:
+                self._least = seconds, rank.label
+            if seconds > self._most[0]:
+                self._most = seconds, rank.label
 
-@dataclass(frozen=True, slots=True)
+    def add_absent(self, coverage: Coverage, ranks: Sequence[Rank]) -> None:
+        """Ranks whose figures lack the function, and that were all watched alike."""
+        if not coverage.counts(self.name):
+            self.calls_accuracy = sum_accuracy(self.calls_accuracy, "lower_bound")
+            self.seconds_exact = False
+        if coverage.watches(self.name):
+            self._timed_ranks += len(ranks)
+            self._least = 0.0, ranks[0].label
+
+
+@dataclass(slots=True)
 class SiteTotal(Total):
     function: str
     location: Location
-    ranks: int
     # With the calls in flight.
-    longest_seconds: float | None
-    longest_accuracy: Accuracy
+    longest_seconds: float | None = None
+    _longest_accuracy: Accuracy = "unknown"
+    _latest_rank: Rank | None = None
+
+    @property
+    def longest_accuracy(self) -> Accuracy:
+        is_bound = self._longest_accuracy == "exact" and not self.seconds_exact
+        return "lower_bound" if is_bound else self._longest_accuracy
+
+    def add(self, rank: Rank, stats: FunctionStats, site: CallSite) -> None:
+        self._add(stats, site)
+        if rank is not self._latest_rank:
+            self.ranks += 1
+            self._latest_rank = rank
+        seconds, accuracy = longest_call(rank, self.function, site)
+        if seconds and seconds > (self.longest_seconds or 0.0):
+            self.longest_seconds, self._longest_accuracy = seconds, accuracy
 
 
 @dataclass(frozen=True, slots=True)
@@ -94,19 +159,22 @@ def spread(labels: Sequence[str], values: Sequence[float | None]) -> Spread | No
 def function_totals(job: Job) -> list[FunctionTotal]:
     """Most time first, then most calls; Init and Finalize last, being outside observed time."""
     # Rank by rank, as they lie in memory: a large job is far larger than the cache.
-    sums: defaultdict[str, _FunctionSum] = defaultdict(_FunctionSum)
-    for rank in job.ranks:
-        for name, stats in rank.functions.items():
-            sums[name].add(rank, stats)
+    totals: dict[str, FunctionTotal] = {}
     groups: defaultdict[Coverage, list[Rank]] = defaultdict(list)
     for rank in job.ranks:
         groups[rank.coverage].append(rank)
-    for name, each in sums.items():
-        for watched, ranks in groups.items() if each.callers < len(job.ranks) else ():
-            each.add_absent(name, watched, [rank for rank in ranks if name not in rank.functions])
-    totals = [each.total(name, len(job.ranks)) for name, each in sums.items()]
-    totals.sort(key=lambda total: (total.name in LIFECYCLE_FUNCTIONS, *_weight(total), total.name))
-    return totals
+        for name, stats in rank.functions.items():
+            if name not in totals:
+                totals[name] = FunctionTotal(name)
+            totals[name].add(rank, stats)
+    for name, total in totals.items():
+        for coverage, ranks in groups.items() if total.ranks < len(job.ranks) else ():
+            if absent := [rank for rank in ranks if name not in rank.functions]:
+                total.add_absent(coverage, absent)
+    return sorted(
+        totals.values(),
+        key=lambda each: (each.name in LIFECYCLE_FUNCTIONS, _weight(each), each.name),
+    )
 
 
 def without_calls(ranks: Iterable[Rank]) -> list[Rank]:
@@ -123,15 +191,15 @@ def without_calls(ranks: Iterable[Rank]) -> list[Rank]:
 
 def site_totals(job: Job) -> list[SiteTotal]:
     """Most time first, without Init and Finalize."""
-    sums: dict[tuple[object, ...], _SiteSum] = {}
+    totals: dict[tuple[object, ...], SiteTotal] = {}
     for rank in job.ranks:
         for name, stats in rank.functions.items():
             for site in () if name in LIFECYCLE_FUNCTIONS else stats.sites:
                 key = site_key(name, site.location)
-                if key not in sums:
-                    sums[key] = _SiteSum(name, site.location)
-                sums[key].add(rank, stats, site)
-    return sorted((each.total() for each in sums.values()), key=_weight)
+                if (total := totals.get(key)) is None:
+                    total = totals[key] = SiteTotal(name, site.location)
+                total.add(rank, stats, site)
+    return sorted(totals.values(), key=_weight)
 
 
 def site_key(function: str, at: Location) -> tuple[object, ...]:
@@ -182,8 +250,11 @@ def missing_ranks(job: Job) -> list[range]:
     """The stretches of rank numbers that the job has and the profile lacks."""
     if job.size is None or any(rank.rank is None for rank in job.ranks):
         return []
-    seen = sorted(rank.rank for rank in job.ranks if rank.rank is not None and rank.rank < job.size)
-    gaps = zip([-1, *seen], [*seen, job.size], strict=True)
+    return missing_runs((rank.rank for rank in job.ranks if rank.rank is not None), job.size)
+
+
+def missing_runs(numbers: Iterable[int], size: int) -> list[range]:
+    gaps = pairwise([-1, *sorted(number for number in numbers if number < size), size])
     return [range(before + 1, after) for before, after in gaps if after > before + 1]
 
 
@@ -194,99 +265,3 @@ def known_sum(values: Iterable[_Number | None]) -> _Number | None:
 
 def _weight(total: Total) -> tuple[float, int]:
     return -(total.seconds or 0.0), -(total.calls or 0)
-
-
-@dataclass(slots=True)
-class _FunctionSum:
-    calls: int | None = None
-    seconds: float = 0.0
-    calls_accuracy: Accuracy = "exact"
-    seconds_exact: bool = True
-    callers: int = 0
-    untimed_callers: int = 0
-    unwatched_ranks: int = 0
-    errors: int = 0
-    unchecked_callers: int = 0
-    least: tuple[float, str] = (math.inf, "")
-    most: tuple[float, str] = (-math.inf, "")
-
-    def add(self, rank: Rank, stats: FunctionStats) -> None:
-        self.callers += 1
-        if stats.errors is None:
-            self.unchecked_callers += 1
-        else:
-            self.errors += stats.errors
-        if stats.calls is not None:
-            self.calls = (self.calls or 0) + stats.calls
-        if stats.calls is None or not stats.calls_exact:
-            self.calls_accuracy = sum_accuracy(self.calls_accuracy, stats.calls_accuracy)
-        if stats.seconds is None or not stats.seconds_exact:
-            self.seconds_exact = False
-        if (seconds := stats.seconds) is None:
-            self.untimed_callers += 1
-            return
-        self.seconds += seconds
-        if seconds < self.least[0]:
-            self.least = seconds, rank.label
-        if seconds > self.most[0]:
-            self.most = seconds, rank.label
-
-    def add_absent(self, name: str, watched: Coverage, ranks: Sequence[Rank]) -> None:
-        """Ranks whose figures lack the function, and that were all watched alike."""
-        if not ranks:
-            return
-        if not watched.counts(name):
-            self.calls_accuracy = sum_accuracy(self.calls_accuracy, "lower_bound")
-            self.seconds_exact = False
-        if not watched.watches(name):
-            self.unwatched_ranks += len(ranks)
-        else:
-            self.least = 0.0, ranks[0].label
-
-    def total(self, name: str, ranks: int) -> FunctionTotal:
-        known = self.errors if self.unchecked_callers < self.callers else None
-        errors = known, not self.unchecked_callers and self.calls_accuracy == "exact"
-        if self.untimed_callers == self.callers:
-            return FunctionTotal(self.calls, None, self.calls_accuracy, False, name, None, *errors)
-        mean = self.seconds / (ranks - self.untimed_callers - self.unwatched_ranks)
-        over_ranks = Spread(self.least[0], mean, self.most[0], self.least[1], self.most[1])
-        figures = (self.calls, self.seconds, self.calls_accuracy, self.seconds_exact)
-        return FunctionTotal(*figures, name, over_ranks, *errors)
-
-
-@dataclass(slots=True)
-class _SiteSum:
-    function: str
-    location: Location
-    calls: int | None = None
-    seconds: float | None = None
-    calls_accuracy: Accuracy = "exact"
-    seconds_exact: bool = True
-    longest: tuple[float, Accuracy] = (0.0, "unknown")
-    ranks: int = 0
-    latest_rank: Rank | None = None
-
-    def add(self, rank: Rank, stats: FunctionStats, site: CallSite) -> None:
-        if rank is not self.latest_rank:
-            self.ranks += 1
-            self.latest_rank = rank
-        if site.calls is not None:
-            self.calls = (self.calls or 0) + site.calls
-        if site.seconds is not None:
-            self.seconds = (self.seconds or 0.0) + site.seconds
-        if site.calls is None or not stats.calls_exact:
-            term = "lower_bound" if site.calls is None else stats.calls_accuracy
-            self.calls_accuracy = sum_accuracy(self.calls_accuracy, term)
-        if site.seconds is None or not stats.seconds_exact:
-            self.seconds_exact = False
-        seconds, accuracy = longest_call(rank, self.function, site)
-        if seconds and seconds > self.longest[0]:
-            self.longest = seconds, accuracy
-
-    def total(self) -> SiteTotal:
-        figures = (self.calls, self.seconds, self.calls_accuracy, self.seconds_exact)
-        seconds, accuracy = self.longest
-        if accuracy == "exact" and not self.seconds_exact:
-            accuracy = "lower_bound"
-        longest = seconds or None, accuracy
-        return SiteTotal(*figures, self.function, self.location, self.ranks, *longest)

@@ -1,12 +1,12 @@
 """The data that a job's calls moved, summed over its ranks. It needs `--messages`."""
 
 import re
-from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from mpitrace.analysis.totals import ratio, site_key
 from mpitrace.profile.model import CallSite, FunctionStats, Payload, Rank
+from mpitrace.profile.payloads import PayloadSum
 from mpitrace.profile.values import Accuracy, Location, sum_accuracy
 
 # The names of the calls that return before their data has moved, in any letter case.
@@ -17,17 +17,11 @@ STARTS_ONLY = (
 
 
 @dataclass(slots=True)
-class Volume:
+class Volume(PayloadSum):
     """What the calls to one function moved, from one place or from all."""
 
     function: str = ""
     location: Location | None = None
-    sent_bytes: int = 0
-    fetched_bytes: int = 0
-    sized_calls: int = 0
-    unsized_calls: int = 0
-    # By the exponents of `Payload.histogram`.
-    histogram: Counter[int] = field(default_factory=Counter)
     seconds: float | None = 0.0
     seconds_exact: bool = True
     # A lower bound if some calls were not seen at all, as while a function was sampled.
@@ -72,13 +66,7 @@ class Volume:
 
     def add(self, stats: FunctionStats, part: FunctionStats | CallSite) -> None:
         """`part` is the function's figures or one of its sites'. With no payload, it is unsized."""
-        payload = part.payload or Payload(unsized_calls=part.calls or 0)
-        self.sent_bytes += payload.sent_bytes
-        self.fetched_bytes += payload.fetched_bytes
-        self.sized_calls += payload.sized_calls
-        self.unsized_calls += payload.unsized_calls
-        for exponent, calls in payload.histogram:
-            self.histogram[exponent] += calls
+        self.add_payload(part.payload or Payload(unsized_calls=part.calls or 0))
         if self.seconds is not None:
             self.seconds = None if part.seconds is None else self.seconds + part.seconds
         self.seconds_exact &= stats.seconds_exact
@@ -122,15 +110,11 @@ def site_volumes(ranks: Sequence[Rank]) -> list[Volume]:
 
 
 def whole(volumes: Sequence[Volume]) -> Volume:
-    """Has no histogram and no time."""
-    return Volume(
-        sent_bytes=sum(each.sent_bytes for each in volumes),
-        fetched_bytes=sum(each.fetched_bytes for each in volumes),
-        sized_calls=sum(each.sized_calls for each in volumes),
-        unsized_calls=sum(each.unsized_calls for each in volumes),
-        seconds=None,
-        calls_accuracy=sum_accuracy(*(each.calls_accuracy for each in volumes)),
-    )
+    """Has no time."""
+    total = Volume(seconds=None, calls_accuracy=sum_accuracy(*(v.calls_accuracy for v in volumes)))
+    for each in volumes:
+        total.add_payload(each.payload())
+    return total
 
 
 def _moving_functions(ranks: Sequence[Rank]) -> set[str]:

@@ -8,7 +8,7 @@ from functools import lru_cache
 from mpitrace.capture.arguments import is_undecoded, signature_of
 from mpitrace.capture.callers import Caller
 from mpitrace.capture.records import RECORD, Records
-from mpitrace.capture.traffic import Traffic, add_payloads
+from mpitrace.capture.traffic import Traffic
 from mpitrace.profile.classes import (
     FINALIZE_FUNCTIONS,
     INIT_FUNCTIONS,
@@ -26,6 +26,7 @@ from mpitrace.profile.model import (
     Thread,
 )
 from mpitrace.profile.notes import Note
+from mpitrace.profile.payloads import add_payloads
 from mpitrace.profile.selection import is_local, is_selected
 from mpitrace.profile.values import Location
 from mpitrace.target.names import returns_error_code
@@ -88,6 +89,31 @@ class _Place:
     @property
     def seconds(self) -> float:
         return (self.total_ns + self.in_flight_ns) / 1e9
+
+    @property
+    def extremes(self) -> tuple[float | None, float | None]:
+        """The seconds of the shortest and the longest call that has returned."""
+        return (None, None) if self.min_ns is None else (self.min_ns / 1e9, self.max_ns / 1e9)
+
+
+def _joined(places: list[_Place]) -> _Place:
+    """Several places' calls as one."""
+    if len(places) == 1:
+        return places[0]
+    whole = _Place(places[0].name, places[0].caller)
+    for place in places:
+        whole.rows += place.rows
+        whole.calls += place.calls
+        whole.errors += place.errors
+        whole.returned += place.returned
+        whole.in_flight += place.in_flight
+        whole.total_ns += place.total_ns
+        whole.in_flight_ns += place.in_flight_ns
+        whole.oldest_in_flight_ns = max(whole.oldest_in_flight_ns, place.oldest_in_flight_ns)
+        whole.max_ns = max(whole.max_ns, place.max_ns)
+    whole.min_ns = min((each.min_ns for each in places if each.min_ns is not None), default=None)
+    whole.payload = add_payloads(place.payload for place in places)
+    return whole
 
 
 @lru_cache(maxsize=4096)
@@ -246,44 +272,30 @@ class Ledger:
         return unread_sends
 
     def _function(self, name: str, places: list[_Place], reading: Reading) -> FunctionStats:
-        # One pass, since a full node has thousands of these in each snapshot.
-        calls = accounted = total_ns = in_flight_ns = oldest_ns = max_ns = errors = 0
-        is_certain = True
-        minima, rows = [], []
-        for place in places:
-            calls += place.calls
-            errors += place.errors
-            accounted += place.returned + place.in_flight
-            total_ns += place.total_ns
-            in_flight_ns += place.in_flight_ns
-            oldest_ns = max(oldest_ns, place.oldest_in_flight_ns)
-            is_certain = is_certain and place.caller.is_certain
-            if place.min_ns is not None:
-                minima.append(place.min_ns)
-                max_ns = max(max_ns, place.max_ns)
-                rows += place.rows
+        whole, is_certain = _joined(places), all(place.caller.is_certain for place in places)
+        calls, payload, (shortest, longest) = whole.calls, whole.payload, whole.extremes
         is_complete = is_certain and not reading.dropped
         before = self._previous.functions.get(name)
-        seconds = (total_ns + in_flight_ns) / 1e9
-        has_lost_returns = self._is_lost(name, calls, calls - accounted, reading)
+        has_lost_returns = self._is_lost(
+            name, calls, calls - whole.returned - whole.in_flight, reading
+        )
         saw_all_results = is_complete and not has_lost_returns and reading.state == "timed"
-        payload = add_payloads(place.payload for place in places) if reading.traffic else None
         is_sized = is_complete and payload and not payload.unsized_calls
         return FunctionStats(
             calls=calls,
-            seconds=max(seconds, before.seconds or 0.0) if before else seconds,
+            seconds=max(whole.seconds, before.seconds or 0.0) if before else whole.seconds,
             calls_exact=is_complete,
             seconds_exact=is_complete and not has_lost_returns,
             state=reading.state,
-            min_seconds=min(minima) / 1e9 if minima else None,
-            max_seconds=max_ns / 1e9 if minima else None,
-            timed_seconds=total_ns / 1e9,
-            histogram=_histogram(reading.sites, rows) if rows else (),
+            min_seconds=shortest,
+            max_seconds=longest,
+            timed_seconds=whole.total_ns / 1e9,
+            histogram=_histogram(reading.sites, whole.rows) if whole.returned else (),
             sites=_call_sites(places) if reading.wants_sites else (),
             bytes_sent=payload.sent_bytes if payload and is_sized else None,
             payload=payload,
-            errors=errors if saw_all_results and returns_error_code(name) else None,
-            in_flight_seconds=oldest_ns / 1e9 or None,
+            errors=whole.errors if saw_all_results and returns_error_code(name) else None,
+            in_flight_seconds=whole.oldest_in_flight_ns / 1e9 or None,
             calls_may_be_high=not is_certain,
         )
 
@@ -302,33 +314,23 @@ def _histogram(sites: Records, rows: list[int]) -> tuple[tuple[int, int], ...]:
 
 
 def _call_sites(places: list[_Place]) -> tuple[CallSite, ...]:
-    sites: dict[Location, CallSite] = {}
-    for place in places:
-        site = CallSite(
-            place.caller.location,
-            place.calls,
-            place.seconds,
-            None if place.min_ns is None else place.min_ns / 1e9,
-            None if place.min_ns is None else place.max_ns / 1e9,
-            place.payload,
-            place.oldest_in_flight_ns / 1e9 or None,
-        )
-        if len(places) == 1:
-            return (site,)
+    groups = [places]
+    if len(places) > 1:
         # Places in code that no file holds have no location to tell them apart.
-        if other := sites.get(site.location):
-            site = CallSite(
-                site.location,
-                place.calls + (other.calls or 0),
-                place.seconds + (other.seconds or 0.0),
-                min(filter(None, (site.min_seconds, other.min_seconds)), default=None),
-                max(filter(None, (site.max_seconds, other.max_seconds)), default=None),
-                add_payloads([site.payload, other.payload]),
-                max(filter(None, (site.in_flight_seconds, other.in_flight_seconds)), default=None),
-            )
-        sites[site.location] = site
+        by_location: dict[Location, list[_Place]] = {}
+        for place in places:
+            by_location.setdefault(place.caller.location, []).append(place)
+        groups = list(by_location.values())
     return tuple(
-        sorted(sites.values(), key=lambda site: (-(site.seconds or 0), -(site.calls or 0)))
+        CallSite(
+            site.caller.location,
+            site.calls,
+            site.seconds,
+            *site.extremes,
+            site.payload,
+            site.oldest_in_flight_ns / 1e9 or None,
+        )
+        for site in sorted(map(_joined, groups), key=lambda site: (-site.seconds, -site.calls))
     )
 
 

@@ -1,10 +1,12 @@
 """Turns the records of `--messages` into payloads, peers and awaited transfers."""
 
-from collections.abc import Container, Iterable, Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from operator import add
 
 from mpitrace.capture.records import Records
 from mpitrace.profile.model import Payload, Peer, Transfer
+from mpitrace.profile.payloads import add_payloads
 
 _FIELDS = ["function", "return_address", "sent_bytes", "fetched_bytes", "unsized_calls"]
 # The recorder's mark for a request that is no single send or receive, or that found no room.
@@ -55,33 +57,12 @@ class Traffic:
         return found
 
     def all_peers(self) -> tuple[Peer, ...]:
-        totals: dict[tuple[int, int], tuple[int, int, int]] = {}
-        for communicator, rank, messages, sent, unsized in self.peers.tolist():
+        totals: dict[tuple[int, int], list[int]] = {}
+        for communicator, rank, *figures in self.peers.tolist():
             before = totals.get((communicator, rank), (0, 0, 0))
-            totals[communicator, rank] = (
-                before[0] + messages,
-                before[1] + sent,
-                before[2] + unsized,
-            )
+            totals[communicator, rank] = list(map(add, before, figures))
         return tuple(
-            Peer(rank, *figures, communicator=hex(communicator) if communicator else None)
-            for (communicator, rank), figures in sorted(totals.items())
-            if figures[0]
+            Peer(rank, messages, sent, unsized, hex(communicator) if communicator else None)
+            for (communicator, rank), (messages, sent, unsized) in sorted(totals.items())
+            if messages
         )
-
-
-def add_payloads(payloads: Iterable[Payload | None]) -> Payload | None:
-    known = [payload for payload in payloads if payload]
-    if len(known) <= 1:
-        return known[0] if known else None
-    histogram: dict[int, int] = {}
-    for payload in known:
-        for bucket, calls in payload.histogram:
-            histogram[bucket] = histogram.get(bucket, 0) + calls
-    return Payload(
-        sent_bytes=sum(payload.sent_bytes for payload in known),
-        fetched_bytes=sum(payload.fetched_bytes for payload in known),
-        sized_calls=sum(payload.sized_calls for payload in known),
-        unsized_calls=sum(payload.unsized_calls for payload in known),
-        histogram=tuple(sorted(histogram.items())),
-    )

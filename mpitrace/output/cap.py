@@ -9,12 +9,12 @@ OTHER = "other"
 # A function with a series keeps it against one that weighs less than this many times as much.
 _INCUMBENT_ADVANTAGE = 2.0
 # A folded function stays so for this long, since a series that comes and goes has no rate.
-_REST_SECONDS = 600.0
+_FOLDED_SECONDS = 600.0
 
 
 @dataclass(frozen=True, slots=True)
 class Request:
-    """One launch's wish for one kind of detail."""
+    """What one launch needs for one kind of detail."""
 
     weights: Mapping[str, float]
     series_per_function: int
@@ -36,7 +36,7 @@ class Allotment:
         self._folded_at = {
             key: at
             for key, at in self._folded_at.items()
-            if key[0] in requests and now - at < _REST_SECONDS
+            if key[0] in requests and now - at < _FOLDED_SECONDS
         }
         weights = {
             (launch, name): weight
@@ -60,7 +60,7 @@ class Allotment:
         return chosen, room
 
 
-class Folder:
+class Splitter:
     """Gives each rise of a counter to its own series or to `other`, so that every rate is true.
 
     What a series has once been given stays there. Moving it would read as a burst of calls.

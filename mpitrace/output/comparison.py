@@ -1,7 +1,7 @@
 """A comparison of two runs, for a terminal and as JSON."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import asdict
 
 from mpitrace.analysis.comparison import Change, Comparison, Run, Usage, difference
@@ -77,8 +77,8 @@ def _chose_alike(before: Run, after: Run) -> bool:
 def _run_rows(before: Run, after: Run) -> list[list[str]]:
     rows = []
     for title, figure, show, show_change in (
-        ("observed time", "observed_seconds", duration, _time_change),
-        ("time in MPI", "mpi_seconds", duration, _time_change),
+        ("observed time", "observed_seconds", duration, _signed),
+        ("time in MPI", "mpi_seconds", duration, _signed),
         ("MPI share", "mpi_share", percent, _share_change),
         ("lowest MPI share", "min_mpi_share", percent, _share_change),
         ("highest MPI share", "max_mpi_share", percent, _share_change),
@@ -101,7 +101,7 @@ def _function_row(name: str, change: Change) -> list[str]:
         printable(name),
         calls[0] if is_same else " -> ".join(calls),
         " -> ".join(duration(usage.seconds, usage.seconds_exact) for usage in both),
-        _time_change(change.seconds_change, exact),
+        _signed(change.seconds_change, exact),
         " -> ".join(percent(usage.share, usage.seconds_exact) for usage in both),
         _share_change(change.share_change, exact),
     ]
@@ -121,7 +121,7 @@ def _data(changes: list[tuple[str, Change]], width: int) -> list[str]:
 
 
 def _data_row(name: str, change: Change) -> list[str]:
-    both, grown = (change.baseline, change.current), change.bytes_change
+    both = (change.baseline, change.current)
     exact = all(usage.bytes_exact for usage in both)
 
     def rate(usage: Usage) -> str:
@@ -138,7 +138,7 @@ def _data_row(name: str, change: Change) -> list[str]:
         " -> ".join(
             size(u.bytes, "lower_bound" if u.bytes_lower_bound else u.bytes_exact) for u in both
         ),
-        UNKNOWN if grown is None else marked("+" * (grown > 0) + size(grown), exact),
+        _signed(change.bytes_change, exact, size),
         " -> ".join(dict.fromkeys(means)),
         " -> ".join(dict.fromkeys(map(rate, both))),
     ]
@@ -146,17 +146,12 @@ def _data_row(name: str, change: Change) -> list[str]:
 
 def _errors(changes: list[tuple[str, Change]], width: int) -> list[str]:
     columns = [Column("Returned an error", text=True), Column("Baseline"), Column("Current")]
-    rows = [
-        [
-            printable(name),
-            *(
-                _calls(u.errors, u.errors_exact or "lower_bound")
-                for u in (each.baseline, each.current)
-            ),
-        ]
-        for name, each in changes
-        if each.baseline.errors or each.current.errors
-    ]
+    rows = []
+    for name, change in changes:
+        both = (change.baseline, change.current)
+        if any(usage.errors for usage in both):
+            errors = (_calls(usage.errors, usage.errors_exact or "lower_bound") for usage in both)
+            rows.append([printable(name), *errors])
     return section(columns, rows[:_FUNCTIONS], width)
 
 
@@ -169,8 +164,8 @@ def _calls(mean: float | None, exact: Exactness) -> str:
     return count(None if mean is None else round(mean), exact)
 
 
-def _time_change(seconds: float | None, exact: bool) -> str:
-    return UNKNOWN if seconds is None else marked("+" * (seconds > 0) + duration(seconds), exact)
+def _signed(change: float | None, exact: bool, spell: Callable[[float], str] = duration) -> str:
+    return UNKNOWN if change is None else marked("+" * (change > 0) + spell(change), exact)
 
 
 def _share_change(share: float | None, exact: bool) -> str:

@@ -27,7 +27,7 @@ _RANK_FIGURES = (
 
 
 @dataclass(slots=True)
-class Tally:
+class FunctionCounters:
     """Totals of one function. A figure that was never known is None."""
 
     calls: float | None = None
@@ -44,7 +44,7 @@ class Tally:
     def moved_bytes(self) -> float:
         return (self.sent_bytes or 0) + (self.fetched_bytes or 0)
 
-    def raise_to(self, stats: FunctionStats, total: "Tally") -> None:
+    def raise_to(self, stats: FunctionStats, total: "FunctionCounters") -> None:
         """Takes each of `stats`' figures that is higher, and adds the rise to `total`."""
         if stats.calls is not None and (self.calls is None or stats.calls > self.calls):
             total.calls = (total.calls or 0) + (stats.calls - (self.calls or 0))
@@ -61,16 +61,16 @@ class Tally:
         if stats.payload:
             self._raise_payload(stats.payload, total)
 
-    def _raise_payload(self, payload: Payload, total: "Tally") -> None:
+    def _raise_payload(self, payload: Payload, total: "FunctionCounters") -> None:
         self._raise("unsized_calls", payload.unsized_calls, total)
         if payload.sized_calls or not payload.unsized_calls:
             self._raise("sent_bytes", payload.sent_bytes, total)
             self._raise("fetched_bytes", payload.fetched_bytes, total)
-        for tally in (self, total):
-            tally.size_buckets = tally.size_buckets or [0] * (len(SIZE_EXPONENTS) + 1)
+        for each in (self, total):
+            each.size_buckets = each.size_buckets or [0] * (len(SIZE_EXPONENTS) + 1)
         _raise_buckets(self.size_buckets, total.size_buckets, payload.histogram, _BUCKET_OF_SIZE)
 
-    def _raise(self, figure: str, value: int, total: "Tally") -> None:
+    def _raise(self, figure: str, value: int, total: "FunctionCounters") -> None:
         highest = getattr(self, figure) or 0
         setattr(total, figure, (getattr(total, figure) or 0) + max(value - highest, 0))
         setattr(self, figure, max(value, highest))
@@ -92,7 +92,9 @@ def _raise_buckets(
 @dataclass(slots=True)
 class _Process:
     figures: dict[str, float] = field(default_factory=dict)
-    functions: defaultdict[str, Tally] = field(default_factory=lambda: defaultdict(Tally))
+    functions: defaultdict[str, FunctionCounters] = field(
+        default_factory=lambda: defaultdict(FunctionCounters)
+    )
     first_start: float | None = None
     observed_at_first_start: float = 0.0
 
@@ -109,7 +111,7 @@ class LaunchCounters:
     """The counters of one launch. A rank that has left keeps its last values."""
 
     def __init__(self) -> None:
-        self.functions: defaultdict[str, Tally] = defaultdict(Tally)
+        self.functions: defaultdict[str, FunctionCounters] = defaultdict(FunctionCounters)
         # By rank label, then by process: a rank that is restarted goes on in the same series.
         self.ranks: defaultdict[str, defaultdict[tuple[str, int], _Process]] = defaultdict(
             lambda: defaultdict(_Process)
@@ -142,10 +144,10 @@ class LaunchCounters:
         return totals
 
 
-def figures(tallies: dict[str, Tally], figure: str) -> dict[str, float]:
+def figures(functions: dict[str, FunctionCounters], figure: str) -> dict[str, float]:
     """One figure by function, where it is known."""
     return {
         name: value
-        for name, tally in tallies.items()
-        if (value := getattr(tally, figure)) is not None
+        for name, each in functions.items()
+        if (value := getattr(each, figure)) is not None
     }

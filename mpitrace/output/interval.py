@@ -16,47 +16,45 @@ class RankInterval:
     share: float | None
 
 
-@dataclass(frozen=True, slots=True)
-class FunctionInterval:
-    name: str
-    # Of the time of all ranks, and by all ranks together.
-    share: float | None
-    calls_per_second: float | None
-    calls_accuracy: Accuracy
-    seconds_exact: bool
-    # Whether its calls move data and their arguments are read.
-    has_payload: bool
-    bytes_per_second: float | None
-    bytes_accuracy: Accuracy
-    errors: int
-
-
-@dataclass(frozen=True, slots=True)
-class Interval:
-    job: Job
-    ranks: list[RankInterval]
-    # The functions that were in use, busiest first.
-    functions: list[FunctionInterval]
-
-    @property
-    def errors(self) -> int:
-        return sum(function.errors for function in self.functions)
-
-
 @dataclass(slots=True)
-class _Growth:
+class FunctionInterval:
+    """The calls of all ranks together."""
+
+    name: str
+    # The time that was observed: the longest on one rank, and the sum over the ranks.
+    span: float
+    summed_spans: float
     calls: int | None = None
     seconds: float | None = None
-    calls_accuracy: Accuracy = "exact"
+    counts_accuracy: Accuracy = "exact"
     # On the ranks where the function has no probe: the calls that were still seen, and the sum of
     # the briefly measured rates, which is None if a rank has none.
     unprobed_calls: int = 0
     unprobed_rate: float | None = 0.0
     seconds_exact: bool = True
+    # Whether its calls move data and their arguments are read.
     has_payload: bool = False
     bytes: int | None = None
     bytes_accuracy: Accuracy = "exact"
     errors: int = 0
+
+    @property
+    def share(self) -> float | None:
+        return None if self.seconds is None else self.seconds / self.summed_spans
+
+    @property
+    def calls_per_second(self) -> float | None:
+        if self.unprobed_rate:
+            return ((self.calls or 0) - self.unprobed_calls) / self.span + self.unprobed_rate
+        return None if self.calls is None else self.calls / self.span
+
+    @property
+    def calls_accuracy(self) -> Accuracy:
+        return "estimated" if self.unprobed_rate else self.counts_accuracy
+
+    @property
+    def bytes_per_second(self) -> float | None:
+        return None if self.bytes is None else self.bytes / self.span
 
     def add(self, before: FunctionStats, now: FunctionStats, span: float) -> None:
         calls = 0
@@ -76,25 +74,31 @@ class _Growth:
             seconds = seconds if now.seconds_exact else min(seconds, span)
             self.seconds = (self.seconds or 0.0) + seconds
         if now.calls is None or not now.calls_exact:
-            self.calls_accuracy = sum_accuracy(self.calls_accuracy, now.calls_accuracy)
+            self.counts_accuracy = sum_accuracy(self.counts_accuracy, now.calls_accuracy)
         self.seconds_exact &= now.seconds_exact and now.seconds is not None
         self.errors += max((now.errors or 0) - (before.errors or 0), 0)
         if now.payload:
             self._add_payload(before.payload or Payload(), now.payload)
 
-    def call_rate(self, seconds: float) -> tuple[float | None, Accuracy]:
-        if self.unprobed_rate:
-            probed = (self.calls or 0) - self.unprobed_calls
-            return probed / seconds + self.unprobed_rate, "estimated"
-        return None if self.calls is None else self.calls / seconds, self.calls_accuracy
-
     def _add_payload(self, before: Payload, now: Payload) -> None:
         self.has_payload = True
         sizes: Accuracy = "exact" if now.unsized_calls <= before.unsized_calls else "lower_bound"
-        self.bytes_accuracy = sum_accuracy(self.bytes_accuracy, self.calls_accuracy, sizes)
-        if sizes == self.calls_accuracy == "exact" or now.sized_calls > before.sized_calls:
+        self.bytes_accuracy = sum_accuracy(self.bytes_accuracy, self.counts_accuracy, sizes)
+        if sizes == self.counts_accuracy == "exact" or now.sized_calls > before.sized_calls:
             moved = now.sent_bytes - before.sent_bytes + now.fetched_bytes - before.fetched_bytes
             self.bytes = (self.bytes or 0) + max(moved, 0)
+
+
+@dataclass(frozen=True, slots=True)
+class Interval:
+    job: Job
+    ranks: list[RankInterval]
+    # The functions that were in use, busiest first.
+    functions: list[FunctionInterval]
+
+    @property
+    def errors(self) -> int:
+        return sum(function.errors for function in self.functions)
 
 
 def measure(before: Profile, now: Profile) -> list[Interval]:
@@ -106,7 +110,7 @@ def measure(before: Profile, now: Profile) -> list[Interval]:
 
 def _job(job: Job, earlier: list[Rank | None]) -> Interval:
     ranks, spans = [], []
-    growth: defaultdict[str, _Growth] = defaultdict(_Growth)
+    changes: defaultdict[str, list[tuple[FunctionStats, FunctionStats, float]]] = defaultdict(list)
     for rank, before in zip(job.ranks, earlier, strict=True):
         span = rank.observed_seconds - (before.observed_seconds if before else 0.0)
         mpi_before = before.mpi_seconds if before else 0.0
@@ -121,20 +125,11 @@ def _job(job: Job, earlier: list[Rank | None]) -> Interval:
         for name, stats in rank.functions.items():
             old = functions_before.get(name, _UNCALLED)
             if stats.calls != old.calls or stats.seconds != old.seconds or stats.calls_per_second:
-                growth[name].add(old, stats, span)
-    functions = [
-        FunctionInterval(
-            name,
-            None if grown.seconds is None else grown.seconds / sum(spans),
-            *grown.call_rate(max(spans)),
-            grown.seconds_exact,
-            grown.has_payload,
-            None if grown.bytes is None else grown.bytes / max(spans),
-            grown.bytes_accuracy,
-            grown.errors,
-        )
-        for name, grown in growth.items()
-        if name not in LIFECYCLE_FUNCTIONS
-    ]
+                changes[name].append((old, stats, span))
+    used = [name for name in changes if name not in LIFECYCLE_FUNCTIONS]
+    functions = [FunctionInterval(name, max(spans), sum(spans)) for name in used]
+    for function in functions:
+        for change in changes[function.name]:
+            function.add(*change)
     functions.sort(key=lambda each: (-(each.share or 0.0), -(each.calls_per_second or 0)))
     return Interval(job, ranks, functions)

@@ -229,7 +229,7 @@ def _link_table(links: Sequence[Link], translated: bool) -> Table:
     ]
     rows = []
     for link in links:
-        flow = matrix.flow_of([link])
+        flow = link.flow
         figures = size(flow.bytes, flow.accuracy), count(flow.messages, flow.messages_accuracy)
         rows.append([link_name(link), *figures])
     return Table(columns, rows)

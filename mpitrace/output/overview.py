@@ -60,12 +60,11 @@ def notes(job: Job) -> list[str]:
     for rank in job.ranks:
         for note in rank.notes:
             ranks[sentence(note)].append(rank)
-    found = [
-        printable(note if len(some) == len(job.ranks) else f"On {rank_list(some)}: {note}")
-        for note, some in list(ranks.items())[:_LISTED_GROUPS]
+    sentences = [
+        text if len(some) == len(job.ranks) else f"On {rank_list(some)}: {text}"
+        for text, some in ranks.items()
     ]
-    if len(ranks) > _LISTED_GROUPS:
-        found.append(f"--format json has {plural(len(ranks) - _LISTED_GROUPS, 'more note')}.")
+    found = _capped(sentences, "note")
     if dropped := sum(rank.dropped_records for rank in job.ranks):
         found.append(f"The tracer dropped {plural(dropped, 'record')}, so some detail is missing.")
     if idle := without_calls(job.ranks):
@@ -75,11 +74,7 @@ def notes(job: Job) -> list[str]:
 
 
 def warnings(profile: Profile) -> list[str]:
-    sentences = list(dict.fromkeys(map(sentence, profile.warnings)))
-    found = [printable(each) for each in sentences[:_LISTED_GROUPS]]
-    if len(sentences) > _LISTED_GROUPS:
-        rest = plural(len(sentences) - _LISTED_GROUPS, "more warning")
-        found.append(f"--format json has {rest}.")
+    found = _capped(list(dict.fromkeys(map(sentence, profile.warnings))), "warning")
     if profile.attach_failures:
         found.append(f"At least {plural(profile.attach_failures, 'rank')} could not be traced.")
     return found + gaps(profile)
@@ -106,8 +101,17 @@ def _some_names(names: list[str]) -> str:
 
 
 def _names(names: Iterable[str | None]) -> str:
-    distinct = [name for name in dict.fromkeys(names) if name]
-    return " + ".join(distinct[:_LISTED_NAMES] + ["..."] * (len(distinct) > _LISTED_NAMES))
+    return _first([name for name in dict.fromkeys(names) if name], _LISTED_NAMES, " + ")
+
+
+def _first(items: list[str], most: int = _LISTED_GROUPS, separator: str = ", ") -> str:
+    return separator.join(items[:most] + ["..."] * (len(items) > most))
+
+
+def _capped(sentences: list[str], noun: str) -> list[str]:
+    rest = len(sentences) - _LISTED_GROUPS
+    more = [f"--format json has {plural(rest, f'more {noun}')}."] if rest > 0 else []
+    return [*map(printable, sentences[:_LISTED_GROUPS]), *more]
 
 
 def _observed(job: Job) -> str:
@@ -160,9 +164,8 @@ def _unprobed_rates(job: Job) -> list[tuple[str, str]]:
     means = sorted(((fmean(each), name) for name, each in rates.items()), reverse=True)
     if not means:
         return []
-    parts = [f"{name} {rate(mean, 'estimated')}" for mean, name in means[:_LISTED_GROUPS]]
-    listed = printable(", ".join(parts + ["..."] * (len(means) > _LISTED_GROUPS)))
-    return [("Unprobed", f"calls/s on a rank, at the last brief count: {listed}")]
+    parts = [f"{name} {rate(mean, 'estimated')}" for mean, name in means]
+    return [("Unprobed", f"calls/s on a rank, at the last brief count: {printable(_first(parts))}")]
 
 
 def _errors(functions: Sequence[FunctionTotal]) -> list[tuple[str, str]]:
@@ -172,15 +175,14 @@ def _errors(functions: Sequence[FunctionTotal]) -> list[tuple[str, str]]:
     calls = plural(sum(each.errors or 0 for each in failing), "call")
     least = "" if all(each.errors_exact for each in functions) else "at least "
     parts = [f"{each.name} {count(each.errors, each.errors_accuracy)}" for each in failing]
-    listed = ", ".join(parts[:_LISTED_GROUPS] + ["..."] * (len(parts) > _LISTED_GROUPS))
-    return [("Errors", printable(f"{least}{calls} returned an error: {listed}"))]
+    return [("Errors", f"{least}{calls} returned an error: {printable(_first(parts))}")]
 
 
 def _deaths(job: Job) -> list[tuple[str, str]]:
     groups: defaultdict[str, list[Rank]] = defaultdict(list)
     for rank in job.ranks:
         if rank.state == "died":
-            groups[_last_words(rank)].append(rank)
+            groups[_last_call(rank)].append(rank)
     # The odd one out is the likeliest to have brought down the others.
     ordered = sorted(groups.items(), key=lambda group: len(group[1]))
     found = [("Died", f"{rank_list(ranks)} {words}") for words, ranks in ordered[:_LISTED_GROUPS]]
@@ -189,7 +191,7 @@ def _deaths(job: Job) -> list[tuple[str, str]]:
     return found
 
 
-def _last_words(rank: Rank) -> str:
+def _last_call(rank: Rank) -> str:
     if rank.current_call:
         return f"during {call_at(rank.current_call)}"
     return f"after {call_at(rank.last_call)}" if rank.last_call else "with no known last call"

@@ -12,8 +12,14 @@ from prometheus_client.metrics_core import Metric
 from prometheus_client.registry import Collector
 
 from mpitrace.analysis.totals import known_sum
-from mpitrace.output.cap import OTHER, Allotment, Folder, Request
-from mpitrace.output.counters import BOUND_EXPONENTS, SIZE_EXPONENTS, LaunchCounters, Tally, figures
+from mpitrace.output.cap import OTHER, Allotment, Request, Splitter
+from mpitrace.output.counters import (
+    BOUND_EXPONENTS,
+    SIZE_EXPONENTS,
+    FunctionCounters,
+    LaunchCounters,
+    figures,
+)
 from mpitrace.output.families import Exposition, name_label
 from mpitrace.output.wording import UNKNOWN, place
 from mpitrace.profile.classes import LIFECYCLE_FUNCTIONS
@@ -36,7 +42,7 @@ _DATA = tuple((figure, figure) for figure in ("unsized_calls", "sent_bytes", "fe
 class _Histogram(NamedTuple):
     metric: str
     bounds: list[str]
-    # The names of a tally's figures.
+    # The names of a function's counters.
     buckets: str
     sum: str
 
@@ -109,15 +115,15 @@ class ProfileCollector(Collector):
         for launch in self._launches.values():
             room -= _SERIES_OF_A_LAUNCH + _SERIES_OF_A_RANK * len(launch.counters.ranks)
             room -= len(launch.counters.senders)
-        wishes = {
+        wanted = {
             key: each.details(self._per_rank_functions) for key, each in self._launches.items()
         }
         folded = dict.fromkeys(self._launches, 0)
-        for kind in next(iter(wishes.values()), ()):
-            requests = {key: details[kind].request for key, details in wishes.items()}
+        for kind in next(iter(wanted.values()), ()):
+            requests = {key: details[kind].request for key, details in wanted.items()}
             granted, room = self._allotments[kind].choose(requests, room, self._clock())
             for key, request in requests.items():
-                wishes[key][kind].export(out, granted[key])
+                wanted[key][kind].export(out, granted[key])
                 left_out = len(request.weights) - len(granted[key])
                 folded[key] += left_out * request.series_per_function
         for key, launch in self._launches.items():
@@ -130,7 +136,7 @@ class _Launch:
         self.labels = {"job_id": name_label(job.job_id), "launch": name_label(job.launch)}
         self.counters = LaunchCounters()
         self._job = job
-        self._folder = Folder()
+        self._splitter = Splitter()
 
     def update(self, job: Job) -> None:
         self._job = job
@@ -138,16 +144,16 @@ class _Launch:
 
     def details(self, per_rank_functions: bool) -> dict[str, _Detail]:
         """In the order in which they get room."""
-        tallies = self.counters.functions
-        working = [tally for name, tally in tallies.items() if name not in LIFECYCLE_FUNCTIONS]
-        seconds = sum(tally.seconds or 0.0 for tally in working) or 1.0
-        calls = sum(tally.calls or 0 for tally in working) or 1
+        functions = self.counters.functions
+        working = [each for name, each in functions.items() if name not in LIFECYCLE_FUNCTIONS]
+        seconds = sum(each.seconds or 0.0 for each in working) or 1.0
+        calls = sum(each.calls or 0 for each in working) or 1
         # Shares, so that a young job competes with an old one. Calls decide where time is unknown.
         weights = {
-            name: (tally.seconds or 0.0) / seconds + 0.1 * (tally.calls or 0) / calls
+            name: (each.seconds or 0.0) / seconds + 0.1 * (each.calls or 0) / calls
             if name not in LIFECYCLE_FUNCTIONS
             else 0.0
-            for name, tally in tallies.items()
+            for name, each in functions.items()
         }
         details = {
             "functions": _Detail(Request(weights, _SERIES_OF_A_FUNCTION, 0), self._functions)
@@ -156,7 +162,7 @@ class _Launch:
         request = Request({name: weights[name] for name in rates}, 1, 0)
         details["rates"] = _Detail(request, partial(self._rates, rates))
         for kind, counters in (("errors", _ERRORS), ("data", _DATA)):
-            known = {name: weights[name] for name in figures(tallies, counters[0][1])}
+            known = {name: weights[name] for name in figures(functions, counters[0][1])}
             request = Request(known, len(counters), len(counters))
             details[kind] = _Detail(request, partial(self._optional_counters, counters))
         for histogram in (_DURATIONS, _SIZES):
@@ -189,7 +195,7 @@ class _Launch:
     def _functions(self, out: Exposition, named: set[str]) -> None:
         for metric, figure in _PER_FUNCTION:
             totals = figures(self.counters.functions, figure)
-            for name, value in self._folder.split(metric, totals, named).items():
+            for name, value in self._splitter.split(metric, totals, named).items():
                 out.add(metric, {**self.labels, "function": name}, value)
         current: defaultdict[str, list[FunctionStats]] = defaultdict(list)
         for rank in self._job.ranks:
@@ -198,12 +204,8 @@ class _Launch:
         doubtful = [rank for rank in self._job.ranks if rank.coverage.may_miss_calls]
         for name, every in current.items():
             labels = {**self.labels, "function": name}
-            accuracy = {
-                "calls": _calls_accuracy(name, every, doubtful),
-                "seconds": _accuracy(
-                    {each.seconds_exact if each.seconds is not None else None for each in every}
-                ),
-            }
+            calls = _calls_accuracy(name, every, doubtful)
+            accuracy = {"calls": calls, "seconds": _seconds_accuracy(every)}
             out.add("function_accuracy_info", labels | accuracy, 1)
             if name != OTHER:
                 coarsest = max({each.state for each in every}, key=get_args(FunctionState).index)
@@ -217,20 +219,20 @@ class _Launch:
         self, counters: Iterable[tuple[str, str]], out: Exposition, named: set[str]
     ) -> None:
         for metric, figure in counters:
-            values = self._folder.split(metric, figures(self.counters.functions, figure), named)
+            values = self._splitter.split(metric, figures(self.counters.functions, figure), named)
             for name in values if named else ():
                 out.add(metric, {**self.labels, "function": name}, values[name])
 
-    def _with_buckets(self, histogram: _Histogram) -> dict[str, Tally]:
-        tallies = self.counters.functions.items()
-        return {name: each for name, each in tallies if any(getattr(each, histogram.buckets))}
+    def _with_buckets(self, histogram: _Histogram) -> dict[str, FunctionCounters]:
+        functions = self.counters.functions.items()
+        return {name: each for name, each in functions if any(getattr(each, histogram.buckets))}
 
     def _histograms(self, histogram: _Histogram, out: Exposition, named: set[str]) -> None:
-        metric, tallies = histogram.metric, self._with_buckets(histogram)
-        sums = self._folder.split(metric, figures(tallies, histogram.sum), named)
-        counts = {name: getattr(tally, histogram.buckets) for name, tally in tallies.items()}
+        metric, functions = histogram.metric, self._with_buckets(histogram)
+        sums = self._splitter.split(metric, figures(functions, histogram.sum), named)
+        counts = {name: getattr(each, histogram.buckets) for name, each in functions.items()}
         buckets = [
-            self._folder.split((metric, at), {name: counts[name][at] for name in counts}, named)
+            self._splitter.split((metric, at), {name: counts[name][at] for name in counts}, named)
             for at in range(len(histogram.bounds))
         ]
         for name in sums if named else ():
@@ -246,7 +248,7 @@ class _Launch:
         for label in self.counters.ranks:
             for metric, figure in _PER_FUNCTION:
                 totals = self.counters.rank_functions(label, figure)
-                values = self._folder.split((metric, label), totals, named)
+                values = self._splitter.split((metric, label), totals, named)
                 for name in values if named else ():
                     labels = {**self.labels, "rank": label, "function": name}
                     out.add(f"rank_{metric}", labels, values[name])
@@ -292,8 +294,7 @@ def _calls_accuracy(name: str, every: list[FunctionStats], doubtful: list[Rank])
     return sum_accuracy(*terms)
 
 
-def _accuracy(exactness: set[bool | None]) -> str:
-    """Of a sum, from whether each term is exact; None stands for an unknown term."""
-    if exactness == {None}:
+def _seconds_accuracy(every: list[FunctionStats]) -> str:
+    if all(each.seconds is None for each in every):
         return "unknown"
-    return "exact" if exactness == {True} else "estimated"
+    return "exact" if all(s.seconds_exact and s.seconds is not None for s in every) else "estimated"

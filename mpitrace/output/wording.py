@@ -116,10 +116,13 @@ def run_list(stretches: list[range], others: Iterable[str] = ()) -> str:
 
 def rank_list(ranks: Iterable[Rank]) -> str:
     """`rank 17` or `ranks 0-16,18-63`."""
-    ranks = list(ranks)
-    numbers = runs(rank.rank for rank in ranks if rank.rank is not None)
-    listed = run_list(numbers, (rank.label for rank in ranks if rank.rank is None))
-    return f"rank {listed}" if len(ranks) == 1 else f"ranks {listed}"
+    return label_list([rank.label for rank in ranks])
+
+
+def label_list(labels: list[str]) -> str:
+    numbers = runs(int(label) for label in labels if label.isdecimal())
+    listed = run_list(numbers, (label for label in labels if not label.isdecimal()))
+    return f"rank {listed}" if len(labels) == 1 else f"ranks {listed}"
 
 
 def marked(text: str, exact: Exactness) -> str:

@@ -40,9 +40,9 @@ class Outcome(IntEnum):
     # The same, and older than the trace: `entered_at` is when the trace began, and its return
     # cannot be seen.
     EARLIER = 5
-    # Word of a call that has been in flight for long. Its proper record is still to come.
+    # A notice of a call that has been in flight for long. Its proper record is still to come.
     WAITING = 6
-    # No call, but word that `result` calls found no room, some time before `ended_at`.
+    # No call, but a notice that `result` calls found no room, some time before `ended_at`.
     LOST = 7
 
 
@@ -65,7 +65,7 @@ class Track:
     command: str
     backend: Backend
     sites: list[Site] = field(default_factory=list)
-    # Sentences on what the track lacks.
+    # What the track lacks.
     gaps: list[Note] = field(default_factory=list)
 
 

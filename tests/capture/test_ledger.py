@@ -10,7 +10,7 @@ from mpitrace.capture.history import History
 from mpitrace.capture.ledger import Ledger, Reading
 from mpitrace.capture.records import RECORD, SITE
 from mpitrace.profile.coverage import Coverage
-from mpitrace.profile.model import Rank
+from mpitrace.profile.model import Ending, Rank
 from mpitrace.profile.values import Location
 
 THREAD = RECORD.structures["mpitrace_thread"]
@@ -175,3 +175,32 @@ def test_each_call_in_flight_has_its_age_beside_the_longest_completed_call():
     stats = thread.read().functions["MPI_Send"]
     for figures in (stats, stats.sites[0]):
         assert (figures.max_seconds, figures.in_flight_seconds) == (1.0, 5.0)
+
+
+def test_each_thread_has_its_call_and_the_oldest_is_the_ranks():
+    thread = Thread()
+    thread.enter(BARRIER)
+    first, thread.record = thread.record, np.zeros(1, THREAD)
+    thread.now += SECOND
+    thread.enter(SEND)
+    thread.record = np.concatenate([thread.record, first, np.zeros(1, THREAD)])
+    thread.record["tid"] = 11, 12, 13
+    rank = thread.read()
+    calls = {each.id: (each.call.function, each.call.seconds) for each in rank.threads}
+    assert calls == {11: ("MPI_Send", 0.0), 12: ("MPI_Barrier", 1.0)}
+    assert rank.current_call == rank.threads[1].call
+
+
+def test_the_ending_has_the_time_and_the_place():
+    def ending(function, returns):
+        thread = Thread()
+        thread.enter(function, address=5)
+        thread.now += SECOND
+        assert thread.read().ending is None
+        if returns:
+            thread.leave()
+        return thread.read(has_ended=True).ending
+
+    assert ending(FINALIZE, returns=True) == Ending("finalized", 2.0, Location("app", 5))
+    assert ending(SEND, returns=False) == Ending("unknown", 2.0, Location("app", 5))
+    assert ending(SEND, returns=True) == Ending("unknown", 2.0, None)

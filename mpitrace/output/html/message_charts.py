@@ -36,8 +36,8 @@ class Data:
     # The exponents that every size histogram spans.
     exponents: range
     heat_map: HeatMap | None
-    busiest: list[tuple[Link, Flow]]
-    untranslated: list[tuple[Link, Flow]]
+    busiest: list[Link]
+    untranslated: list[Link]
 
 
 def data(job: Job, functions: Sequence[Volume]) -> Data:
@@ -50,8 +50,8 @@ def data(job: Job, functions: Sequence[Volume]) -> Data:
         len(sites[_SITES:]),
         range(min(used, default=0), max(used, default=0) + 1),
         _heat_map(grid) if grid else None,
-        _busiest(job, translated=True),
-        _busiest(job, translated=False),
+        matrix.busiest(job.ranks, _LINKS, translated=True),
+        matrix.busiest(job.ranks, _LINKS, translated=False),
     )
 
 
@@ -59,8 +59,3 @@ def _heat_map(grid: Matrix) -> HeatMap:
     heaviest = max(grid.heaviest, 2)
     lightest = min(*map(grid.weight, grid.cells.values()), heaviest / _LEAST_CONTRAST)
     return HeatMap(grid, max(lightest, 1), heaviest)
-
-
-def _busiest(job: Job, translated: bool) -> list[tuple[Link, Flow]]:
-    links = matrix.busiest(job.ranks, _LINKS, translated)
-    return [(link, matrix.flow_of([link])) for link in links]

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
+from mpitrace.analysis.totals import missing_runs
 from mpitrace.output.notes import sentence
 from mpitrace.output.trace.names import RankNames
-from mpitrace.output.wording import plural, printable, run_list, runs
+from mpitrace.output.wording import label_list, plural, printable, run_list
 from mpitrace.trace.sequence import Tally
 
 _LISTED_LAUNCHES = 8
@@ -48,19 +49,10 @@ def warnings(tallies: Sequence[Tally], names: RankNames) -> Iterator[str]:
         if track.rank is not None and track.size and track.rank < track.size:
             seen.setdefault((track.launch, track.size), []).append(track.rank)
     for (launch, size), ranks in seen.items():
-        if missing := _between(runs(ranks), size):
+        if missing := missing_runs(ranks, size):
             noun = "rank" if sum(map(len, missing)) == 1 else "ranks"
             yield f"the trace lacks {noun} {run_list(missing)} of launch {printable(launch)}."
 
 
 def _ranks(numbers: list[int], names: RankNames) -> str:
-    labels = [names[number] for number in numbers]
-    plain = runs(int(label) for label in labels if label.isdecimal())
-    listed = run_list(plain, (label for label in labels if not label.isdecimal()))
-    return f"rank {listed}" if len(labels) == 1 else f"ranks {listed}"
-
-
-def _between(stretches: list[range], size: int) -> list[range]:
-    starts = [0, *(stretch.stop for stretch in stretches)]
-    stops = [*(stretch.start for stretch in stretches), size]
-    return [gap for gap in map(range, starts, stops) if gap]
+    return label_list([names[number] for number in numbers])
