@@ -125,7 +125,7 @@ static inline bool share_folder(const struct loaded_file *a, const struct loaded
     return !strncmp(a->path, b->path, length) && !strchr(b->path + length, '/');
 }
 
-/* A layer in front of another MPI library is none: what it needs may be the program's too. */
+/* False for a shim in front of another MPI library, whose dependencies may be the program's too. */
 static inline bool is_real_mpi(const struct loaded_file *file, const struct loaded_file *files,
                                size_t count)
 {

@@ -227,7 +227,7 @@ static void notify_loaded(struct interpose_layer *layer)
 
 void chains_update(void)
 {
-    /* An `aim` that sets off a change is heard before any reference is routed. */
+    /* An `aim` callback may change layers, so repeat until none does before routing references. */
     do {
         while (changed_layers) {
             struct interpose_layer *layer = changed_layers;

@@ -42,7 +42,7 @@ static int visit(struct dl_phdr_info *info, size_t size, void *argument)
         if (info->dlpi_adds == loads_seen && info->dlpi_subs == unloads_seen)
             return 1;
         update->started = true;
-        /* After both, an object may be a fresh copy at the address of the old one. */
+        /* After both a load and an unload, a new object may have the address of an old one. */
         update->replaced = info->dlpi_adds != loads_seen && info->dlpi_subs != unloads_seen;
         loads_seen = info->dlpi_adds;
         unloads_seen = info->dlpi_subs;

@@ -9,7 +9,7 @@
 #include "chains.h"
 #include "probe.h"
 
-/* Two tools that both reclaim would otherwise take turns for ever. */
+/* Two tools that both take a slot back would otherwise overwrite each other for ever. */
 enum { RECLAIM_LIMIT = 2 };
 
 struct reference {

@@ -40,7 +40,8 @@ _Static_assert(sizeof(struct call) <= sizeof((struct arch_frame *)0)->scratch, "
 
 static struct mpitrace_hook *hooks;
 
-/* Those of removed hooks. Stubs cannot be freed, but a later hook on the function can use them. */
+/* The routes of removed hooks. Their stubs cannot be freed, so a later hook on the same function
+ * reuses them. */
 static struct route *spare_routes;
 
 static THREAD_LOCAL bool in_callback;
@@ -134,7 +135,7 @@ static bool matches(struct interpose_layer *self, const char *name)
 
 static int check(const struct mpitrace_hook_config *config)
 {
-    /* When a field is added, the smallest size must stay what it is now. */
+    /* Programs built earlier pass today's size, so keep accepting it when the structure grows. */
     if (!config || config->size < sizeof *config || !config->pattern || !config->pattern[0] ||
         (!config->pre_call && !config->post_call) ||
         config->stack_words > MPITRACE_HOOK_MAX_STACK_WORDS)

@@ -10,7 +10,7 @@ add_library(mpitrace_recording OBJECT
   calls.c clock.c detach.c hooks.c identity.c modules.c saving.c shm.c sites.c system.c table.c
   trace.c trace_start.c trampoline.S
   messages/any_call.c messages/groups.c messages/library.c messages/reader.c messages/requests.c
-  messages/signatures.c messages/sizes.c messages/traffic.c messages/usual_calls.c)
+  messages/signatures.c messages/sizes.c messages/traffic.c messages/fast_path.c)
 set_target_properties(mpitrace_recording PROPERTIES POSITION_INDEPENDENT_CODE ON)
 target_include_directories(mpitrace_recording PUBLIC . ../record)
 target_link_libraries(mpitrace_recording PUBLIC -pthread)

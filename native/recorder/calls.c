@@ -41,8 +41,9 @@ INLINE uint64_t elapsed_ns(uint64_t from, uint64_t to)
 }
 
 /*
- * Runs one call behind. A store whose address depends on the clock that has just been read holds
- * up the loads after it, which would add a third to the cost of recording.
+ * Adds the previous call to the histogram, and keeps this call's bucket in the site's flags. A
+ * store whose address depends on the clock that has just been read stalls the loads after it, which
+ * would add a third to the cost of recording.
  */
 INLINE void add_to_histogram(struct mpitrace_site *site, uint64_t ns)
 {
@@ -82,7 +83,10 @@ INLINE const struct hook *hook_of(const struct mpitrace_frame *frame)
     return &mpitrace_hooks[frame->flags % MAX_HOOKS];
 }
 
-/* For longjmp, which may or may not leave the calls in flight: those that do return still count. */
+/*
+ * Drops the thread's calls in flight at a longjmp. The jump may stay inside one of them, which is
+ * then still timed when it returns.
+ */
 RARE void abandon_calls(void)
 {
     struct mpitrace_thread *thread = mpitrace_this_thread;
@@ -98,7 +102,10 @@ RARE void abandon_calls(void)
 static bool is_programs_call(struct mpitrace_thread *thread, const struct hook *hook,
                              uintptr_t stack_pointer, uintptr_t return_address)
 {
-    /* A call at this level of the stack or below has been left, or is another fiber's. */
+    /*
+     * A recorded call whose frame is no higher on the stack than this one cannot enclose it: it was
+     * left without returning, or belongs to another fiber.
+     */
     uint32_t depth = thread->depth;
     while (depth && thread->frames[depth - 1].stack_pointer <= stack_pointer)
         depth--;
@@ -122,7 +129,10 @@ static void probe_page(void *page)
         *address = 0;
 }
 
-/* The words may run into the next page, and that may be past the top of a fiber's stack. */
+/*
+ * How many stack arguments can be copied. The page after them may be unmapped, as at the top of a
+ * fiber's stack.
+ */
 static unsigned readable_words(const uint64_t *stack_pointer)
 {
     static THREAD_LOCAL uintptr_t readable_pages[8];
@@ -141,7 +151,10 @@ static unsigned readable_words(const uint64_t *stack_pointer)
 
 INLINE bool arguments_cross_pages(const uint64_t *stack_pointer)
 {
-    /* The word before the first is the return address, or in the trampoline's own frame. */
+    /*
+     * The word before the first argument is known to be mapped: it is the return address, or lies
+     * in the trampoline's frame.
+     */
     uintptr_t in_use = (uintptr_t)(arch_stack_arguments(stack_pointer) - 1);
     return (in_use ^ (in_use + ARCH_STACK_WORDS * sizeof *stack_pointer)) >= PAGE_BYTES;
 }
@@ -186,7 +199,7 @@ INLINE bool record_entry(struct call *call, const struct hook *hook, const uint6
 {
     if (hook->kind == HOOK_LONGJMP)
         abandon_calls();
-    if (hook->kind >= HOOK_LONGJMP || mpitrace_is_asking)
+    if (hook->kind >= HOOK_LONGJMP || mpitrace_is_querying)
         return false;
     struct mpitrace_thread *thread = mpitrace_this_thread;
     if (thread && thread->depth &&
@@ -219,7 +232,7 @@ OUTLINE bool enter_any(struct call *call, const struct hook *hook, const uint64_
     return is_recorded;
 }
 
-/* enter_any for the usual call. It calls nothing itself, and so has few registers to save. */
+/* The fast path of enter_any. It calls nothing itself, and so has few registers to save. */
 bool mpitrace_enter(struct call *call, const struct hook *hook, const uint64_t *stack_pointer,
                     uintptr_t return_address)
 {
@@ -233,13 +246,18 @@ bool mpitrace_enter(struct call *call, const struct hook *hook, const uint64_t *
     return hook->signature ? mpitrace_messages_enter(call) : true;
 }
 
-/* The call was entered on another thread, whose records are not ours to write, or before a fork. */
+/*
+ * Ends a call that was entered on another thread, as a fiber's may be, or before a fork. That
+ * thread's totals are not ours to write, so the time goes to a site of this thread.
+ */
 RARE void leave_elsewhere(const struct call *call, uint64_t ns, uint64_t returned_at,
                           int32_t result)
 {
     if (mpitrace_is_forked)
         return;
-    /* At worst this races with a new call there, and hides it from readers while it is in flight.
+    /*
+     * Marks the other thread's frame as ended. If that races with a new call there, the worst
+     * result is that readers miss the new call while it is in flight.
      */
     struct mpitrace_frame *frame = &call->thread->frames[call->depth % MPITRACE_MAX_DEPTH];
     if (__atomic_load_n(&frame->stack_pointer, __ATOMIC_RELAXED) == call->stack_pointer) {
@@ -276,23 +294,23 @@ OUTLINE void leave_any(const struct call *call, int32_t result, uint32_t outcome
         mpitrace_keeping_vectors(mpitrace_save_now, NULL);
 }
 
-RARE void trace_then_read(const struct call *call, uint64_t returned_at, int32_t result)
+RARE void trace_and_leave_messages(const struct call *call, uint64_t returned_at, int32_t result)
 {
     trace_call(call->site, call->thread, call->entered_at, returned_at, result,
                MPITRACE_CALL_RETURNED);
     mpitrace_messages_leave(call, result);
 }
 
-/* Either way a tail call, so that mpitrace_leave has no register to save. */
+/* Both branches are tail calls, so that mpitrace_leave has no register to save. */
 INLINE void leave_with_messages(const struct call *call, uint64_t returned_at, int32_t result)
 {
     if (UNLIKELY(mpitrace_trace_ring))
-        trace_then_read(call, returned_at, result);
+        trace_and_leave_messages(call, returned_at, result);
     else
         mpitrace_messages_leave(call, result);
 }
 
-/* leave_any for the usual call, which has been the thread's only one since it began. */
+/* The fast path of leave_any, for a call that has been the thread's only one since it began. */
 void mpitrace_leave(const struct call *call, int32_t result)
 {
     struct mpitrace_thread *thread = call->thread;
@@ -314,7 +332,10 @@ void mpitrace_leave(const struct call *call, int32_t result)
                    MPITRACE_CALL_RETURNED);
 }
 
-/* Asks the unwinder nothing, since a program may have loaded any of several, and privately. */
+/*
+ * Calls no _Unwind_ function: the program may have loaded any of several unwinders, in a scope that
+ * we cannot link to.
+ */
 _Unwind_Reason_Code mpitrace_personality(int version, _Unwind_Action actions,
                                          _Unwind_Exception_Class exception_class,
                                          struct _Unwind_Exception *exception,

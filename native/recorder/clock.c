@@ -7,7 +7,7 @@
 #include <string.h>
 #include <time.h>
 
-/* Each end is known to some 10 ns, so the rate is good to about 1 part in 25,000. */
+/* The two readings are each good to some 10 ns, so the rate is good to about 1 part in 25,000. */
 #define CALIBRATION_NS 500000
 
 struct mpitrace_clock mpitrace_clock;
@@ -29,7 +29,7 @@ struct reading {
     uint64_t ns;
 };
 
-/* The tightest of several tries, since any one may be interrupted. */
+/* Reads both clocks at one moment. Any try may be interrupted, so it keeps the quickest. */
 static struct reading read_both(void)
 {
     struct reading best = {0};

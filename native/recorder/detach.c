@@ -30,14 +30,17 @@ static int become_helper(void *argument)
     struct launch *launch = argument;
     for (const int *file = launch->files; *file >= 0; file++)
         syscall(SYS_fcntl, *file, F_SETFD, 0);
-    /* A launcher ends a rank by its process group, and the helper has to tell of that. */
+    /* A launcher kills a rank's whole process group, and the helper must outlive the rank. */
     syscall(SYS_setsid);
     syscall(SYS_execve, launch->arguments[0], launch->arguments, launch->environment);
     launch->exec_errno = errno;
     return 1;
 }
 
-/* Exits with errno. The helper is left an orphan, which no wait() of the job's can meet. */
+/*
+ * Runs in a short-lived child, which exits with errno. The helper becomes an orphan, so no wait()
+ * in the job can return it.
+ */
 static int start_orphan(void *argument)
 {
     const struct launch *launch = argument;
@@ -62,7 +65,9 @@ bool mpitrace_start_detached(char *const *arguments, char *const *environment, c
     sigset_t before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    /* A rank that adopts orphans would get the helper back, and might wait for it for ever. */
+    /*
+     * A rank that is a subreaper would become the helper's parent, and might wait for it for ever.
+     */
     int adopts = 0;
     if (prctl(PR_GET_CHILD_SUBREAPER, &adopts) == 0 && adopts)
         prctl(PR_SET_CHILD_SUBREAPER, 0UL);

@@ -63,7 +63,10 @@ static bool matches_any(const char *const *patterns, size_t count, const char *n
     return false;
 }
 
-/* The C name of an MPI function, or NULL. Fortran's names and the callbacks' are not. */
+/*
+ * The C name of an MPI function. NULL for other symbols, Fortran's spellings and predefined
+ * callbacks among them.
+ */
 static const char *c_name(const char *symbol)
 {
     const char *name = symbol + (symbol[0] == 'P');

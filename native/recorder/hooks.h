@@ -24,8 +24,8 @@ struct hook {
     uint32_t function;
     uint8_t kind;
     uint8_t signature; /* in mpitrace_signatures; 0 unless its arguments are read */
-    uint8_t library;   /* in mpitrace_libraries: whose handles those are */
-    bool from_tool; /* called by another MPI profiler: the program's only outside any other call */
+    uint8_t library;   /* in mpitrace_libraries: the library that defines the call's handles */
+    bool from_tool;    /* the caller is an MPI profiler; nested calls from it are left out */
 };
 _Static_assert(sizeof(struct hook) == HOOK_SIZE, "stubs index the hooks");
 
@@ -52,7 +52,7 @@ bool mpitrace_may_want(const char *symbol);
 /* Whether calls to `symbol` need a hook. */
 bool mpitrace_wants(const char *symbol);
 
-/* The hook for calls of a wanted symbol. Callers take turns. HOOK_IGNORED past a limit. */
+/* The hook for calls of a wanted symbol, or HOOK_IGNORED past a limit. Not thread-safe. */
 struct hook mpitrace_make_hook(const char *symbol, void *target);
 
 #pragma GCC visibility pop

@@ -6,7 +6,9 @@
 
 #include <stdbool.h>
 
-/* Fills in what a reader would ask of /proc, were it on this node while the rank lived. */
+/*
+ * Records who the process is, since a reader on another node, or a later one, has no /proc for it.
+ */
 void mpitrace_describe_process(struct mpitrace_table *table);
 
 /* Whether NAME=value is one of the variables that tell who a rank is. */

@@ -67,7 +67,9 @@ static void fill_hooks(int argc, char **argv, char **environment)
     environ = own_environment;
 }
 
-/* Before every constructor, since one may call MPI, and so before the C library sets `environ`. */
+/*
+ * Runs before every constructor, since one may call MPI. The C library has not yet set `environ`.
+ */
 __attribute__((used,
                section(".preinit_array"))) static void (*const at_start)(int, char **,
                                                                          char **) = fill_hooks;

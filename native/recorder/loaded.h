@@ -61,7 +61,10 @@ static inline void read_loaded(struct loaded *loaded)
     for (const Elf64_Dyn *entry = image->dynamic; entry && entry->d_tag != DT_NULL; entry++)
         tables.entry_bytes += sizeof *entry;
     read_evidence(&loaded->evidence, &tables, path, !*path);
-    /* Folders are compared as /proc/PID/maps shows them, and only those of such files. */
+    /*
+     * find_components compares the folders of the program and of files that use MPI. Resolve their
+     * links, as /proc/PID/maps does for the other callers.
+     */
     if (!*path || loaded->evidence.uses_mpi)
         loaded->real_path = realpath(*path ? path : "/proc/self/exe", NULL);
     loaded->is_read = true;

@@ -4,7 +4,9 @@
 
 #include <stdint.h>
 
-/* Lists the file that holds `address` in the table, for a reader who comes after the rank. */
+/*
+ * Lists the file that holds `address` in the table, so that sites can be named after the rank ends.
+ */
 void mpitrace_note_module(uintptr_t address);
 
 #endif

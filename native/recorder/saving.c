@@ -39,7 +39,7 @@ static uint64_t hash(uint64_t value, const char *text)
     return value * FNV_PRIME;
 }
 
-/* The same for all ranks of a launch on every node, but for Slurm's steps, which it leaves out. */
+/* A key that all ranks of a launch share, on every node. It does not tell Slurm's steps apart. */
 static uint64_t hash_launch(const struct mpitrace_table *table)
 {
     static const char *const names[] = {"PMIX_NAMESPACE",
@@ -79,7 +79,7 @@ static char *name_job(const struct mpitrace_table *table)
     return name;
 }
 
-/* `path` need not end where the recorder's name does. */
+/* Sets `program` to the saver's path. `name` points to RECORDER_NAME inside `path`. */
 static bool find_saver_beside(const char *path, const char *name)
 {
     static char resolved[PATH_MAX];
@@ -168,7 +168,7 @@ static bool send_table(const struct mpitrace_table *table, int file)
 /* The rank that binds the socket starts the saver. Another rank's success gives EADDRINUSE. */
 static bool start_saver(const struct mpitrace_table *table, int file, char *folder)
 {
-    /* The first process of a container adopts every orphan. */
+    /* PID 1 of a container would become the saver's parent, so it starts none. */
     errno = ECHILD;
     int listener = getpid() != 1 && find_saver() ? new_socket() : -1;
     if (listener < 0)

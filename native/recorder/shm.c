@@ -57,7 +57,9 @@ static bool is_kept(struct kept_table *table)
     close(file);
     table->modified = status.st_mtim;
     table->bytes = status.st_blocks * S_BLKSIZE;
-    /* Without a saver, nothing tells how lately the rank was alive. */
+    /*
+     * Only a saver's heartbeat keeps the file's time current, so a table without one never expires.
+     */
     bool is_old = header.saved.timestamp && time(NULL) - status.st_mtime > KEPT_SECONDS;
     return is_read && header.flags & MPITRACE_TABLE_KEPT && !is_old;
 }

@@ -66,7 +66,10 @@ static bool start_recording(void *mpi_function)
             return false;
         pthread_atfork(NULL, NULL, forget_after_fork);
         has_thread_exit = pthread_key_create(&thread_exit, release_thread) == 0;
-        /* With functions left out, the library's own calls need not be inside a recorded one. */
+        /*
+         * The library may make calls of its own inside a function that was not chosen, where no
+         * call in flight gives them away. So they are recognized by their address.
+         */
         skips_library_text = mpitrace_functions_chosen();
         mpitrace_note_module(mpitrace_library_address ? mpitrace_library_address
                                                       : (uintptr_t)mpi_function);

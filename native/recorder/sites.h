@@ -13,7 +13,7 @@
 
 #pragma GCC visibility push(hidden)
 
-/* The other models call into the loader, which may allocate. */
+/* Other TLS models call into the dynamic loader, which may allocate. */
 #define THREAD_LOCAL __thread __attribute__((tls_model("initial-exec")))
 
 #define SITE_BUCKET_BITS 12
@@ -64,7 +64,10 @@ static inline struct mpitrace_site *mpitrace_find_site(const struct mpitrace_thr
     return NULL;
 }
 
-/* Runs `work` alone. Does nothing in a signal handler that has interrupted other such work. */
+/*
+ * Runs `work` under the recorder's mutex. Does nothing in a signal handler that has interrupted the
+ * mutex's holder.
+ */
 void mpitrace_exclusively(void (*work)(void *), void *argument);
 
 struct site_request {
@@ -74,7 +77,7 @@ struct site_request {
     struct mpitrace_site *site; /* the answer; NULL if the call cannot be recorded */
 };
 
-/* Answers a struct site_request for this thread. Keeps errno. */
+/* Finds or adds this thread's site for a struct site_request. Keeps errno. */
 void mpitrace_add_site(void *argument);
 
 /* Saves the table in the profile folder, if there is one. Keeps errno. */

@@ -27,7 +27,10 @@ size_t mpitrace_read_file(const char *path, char *buffer, size_t size)
     return length;
 }
 
-/* The kernel fetches the mask before it rejects the operation, and no sandbox forbids this call. */
+/*
+ * rt_sigprocmask reads its argument before it rejects an invalid operation, so EFAULT shows an
+ * unreadable page. No sandbox forbids this call.
+ */
 bool mpitrace_is_readable(uintptr_t page)
 {
     int saved_errno = errno;
@@ -37,7 +40,10 @@ bool mpitrace_is_readable(uintptr_t page)
     return is_readable;
 }
 
-/* A store by the kernel fails with EFAULT, and needs no descriptor to be kept open in the job. */
+/*
+ * Has the kernel write to the page: on a full file system that gives EFAULT, where our own store
+ * would raise SIGBUS. Unlike fallocate, it needs no descriptor to be kept open in the job.
+ */
 bool mpitrace_commit(void *page)
 {
     if (syscall(SYS_rt_sigprocmask, SIG_BLOCK, NULL, page, KERNEL_SIGSET_BYTES) != 0) {

@@ -21,7 +21,9 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
-/* Taken at once, so that a table that exists can hold an ordinary job. */
+/*
+ * Allocated for each section at the start, so that an ordinary job fits even if /dev/shm fills up.
+ */
 #define FIRST_BYTES (8 * PAGE_BYTES)
 
 /* The header and the directory. */

@@ -37,7 +37,10 @@ void mpitrace_trace_add(const struct mpitrace_site *site, const struct mpitrace_
     const char *sites =
         (const char *)mpitrace_table + mpitrace_directory(mpitrace_table)[SITES].offset;
     struct mpitrace_trace_call *call = &ring->calls[position % MPITRACE_RING_CALLS];
-    /* The writer's core has the lines ahead, and the next locked instruction would wait for one. */
+    /*
+     * The slots ahead are in the cache of the writer's core. Without a prefetch, the next call's
+     * locked instruction would wait for that line.
+     */
     __builtin_prefetch(&ring->calls[(position + 16) % MPITRACE_RING_CALLS], 1);
     call->entered_at = entered_at;
     call->ended_at = ended_at;

@@ -28,7 +28,7 @@ void mpitrace_trace_add(const struct mpitrace_site *site, const struct mpitrace_
 
 void mpitrace_trace_add_abandoned(const struct mpitrace_thread *thread, uint64_t at);
 
-/* For a call that has ended, once its frame is gone. As a last statement it costs no register. */
+/* Traces a call that has ended, once its frame is popped. As a tail call it costs no register. */
 static inline __attribute__((always_inline)) void trace_call(const struct mpitrace_site *site,
                                                              const struct mpitrace_thread *thread,
                                                              uint64_t entered_at, uint64_t ended_at,

@@ -31,7 +31,10 @@ static bool start_writer(char *program, int ring_file, int table_file)
                                    (char *[]){NULL}, (int[]){ring_file, table_file, -1});
 }
 
-/* With all its storage, so that no store can fail. The mapping holds the lock until we end. */
+/*
+ * Maps the ring with all its pages allocated, so that no store can fail. The mapping holds the
+ * file's lock until the rank ends.
+ */
 static struct mpitrace_trace_ring *map_ring(int file)
 {
     const size_t size = sizeof(struct mpitrace_trace_ring);

@@ -63,7 +63,10 @@ static inline const uint64_t *arch_stack_arguments(const uint64_t *stack_pointer
 .endm
 
 .macro TRAMPOLINE
-/* The frame is a struct call, whose first words are the callee's stack arguments, and registers. */
+/*
+ * The frame holds a struct call, which starts with the callee's stack arguments, and the saved
+ * registers.
+ */
 BEGIN mpitrace_trampoline
     .cfi_personality 0x1b, mpitrace_personality
     sub $CALL_SIZE + 64, %rsp

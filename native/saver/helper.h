@@ -7,10 +7,12 @@
 
 #include <time.h>
 
-/* A launcher learns of a rank's end when its descriptors close. */
+/*
+ * Closes the rank's descriptors, since a launcher waits for them to close before it sees its end.
+ */
 void close_all_but(int first, int second);
 
-/* The rank may be bound to a core, and would pay for all that is done on it. */
+/* Drops the rank's CPU binding, so that the helper takes no time from the rank's core. */
 void use_any_core(void);
 
 /* In nanoseconds. */

@@ -61,7 +61,7 @@ void node_file_replace(struct node_file *file, bool (*fill)(FILE *))
     }
     if (file->job_folder && replace_in(file->job_folder, file->name, fill))
         return;
-    /* Not only the first time: another node removes the folder if it leaves it empty. */
+    /* Make the folder again if it has gone: another node's saver removes it once it is empty. */
     const char *made = make_job_folder(file->job);
     if (!made)
         return;

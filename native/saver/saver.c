@@ -41,7 +41,7 @@ struct rank {
     struct mpitrace_table header;
     bool is_running;
     /* Whether it has ended in a way that leaves nothing to save. */
-    bool is_dispensable;
+    bool needs_no_saving;
 };
 
 static struct rank *ranks;
@@ -69,12 +69,14 @@ static void end_rank(struct rank *rank, bool is_in_folder)
     running--;
     close(rank->process);
     /* A job that was given no folder keeps a profile only if it does not end well. */
-    rank->is_dispensable = is_in_folder || (!node_file.folder[0] && has_finalized(rank->file));
-    if (!rank->is_dispensable)
+    rank->needs_no_saving = is_in_folder || (!node_file.folder[0] && has_finalized(rank->file));
+    if (!rank->needs_no_saving)
         save_within(DELAY_AFTER_A_DEATH);
 }
 
-/* Notes in each table that its rank is alive, which tells how long a killed rank's last call was.
+/*
+ * Ends the ranks whose lock is free, and stamps the others' tables with the time. The last stamp
+ * tells how long a killed rank's last call had run.
  */
 static void check_ranks(void)
 {
@@ -99,7 +101,7 @@ static void forget_finalized_ranks(void)
     size_t kept = 0;
     size_t ended = rank_count - running;
     for (size_t i = 0; i < rank_count; i++) {
-        if (ranks[i].is_dispensable && ended > MOST_FINALIZED_RANKS) {
+        if (ranks[i].needs_no_saving && ended > MOST_FINALIZED_RANKS) {
             close(ranks[i].file);
             ended--;
         } else {
@@ -174,12 +176,17 @@ static bool write_ranks(FILE *stream)
         is_whole = !copy || write_copy(copy, rank->is_running, stream);
         free(copy);
     }
-    /* The node may go down. At the end, though, the job is waiting. */
+    /*
+     * A periodic save is synced, in case the node goes down. The last is not: the job waits for it.
+     */
     return is_whole && ftell(stream) > 0 && fflush(stream) == 0 &&
            (!running || fdatasync(fileno(stream)) == 0);
 }
 
-/* Nodes start together, so each shortens its intervals at random, and the first the most. */
+/*
+ * Sets the time of the next save. Nodes start together, so each shortens its intervals at random,
+ * to spread their writes.
+ */
 static void schedule(uint64_t now)
 {
     uint64_t interval = (now - started_at) / INTERVALS_IN_A_RUN;
@@ -233,7 +240,7 @@ static void follow(int listener)
 static bool is_file_needed(void)
 {
     for (size_t i = 0; i < rank_count; i++)
-        if (!ranks[i].is_dispensable)
+        if (!ranks[i].needs_no_saving)
             return true;
     return false;
 }

@@ -10,8 +10,8 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
-/* On a shared file system each look is a request to a server. */
-#define BYTES_BETWEEN_LOOKS (1 << 20)
+/* How often to check for room. On a shared file system each check is a request to a server. */
+#define BYTES_BETWEEN_CHECKS (1 << 20)
 #define NAME_BYTES 64
 
 static int folder = -1;
@@ -19,7 +19,7 @@ static int file = -1;
 static uint64_t spool_id;
 static uint64_t segment;
 static uint64_t segment_bytes;
-static uint64_t bytes_since_look = BYTES_BETWEEN_LOOKS;
+static uint64_t bytes_since_check = BYTES_BETWEEN_CHECKS;
 static bool has_room;
 
 static const char *segment_name(uint64_t number)
@@ -65,7 +65,7 @@ bool spool_write(const struct mpitrace_chunk *chunk, const void *data)
         segment_bytes = 0;
     }
     segment_bytes += sizeof *chunk + chunk->bytes;
-    bytes_since_look += sizeof *chunk + chunk->bytes;
+    bytes_since_check += sizeof *chunk + chunk->bytes;
     return write_all((struct iovec[]){{(void *)chunk, sizeof *chunk}, {(void *)data, chunk->bytes}},
                      2);
 }
@@ -78,7 +78,7 @@ static bool disk_has_room(void)
     uint64_t spare = (uint64_t)disk.f_blocks * disk.f_frsize / 20;
     if (spare > MPITRACE_SPOOL_SPARE_BYTES)
         spare = MPITRACE_SPOOL_SPARE_BYTES;
-    return !disk.f_blocks || (uint64_t)disk.f_bavail * disk.f_frsize > spare + BYTES_BETWEEN_LOOKS;
+    return !disk.f_blocks || (uint64_t)disk.f_bavail * disk.f_frsize > spare + BYTES_BETWEEN_CHECKS;
 }
 
 static bool reader_keeps_up(void)
@@ -89,8 +89,8 @@ static bool reader_keeps_up(void)
 
 bool spool_has_room(void)
 {
-    if (bytes_since_look >= BYTES_BETWEEN_LOOKS) {
-        bytes_since_look = 0;
+    if (bytes_since_check >= BYTES_BETWEEN_CHECKS) {
+        bytes_since_check = 0;
         has_room = disk_has_room() && reader_keeps_up();
     }
     return has_room;
@@ -101,7 +101,7 @@ void spool_publish(void)
     /* NFS sends a file's data to the server when any descriptor of it is closed. */
     close(dup(file));
     if (!has_room)
-        bytes_since_look = BYTES_BETWEEN_LOOKS;
+        bytes_since_check = BYTES_BETWEEN_CHECKS;
 }
 
 bool spool_is_stopped(void)

@@ -11,10 +11,10 @@ bool spool_open(const char *folder, uint64_t id);
 
 bool spool_write(const struct mpitrace_chunk *chunk, const void *data);
 
-/* Whether calls may be written. It goes by an earlier look at the files, unless one is due. */
+/* Whether there is room for more calls. The files are checked only once in each megabyte. */
 bool spool_has_room(void);
 
-/* Shows what is written to readers on other nodes, and makes a new look due if room is short. */
+/* Makes what is written visible on other nodes. If room was short, it is then checked again. */
 void spool_publish(void);
 
 /* Whether the reader wants no more, or has gone and taken the folder with it. */

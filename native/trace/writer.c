@@ -59,7 +59,7 @@ struct moment {
     uint64_t monotonic_ns;
 };
 
-/* The tightest of several tries, since any one may be interrupted. */
+/* Reads both clocks at one moment. Any try may be interrupted, so it keeps the quickest. */
 static struct moment compare_clock(uint64_t (*other)(void))
 {
     struct moment best = {0};
@@ -124,7 +124,7 @@ static void copy_elements(uint16_t chunk_kind, uint32_t section_kind, size_t siz
     }
 }
 
-/* All that the calls seen so far refer to. */
+/* Writes the functions, modules and sites that are new, since calls refer to them by index. */
 static void write_names(void)
 {
     static uint64_t functions;
@@ -167,7 +167,7 @@ static void write_calls_in_flight(void)
         for (uint32_t level = 0;
              level < MPITRACE_MAX_DEPTH && level < first->depth && level < second->depth; level++) {
             const struct mpitrace_frame *frame = &first->frames[level];
-            /* The function is struck out when a fiber's call returns on another thread. */
+            /* The function is UINT32_MAX once a fiber's call has returned on another thread. */
             if (frame->function != UINT32_MAX &&
                 memcmp(frame, &second->frames[level], sizeof *frame) == 0)
                 frames[count++] = (struct mpitrace_trace_frame){
@@ -253,7 +253,10 @@ int main(int argc, char **argv)
         fputs("This program is a part of `mpitrace trace`, which starts it.\n", stderr);
         return 2;
     }
-    /* The descriptor that came from the rank shares the lock whose end we wait for. */
+    /*
+     * Open the ring anew: the inherited descriptor shares the rank's lock, whose release we wait
+     * for.
+     */
     char path[64];
     snprintf(path, sizeof path, "/proc/self/fd/%s", argv[2]);
     int ring_file = open(path, O_RDWR | O_CLOEXEC);

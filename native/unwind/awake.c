@@ -13,7 +13,7 @@ static uint64_t number_after(const char *text, const char *label)
     return found ? strtoull(found + strlen(label), NULL, 10) : 0;
 }
 
-bool awake_look(struct awake *awake, pid_t pid, pid_t tid)
+bool awake_check(struct awake *awake, pid_t pid, pid_t tid)
 {
     char text[16384];
     uint64_t ran =
@@ -38,7 +38,7 @@ bool awake_look(struct awake *awake, pid_t pid, pid_t tid)
         awake->since = at;
         awake->ran_before = ran;
     }
-    /* One that has been woken, but has had no CPU yet, is still inside its call. */
+    /* A thread that was woken but has had no CPU yet is still inside its system call. */
     return is_running && ran > awake->ran_before && at >= awake->spared_until &&
            at - awake->since >= AWAKE_MILLISECONDS * MILLISECOND;
 }

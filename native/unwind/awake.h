@@ -13,15 +13,15 @@ enum { AWAKE_MILLISECONDS = 10 };
 
 /* One thread's record, zero at first. */
 struct awake {
-    int64_t since; /* 0 unless it was running at the latest look */
+    int64_t since; /* 0 unless it was running at the latest check */
     int64_t spared_until;
     uint64_t ran_before, sleeps, bytes;
     bool is_known;
 };
 
-/* Looks at the thread. True if it has run, without sleeping, since a look that is at least
- * AWAKE_MILLISECONDS old. The answer goes stale at once, so ask right before the stop. */
-bool awake_look(struct awake *awake, pid_t pid, pid_t tid);
+/* Reads the thread's counters. True if it has run, without sleeping, since a check that is at
+ * least AWAKE_MILLISECONDS old. The answer goes stale at once, so ask right before the stop. */
+bool awake_check(struct awake *awake, pid_t pid, pid_t tid);
 
 /* The thread was found asleep. `in_transfer` says that a stop would have cut its call short. */
 void awake_note_sleep(struct awake *awake, bool in_transfer);

@@ -27,8 +27,8 @@ static void report_and_exit(int signal_number)
     _exit(128 + signal_number);
 }
 
-/* The main thread may be in a sleep, on a dead mount say, that only the end of the process breaks.
- */
+/* Enforces the time limit from a thread of its own. The main thread may be in a sleep that only
+ * the process's exit interrupts, as on a dead mount. */
 static void *await_alarm(void *unused)
 {
     for (;;)

@@ -76,7 +76,7 @@ static void release_the_stopped(struct batch *batch)
             capture_and_release(pause, event.si_status);
             pause->length = now() - batch->none_stopped_at;
         } else {
-            /* Its parent learns of its end only after we have. */
+            /* Reap a thread that has exited: its parent hears of that only once the tracer has. */
             waitid(P_PID, event.si_pid, &event, WSTOPPED | WEXITED | WNOHANG | __WALL);
         }
         batch->waiting -= batch->waiting > 0;
@@ -86,7 +86,7 @@ static void release_the_stopped(struct batch *batch)
 static bool may_stop(const struct pause *pause)
 {
     struct thread_status status;
-    return awake_look(pause->awake, pause->pid, pause->tid) ||
+    return awake_check(pause->awake, pause->pid, pause->tid) ||
            (thread_status(pause->pid, pause->tid, &status) && status.state == 'T');
 }
 
@@ -97,7 +97,7 @@ static void *trace(void *argument)
     sigemptyset(&child);
     sigaddset(&child, SIGCHLD);
     batch->tracer = (pid_t)syscall(SYS_gettid);
-    /* Ranks stand still while this thread waits for a CPU. It takes privilege. */
+    /* Stopped ranks wait while this thread waits for a CPU. Without privilege this fails. */
     setpriority(PRIO_PROCESS, batch->tracer, -20);
     batch->none_stopped_at = now();
     for (struct pause *pause = batch->pauses; pause < batch->pauses + batch->count; pause++) {

@@ -127,7 +127,8 @@ static int read_mappings(struct process *process)
         free(line);
     }
     (void)fclose(maps);
-    /* A process with very many mappings gets no more of our time than any other. */
+    /* Wait 500 times as long as the reading took, so that many mappings cost no larger share of
+     * our time. */
     int64_t rest = 500 * (now() - started);
     process->next_reading = started + (rest < 5 * SECOND ? rest : 5 * SECOND);
     return 0;

@@ -57,7 +57,8 @@ static void set_rates(void)
     if (needed > clock_tick.period || needed < clock_tick.period * 2 / 3)
         for (clock_tick.period = SHORTEST_PERIOD; clock_tick.period < needed;)
             clock_tick.period += clock_tick.period / 4;
-    /* While every thread is on a CPU, a tick only has to come before the smaller rings fill. */
+    /* Ticks look for threads that are off the CPU. While there are none, a tick only has to
+     * empty the rings before they fill. */
     bool sees_absence = now() - absence_seen_at < SECOND + 4 * clock_tick.period;
     clock_tick.interval = (sees_absence ? 2 : 4) * clock_tick.period;
     clock_tick.ring_samples = threads < FEW_THREADS ? 32 : 8;
@@ -194,7 +195,7 @@ static void sample_by_pauses(void)
                 continue;
             confine_blame(rank->process.pid);
             int64_t weight = watch_peek(watch, &rank->process, &pause_tick);
-            /* Never stop a stranger that has been given the same number. */
+            /* Never stop another process that has been given the rank's PID. */
             if (!weight || !process_is_alive(&rank->process) ||
                 !thread_status(rank->process.pid, watch->tid, &(struct thread_status){0}))
                 continue;
@@ -236,7 +237,7 @@ int64_t sampler_run(void)
         clock_tick.displaced_after =
             at - next_tick < 50 * MICROSECOND ? next_tick : at - 50 * MICROSECOND;
         sample_by_clocks();
-        /* On a full node each tick takes a CPU from a rank, so the two kinds share one. */
+        /* On a full node each wake-up takes a CPU from a rank, so pauses use the same one. */
         if (at >= next_pauses) {
             pause_tick.at = at;
             sample_by_pauses();

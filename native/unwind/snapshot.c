@@ -35,7 +35,8 @@ static uint64_t mix(uint64_t hash, uint64_t word)
     return hash ^ hash >> 29;
 }
 
-/* Without the program counter, which in a loop that changes nothing differs only by chance. */
+/* A hash of the thread's state, to tell whether it has changed. It leaves out the program
+ * counter, which varies even in a loop that changes nothing. */
 static uint64_t fingerprint_of(const struct capture *capture)
 {
     const struct registers *registers = &capture->registers;
@@ -65,7 +66,8 @@ static bool try_peek(struct target *target)
     if (!is_asleep)
         return false;
     bool is_sure = target->walk.end != WALK_LOST && !target->walk.guessed;
-    /* Only a thread that is stopped already has no call that a stop could change. */
+    /* A doubtful stack is retried with ptrace only if job control has stopped the thread.
+     * Stopping a sleeping one could change its system call. */
     target->done = is_sure || target->state != 'T';
     return true;
 }

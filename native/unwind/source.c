@@ -95,7 +95,7 @@ static void keep_function(const struct elf_function *function, void *context)
 }
 
 /* Among aliases, the one that people know sorts last: `read`, not `__libc_read`. */
-static int by_address_then_fame(const void *left, const void *right)
+static int by_address_then_preference(const void *left, const void *right)
 {
     const struct elf_function *a = left;
     const struct elf_function *b = right;
@@ -121,7 +121,8 @@ struct source *source_open(int fd, bool with_lines)
     elf_each_function(source->elf, keep_function, source);
     elf_each_function(source->debug_elf, keep_function, source);
     if (source->count)
-        qsort(source->functions, source->count, sizeof *source->functions, by_address_then_fame);
+        qsort(source->functions, source->count, sizeof *source->functions,
+              by_address_then_preference);
     return source;
 }
 

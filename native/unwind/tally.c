@@ -6,31 +6,32 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-/* Past the first limit new places are not told apart; past the second, new time is not seen. */
+/* Past MAX_PLACES, new places are not told apart. Past MAX_ENTRIES, time in new entries is
+ * unobserved. */
 enum { MAX_PLACES = 2048, MAX_ENTRIES = 4096 };
 
 struct entry {
-    struct sighting sighting;
+    struct observation observation;
     int64_t nanoseconds;
 };
 
-struct sighting sighting_of(const struct walk *walk, const struct activity *activity)
+struct observation observation_of(const struct walk *walk, const struct activity *activity)
 {
-    struct sighting sighting = {.known = activity->known, .call = activity->call};
+    struct observation observation = {.known = activity->known, .call = activity->call};
     if (activity->program_frame >= 0) {
         const struct frame *frame = &walk->frames[activity->program_frame];
-        sighting.module = frame->module;
-        sighting.site = activity->call ? frame->offset : 0;
-        sighting.function = module_function_start(frame->module, frame->offset);
+        observation.module = frame->module;
+        observation.site = activity->call ? frame->offset : 0;
+        observation.function = module_function_start(frame->module, frame->offset);
     }
-    return sighting;
+    return observation;
 }
 
-static size_t find(const struct tally *tally, const struct sighting *wanted)
+static size_t find(const struct tally *tally, const struct observation *wanted)
 {
     size_t i = 0;
     for (; i < tally->count; i++) {
-        const struct sighting *seen = &tally->entries[i].sighting;
+        const struct observation *seen = &tally->entries[i].observation;
         if (seen->function == wanted->function && seen->site == wanted->site &&
             seen->call == wanted->call && seen->module == wanted->module)
             break;
@@ -38,26 +39,26 @@ static size_t find(const struct tally *tally, const struct sighting *wanted)
     return i;
 }
 
-void tally_add(struct tally *tally, const struct sighting *sighting, int64_t nanoseconds)
+void tally_add(struct tally *tally, const struct observation *observation, int64_t nanoseconds)
 {
-    if (!sighting->known || nanoseconds <= 0)
+    if (!observation->known || nanoseconds <= 0)
         return;
-    const struct sighting placeless = {.known = true, .call = sighting->call};
-    size_t i = find(tally, sighting);
+    const struct observation placeless = {.known = true, .call = observation->call};
+    size_t i = find(tally, observation);
     if (i == tally->count && i >= MAX_PLACES) {
-        sighting = &placeless;
-        i = find(tally, sighting);
+        observation = &placeless;
+        i = find(tally, observation);
     }
     if (i == MAX_ENTRIES)
         return;
     if (i == tally->count) {
         if ((i & (i - 1)) == 0)
             tally->entries = must_resize(tally->entries, 2 * i, sizeof *tally->entries);
-        tally->entries[tally->count++] = (struct entry){*sighting, 0};
+        tally->entries[tally->count++] = (struct entry){*observation, 0};
     }
     tally->entries[i].nanoseconds += nanoseconds;
     tally->latest = i + 1;
-    if (sighting->call)
+    if (observation->call)
         tally->latest_call = i + 1;
 }
 
@@ -68,11 +69,11 @@ void tally_drain(struct tally *tally, pid_t pid, pid_t tid)
     channel_print("thread\t%d\t%d\t%zu\t%zu", pid, tid, tally->latest, tally->latest_call);
     channel_end_line();
     for (struct entry *entry = tally->entries; entry < tally->entries + tally->count; entry++) {
-        uint64_t module = module_announce(entry->sighting.module);
+        uint64_t module = module_announce(entry->observation.module);
         channel_print("time\t%" PRId64, entry->nanoseconds);
-        channel_text(entry->sighting.call);
-        channel_print("\t%" PRIu64 "\t%" PRIu64 "\t%" PRIu64, module, entry->sighting.site,
-                      entry->sighting.function);
+        channel_text(entry->observation.call);
+        channel_print("\t%" PRIu64 "\t%" PRIu64 "\t%" PRIu64, module, entry->observation.site,
+                      entry->observation.function);
         channel_end_line();
     }
     tally->count = tally->latest = tally->latest_call = 0;

@@ -5,7 +5,7 @@
 #include "walk.h"
 
 /* All that is kept of a stack. */
-struct sighting {
+struct observation {
     bool known;
     const char *call;
     struct module *module; /* of the program's frame, or NULL */
@@ -17,10 +17,10 @@ struct tally {
     size_t count, latest, latest_call; /* the last two are 1 + an index, or 0 */
 };
 
-struct sighting sighting_of(const struct walk *walk, const struct activity *activity);
+struct observation observation_of(const struct walk *walk, const struct activity *activity);
 
-/* Ignores a sighting that is not known: that time stays unobserved. */
-void tally_add(struct tally *tally, const struct sighting *sighting, int64_t nanoseconds);
+/* Ignores an observation that is not known: that time stays unobserved. */
+void tally_add(struct tally *tally, const struct observation *observation, int64_t nanoseconds);
 
 /* Empties it onto the channel, if it holds anything:
  *

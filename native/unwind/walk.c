@@ -35,8 +35,8 @@ static bool return_to(struct process *process, struct registers *registers, uint
 
 /* Code with no CFI: a stub or a probe's displaced instruction, which has no frame yet, or else
  * something that may keep a frame pointer. */
-static enum step step_blindly(struct process *process, const struct capture *capture,
-                              struct registers *registers, bool is_innermost, bool has_frame)
+static enum step step_without_cfi(struct process *process, const struct capture *capture,
+                                  struct registers *registers, bool is_innermost, bool has_frame)
 {
     uint64_t stack = registers->value[STACK_POINTER];
     uint64_t frame = registers->value[FRAME_POINTER];
@@ -57,8 +57,8 @@ static enum step step_blindly(struct process *process, const struct capture *cap
 }
 
 /* Adds frames until it can go no further, and leaves `registers` at the last one. */
-static enum step climb(struct walk *walk, struct process *process, const struct capture *capture,
-                       struct registers *registers)
+static enum step add_frames(struct walk *walk, struct process *process,
+                            const struct capture *capture, struct registers *registers)
 {
     bool interrupted = walk->count == 0;
     walk->end = WALK_LOST;
@@ -85,8 +85,8 @@ static enum step climb(struct walk *walk, struct process *process, const struct 
         bool was_interrupted = interrupted;
         interrupted = has_cfi && rule->is_signal_frame;
         enum step step = has_cfi ? rule_apply(rule, capture, registers)
-                                 : step_blindly(process, capture, registers, was_interrupted,
-                                                !is_probe_page(mapping));
+                                 : step_without_cfi(process, capture, registers, was_interrupted,
+                                                    !is_probe_page(mapping));
         if (step == STEP_OUTERMOST || (step == STEP_DONE && registers->pc == 0)) {
             walk->end = WALK_COMPLETE;
             return STEP_OUTERMOST;
@@ -124,7 +124,7 @@ static void guess_frame_pointer(struct walk *walk, struct process *process,
             register_set(&registers, FRAME_POINTER, slot - WORD);
             walk->count = count - 1;
             guesses++;
-            climb(walk, process, capture, &registers);
+            add_frames(walk, process, capture, &registers);
             if (walk->end == WALK_COMPLETE || (direct && walk->end != WALK_LOST))
                 return;
         }
@@ -139,7 +139,7 @@ void walk_stack(struct walk *walk, struct process *process, const struct capture
     struct registers registers = capture->registers;
     walk->count = 0;
     walk->guessed = false;
-    if (climb(walk, process, capture, &registers) == STEP_UNKNOWN_REGISTER &&
+    if (add_frames(walk, process, capture, &registers) == STEP_UNKNOWN_REGISTER &&
         !register_is_known(&registers, FRAME_POINTER))
         guess_frame_pointer(walk, process, capture, &registers);
 }

@@ -30,17 +30,17 @@ void watch_deinit(struct watch *watch)
     tally_deinit(&watch->tally);
 }
 
-static struct sighting judge_walk(struct watch *watch)
+static struct observation judge_walk(struct watch *watch)
 {
     struct activity activity = walk_activity(&walk);
     watch->samples++;
     watch->short_copies += activity.wants_more;
     watch->calls_mpi |= activity.call != NULL;
-    return sighting_of(&walk, &activity);
+    return observation_of(&walk, &activity);
 }
 
-static struct sighting sight(struct watch *watch, struct process *process,
-                             const struct capture *capture)
+static struct observation observe(struct watch *watch, struct process *process,
+                                  const struct capture *capture)
 {
     walk_stack(&walk, process, capture);
     return judge_walk(watch);
@@ -66,7 +66,7 @@ void watch_start(struct watch *watch, const struct tick *tick)
         watch->method = METHOD_WALL_CLOCK;
     watch->ticked_at = watch->active_at = now();
     watch->unclaimed = 0;
-    watch->resting = (struct sighting){0};
+    watch->resting = (struct observation){0};
 }
 
 void watch_stop(struct watch *watch, struct process *process)
@@ -81,8 +81,8 @@ void watch_collect(struct watch *watch, struct process *process)
 {
     struct capture capture;
     while (watch->clock.page && ring_next(&watch->clock, &capture)) {
-        struct sighting sighting = sight(watch, process, &capture);
-        tally_add(&watch->tally, &sighting, watch->period);
+        struct observation observation = observe(watch, process, &capture);
+        tally_add(&watch->tally, &observation, watch->period);
         watch->unclaimed -= watch->period;
         watch->active_at = watch->ticked_at;
     }
@@ -93,43 +93,44 @@ static size_t copy_bytes(const struct watch *watch)
     return watch->stack_bytes < RING_MAX_STACK_BYTES ? 4 * watch->stack_bytes : sizeof stack_buffer;
 }
 
-static bool sight_sleeper(struct watch *watch, struct process *process, struct sighting *sighting)
+static bool observe_sleeper(struct watch *watch, struct process *process,
+                            struct observation *observation)
 {
     struct blocked_call call;
     if (!peek(&walk, &call, process, watch->tid))
         return false;
     awake_note_sleep(&watch->awake, may_be_cut_short(call.number, call.arguments));
-    *sighting = judge_walk(watch);
+    *observation = judge_walk(watch);
     return true;
 }
 
 bool watch_sleeps_in_mpi(struct watch *watch, struct process *process)
 {
-    struct sighting sighting;
-    return sight_sleeper(watch, process, &sighting) && sighting.call;
+    struct observation observation;
+    return observe_sleeper(watch, process, &observation) && observation.call;
 }
 
-static struct sighting sight_switched_out(struct watch *watch, struct process *process,
-                                          const struct tick *tick)
+static struct observation observe_switched_out(struct watch *watch, struct process *process,
+                                               const struct tick *tick)
 {
-    const struct sighting nothing = {0};
+    const struct observation nothing = {0};
     uint64_t position = ring_position(&watch->switches);
     if (position == watch->resting_position && watch->resting.known)
         return watch->resting;
-    struct sighting sighting = nothing;
+    struct observation observation = nothing;
     struct capture capture;
     int64_t since;
     if (position == 0) {
-        sight_sleeper(watch, process, &sighting);
+        observe_sleeper(watch, process, &observation);
     } else if (ring_switched_out(&watch->switches, position, &capture.registers, &since) &&
                since < tick->displaced_after) {
         capture_copy_stack(&capture, watch->tid, stack_buffer, copy_bytes(watch));
         if (ring_position(&watch->switches) == position)
-            sighting = sight(watch, process, &capture);
+            observation = observe(watch, process, &capture);
     }
     watch->resting_position = position;
-    watch->resting = sighting;
-    return sighting;
+    watch->resting = observation;
+    return observation;
 }
 
 static int64_t advance(struct watch *watch, const struct tick *tick)
@@ -144,18 +145,19 @@ bool watch_tick(struct watch *watch, struct process *process, const struct tick 
 {
     int64_t weight = advance(watch, tick);
     watch_collect(watch, process);
-    struct sighting sighting = {0};
+    struct observation observation = {0};
     if (watch->calls_mpi && watch->unclaimed > 0) {
         if (watch->method == METHOD_WALL_CLOCK) {
-            sighting = sight_switched_out(watch, process, tick);
-            /* Every kind of absence is seen here, so ticks may make up for those that missed. */
+            observation = observe_switched_out(watch, process, tick);
+            /* This method sees every reason for being off the CPU, so a tick may also claim time
+             * that earlier ticks missed. */
             weight += weight / 4;
         } else {
-            sight_sleeper(watch, process, &sighting);
+            observe_sleeper(watch, process, &observation);
         }
-        if (sighting.known) {
+        if (observation.known) {
             weight = smaller(weight, watch->unclaimed);
-            tally_add(&watch->tally, &sighting, weight);
+            tally_add(&watch->tally, &observation, weight);
             watch->unclaimed -= weight;
             watch->active_at = tick->at;
         }
@@ -166,17 +168,17 @@ bool watch_tick(struct watch *watch, struct process *process, const struct tick 
         watch->stack_bytes = (size_t)smaller(4 * (int64_t)watch->stack_bytes, RING_MAX_STACK_BYTES);
     if (grow || watch->period != tick->period)
         open_clock(watch, tick);
-    return sighting.known;
+    return observation.known;
 }
 
 int64_t watch_peek(struct watch *watch, struct process *process, const struct tick *tick)
 {
     int64_t weight = advance(watch, tick);
-    struct sighting sighting;
-    if (!sight_sleeper(watch, process, &sighting))
+    struct observation observation;
+    if (!observe_sleeper(watch, process, &observation))
         return weight;
     if (watch->calls_mpi) {
-        tally_add(&watch->tally, &sighting, weight);
+        tally_add(&watch->tally, &observation, weight);
         watch->active_at = tick->at;
     }
     return 0;
@@ -185,8 +187,8 @@ int64_t watch_peek(struct watch *watch, struct process *process, const struct ti
 void watch_paused(struct watch *watch, struct process *process, const struct pause *pause,
                   int64_t weight)
 {
-    struct sighting sighting = sight(watch, process, &pause->capture);
-    tally_add(&watch->tally, &sighting, weight);
+    struct observation observation = observe(watch, process, &pause->capture);
+    tally_add(&watch->tally, &observation, weight);
     watch->active_at = watch->ticked_at;
     watch->paused += pause->length;
 }

@@ -25,7 +25,7 @@ struct watch {
     unsigned short_copies;
     struct ring clock, switches;
     uint64_t resting_position;
-    struct sighting resting;
+    struct observation resting;
     struct tally tally;
     uint64_t samples;
     int64_t paused;

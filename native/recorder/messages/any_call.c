@@ -29,7 +29,10 @@ static struct mpitrace_transfer receive_of(const struct view *view)
     return (struct mpitrace_transfer){peer, int_at(view, view->signature->recvtag)};
 }
 
-/* A request has room for one transfer. */
+/*
+ * The transfer to remember for a new request. There is room for one, so a request that both sends
+ * and receives is marked as unread.
+ */
 static struct mpitrace_transfer transfer_behind_request(const struct view *view,
                                                         struct mpitrace_transfer send)
 {
@@ -59,7 +62,10 @@ static unsigned add_transfer(struct mpitrace_table_waits *waits, unsigned count,
     return count + 1;
 }
 
-/* A call that blocks may never return, so this cannot wait for it to prove its arguments. */
+/*
+ * Writes what the call waits for to the table. It runs at entry, since the call may never return,
+ * and so may query only handles that are known to be valid already.
+ */
 static bool publish_waits(const struct call *call, const struct signature *signature)
 {
     const struct view view = {call, signature, reader_of(call), false};

@@ -7,7 +7,7 @@
 
 #pragma GCC visibility push(hidden)
 
-/* Returns true. */
+/* Returns true, for the trampoline. */
 bool mpitrace_read_entry(struct call *call);
 
 void mpitrace_read_return(const struct call *call, int32_t result);

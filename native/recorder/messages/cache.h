@@ -21,7 +21,10 @@ struct cached {
     };
 };
 
-/* Only the low half counts, since that is all that is safe to read of a handle in memory. */
+/*
+ * Hashes a handle's low 32 bits: where its width is unknown, no more can safely be read from
+ * memory.
+ */
 static inline size_t hash_handle(uint32_t low_half, unsigned bits)
 {
     return (low_half * UINT64_C(0x9e3779b97f4a7c15)) >> (64 - bits);

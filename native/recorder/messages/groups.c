@@ -23,9 +23,9 @@ void mpitrace_note_communicator(const struct view *view)
     handle made = handle_in(view, pointer_at(view->call, view->signature->newcomm), 0);
     if (!made || made == view->reader->library->family.null_communicator)
         return;
-    struct asking asking = mpitrace_begin_asking();
+    struct query query = mpitrace_begin_query();
     remember(view->reader, made);
-    mpitrace_end_asking(asking);
+    mpitrace_end_query(query);
 }
 
 /* A program that has only sessions has no world, and neither has one that has finalized. */
@@ -48,7 +48,10 @@ static bool take_members(const struct view *view, bool is_inter, handle *members
                     : ASK(library, Comm_group, key_of(view), members);
 }
 
-/* Such ranks are in no group, and are dealt out anew each time that the threads start. */
+/*
+ * The ranks of MPICH's thread communicators are threads. They are in no group, and are numbered
+ * anew each time that the threads start.
+ */
 static bool has_threads_for_ranks(const struct view *view)
 {
     int answer;
@@ -89,13 +92,13 @@ struct group *mpitrace_group_of(const struct view *view)
     struct cached *cached = cache_find(view->reader->groups, key);
     if (cached && cached->group)
         return cached->group;
-    if (!key || !(cached || mpitrace_is_proven(view, key)))
+    if (!key || !(cached || mpitrace_is_valid_handle(view, key)))
         return NULL;
-    struct asking asking = mpitrace_begin_asking();
+    struct query query = mpitrace_begin_query();
     struct group *group =
         view->has_succeeded || has_world(view->reader->library) ? describe(view) : NULL;
     remember(view->reader, key)->group = group;
-    mpitrace_end_asking(asking);
+    mpitrace_end_query(query);
     return group;
 }
 
@@ -127,9 +130,9 @@ uint32_t mpitrace_world_rank(const struct view *view, int rank)
     struct group *group = view->reader->library->family.world ? mpitrace_group_of(view) : NULL;
     if (!group || rank >= group->size)
         return MPITRACE_PEER_UNKNOWN;
-    struct asking asking = mpitrace_begin_asking();
+    struct query query = mpitrace_begin_query();
     world_rank = ask_world_rank(view, group->is_inter, rank);
-    mpitrace_end_asking(asking);
+    mpitrace_end_query(query);
     group->world_ranks[rank] = world_rank + 1;
     return world_rank;
 }
@@ -190,9 +193,9 @@ const struct group *mpitrace_group_with_neighbours(const struct view *view)
 {
     struct group *group = mpitrace_group_of(view);
     if (group && !group->knows_neighbours) {
-        struct asking asking = mpitrace_begin_asking();
+        struct query query = mpitrace_begin_query();
         group->knows_neighbours = ask_neighbours(view->reader->library, key_of(view), group);
-        mpitrace_end_asking(asking);
+        mpitrace_end_query(query);
     }
     return group && group->knows_neighbours ? group : NULL;
 }

@@ -8,7 +8,7 @@
 
 #pragma GCC visibility push(hidden)
 
-/* An integer or a pointer. Either travels in one register, and on these processors starts it. */
+/* An MPI handle: an int or a pointer. Either is passed in the low bits of one register. */
 typedef uint64_t handle;
 
 /* All zeros for a library of no known family. */
@@ -27,11 +27,13 @@ struct library {
     int (*Comm_test_threadcomm)(handle, int *); /* an extension of MPICH's */
 };
 
-/* The first has no queries. */
+/* Index 0 stands for an unknown library, and has no queries. */
 #define MAX_LIBRARIES 16
 extern struct library mpitrace_libraries[MAX_LIBRARIES];
 
-/* The index of the library whose symbols `find` gives, or 0. Callers take turns. */
+/*
+ * The index of the library whose symbols `find` gives, or 0 if there is no room. Not thread-safe.
+ */
 uint8_t mpitrace_add_library(unsigned long identity, const char *path,
                              void *(*find)(const void *where, const char *name), const void *where);
 

@@ -14,10 +14,10 @@
 
 #pragma GCC visibility push(hidden)
 
-/* While we put a question of our own to the library. */
-extern THREAD_LOCAL bool mpitrace_is_asking;
+/* Set while the recorder itself is calling the library. */
+extern THREAD_LOCAL bool mpitrace_is_querying;
 
-/* By `enum usual`. Each is NULL where there is nothing to read. */
+/* Indexed by `enum fast_path`. A step is NULL where there is nothing to read. */
 extern const struct reading_steps {
     bool (*at_entry)(struct call *call);
     void (*at_return)(const struct call *call, int32_t result);
@@ -26,7 +26,7 @@ extern const struct reading_steps {
 static inline __attribute__((always_inline)) const struct reading_steps *
 steps_for(const struct call *call)
 {
-    return &mpitrace_reading_steps[mpitrace_signatures[call->signature].usual];
+    return &mpitrace_reading_steps[mpitrace_signatures[call->signature].fast_path];
 }
 
 /* Returns true, for the trampoline. */

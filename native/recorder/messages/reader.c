@@ -11,9 +11,12 @@
 
 struct reader *mpitrace_readers[MPITRACE_MAX_THREADS];
 uint64_t mpitrace_frees;
-THREAD_LOCAL bool mpitrace_is_asking;
+THREAD_LOCAL bool mpitrace_is_querying;
 
-/* Each is its own number, from 1, above the low half of the handle. */
+/*
+ * A ring of the handles freed most lately. An entry has the free's serial number, from 1, in its
+ * high half, and the handle's low 32 bits in the other.
+ */
 static uint64_t recent_frees[REMEMBERED_FREES];
 
 void mpitrace_note_free(uint32_t low_half)
@@ -23,13 +26,13 @@ void mpitrace_note_free(uint32_t low_half)
                      __ATOMIC_RELEASE);
 }
 
-/* A free that is never written down may have been of anything. */
+/* Takes a serial number and leaves its entry out, which makes every thread empty its caches. */
 void mpitrace_note_free_of_all(void)
 {
     __atomic_add_fetch(&mpitrace_frees, 1, __ATOMIC_SEQ_CST);
 }
 
-/* False if that free is yet to be written down, or has been written over. */
+/* Looks up a free by its serial number. False if its entry is not yet written, or overwritten. */
 static bool recall_free(uint64_t number, uint32_t *low_half)
 {
     uint64_t entry = __atomic_load_n(&recent_frees[number % REMEMBERED_FREES], __ATOMIC_ACQUIRE);
@@ -37,7 +40,7 @@ static bool recall_free(uint64_t number, uint32_t *low_half)
     return entry >> 32 == (uint32_t)number;
 }
 
-bool mpitrace_is_proven(const struct view *view, handle argument)
+bool mpitrace_is_valid_handle(const struct view *view, handle argument)
 {
     if (!view->has_succeeded)
         return false;
@@ -95,18 +98,18 @@ struct reader *mpitrace_prepare_reader(const struct call *call)
     return reader;
 }
 
-struct asking mpitrace_begin_asking(void)
+struct query mpitrace_begin_query(void)
 {
-    struct asking asking = {mpitrace_this_thread, errno};
-    /* Turns calls away from the usual path, which has no test for this. */
+    struct query query = {mpitrace_this_thread, errno};
+    /* The fast path does not test mpitrace_is_querying, but gives up on a thread with no record. */
     mpitrace_this_thread = NULL;
-    mpitrace_is_asking = true;
-    return asking;
+    mpitrace_is_querying = true;
+    return query;
 }
 
-void mpitrace_end_asking(struct asking asking)
+void mpitrace_end_query(struct query query)
 {
-    mpitrace_is_asking = false;
-    mpitrace_this_thread = asking.thread;
-    errno = asking.saved_errno;
+    mpitrace_is_querying = false;
+    mpitrace_this_thread = query.thread;
+    errno = query.saved_errno;
 }

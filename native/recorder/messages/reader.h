@@ -27,7 +27,7 @@ struct reader {
     struct cached groups[CACHE_SLOTS]; /* of communicators and windows that are known to be good */
 };
 
-/* One look at one call. */
+/* A call, at its entry or its return, with all that is needed to read its arguments. */
 struct view {
     const struct call *call;
     const struct signature *signature;
@@ -63,16 +63,18 @@ static inline struct reader *reader_of(const struct call *call)
     return is_ready(*reader_slot(call), call) ? *reader_slot(call) : mpitrace_prepare_reader(call);
 }
 
-/* Whether the call proves this argument of it to be good, and it has not been freed meanwhile. */
-bool mpitrace_is_proven(const struct view *view, handle argument);
+/*
+ * Whether the handle is safe to query: the call succeeded with it, and nothing has freed it since.
+ */
+bool mpitrace_is_valid_handle(const struct view *view, handle argument);
 
 /* Between these two, MPI calls are our own and go unrecorded. They keep errno. */
-struct asking {
+struct query {
     struct mpitrace_thread *thread;
     int saved_errno;
 };
-struct asking mpitrace_begin_asking(void);
-void mpitrace_end_asking(struct asking asking);
+struct query mpitrace_begin_query(void);
+void mpitrace_end_query(struct query query);
 
 #define ASK(library, name, ...) ((library)->name && (library)->name(__VA_ARGS__) == 0)
 

@@ -11,7 +11,10 @@
 /* As a transfer's peer, where there is nothing to wait for. */
 #define NO_PEER (MPITRACE_PEER_ANY - 1)
 
-/* Stands for whatever else a wait may be held up by. No real send has a negative tag. */
+/*
+ * Stands for operations that a wait includes and that we cannot describe. No real send has a
+ * negative tag.
+ */
 #define UNREAD_TRANSFER                                                                            \
     ((struct mpitrace_transfer){MPITRACE_TRANSFER_SEND | MPITRACE_PEER_UNKNOWN, -1})
 

@@ -65,16 +65,16 @@ static int position_in(const char *words, const char *wanted, size_t length)
     return -1;
 }
 
-static enum usual usual_kind(const struct row *row)
+static enum fast_path fast_path_of(const struct row *row)
 {
     static const char *const first_names[] = {
         [SEND] = "Send",           [ISEND] = "Isend", [RECV] = "Recv",       [IRECV] = "Irecv",
         [REDUCTION] = "Allreduce", [WAIT] = "Wait",   [WAITALL] = "Waitall",
     };
-    for (enum usual kind = SEND; kind < COUNT(first_names); kind++)
+    for (enum fast_path kind = SEND; kind < COUNT(first_names); kind++)
         if (position_in(row->names, first_names[kind], strlen(first_names[kind])) == 0)
             return kind;
-    return UNUSUAL;
+    return NO_FAST_PATH;
 }
 
 static struct signature parse(const struct row *row, bool has_large_counts)
@@ -89,7 +89,7 @@ static struct signature parse(const struct row *row, bool has_large_counts)
         signature.received = signature.sent;
     /* Partitioned calls came after large counts, and have no other form. */
     signature.has_large_counts |= signature.partitions != 0;
-    signature.usual = has_large_counts ? UNUSUAL : usual_kind(row);
+    signature.fast_path = has_large_counts ? NO_FAST_PATH : fast_path_of(row);
     bool makes_request = signature.request || signature.persistent;
     signature.waits_for_peers = row->shape == WAIT_ALL || row->shape == WAIT_ANY ||
                                 ((signature.tag || signature.source) && !makes_request);
@@ -115,7 +115,7 @@ uint8_t mpitrace_find_signature(const char *name)
             continue;
         uint8_t index = 1 + 2 * i + has_large_counts;
         struct signature parsed = parse(&rows[i], has_large_counts);
-        /* Other threads may be using it. */
+        /* Write only if it changes, since other threads may be reading this entry. */
         if (memcmp(&mpitrace_signatures[index], &parsed, sizeof parsed) != 0)
             mpitrace_signatures[index] = parsed;
         return index;

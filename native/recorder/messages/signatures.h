@@ -29,7 +29,7 @@ enum shape {
 };
 
 /* The calls that are frequent enough for a path of their own. */
-enum usual { UNUSUAL, SEND, ISEND, RECV, IRECV, REDUCTION, WAIT, WAITALL };
+enum fast_path { NO_FAST_PATH, SEND, ISEND, RECV, IRECV, REDUCTION, WAIT, WAITALL };
 
 /* Every place is an ARCH_ARGUMENT_WORD, or 0 if the call has no such argument. */
 struct amount_places {
@@ -38,7 +38,7 @@ struct amount_places {
 
 struct signature {
     uint8_t shape;
-    uint8_t usual;
+    uint8_t fast_path;
     bool has_large_counts;
     bool waits_for_peers; /* there is something to read at its entry */
     bool has_results;     /* and at its return */
@@ -50,7 +50,7 @@ struct signature {
 /* The first is blank. */
 extern struct signature mpitrace_signatures[UINT8_MAX + 1];
 
-/* The index of a C function's signature, or 0. Callers take turns. */
+/* The index of a C function's signature, or 0. Not thread-safe. */
 uint8_t mpitrace_find_signature(const char *name);
 
 /* Whether other calls would be misread if such a call went unseen. */

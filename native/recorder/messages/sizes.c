@@ -8,14 +8,14 @@ static const struct amount unknown = {UNKNOWN_SIZE, UNKNOWN_SIZE};
 
 static uint64_t ask_type_size(const struct view *view, handle type)
 {
-    if (!type || !mpitrace_is_proven(view, type))
+    if (!type || !mpitrace_is_valid_handle(view, type))
         return UNKNOWN_SIZE;
     const struct library *library = view->reader->library;
     int64_t size = -1;
-    struct asking asking = mpitrace_begin_asking();
+    struct query query = mpitrace_begin_query();
     bool has_answer =
         ASK(library, Type_size_x, type, &size) || ASK(library, Type_size_c, type, &size);
-    mpitrace_end_asking(asking);
+    mpitrace_end_query(query);
     struct cached *cached = cache_vacancy(view->reader->types, type);
     *cached = (struct cached){.key = type,
                               .type_size = has_answer && size >= 0 ? (uint64_t)size : UNKNOWN_SIZE};

@@ -9,7 +9,10 @@
 
 extern struct mpitrace_payload *mpitrace_payloads[MPITRACE_MAX_SITES];
 
-/* Each is NULL if the table has no room. The last then counts a message as unplaced. */
+/*
+ * Each returns NULL if the table has no room. mpitrace_add_peer then counts the message as
+ * unplaced.
+ */
 struct mpitrace_payload *mpitrace_add_payload(const struct mpitrace_site *site);
 struct mpitrace_table_waits *mpitrace_add_waits(struct reader *reader);
 struct mpitrace_peer *mpitrace_add_peer(struct reader *reader, uint32_t world_rank);

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
- * The commonest calls, once all that they need is known. This path calls nothing and so saves no
- * register, which halves its cost. It changes nothing until it is sure, and else leaves the call
- * to any_call.c.
+ * The fast path for the commonest calls, once their handles are cached. It calls nothing and so
+ * saves no register, which halves its cost. If anything is missing, it changes nothing and leaves
+ * the call to any_call.c.
  */
 #include "any_call.h"
 #include "groups.h"
@@ -14,7 +14,7 @@
 #define LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define ARGUMENT(position) word_at(call, ARCH_ARGUMENT_WORD(position))
 
-/* Of point-to-point calls. A reduction has its count and its type one further on. */
+/* The argument positions of point-to-point calls. A reduction's count and type come one later. */
 enum { COUNT = 1, TYPE, PEER, TAG, COMM, REQUEST };
 
 INLINE bool recall_transfer(const struct call *call, struct reader *reader, uint32_t direction,
@@ -108,7 +108,7 @@ INLINE bool note_request(const struct call *call, const struct reader *reader,
     return true;
 }
 
-INLINE bool enter_usual(const struct call *call, enum usual kind)
+INLINE bool enter_fast(const struct call *call, enum fast_path kind)
 {
     struct reader *reader = *reader_slot(call);
     if (!LIKELY(is_ready(reader, call) && !call->depth))
@@ -120,7 +120,7 @@ INLINE bool enter_usual(const struct call *call, enum usual kind)
     return wait_for_requests(call, reader, ARGUMENT(0), pointer_at(call, ARCH_ARGUMENT_WORD(1)));
 }
 
-INLINE bool leave_usual(const struct call *call, enum usual kind)
+INLINE bool leave_fast(const struct call *call, enum fast_path kind)
 {
     struct reader *reader = *reader_slot(call);
     struct mpitrace_transfer transfer;
@@ -137,12 +137,12 @@ INLINE bool leave_usual(const struct call *call, enum usual kind)
 #define AT_ENTRY(name, kind)                                                                       \
     static bool name(struct call *call)                                                            \
     {                                                                                              \
-        return LIKELY(enter_usual(call, kind)) ? true : mpitrace_read_entry(call);                 \
+        return LIKELY(enter_fast(call, kind)) ? true : mpitrace_read_entry(call);                  \
     }
 #define AT_RETURN(name, kind)                                                                      \
     static void name(const struct call *call, int32_t result)                                      \
     {                                                                                              \
-        if (!LIKELY(!result && leave_usual(call, kind)))                                           \
+        if (!LIKELY(!result && leave_fast(call, kind)))                                            \
             mpitrace_read_return(call, result);                                                    \
     }
 
@@ -156,7 +156,7 @@ AT_RETURN(leave_irecv, IRECV)
 AT_RETURN(leave_reduction, REDUCTION)
 
 const struct reading_steps mpitrace_reading_steps[] = {
-    [UNUSUAL] = {mpitrace_read_entry, mpitrace_read_return},
+    [NO_FAST_PATH] = {mpitrace_read_entry, mpitrace_read_return},
     [SEND] = {enter_send, leave_send},
     [ISEND] = {NULL, leave_isend},
     [RECV] = {enter_recv, NULL},
