@@ -13,7 +13,7 @@
  *
  * Recorder and reader may be of different releases, so the format is extended in two ways only,
  * neither of which changes the version:
- * - A new kind of section. A reader skips kinds that it does not know.
+ * - A new kind of section, in sections.def. A reader skips kinds that it does not know.
  * - New members at the end of an element, in which zero means "not recorded". A reader cuts off
  *   longer elements, and pads shorter ones with zeros.
  * Any other change needs a new version. The header stays as it is in all versions.
@@ -28,29 +28,13 @@
 #define MPITRACE_TABLE_MAGIC 0x656c62617469706d
 #define MPITRACE_TABLE_VERSION 2
 
-/* The kinds of section. Every table has the first four, and the next three with --messages. */
-#define MPITRACE_SECTION_FUNCTIONS 1
-#define MPITRACE_SECTION_MODULES 2
-#define MPITRACE_SECTION_THREADS 3
-#define MPITRACE_SECTION_SITES 4
-#define MPITRACE_SECTION_PAYLOADS 5
-#define MPITRACE_SECTION_PEERS 6
-#define MPITRACE_SECTION_WAITS 7
-
 /* The directory follows the header, and always has this many entries, in any order. */
 #define MPITRACE_MAX_SECTIONS 32
 /* The most that a table may take, not counting its gaps. */
 #define MPITRACE_MAX_TABLE_BYTES 0x4000000
 
-/* Version 1 has no directory. Its header lists the first kinds, whose elements have these sizes. */
+/* Version 1 has no directory. Its header lists the kinds from 1 up to this. */
 #define MPITRACE_VERSION_1_SECTIONS 7
-#define MPITRACE_VERSION_1_FUNCTIONS_SIZE 96
-#define MPITRACE_VERSION_1_MODULES_SIZE 1024
-#define MPITRACE_VERSION_1_THREADS_SIZE 256
-#define MPITRACE_VERSION_1_SITES_SIZE 384
-#define MPITRACE_VERSION_1_PAYLOADS_SIZE 448
-#define MPITRACE_VERSION_1_PEERS_SIZE 40
-#define MPITRACE_VERSION_1_WAITS_SIZE 512
 
 #define MPITRACE_MAX_FUNCTIONS 4096
 #define MPITRACE_MAX_MODULES 256

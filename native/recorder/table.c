@@ -36,23 +36,20 @@ _Static_assert(SECTION_COUNT <= MPITRACE_MAX_SECTIONS, "the directory lists ever
 
 struct mpitrace_table *mpitrace_table;
 
+enum presence { ALWAYS, MESSAGES, OPTIONAL };
+
 static struct {
     const uint32_t kind;
     const uint32_t element_size;
     const size_t capacity;
+    const enum presence presence;
     size_t offset; /* 0 if the table lacks this section */
     size_t committed;
 } sections[SECTION_COUNT] = {
-#define SECTION(name, type, limit)                                                                 \
-    [name] = {                                                                                     \
-        .kind = MPITRACE_SECTION_##name, .element_size = sizeof(struct type), .capacity = (limit)}
-    SECTION(FUNCTIONS, mpitrace_table_function, MPITRACE_MAX_FUNCTIONS),
-    SECTION(MODULES, mpitrace_table_module, MPITRACE_MAX_MODULES),
-    SECTION(THREADS, mpitrace_table_thread, MPITRACE_MAX_THREADS),
-    SECTION(SITES, mpitrace_site, MPITRACE_MAX_SITES),
-    SECTION(PAYLOADS, mpitrace_payload, MPITRACE_MAX_SITES),
-    SECTION(PEERS, mpitrace_peer, MPITRACE_MAX_PEERS),
-    SECTION(WAITS, mpitrace_table_waits, MPITRACE_MAX_THREADS),
+#define SECTION(name, kind, element, capacity, presence, version_1_size)                           \
+    {kind, sizeof(struct element), capacity, presence, 0, 0},
+#include "sections.def"
+#undef SECTION
 };
 
 static size_t table_size;
@@ -63,7 +60,7 @@ static void place_sections(void)
 {
     table_size = HEAD_BYTES;
     for (int i = 0; i < SECTION_COUNT; i++) {
-        if ((i == PAYLOADS || i == PEERS || i == WAITS) && !mpitrace_reads_messages())
+        if (sections[i].presence == MESSAGES && !mpitrace_reads_messages())
             continue;
         sections[i].offset = table_size;
         table_size += sections[i].capacity * sections[i].element_size;

@@ -10,7 +10,12 @@
 #pragma GCC visibility push(hidden)
 
 /* Positions in this recorder's directory. */
-enum table_section { FUNCTIONS, MODULES, THREADS, SITES, PAYLOADS, PEERS, WAITS, SECTION_COUNT };
+enum table_section {
+#define SECTION(name, ...) name,
+#include "sections.def"
+#undef SECTION
+    SECTION_COUNT
+};
 
 /* NULL until it is created. */
 extern struct mpitrace_table *mpitrace_table;

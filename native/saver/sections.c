@@ -6,17 +6,16 @@
 
 static void upgrade_version_1(struct table_head *head)
 {
-    static const uint32_t element_sizes[MPITRACE_VERSION_1_SECTIONS] = {
-        MPITRACE_VERSION_1_FUNCTIONS_SIZE, MPITRACE_VERSION_1_MODULES_SIZE,
-        MPITRACE_VERSION_1_THREADS_SIZE,   MPITRACE_VERSION_1_SITES_SIZE,
-        MPITRACE_VERSION_1_PAYLOADS_SIZE,  MPITRACE_VERSION_1_PEERS_SIZE,
-        MPITRACE_VERSION_1_WAITS_SIZE,
+    static const uint32_t element_sizes[] = {
+#define SECTION(name, kind, element, capacity, presence, version_1_size) [kind] = (version_1_size),
+#include "sections.def"
+#undef SECTION
     };
     memset(head->directory, 0, sizeof head->directory);
     for (uint32_t i = 0; i < MPITRACE_VERSION_1_SECTIONS; i++) {
         struct mpitrace_version_1_section old = head->header.version_1_sections[i];
         head->directory[i] =
-            (struct mpitrace_section){i + 1, element_sizes[i], old.offset, old.count};
+            (struct mpitrace_section){i + 1, element_sizes[i + 1], old.offset, old.count};
     }
     head->header.version = MPITRACE_TABLE_VERSION;
 }

@@ -11,6 +11,12 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+enum section_kind {
+#define SECTION(name, kind, ...) MPITRACE_SECTION_##name = (kind),
+#include "sections.def"
+#undef SECTION
+};
+
 /* What a table of the current version starts with. */
 struct table_head {
     struct mpitrace_table header;

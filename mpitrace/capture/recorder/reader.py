@@ -153,16 +153,10 @@ class TableReader:
 
     def _traffic(self, table: Table) -> Traffic:
         waits, payloads, peers = map(table.array, ("waits", "payloads", "peers"))
-        counts = (
-            payloads["histogram"],
-            payloads["unsized_calls"],
-            peers["messages"],
-            peers["unsized_messages"],
-        )
-        _check_sums(counts, _LARGEST_COUNT)
-        _check_sums(
-            (payloads["sent_bytes"], payloads["fetched_bytes"], peers["sent_bytes"]), _MOST_BYTES
-        )
+        _check_sums(_LARGEST_COUNT, payloads["histogram"], payloads["unsized_calls"])
+        _check_sums(_LARGEST_COUNT, peers["messages"], peers["unsized_messages"])
+        _check_sums(_MOST_BYTES, payloads["sent_bytes"], payloads["fetched_bytes"])
+        _check_sums(_MOST_BYTES, peers["sent_bytes"])
         if peers["communicator"].any() or peers["rank"].max(initial=0) >= _PEER_ANY:
             raise TableError("holds impossible figures")
         waits = waits[waits["entered_at"] > 0]
@@ -192,13 +186,13 @@ class TableReader:
 
 
 def _check(sites: Records, threads: Records) -> None:
-    _check_sums((sites["calls"], sites["histogram"], sites["errors"]), _LARGEST_COUNT)
+    _check_sums(_LARGEST_COUNT, sites["calls"], sites["histogram"], sites["errors"])
     times = (sites["total_ns"], sites["min_ns"], sites["max_ns"], threads["mpi_ns"])
     if any(each.max(initial=0) > _LONGEST_NS for each in times):
         raise TableError("holds impossible figures")
 
 
-def _check_sums(columns: Sequence[NDArray[np.uint64]], most: int) -> None:
+def _check_sums(most: int, *columns: NDArray[np.uint64]) -> None:
     if any(column.sum(dtype=float) > most for column in columns):
         raise TableError("holds impossible figures")
 

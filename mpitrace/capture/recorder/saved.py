@@ -81,8 +81,7 @@ def _lateness(table: SavedTable) -> tuple[int, bool]:
 
 
 def _tables_in(path: Path) -> Iterator[SavedTable]:
-    fd = shm.open_regular(path)
-    try:
+    with open(fd := shm.open_regular(path), "rb"):
         if int.from_bytes(os.pread(fd, 8, 0), "little") == _COPY_MAGIC:
             yield from _copies(path, fd)
             return
@@ -93,8 +92,6 @@ def _tables_in(path: Path) -> Iterator[SavedTable]:
             is_running = path.suffix != shm.SAVED_SUFFIX and shm.is_held(fd)
         timestamp = int(table.header["saved"]["timestamp"])
         yield SavedTable(path, table.number("id"), timestamp, is_running)
-    finally:
-        os.close(fd)
 
 
 def _copies(path: Path, fd: int) -> Iterator[SavedTable]:

@@ -144,10 +144,7 @@ def _starting_with(prefix: str, folder: Path = FOLDER) -> list[Path]:
 
 def holder_is_alive(path: Path) -> bool | None:
     """None where `open_own` gives None."""
-    fd = open_own(path)
-    if fd is None:
+    if (fd := open_own(path)) is None:
         return None
-    try:
+    with open(fd, "rb"):
         return is_held(fd)
-    finally:
-        os.close(fd)

@@ -2,8 +2,9 @@
 
 import ctypes
 import os
+import re
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cache
 from typing import NamedTuple
@@ -18,17 +19,8 @@ from mpitrace.target.names import call_name
 LAYOUT = read_layout(RECORD_HEADER, "record/mpitrace_table.h")
 HEADER = LAYOUT.structures["mpitrace_table"]
 _ENTRY = LAYOUT.structures["mpitrace_section"]
-# The element of each kind of section, and the most that the section may hold.
-_KINDS = {
-    "functions": ("mpitrace_table_function", "MPITRACE_MAX_FUNCTIONS"),
-    "modules": ("mpitrace_table_module", "MPITRACE_MAX_MODULES"),
-    "threads": ("mpitrace_table_thread", "MPITRACE_MAX_THREADS"),
-    "sites": ("mpitrace_site", "MPITRACE_MAX_SITES"),
-    "payloads": ("mpitrace_payload", "MPITRACE_MAX_SITES"),
-    "peers": ("mpitrace_peer", "MPITRACE_MAX_PEERS"),
-    "waits": ("mpitrace_table_waits", "MPITRACE_MAX_THREADS"),
-}
-_ALWAYS_PRESENT = frozenset({"functions", "modules", "threads", "sites"})
+_DEFINITIONS = (bundle_root() / "share/record/sections.def").read_text()
+_KINDS = [row.split(", ") for row in re.findall(r"^SECTION\((.*)\)$", _DEFINITIONS, re.M)]
 # Counters tick between 1 MHz and 64 GHz.
 _TICK_NS_Q32 = range(1 << 26, 1001 << 32)
 _LARGEST_PID = 1 << 22
@@ -52,13 +44,11 @@ class Module(NamedTuple):
 
 
 class Section(NamedTuple):
-    element_size: int = 8
-    offset: int = 0
-    length: int = 0
-
-    @property
-    def size(self) -> int:
-        return self.element_size * self.length
+    element: np.dtype[np.void]
+    # As stored, which may be more or less than `element` takes.
+    element_size: int
+    offset: int
+    length: int
 
 
 @dataclass(frozen=True)
@@ -81,11 +71,7 @@ class Table:
         is_clock_sound = int(header["tick_ns_q32"]) in _TICK_NS_Q32
         if not (header["version"] and is_clock_sound) or header["pid"] > _LARGEST_PID:
             raise TableError("is damaged")
-        table = cls(fd, header, _known_sections(fd, header))
-        required = _KINDS.keys() if table.has_flag("MESSAGES") else _ALWAYS_PRESENT
-        if not table.sections.keys() >= required:
-            raise TableError("is damaged")
-        return table
+        return cls(fd, header, dict(_known_sections(fd, header)))
 
     def number(self, member: str) -> int:
         return int(self.header[member])
@@ -98,16 +84,13 @@ class Table:
 
     def array(self, name: str, start: int = 0) -> Records:
         """A section's elements, cut off or padded with zeros to the size that we know."""
-        dtype = LAYOUT.structures[_KINDS[name][0]]
-        size, offset, count = self.sections.get(name, Section())
+        dtype, size, offset, count = self.sections[name]
         offset, count = offset + start * size, max(count - start, 0)
-        if size == dtype.itemsize:
-            return read_array(self.fd, dtype, offset, count)
         stored = read_array(self.fd, np.dtype((np.void, size)), offset, count)
-        return stored.astype((np.void, dtype.itemsize)).view(dtype)
+        return stored.astype((np.void, dtype.itemsize), copy=False).view(dtype)
 
     def check_size(self) -> None:
-        ends = [each.offset + each.size for each in self.sections.values() if each.length]
+        ends = [offset + size * count for _, size, offset, count in self.sections.values() if count]
         if max(ends, default=0) > os.fstat(self.fd).st_size:
             raise TableError("is cut short")
 
@@ -145,30 +128,27 @@ class Table:
         return _counter()() if self.has_flag("COUNTER_CLOCK") else time.monotonic_ns()
 
 
-def _known_sections(fd: int, header: np.void) -> dict[str, Section]:
-    constants = LAYOUT.constants
-    names = {constants[f"MPITRACE_SECTION_{name.upper()}"]: name for name in _KINDS}
+def _known_sections(fd: int, header: np.void) -> Iterator[tuple[str, Section]]:
+    """Every kind that we know, empty if the table lacks it. Other kinds are not looked at."""
     if header["version"] == 1:
-        directory = [
-            (kind, constants[f"MPITRACE_VERSION_1_{names[kind].upper()}_SIZE"], *extent)
-            for kind, extent in enumerate(header["version_1_sections"].tolist(), 1)
-        ]
+        sizes = {int(kind): int(size) for _, kind, *_, size in _KINDS}
+        extents = enumerate(header["version_1_sections"].tolist(), 1)
+        directory = [(kind, sizes[kind], *extent) for kind, extent in extents]
     else:
-        length = constants["MPITRACE_MAX_SECTIONS"]
+        length = LAYOUT.constants["MPITRACE_MAX_SECTIONS"]
         directory = read_array(fd, _ENTRY, HEADER.itemsize, length).tolist()
-    sections: dict[str, Section] = {}
-    room = constants["MPITRACE_MAX_TABLE_BYTES"]
-    for kind, *place in directory:
-        if kind not in names:
-            continue
-        name, section = names[kind], Section(*place)
-        if name in sections or section.element_size not in range(8, room, 8):
+    has_messages = header["flags"] & LAYOUT.constants["MPITRACE_TABLE_MESSAGES"]
+    required = ("ALWAYS", "MESSAGES") if has_messages else ("ALWAYS",)
+    room = LAYOUT.constants["MPITRACE_MAX_TABLE_BYTES"]
+    for name, kind, element, capacity, presence, _ in _KINDS:
+        found = [entry[1:] for entry in directory if entry[0] == int(kind)]
+        size, offset, count = found[0] if found else (8, 0, 0)
+        if len(found) > 1 or (presence in required and not found) or size not in range(8, room, 8):
             raise TableError("is damaged")
-        room -= section.size
-        if section.length > constants[_KINDS[name][1]] or section.offset >= 1 << 40 or room < 0:
-            raise TableError(f"claims more {name} than it can hold")
-        sections[name] = section
-    return sections
+        room -= size * count
+        if count > LAYOUT.constants[capacity] or offset >= 1 << 40 or room < 0:
+            raise TableError(f"claims more {name.lower()} than it can hold")
+        yield name.lower(), Section(LAYOUT.structures[element], size, offset, count)
 
 
 def read_array(fd: int, dtype: np.dtype[np.void], offset: int, count: int) -> Records:
