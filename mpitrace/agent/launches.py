@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from mpitrace.capture.session import MAX_RANKS
+from mpitrace.capture.processes import MAX_RANKS
 from mpitrace.target.process import RankProcess
 
 

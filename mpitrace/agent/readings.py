@@ -18,10 +18,10 @@ class Readings:
     """A slow reading is taken just before the scrape that is expected. Prometheus is punctual."""
 
     def __init__(
-        self, snapshot: Callable[[float], Profile], clock: Callable[[], float] = time.monotonic
+        self, read_profile: Callable[[float], Profile], clock: Callable[[], float] = time.monotonic
     ) -> None:
         self.scraped_at = -math.inf
-        self._snapshot = snapshot
+        self._read_profile = read_profile
         self._clock = clock
         self._gaps: deque[float] = deque(maxlen=2)
         self._latest: Profile | None = None
@@ -46,7 +46,7 @@ class Readings:
 
     def _read(self, max_age: float) -> Profile:
         work = time.thread_time()
-        profile = self._snapshot(max_age)
+        profile = self._read_profile(max_age)
         if profile is not self._latest:
             self._latest, self.read_at = profile, self._clock()
             self._is_slow = time.thread_time() - work > _QUICK_READ_SECONDS

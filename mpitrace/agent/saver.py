@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from mpitrace.agent.spool import ProfileSpool
+from mpitrace.capture.processes import Processes
 from mpitrace.capture.session import Session
 from mpitrace.monitor.autosave import LocalSchedule
 from mpitrace.profile.model import Job
@@ -32,7 +33,7 @@ class Saver:
     def __init__(
         self,
         spool: ProfileSpool,
-        session: Session,
+        session: Session[Processes],
         surviving: Callable[[str], AbstractContextManager[None]],
         log: Callable[[str], None],
     ) -> None:

@@ -25,8 +25,9 @@ from mpitrace.agent.selection import Selection
 from mpitrace.agent.spool import ProfileSpool
 from mpitrace.agent.systemd import tell_systemd
 from mpitrace.capture.backend import CaptureOptions
-from mpitrace.capture.choice import AUTO
-from mpitrace.capture.session import MAX_RANKS, Session
+from mpitrace.capture.processes import AUTO, MAX_RANKS, Processes
+from mpitrace.capture.session import Session
+from mpitrace.monitor.watch import Observer, watch
 from mpitrace.output.prometheus import ProfileCollector
 from mpitrace.target import background
 from mpitrace.target.finder import Finder, Target
@@ -69,9 +70,11 @@ class Agent(Collector):
         self._log = log
         self._launches = Launches(settings.keep_finished, settings.max_series // _SERIES_FOR_A_RANK)
         finder = Finder(Target(), self._accept, Ownership().rename)
-        self._session = Session(finder, settings.capture, AUTO, log, hides_abandoned=True)
+        self._session = Session(
+            Processes(finder, settings.capture, AUTO, log), hides_abandoned=True
+        )
         self._saver = spool and Saver(spool, self._session, partial(self._surviving, "spool"), log)
-        self._readings = Readings(self._session.snapshot)
+        self._readings = Readings(self._session.profile)
         self._events = ProcessEvents()
         self._jobs = ProfileCollector(
             self._readings.for_scrape,
@@ -89,35 +92,28 @@ class Agent(Collector):
         self._errors = Counter(dict.fromkeys(_STAGES, 0))
         self._complained_at = dict.fromkeys(_STAGES, -math.inf)
         self._polled_at = time.monotonic()
+        self._busy_until = self._textfile_due_at = 0.0
 
     def prepare(self) -> None:
         """Compiles the probes, and attaches to the ranks that are there."""
         for name in self._settings.selection.unknown_users():
             self._log(f"Warning: the settings name a user {name!r}, who is unknown on this node.")
-        self._session.prepare()
+        self._session.source.prepare()
         # Each reading makes tens of thousands of objects and no cycle: searching them is waste.
         gc.freeze()
         gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
-        self._step()
+        self._watch([], until=lambda: True)
         background.ration()
 
     def run(self, stop: threading.Event, write_textfile: Callable[[], None] | None) -> None:
-        tell_systemd("READY=1")
-        busy_until = next_textfile = 0.0
-        while not stop.is_set():
-            has_finished = self._step()
-            now = time.monotonic()
-            if write_textfile and (has_finished or now >= next_textfile):
-                next_textfile = now + _TEXTFILE_SECONDS
+        def write_if_due() -> None:
+            if write_textfile and time.monotonic() >= self._textfile_due_at:
+                self._textfile_due_at = time.monotonic() + _TEXTFILE_SECONDS
                 with self._surviving("textfile", "write the textfile"):
                     write_textfile()
-            if now < busy_until:
-                time.sleep(_BUSY_POLL_SECONDS)
-            is_idle = self._events.are_available and not self._session.live_ranks
-            pause = _IDLE_POLL_SECONDS if is_idle else _CALM_POLL_SECONDS
-            for pid in self._events.wait(0 if now < busy_until else pause):
-                self._session.finder.notice(pid)
-                busy_until = time.monotonic() + _BUSY_SECONDS
+
+        tell_systemd("READY=1")
+        self._watch([write_if_due], stop.is_set)
 
     def close(self) -> None:
         """Saves the jobs that still run. The probes come off before the disk is waited for."""
@@ -168,17 +164,37 @@ class Agent(Collector):
             self._saver.expect(process, time.monotonic())
         return True
 
-    def _step(self) -> bool:
-        """Returns whether a launch has finished."""
-        finished: dict[str, int] = {}
-        with self._surviving("trace", "follow the ranks"):
-            self._session.poll()
+    def _watch(self, observers: list[Observer], until: Callable[[], bool]) -> None:
+        observers = [self._read_if_due, self._follow_launches, *observers]
+        guard = partial(self._surviving, "trace", "follow the ranks")
+        watch(self._session, observers, until, wait=self._await_exec, guard=guard)
+        # Only a fault that got past the guard ends the watch early.
+        if self._session.fault and not until():
+            raise self._session.fault
+
+    def _await_exec(self, _: float) -> None:
+        """Polls are quick only just after some process has called exec."""
+        if is_busy := time.monotonic() < self._busy_until:
+            time.sleep(_BUSY_POLL_SECONDS)
+        is_idle = self._events.are_available and not self._session.live_ranks
+        pause = _IDLE_POLL_SECONDS if is_idle else _CALM_POLL_SECONDS
+        for pid in self._events.wait(0 if is_busy else pause):
+            self._session.source.finder.notice(pid)
+            self._busy_until = time.monotonic() + _BUSY_SECONDS
+
+    def _read_if_due(self) -> None:
+        """The agent is healthy only while polls and readings succeed."""
+        if self._session.polled_at > self._polled_at:
             self._readings.tick()
             self._polled_at = time.monotonic()
             tell_systemd("WATCHDOG=1")
+
+    def _follow_launches(self) -> None:
         with self._surviving("trace", "follow the launches"):
             now = time.monotonic()
             finished = self._launches.finish(self._session.live_ranks, now)
+            if finished:
+                self._textfile_due_at = now
             if self._saver:
                 self._saver.save_finished(finished)
                 self._saver.save_running(now, self._readings.read_at)
@@ -186,7 +202,6 @@ class Agent(Collector):
                 self._session.forget(launch)
             if finished:
                 gc.collect()
-        return bool(finished)
 
     @contextlib.contextmanager
     def _surviving(self, stage: str, action: str) -> Iterator[None]:

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import socket
-from collections.abc import Container, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal, Protocol
 
+from mpitrace.capture.source import Reader
 from mpitrace.profile import coverage, model
 
 # `run` reads its options before every rank starts, and must not wait for numpy.
 if TYPE_CHECKING:
-    from mpitrace.target.process import ProcessKey, RankProcess
+    from mpitrace.target.process import RankProcess
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,23 +32,11 @@ class CaptureOptions:
     each_call: bool = False
 
 
-class Backend(Protocol):
+class Backend(Reader, Protocol):
     """Its constructor raises BackendUnavailableError if it cannot work on this node."""
 
     def add(self, process: RankProcess) -> None:
         """Raises BackendUnavailableError to pass the rank on, and OSError if it has gone."""
-
-    def tick(self) -> None:
-        """Is called 10 to 20 times a second, so it must be cheap."""
-
-    def read(
-        self, keys: Container[ProcessKey], ended: Mapping[ProcessKey, int]
-    ) -> Mapping[ProcessKey, model.Rank]:
-        """Its ranks among `keys`. `ended` gives, for each that exited, its last monotonic ns."""
-
-    def remove(self, key: ProcessKey) -> None: ...
-
-    def close(self) -> None: ...
 
 
 def blank_rank(process: RankProcess, backend: coverage.Backend) -> model.Rank:

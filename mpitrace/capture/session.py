@@ -1,142 +1,129 @@
-"""Follows the ranks of a target, each through the first backend that will take it."""
+"""Follows ranks from when a source finds them until after they have ended."""
+
+from __future__ import annotations
 
 import contextlib
-import os
+import math
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Container, Iterable, Sequence
+from collections.abc import Container, Hashable, Iterable
 from dataclasses import dataclass, field, replace
-from types import TracebackType
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
-from mpitrace.capture.backend import Backend, CaptureOptions
-from mpitrace.capture.calls import CallSource
-from mpitrace.capture.choice import BackendChoice
 from mpitrace.capture.history import History
+from mpitrace.capture.source import Found, FoundT, Source
 from mpitrace.errors import InternalError, MpitraceError, TargetError
-from mpitrace.output.wording import plural, printable
 from mpitrace.profile.model import Job, Profile, Rank
 from mpitrace.profile.notes import Note
-from mpitrace.profile.trace import Batch
-from mpitrace.stacks.symbols import Symbolizer
-from mpitrace.target import procfs
-from mpitrace.target.finder import Finder
-from mpitrace.target.process import Identity, ProcessKey, RankProcess
+from mpitrace.target.identity import Identity
 
-MAX_RANKS = 1024
-_SYMBOL_WAIT_SECONDS = 0.4
+# The collector of a run must not load numpy while its source is dormant.
+if TYPE_CHECKING:
+    from mpitrace.profile.trace import Batch
+
 _ATTACH_TICK_SECONDS = 0.15
 # A backend that cannot tick cannot keep its budget, so after this many in a row it is closed.
 _MAX_FAILED_TICKS = 3
 
+SourceT = TypeVar("SourceT", bound=Source[Any], covariant=True)
+
 
 @dataclass(slots=True)
 class _Followed:
-    process: RankProcess
-    backend: Backend
+    found: Any
+    backend: str
     seen_alive_at: int
     history: History = field(default_factory=History)
     latest: Rank | None = None
 
 
-class Session:
-    """`poll` belongs to one thread; any thread may take a `snapshot`.
-
-    `backends` are names, in order of preference. `notify` gets lines for the user, each once.
+class Session(Generic[SourceT]):
+    """`poll` belongs to one thread; any thread may ask for the `profile`.
 
     A fault in a backend raises nothing. Its ranks are abandoned: their probes come off, their last
-    figures are kept, and `fault` is set. With `hides_abandoned`, snapshots leave those figures out,
+    figures are kept, and `fault` is set. With `hides_abandoned`, profiles leave those figures out,
     since in metrics they would pass for current.
     """
 
-    def __init__(
-        self,
-        finder: Finder,
-        options: CaptureOptions,
-        backends: Sequence[str],
-        notify: Callable[[str], None],
-        hides_abandoned: bool = False,
-    ) -> None:
-        self._notify: Callable[[str], None] = lambda line: notify(printable(line))
-        self.finder = finder
-        finder.complain = self._notify
-        self.options = options
-        self.symbolizer = Symbolizer()
+    def __init__(self, source: SourceT, hides_abandoned: bool = False) -> None:
+        self.source = source
         self.attach_failures = 0
         self.last_failure: MpitraceError | None = None
         self.fault: InternalError | None = None
+        # When a poll last succeeded.
+        self.polled_at = -math.inf
         self._hides_abandoned = hides_abandoned
-        self._choice = BackendChoice(backends, options, self.symbolizer, self._notify)
         self._failed_ticks: Counter[str] = Counter()
-        self._live: dict[ProcessKey, _Followed] = {}
-        self._ended: dict[ProcessKey, tuple[Identity, Rank]] = {}
-        self._abandoned: dict[ProcessKey, tuple[Identity, Rank]] = {}
+        self._live: dict[Hashable, _Followed] = {}
+        self._ended: dict[Hashable, tuple[Identity, Rank]] = {}
+        self._abandoned: dict[Hashable, tuple[Identity, Rank]] = {}
         self._lock = threading.RLock()
         self._is_closed = False
         self._latest = Profile(())
-        self._latest_at = float("-inf")
+        self._latest_at = -math.inf
 
-    def __enter__(self) -> "Session":
+    def __enter__(self) -> Session[SourceT]:
         return self
 
-    def __exit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        traceback: TracebackType | None,
-    ) -> None:
+    def __exit__(self, *_: object) -> None:
         self.close()
 
     @property
-    def live_ranks(self) -> list[RankProcess]:
-        # A copy, since a snapshot on another thread may retire a rank meanwhile.
-        return [followed.process for followed in self._live.copy().values()]
+    def live_ranks(self: Session[Source[FoundT]]) -> list[FoundT]:
+        # A copy, since a reading on another thread may retire a rank meanwhile.
+        return [followed.found for followed in self._live.copy().values()]
 
     @property
     def has_seen_ranks(self) -> bool:
         return bool(self._live or self._ended or self._abandoned)
 
-    def backend_counts(self) -> Counter[str]:
-        return Counter(self._choice.name_of(each.backend) for each in self._live.values())
-
-    def prepare(self) -> None:
-        """Does a backend's slow set-up now, so that a rank that comes later is caught at once."""
+    def has_running_ranks(self) -> bool:
+        """Looks now, where `live_ranks` is as of the last poll and may hold zombies."""
         with self._lock:
-            self._choice.prepare()
+            return any(self.source.is_running(each.found) for each in self._live.values())
+
+    def backend_counts(self) -> Counter[str]:
+        return Counter(each.backend for each in self._live.copy().values())
 
     def poll(self) -> None:
         """Picks up new ranks and keeps the overhead in check. Call it 10 to 20 times a second."""
         try:
-            self._follow_new()
+            with self._lock if self.source.is_searched_on_read else contextlib.nullcontext():
+                self._follow_new(is_urgent=False)
         finally:
             with self._lock:
                 self._tick()
+        self.polled_at = time.monotonic()
 
-    def snapshot(self, max_age: float = 0.0) -> Profile:
+    def profile(self, max_age: float = 0.0) -> Profile:
+        """The figures so far. They are read again if they are older than `max_age` seconds."""
         with self._lock:
             if not self._is_closed and time.monotonic() - self._latest_at > max_age:
                 self._latest = self._read()
                 self._latest_at = time.monotonic()
             return self._latest
 
-    def final_snapshot(self) -> Profile:
+    def final_profile(self) -> Profile:
         """Waits briefly for the names of call sites."""
-        self.snapshot()
-        self.symbolizer.settle(_SYMBOL_WAIT_SECONDS)
-        return self.snapshot()
+        self.profile()
+        self.source.await_symbols()
+        return self.profile()
 
     def take_calls(self, is_last: bool = False) -> list[Batch]:
         """With `each_call`, the calls since last time. Ask after each poll."""
+        from mpitrace.capture.calls import CallSource
+
         with self._lock:
             if is_last:
                 self._retire_ended()
-            sources = [each for each in self._choice.started if isinstance(each, CallSource)]
-            return [batch for source in sources for batch in source.take_calls(is_last)]
+            tracing = [b for b in self.source.backends.values() if isinstance(b, CallSource)]
+            return [batch for backend in tracing for batch in backend.take_calls(is_last)]
 
     def read_jobs(self, launches: Container[str]) -> tuple[Job, ...]:
         """These launches as they are now, at no cost for the others."""
         with self._lock:
-            keys = {k for k, v in self._live.items() if v.process.identity.launch in launches}
+            keys = {k for k, v in self._live.items() if v.found.identity.launch in launches}
             if keys:
                 self._retire_ended()
                 self._read_ranks(keys & self._live.keys(), {})
@@ -154,15 +141,15 @@ class Session:
             for ranks in (self._ended, self._abandoned):
                 for key in [key for key, each in ranks.items() if each[0].launch == launch]:
                     del ranks[key]
-            self._latest_at = float("-inf")
+            self._latest_at = -math.inf
 
     def give_up(self, error: Exception) -> None:
-        """For a caller that can poll no longer. Snapshots then give the last figures."""
+        """For a caller that can poll no longer. Profiles then hold the last figures."""
         with self._lock:
-            for backend in self._choice.started:
-                self._abandon_backend(backend, error)
+            for name in list(self.source.backends):
+                self._abandon_backend(name, error)
             self.fault = InternalError("tracing ended early", error)
-            self._latest_at = float("-inf")
+            self._latest_at = -math.inf
 
     def close_soon(self) -> None:
         """Starts to detach, which takes a moment, and must not wait for a report to be read."""
@@ -173,15 +160,14 @@ class Session:
         with self._lock:
             self._is_closed = True
             self._live.clear()
-            self._choice.close()
-            self.symbolizer.close()
+            self.source.close()
 
-    def _follow_new(self) -> None:
-        found = self.finder.poll()
+    def _follow_new(self, is_urgent: bool) -> None:
+        ranks = self.source.find(is_urgent)
         ticked_at = time.monotonic()
-        for process in found:
+        for found in ranks:
             with self._lock:
-                self._follow(process, expected_ranks=len(found))
+                self._follow(found, expected_ranks=len(ranks))
                 # Attaching to a full node takes seconds, and the first ranks need their governor.
                 if time.monotonic() - ticked_at > _ATTACH_TICK_SECONDS:
                     self._tick()
@@ -189,83 +175,85 @@ class Session:
 
     def _tick(self) -> None:
         now, has_lost_rank = time.monotonic_ns(), False
-        for key, followed in self._live.items():
-            if _exists(key.pid):
+        for followed in self._live.values():
+            if self.source.is_running(followed.found, roughly=True):
                 followed.seen_alive_at = now
             else:
                 has_lost_rank = True
-        for backend in self._choice.started:
-            self._tick_backend(backend)
+        for name in list(self.source.backends):
+            self._tick_backend(name)
         if has_lost_rank:
             self._retire_ended()
 
-    def _tick_backend(self, backend: Backend) -> None:
-        name = self._choice.name_of(backend)
+    def _tick_backend(self, name: str) -> None:
         try:
-            backend.tick()
+            self.source.backends[name].tick()
         except Exception as error:  # noqa: BLE001
             if name not in self._failed_ticks:
-                self._notify(f"Warning: the {name} backend has had a fault ({error!r}).")
+                self.source.notify(f"Warning: the {name} backend has had a fault ({error!r}).")
             self._failed_ticks[name] += 1
             if self._failed_ticks[name] >= _MAX_FAILED_TICKS:
                 del self._failed_ticks[name]
-                ranks = plural(self._abandon_backend(backend, error), "rank")
-                self._notify(f"No longer tracing {ranks}: the {name} backend keeps failing.")
+                count = self._abandon_backend(name, error)
+                ranks = f"{count:,} rank{'s' * (count != 1)}"
+                self.source.notify(f"No longer tracing {ranks}: the {name} backend keeps failing.")
         else:
             if name in self._failed_ticks:
                 self._failed_ticks[name] = 0
 
-    def _abandon_backend(self, backend: Backend, error: Exception) -> int:
-        """Returns how many ranks it had."""
-        keys = {key for key, followed in self._live.items() if followed.backend is backend}
+    def _abandon_backend(self, name: str, error: Exception) -> int:
+        """Closes it, so that a later rank gets a new one. Returns how many ranks it had."""
+        keys = {key for key, followed in self._live.items() if followed.backend == name}
         self._read_ranks(keys, {})
         for key in keys & self._live.keys():
             self.attach_failures += 1
             self.last_failure = InternalError("tracing ended early", error)
             self._abandon(key, error)
         with contextlib.suppress(Exception):
-            self._choice.discard(backend)
+            self.source.backends.pop(name).close()
         return len(keys)
 
-    def _abandon(self, key: ProcessKey, error: Exception) -> None:
+    def _abandon(self, key: Hashable, error: Exception) -> None:
         followed = self._live.pop(key, None)
         if followed and followed.latest:
             rank = replace(followed.latest, notes=(*followed.latest.notes, Note("rank_abandoned")))
-            self._abandoned[key] = followed.process.identity, rank
+            self._abandoned[key] = followed.found.identity, rank
             self.fault = InternalError("tracing ended early", error)
-        self._latest_at = float("-inf")
+        self._latest_at = -math.inf
 
-    def _follow(self, process: RankProcess, expected_ranks: int) -> None:
+    def _follow(self, found: Found, expected_ranks: int) -> None:
         try:
-            if len(self._live) >= MAX_RANKS:
+            if len(self._live) >= self.source.max_ranks:
                 raise TargetError(
-                    f"more than {MAX_RANKS} ranks run on this node.",
+                    f"more than {self.source.max_ranks} ranks run on this node.",
                     "Choose fewer with --pid or --job.",
                 )
-            backend = self._choice.add(process, expected_ranks)
+            backend = self.source.attach(found, expected_ranks)
         except MpitraceError as error:
-            if procfs.is_running(process.key):
-                self._note_failure(process, error)
+            if self.source.is_running(found):
+                self._note_failure(found, error)
         except Exception as error:  # noqa: BLE001 (one rank must not cost the others their figures)
-            self._drop_faulty(process, error)
+            self._drop_faulty(found, error)
         else:
-            self._live[process.key] = _Followed(process, backend, time.monotonic_ns())
+            self._live[found.key] = _Followed(found, backend, time.monotonic_ns())
 
-    def _note_failure(self, process: RankProcess, error: MpitraceError) -> None:
+    def _note_failure(self, found: Found, error: MpitraceError) -> None:
         self.attach_failures += 1
         self.last_failure = error
         if self.has_seen_ranks:
-            self._notify(f"Not tracing process {process.pid}: {error.cause}")
+            self.source.notify(f"Not tracing process {found.pid}: {error.cause}")
 
-    def _drop_faulty(self, process: RankProcess, error: Exception) -> None:
-        failure = InternalError(f"process {process.pid} could not be read", error)
-        self._note_failure(process, failure)
-        self._abandon(process.key, error)
-        for backend in self._choice.started:
+    def _drop_faulty(self, found: Found, error: Exception) -> None:
+        failure = InternalError(f"process {found.pid} could not be read", error)
+        self._note_failure(found, failure)
+        self._abandon(found.key, error)
+        for backend in self.source.backends.values():
             with contextlib.suppress(Exception):
-                backend.remove(process.key)
+                backend.remove(found.key)
 
     def _read(self) -> Profile:
+        if self.source.is_searched_on_read:
+            self._follow_new(is_urgent=True)
         self._retire_ended()
         self._read_ranks(set(self._live), {})
         members = [*self._ended.values(), *self._running()]
@@ -276,50 +264,39 @@ class Session:
         return Profile(_jobs(members), warnings, self.attach_failures)
 
     def _running(self) -> list[tuple[Identity, Rank]]:
-        return [(each.process.identity, each.latest) for each in self._live.values() if each.latest]
+        return [(each.found.identity, each.latest) for each in self._live.values() if each.latest]
 
     def _retire_ended(self) -> None:
-        ended = {k: v.seen_alive_at for k, v in self._live.items() if not procfs.is_running(k)}
+        is_running = self.source.is_running
+        ended = {k: v.seen_alive_at for k, v in self._live.items() if not is_running(v.found)}
         if not ended:
             return
         self._read_ranks(set(ended), ended)
         # This is the last chance to name their call sites.
-        self.symbolizer.settle(_SYMBOL_WAIT_SECONDS)
+        self.source.await_symbols()
         for key, rank in self._read_ranks(ended.keys() & self._live, ended).items():
-            # A tool that is merely linked with MPI was never a rank, and has not died.
-            if rank.functions or rank.rank is not None:
-                self._ended[key] = self._live[key].process.identity, rank
+            if self.source.was_rank(rank):
+                self._ended[key] = self._live[key].found.identity, rank
         for key in ended.keys() & self._live:
-            self._live.pop(key).backend.remove(key)
-        self._latest_at = float("-inf")
+            self.source.backends[self._live.pop(key).backend].remove(key)
+        self._latest_at = -math.inf
 
-    def _read_ranks(
-        self, keys: set[ProcessKey], ended: dict[ProcessKey, int]
-    ) -> dict[ProcessKey, Rank]:
+    def _read_ranks(self, keys: set[Hashable], ended: dict[Hashable, int]) -> dict[Hashable, Rank]:
         """If the reading fails, each rank is read alone, and those that fail again are dropped."""
-        ranks: dict[ProcessKey, Rank] = {}
-        for backend in self._choice.started:
+        ranks: dict[Hashable, Rank] = {}
+        for name, backend in list(self.source.backends.items()):
             try:
                 ranks |= backend.read(keys, ended)
             except Exception:  # noqa: BLE001
-                for key in [k for k, v in self._live.items() if k in keys and v.backend is backend]:
+                for key in [k for k, v in self._live.items() if k in keys and v.backend == name]:
                     try:
                         ranks |= backend.read({key}, ended)
                     except Exception as error:  # noqa: BLE001
-                        self._drop_faulty(self._live[key].process, error)
+                        self._drop_faulty(self._live[key].found, error)
         for key, rank in ranks.items():
             followed = self._live[key]
             ranks[key] = followed.latest = replace(rank, history=followed.history.add(rank))
         return ranks
-
-
-def _exists(pid: int) -> bool:
-    """A quick test, which takes a zombie for alive until the next snapshot."""
-    try:
-        os.kill(pid, 0)
-    except OSError as error:
-        return isinstance(error, PermissionError)
-    return True
 
 
 def _jobs(members: Iterable[tuple[Identity, Rank]]) -> tuple[Job, ...]:

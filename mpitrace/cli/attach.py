@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from mpitrace.capture.backend import CaptureOptions
-from mpitrace.capture.choice import AUTO
+from mpitrace.capture.processes import AUTO, Processes
 from mpitrace.capture.session import Session
 from mpitrace.cli._options import (
     capture_options,
@@ -16,11 +16,11 @@ from mpitrace.cli._options import (
     strict_option,
     target_options,
 )
-from mpitrace.cli._saving import OutputFile
-from mpitrace.cli._watch import announce, begin, in_background, watch
+from mpitrace.monitor.live import live_view
 from mpitrace.monitor.metrics import Address, metrics_server
+from mpitrace.monitor.output_file import OutputFile
+from mpitrace.monitor.running import announce, begin, watch_ranks
 from mpitrace.monitor.signals import stop_signals
-from mpitrace.output.live import LiveView
 from mpitrace.output.show import refuse_gaps, show_profile
 from mpitrace.output.streams import tell
 from mpitrace.target.finder import Finder, Target
@@ -85,13 +85,17 @@ def attach(
 ) -> None:
     file = OutputFile(output)
     backends = AUTO if backend == "auto" else (backend,)
-    with stop_signals() as stop, Session(Finder(target), options, backends, tell) as session:
+    with (
+        stop_signals() as stop,
+        Session(Processes(Finder(target), options, backends, tell)) as session,
+    ):
         patience = begin(session)
-        latest = partial(session.snapshot, _MAX_AGE_SECONDS)
+        latest = partial(session.profile, _MAX_AGE_SECONDS)
         with metrics_server(listen, latest):
             announce(session, duration)
-            with LiveView() as view, in_background(view.update) as show:
-                profile = watch(session, stop, duration, patience, show, partial(file.poll, latest))
+            with live_view(session) as view:
+                observers = (partial(file.poll, latest), view)
+                profile = watch_ranks(session, observers, stop, duration, patience)
                 session.close_soon()
                 file.finish(profile)
         try:

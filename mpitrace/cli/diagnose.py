@@ -15,9 +15,9 @@ from mpitrace.analysis.traffic import has_messages
 from mpitrace.capture.backend import CaptureOptions
 from mpitrace.capture.recorder.folder import load_with_tables
 from mpitrace.cli._options import capture_options, duration_option, strict_option, target_options
-from mpitrace.cli._saving import OutputFile
 from mpitrace.errors import InternalError
 from mpitrace.memory import memory_guard
+from mpitrace.monitor.output_file import OutputFile
 from mpitrace.monitor.signals import stop_signals
 from mpitrace.output.progress import progress
 from mpitrace.output.show import refuse_gaps, show_warnings
@@ -140,8 +140,10 @@ def command(
             with progress("Watching the job"):
                 profile, fault = _examine_target(target, options, stop, duration, file)
         else:
+            from mpitrace.monitor.examine import examine_command
+
             stop = stack.enter_context(stop_signals())
-            profile, fault = _examine_command(words, options, stop, duration, file)
+            profile, fault = examine_command(words, options, stop, duration, file)
         if options.messages and not has_messages(rank for _, rank in profile.each_rank()):
             tell(*_NO_MESSAGES)
         try:
@@ -156,23 +158,6 @@ def command(
         refuse_gaps(profile)
 
 
-def _examine_command(
-    words: tuple[str, ...],
-    options: CaptureOptions,
-    stop: threading.Event,
-    duration: float | None,
-    file: OutputFile,
-) -> tuple[Profile, InternalError | None]:
-    from mpitrace.cli import _trial
-    from mpitrace.cli._examine import examine
-    from mpitrace.target.finder import Target
-
-    with _trial.started(words, options, duration) as pid:
-        return examine(
-            Target((pid,)), options, stop, duration, file, _trial.is_hung_for_good, is_starting=True
-        )
-
-
 def _examine_target(
     target: Target,
     options: CaptureOptions,
@@ -180,7 +165,7 @@ def _examine_target(
     duration: float,
     file: OutputFile,
 ) -> tuple[Profile, InternalError | None]:
-    from mpitrace.cli._examine import examine
+    from mpitrace.monitor.examine import examine
     from mpitrace.target.finder import Target
 
     if target.job:
@@ -191,7 +176,7 @@ def _examine_target(
             if not allocation.is_local:
                 tell(f"Tracing on {plural(len(allocation.nodes), 'node')} for {duration:g} s.")
                 arguments = _node_arguments(allocation.target, options, duration)
-                profile = slurm.gather(allocation, arguments, duration, stop, file.offer)
+                profile = slurm.gather(allocation, arguments, duration, stop, file.start)
                 file.finish(profile)
                 return profile, None
     return examine(target, options, stop, duration, file)
@@ -200,8 +185,8 @@ def _examine_target(
 def _answer_for_node(
     target: Target, options: CaptureOptions, stop: threading.Event, duration: float
 ) -> None:
-    from mpitrace.cli._examine import examine
     from mpitrace.cluster.answers import Sender
+    from mpitrace.monitor.examine import examine
     from mpitrace.target.finder import Finder
 
     sender = Sender()

@@ -12,7 +12,7 @@ from click.core import ParameterSource
 
 from mpitrace.capture.backend import CaptureOptions
 from mpitrace.cli._options import capture_options, duration_option, target_options
-from mpitrace.cli._trace_destination import open_destination
+from mpitrace.trace.destination import open_destination
 
 # A job must not wait for numpy.
 if TYPE_CHECKING:
@@ -71,12 +71,12 @@ def command(
     options = _for_each_call(options)
     format = format or ("json" if output else "text")
     if target:
-        from mpitrace.cli._trace_attach import trace_running
+        from mpitrace.trace.running import trace_running
 
         destination = open_destination(output) if output else sys.stdout.fileno()
         trace_running(target, options, duration, format, destination)
     else:
-        from mpitrace.cli._trace_launch import trace_command
+        from mpitrace.trace.command import trace_command
 
         trace_command(words, options, duration, format, output)
 

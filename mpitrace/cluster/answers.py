@@ -8,7 +8,7 @@ import base64
 import contextlib
 import os
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import IO
 
@@ -28,18 +28,15 @@ class Answer:
     is_last: bool
 
 
-class Sender:
+class Sender(Autosaver):
     """On the node. Writes to stdout."""
 
     def __init__(self) -> None:
         self._prefix = os.fsencode(os.environ.get("SLURMD_NODENAME", "")) + b": "
-        self._autosaver = Autosaver(lambda profile: self._send(profile, _MORE), lambda _: None)
-
-    def poll(self, snapshot: Callable[[], Profile]) -> None:
-        self._autosaver.poll(snapshot)
+        super().__init__(lambda profile: self._send(profile, _MORE), lambda _: None)
 
     def finish(self, profile: Profile) -> None:
-        self._autosaver.close()
+        self.close()
         self._send(profile, _LAST)
 
     def _send(self, profile: Profile, ending: bytes) -> None:

@@ -8,6 +8,8 @@ import threading
 import time
 from collections.abc import Callable
 
+from mpitrace.errors import MpitraceError
+from mpitrace.output.streams import tell
 from mpitrace.profile.model import Profile
 
 
@@ -39,15 +41,19 @@ class LocalSchedule(Schedule):
     _STAGGER = 0.0
 
 
+def _warn(error: Exception) -> None:
+    tell(f"Warning: {error.cause if isinstance(error, MpitraceError) else repr(error)}")
+
+
 class Autosaver:
     """Calls `write` on a thread, so that a slow disk never holds up the loop that polls.
 
-    `write` must be atomic, as those of `profile.file` are. `complain` is called on that thread,
-    with the first of each series of failures. Call `close` before the last save.
+    `write` must be atomic, as those of `output.file` are. `complain` is called on that thread,
+    with the first of each series of failures.
     """
 
     def __init__(
-        self, write: Callable[[Profile], object], complain: Callable[[Exception], object]
+        self, write: Callable[[Profile], object], complain: Callable[[Exception], object] = _warn
     ) -> None:
         self._write = write
         self._complain = complain
@@ -55,32 +61,37 @@ class Autosaver:
         self._writer: threading.Thread | None = None
         self._is_failing = False
 
-    def poll(self, snapshot: Callable[[], Profile]) -> None:
-        """Call it a few times a second. `snapshot` is called here, and only if a save is due."""
+    def poll(self, latest: Callable[[], Profile]) -> None:
+        """Call it a few times a second. `latest` is called here, and only if a save is due."""
         now = time.monotonic()
-        if now >= self._schedule.due_at and self.start(snapshot):
+        if now >= self._schedule.due_at and self.start(latest):
             self._schedule.advance(now)
 
-    def start(self, snapshot: Callable[[], Profile]) -> bool:
+    def start(self, latest: Callable[[], Profile]) -> bool:
         """Saves, due or not. False while the last write goes on, or there is no rank."""
         if self._writer and self._writer.is_alive():
             return False
-        profile = snapshot()
+        profile = latest()
         # A profile without a rank must not replace an earlier one.
         if not any(job.ranks for job in profile.jobs):
             return False
         self._writer = threading.Thread(
-            target=self._save, args=(profile,), name="autosave", daemon=True
+            target=self._write_or_complain, args=(profile,), name="autosave", daemon=True
         )
         self._writer.start()
         return True
+
+    def finish(self, profile: Profile) -> None:
+        """The last save, on this thread."""
+        self.close()
+        self._write(profile)
 
     def close(self) -> None:
         """Waits for the write in flight, which could otherwise replace a later one."""
         if self._writer:
             self._writer.join()
 
-    def _save(self, profile: Profile) -> None:
+    def _write_or_complain(self, profile: Profile) -> None:
         try:
             self._write(profile)
         except Exception as error:  # noqa: BLE001 (the next save may succeed)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from mpitrace.launch.command_line import find_program, outline
 
+RELINK_REMEDY = "Relink the program with `mpitrace link -- mpicc ...`, which needs no root."
 # The name of a symbol, and a string that only the recorder has.
 _MPI_MARK = b"PMPI_Init\0"
 _RECORDER_MARK = b"MPITRACE_OUTPUT_DIR\0"

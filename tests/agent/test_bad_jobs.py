@@ -7,6 +7,7 @@ import pytest
 
 from mpitrace.capture.backend import CaptureOptions
 from mpitrace.capture.bpf.rank import TracedRank
+from mpitrace.capture.processes import Processes
 from mpitrace.capture.session import Session
 from mpitrace.target.finder import Finder, Target
 from support.mpis import OPENMPI4
@@ -57,12 +58,14 @@ def test_a_fault_while_reading_one_rank_costs_only_that_rank(launch, monkeypatch
         return original(rank, *arguments)
 
     monkeypatch.setattr(TracedRank, method, failing)
-    with Session(Finder(Target((job.pid,))), CaptureOptions(), ["bpf"], print) as session:
+    with Session(
+        Processes(Finder(Target((job.pid,))), CaptureOptions(), ["bpf"], print)
+    ) as session:
         session.poll()
         job.advance_to("done")
-        session.snapshot()
+        session.profile()
         session.poll()
-        profile = session.snapshot()
+        profile = session.profile()
     [(_, rank)] = profile.each_rank()
     assert (rank.pid, rank.functions["MPI_Barrier"].calls) == (sound, 11)
     assert profile.attach_failures == 1

@@ -10,7 +10,7 @@ import pytest
 from mpitrace.agent.events import ProcessEvents
 from mpitrace.agent.launches import Launches
 from mpitrace.agent.readings import Readings
-from mpitrace.capture.session import MAX_RANKS
+from mpitrace.capture.processes import MAX_RANKS
 from mpitrace.profile.model import Profile
 from support.processes import run, wait_until
 from support.requirements import require_root

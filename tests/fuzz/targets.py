@@ -26,7 +26,6 @@ from mpitrace.capture.recorder.folder import load_with_tables
 from mpitrace.capture.recorder.table import HEADER, LAYOUT
 from mpitrace.cli import agent
 from mpitrace.cli._config import read_defaults
-from mpitrace.cli._trace_printer import Printer
 from mpitrace.errors import MpitraceError, ProfileError
 from mpitrace.launch import preload
 from mpitrace.output.encoding import encode
@@ -43,6 +42,7 @@ from mpitrace.target.components import find_components
 from mpitrace.target.elf import ElfError, ElfFile
 from mpitrace.target.exits import find_exits
 from mpitrace.trace import spool as trace_spool
+from mpitrace.trace.printer import Printer
 from mpitrace.trace.spool_folder import SpoolFolder
 from mpitrace.trace.spools import Spools
 from support import elf, tables

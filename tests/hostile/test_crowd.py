@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from mpitrace.capture.session import MAX_RANKS
+from mpitrace.capture.processes import MAX_RANKS
 from support.product import ranks_of
 
 

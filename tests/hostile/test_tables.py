@@ -11,6 +11,7 @@ import pytest
 
 from mpitrace.bundle import RECORDER_NAME
 from mpitrace.capture.backend import CaptureOptions
+from mpitrace.capture.processes import Processes
 from mpitrace.capture.recorder import backend
 from mpitrace.capture.recorder.table import HEADER
 from mpitrace.capture.session import Session
@@ -86,9 +87,9 @@ def test_a_table_that_goes_wrong_keeps_its_last_figures_and_says_why(scene, reco
 def test_one_users_tables_get_only_so_much_time_and_take_turns(recorded, monkeypatch):
     monkeypatch.setattr(backend, "_READING_SECONDS_FOR_A_USER", 0.0)
     pids = tuple(recorded().rank_pids[0] for _ in range(2))
-    with Session(Finder(Target(pids)), CaptureOptions(), ["native"], print) as session:
+    with Session(Processes(Finder(Target(pids)), CaptureOptions(), ["native"], print)) as session:
         session.poll()
-        readings = [{rank.pid: rank for _, rank in session.snapshot().each_rank()} for _ in pids]
+        readings = [{rank.pid: rank for _, rank in session.profile().each_rank()} for _ in pids]
     for pid in pids:
         left_out, read = sorted((r[pid] for r in readings), key=lambda r: r.mpi_seconds_exact)
         assert "takes too long to read" in sentence(left_out.notes[0])

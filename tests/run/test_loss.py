@@ -246,9 +246,16 @@ def faulty(target, *options):
     return [sys.executable, "-c", script, *run_words("out", *options)[1:]]
 
 
-@pytest.mark.parametrize("method", ["dormant.DormantCollector.poll", "collector.Collector.poll"])
+@pytest.mark.parametrize(
+    "method",
+    [
+        "session.Session.poll",
+        "recorder.run_tables.RunTables.find",
+        "recorder.ranks.TableBackend.read",
+    ],
+)
 def test_a_fault_in_polling_loses_nothing(method, waiting, workdir):
-    job = waiting(*faulty(f"capture.recorder.{method}")).finish()
+    job = waiting(*faulty(f"capture.{method}")).finish()
     assert "injected" in job.stderr
     assert "Traceback" not in job.stderr
     assert "The profile is in " in job.stderr

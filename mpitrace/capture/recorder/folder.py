@@ -51,12 +51,12 @@ def has_profile(folder: Path) -> bool:
 
 
 def read_tables(paths: list[Path]) -> Profile:
-    from mpitrace.capture.recorder.collector import Collector
+    from mpitrace.capture.recorder.ranks import TableBackend
 
     limits.check_rank_count(len(paths), "the folder")
-    with contextlib.closing(Collector(run=None)) as collector:
-        collector.add_saved(paths)
-        return collector.snapshot()
+    with contextlib.closing(TableBackend()) as tables:
+        tables.add_saved(paths)
+        return tables.saved_profile()
 
 
 def _tables_at(path: Path) -> list[Path]:

@@ -2,19 +2,19 @@
 
 import contextlib
 import errno
-import math
 import os
 import resource
 import signal
 import socket
 import subprocess
 import sys
-import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
+from mpitrace.analysis.policy import TERMINATE_GRACE_SECONDS
 from mpitrace.errors import MpitraceError
+from mpitrace.launch.channel import Channel, Word
 
 _RELAYED = {
     signal.SIGHUP,
@@ -70,8 +70,8 @@ def become(command: Sequence[str], environment: Mapping[str, str]) -> NoReturn:
         raise CommandError(command[0], error) from None
 
 
-def fork_helper(work: Callable[[socket.socket], None], keep: Sequence[int] = ()) -> socket.socket:
-    """Runs `work` in a process that holds only stderr and `keep`. Returns our end of its line."""
+def fork_helper(work: Callable[[socket.socket], object], keep: Sequence[int] = ()) -> socket.socket:
+    """Runs `work` in a process that holds only stderr and `keep`. Returns a socket to it."""
     ours, theirs = socket.socketpair()
     if os.fork():
         theirs.close()
@@ -93,47 +93,44 @@ class Supervisor:
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
         self._mask = signal.pthread_sigmask(signal.SIG_BLOCK, {*_RELAYED, signal.SIGCHLD})
 
-    def run(self, command: Sequence[str], environment: Mapping[str, str], keep: int) -> int:
-        """Returns the exit status, negative for a signal. Closes every descriptor but `keep`."""
-        early = _RELAYED.intersection(signal.sigpending())
+    def start(self, command: Sequence[str], **options: Any) -> None:
+        """Takes the options of Popen. Raises CommandError."""
+        self._early = _RELAYED.intersection(signal.sigpending())
         try:
-            job = subprocess.Popen(
+            self._job = subprocess.Popen(
                 command,
-                env=environment,
                 close_fds=False,
                 preexec_fn=lambda: signal.pthread_sigmask(signal.SIG_SETMASK, self._mask),
+                **options,
             )
         except OSError as error:
             raise CommandError(command[0], error) from None
+
+    def supervise(self, watcher: Channel, relays: bool) -> int | None:
+        """Returns the exit status, negative for a signal. Closes other descriptors.
+
+        Unless it `relays` signals, it only waits for the watcher's word, and leaves the command
+        unreaped, so that its PID stays its own. If the watcher goes first, it returns None.
+        """
+        job = self._job
+        watcher.send(Word.STARTED, job.pid)
         # A launcher learns of a rank's death, and a pipe of its end, when descriptors close.
-        _close_all_but(keep)
+        _close_all_but(watcher.connection.fileno())
+        if not relays:
+            while watcher.heard.keys().isdisjoint((Word.END, Word.GONE)):
+                watcher.listen(None)
+            return _terminate(job) if Word.END in watcher.heard else None
         with fork_helper(_witness) as witness:
-            while True:
+            watcher.signal_on_arrival(signal.SIGCHLD)
+            while job.poll() is None:
+                watcher.listen()
+                if Word.END in watcher.heard:
+                    return _terminate(job)
                 number = signal.sigwait({*_RELAYED, signal.SIGCHLD})
                 if number != signal.SIGCHLD:
-                    _relay(job, number, _has_reached_group(witness, number), number in early)
-                    early.discard(number)
-                elif job.poll() is not None:
-                    return job.returncode
-
-    def wait_for(self, line: socket.socket, grace: float = 0.0) -> bytes | None:
-        """A helper's next word: empty if it has ended, None if the user has lost patience.
-
-        After Ctrl-C it waits for `grace` seconds more.
-        """
-        line.settimeout(0.1)
-        deadline = math.inf
-        while True:
-            if not signal.sigpending().isdisjoint((signal.SIGINT, signal.SIGQUIT)):
-                deadline = min(deadline, time.monotonic() + grace)
-            if time.monotonic() >= deadline:
-                return None
-            try:
-                return line.recv(1)
-            except TimeoutError:
-                continue
-            except OSError:
-                return b""
+                    _relay(job, number, _has_reached_group(witness, number), number in self._early)
+                    self._early.discard(number)
+        return job.returncode
 
 
 def exit_like(status: int) -> NoReturn:
@@ -144,6 +141,25 @@ def exit_like(status: int) -> NoReturn:
         signal.pthread_sigmask(signal.SIG_UNBLOCK, {-status})
         os.kill(os.getpid(), -status)
     os._exit(status if status >= 0 else 128 - status)
+
+
+def _terminate(job: subprocess.Popen[bytes]) -> int:
+    if job.poll() is not None:
+        return job.returncode
+    import psutil
+
+    family = psutil.Process(job.pid).children(recursive=True)
+    with contextlib.suppress(OSError):
+        (os.killpg if os.getpgid(job.pid) == job.pid else os.kill)(job.pid, signal.SIGTERM)
+    with contextlib.suppress(subprocess.TimeoutExpired):
+        job.wait(TERMINATE_GRACE_SECONDS)
+    job.kill()
+    job.wait()
+    # A stopped rank, or one whose launcher is gone, would stay for ever.
+    for survivor in psutil.wait_procs(family, timeout=1)[1]:
+        with contextlib.suppress(psutil.Error):
+            survivor.kill()
+    return job.returncode
 
 
 def _relay(job: subprocess.Popen[bytes], number: int, to_group: bool, is_early: bool) -> None:

@@ -5,16 +5,17 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from mpitrace.capture.backend import CaptureOptions
+from mpitrace.capture.processes import Processes
 from mpitrace.capture.session import Session
-from mpitrace.cli._trace_printer import BackgroundPrinter, ReaderLeftError, printing
-from mpitrace.cli._watch import announce, begin, watch
 from mpitrace.errors import MpitraceError
+from mpitrace.monitor.running import announce, begin, watch_ranks
 from mpitrace.monitor.signals import stop_signals
 from mpitrace.output.notes import sentence
 from mpitrace.output.streams import tell
 from mpitrace.output.wording import percent
 from mpitrace.profile.model import Profile
 from mpitrace.target.finder import Finder, Target
+from mpitrace.trace.printer import BackgroundPrinter, ReaderLeftError, printing
 
 
 def trace_running(
@@ -29,20 +30,15 @@ def trace_running(
         stop_signals() as stop,
         contextlib.suppress(ReaderLeftError),
         _own_remedies(),
-        Session(Finder(target), options, ["bpf"], tell) as session,
+        Session(Processes(Finder(target), options, ["bpf"], tell)) as session,
         printing(format, destination) as printer,
     ):
         patience = begin(session)
         announce(session, duration, "to stop")
         tell("Every call now takes a few microseconds longer: a trace has no budget.")
         background = BackgroundPrinter(printer, stop.set)
-        profile = watch(
-            session,
-            stop,
-            duration,
-            patience,
-            after_poll=lambda: background.offer(session.take_calls()),
-        )
+        observers = [lambda: background.offer(session.take_calls())]
+        profile = watch_ranks(session, observers, stop, duration, patience)
         background.offer(session.take_calls(is_last=True))
         session.close_soon()
         background.close()

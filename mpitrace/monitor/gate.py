@@ -5,14 +5,13 @@ import ctypes
 import os
 import socket
 import struct
-from collections.abc import Callable
 from dataclasses import dataclass
 
 from mpitrace.bundle import GATE_VARIABLE
 from mpitrace.capture.backend import CaptureOptions
+from mpitrace.capture.processes import Processes
 from mpitrace.capture.session import Session
-from mpitrace.profile.model import Profile
-from mpitrace.profile.trace import Batch
+from mpitrace.output.streams import tell
 from mpitrace.target import procfs
 from mpitrace.target.finder import Finder, Target
 
@@ -31,66 +30,39 @@ class _Waiting:
     polls: int = 0
 
 
-class GatedSession:
-    """`poll` must stay on one thread, as ptrace demands."""
+class Gate:
+    """An observer of `session`. It must stay on one thread, as ptrace demands."""
 
-    is_awake = True
-
-    def __init__(
-        self,
-        listener: socket.socket,
-        root: int,
-        options: CaptureOptions,
-        notify: Callable[[str], None],
-    ) -> None:
+    def __init__(self, listener: socket.socket, root: int, options: CaptureOptions) -> None:
         name = listener.getsockname()[1:].decode()
-        finder = Finder(Target((root,)), lambda _, env: env.get(GATE_VARIABLE) == name)
-        self._session = Session(finder, options, ["bpf"], notify)
-        self._session.prepare()
-        self._notify = notify
+        self._finder = Finder(Target((root,)), lambda _, env: env.get(GATE_VARIABLE) == name)
+        self.session = Session(Processes(self._finder, options, ["bpf"], tell))
+        self.session.source.prepare()
         self._listener = listener
         self._listener.setblocking(False)
         self._waiting: dict[int, _Waiting] = {}
 
-    @property
-    def has_live_ranks(self) -> bool:
-        return any(procfs.is_running(rank.key) for rank in self._session.live_ranks)
-
-    def poll(self) -> None:
+    def observe(self) -> None:
+        """A rank is let go only after a poll that found it waiting, even one that failed."""
+        self._release_due()
         with contextlib.suppress(BlockingIOError):
             while True:
                 self._admit(self._listener.accept()[0])
         for pid, waiting in list(self._waiting.items()):
             if not waiting.is_ready:
                 self._follow_to_exec(pid, waiting)
-            self._session.finder.notice(pid)
-        try:
-            self._session.poll()
-        finally:
-            # Whatever goes wrong with tracing, the job must start.
-            self._release_due()
-
-    def snapshot(self, max_age: float = 0.0) -> Profile:
-        return self._session.snapshot(max_age)
-
-    def final_snapshot(self) -> Profile:
-        if self._session.last_failure and not self._session.has_seen_ranks:
-            self._notify(f"Warning: {self._session.last_failure}")
-        return self._session.final_snapshot()
-
-    def take_calls(self, is_last: bool = False) -> list[Batch]:
-        return self._session.take_calls(is_last)
+            self._finder.notice(pid)
 
     def close(self) -> None:
         for pid in list(self._waiting):
             self._release(pid)
         self._listener.close()
-        self._session.close()
+        self.session.close()
 
     def _admit(self, connection: socket.socket) -> None:
         credentials = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
         pid, _, _ = struct.unpack("3i", credentials)
-        roots = self._session.finder.target.pids
+        roots = self._finder.target.pids
         # Anyone can connect to the socket, but only the job's processes are waited for.
         if not any(ancestor.key.pid in roots for ancestor in procfs.ancestors(pid)):
             connection.close()
@@ -107,7 +79,7 @@ class GatedSession:
             if _ptrace(_PTRACE_SEIZE, pid, _PTRACE_O_TRACEEXEC):
                 self._waiting[pid] = _Waiting(None, is_ready=False)
             else:
-                self._notify(f"Warning: process {pid} cannot be held, so its first calls are lost.")
+                tell(f"Warning: process {pid} cannot be held, so its first calls are lost.")
 
     def _follow_to_exec(self, pid: int, waiting: _Waiting) -> None:
         try:
@@ -124,7 +96,7 @@ class GatedSession:
             _ptrace(_PTRACE_CONT, pid, 0 if status >> 16 else os.WSTOPSIG(status))
 
     def _release_due(self) -> None:
-        traced = {rank.pid for rank in self._session.live_ranks}
+        traced = {rank.pid for rank in self.session.live_ranks}
         for pid, waiting in list(self._waiting.items()):
             waiting.polls += waiting.is_ready
             if waiting.is_ready and (pid in traced or waiting.polls > _MOST_POLLS):

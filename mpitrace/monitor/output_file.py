@@ -7,35 +7,28 @@ from pathlib import Path
 from mpitrace.errors import ProfileError
 from mpitrace.monitor.autosave import Autosaver
 from mpitrace.output.file import check_replaceable, is_stream, save_or_divert
-from mpitrace.output.streams import tell
 from mpitrace.profile.model import Profile
 from mpitrace.profile.notes import Note
 
 
-class OutputFile:
+class OutputFile(Autosaver):
     """Refuses a path at once that it could not or should not write. With None, it does nothing."""
 
     def __init__(self, path: Path | None) -> None:
+        super().__init__(self._save_unfinished)
         if path:
             check_replaceable(path)
         self._path = path
         # A pipe or a device gets one document.
         self._saves_early = path is not None and not is_stream(path)
-        self._autosaver = Autosaver(self._save_unfinished, _complain)
         self._failure: ProfileError | None = None
 
-    def poll(self, snapshot: Callable[[], Profile]) -> None:
-        """Saves in the background, if that is due."""
-        if self._saves_early:
-            self._autosaver.poll(snapshot)
-
-    def offer(self, snapshot: Callable[[], Profile]) -> bool:
-        """Like `poll`, for a caller with a schedule of its own. Returns whether it saves."""
-        return self._saves_early and self._autosaver.start(snapshot)
+    def start(self, latest: Callable[[], Profile]) -> bool:
+        return self._saves_early and super().start(latest)
 
     def finish(self, profile: Profile) -> None:
         """A failure is kept for `check`, so that the report is shown first."""
-        self._autosaver.close()
+        self.close()
         try:
             self._save(profile)
         except ProfileError as error:
@@ -70,7 +63,3 @@ def _has_content(path: Path) -> bool:
         return path.stat().st_size > 0
     except OSError:
         return False
-
-
-def _complain(error: Exception) -> None:
-    tell(f"Warning: {error.cause if isinstance(error, ProfileError) else repr(error)}")

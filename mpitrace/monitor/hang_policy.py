@@ -1,0 +1,106 @@
+"""The observer that decides when a job that `diagnose` has started may be ended."""
+
+import math
+import time
+
+from mpitrace.analysis.activity import Activity, activities
+from mpitrace.analysis.diagnose import diagnose
+from mpitrace.analysis.phrases import doing, grouped
+from mpitrace.analysis.policy import ANNOUNCE_STALL_SECONDS, IDLE_SNAPSHOTS, PROOFS_IN_A_ROW
+from mpitrace.analysis.result import JobDiagnosis
+from mpitrace.monitor.evidence import QUIET_ROUND_SECONDS, Evidence
+from mpitrace.output.streams import tell
+from mpitrace.output.wording import rank_list
+from mpitrace.profile.model import Profile
+
+_AT_WORK = ("computing", "doing I/O", "moving data", "asleep", "outside", "unknown")
+_HELD_UP = ("blocked", "asleep", "stopped", "spinning", "polling")
+
+
+class HangPolicy:
+    """Judges the job after each round of snapshots for which it stands still."""
+
+    def __init__(self, evidence: Evidence) -> None:
+        self._evidence = evidence
+        self._proofs = self._judged_rounds = 0
+        self._judged_at = -math.inf
+        self._announced: dict[str, object] = {}
+
+    @property
+    def is_proved(self) -> bool:
+        return self._proofs >= PROOFS_IN_A_ROW
+
+    def observe(self) -> None:
+        inspector, now = self._evidence.inspector, time.monotonic()
+        has_new_round = inspector.rounds > self._judged_rounds and not inspector.is_busy
+        if not self._evidence.is_quiet:
+            self._proofs = 0
+        elif has_new_round and now - self._judged_at >= QUIET_ROUND_SECONDS:
+            is_hung = is_hung_for_good(self._evidence.profile(), self._announced)
+            self._proofs = self._proofs + 1 if is_hung else 0
+            self._judged_rounds, self._judged_at = inspector.rounds, now
+
+
+def is_hung_for_good(profile: Profile, announced: dict[str, object]) -> bool:
+    """Whether every job of the command is proved stuck. If not, says what its ranks wait for.
+
+    `announced` holds, for each launch, the state of affairs that the user was last told of.
+    """
+    results = [
+        result
+        for result in diagnose(profile).jobs
+        if any(rank.state == "running" for rank in result.job.ranks)
+    ]
+    unproved = [result for result in results if not _is_beyond_help(result)]
+    for result in unproved:
+        _announce(result, announced)
+    return bool(results) and not unproved
+
+
+def _is_beyond_help(result: JobDiagnosis) -> bool:
+    """Beside a cycle, other ranks may have work to finish. Those that were not seen may too."""
+    if result.is_partial or not any(finding.proof for finding in result.findings):
+        return False
+    return not any(
+        each.kind in _AT_WORK or any(last.child for last in each.snapshots[-1:])
+        for each in activities(result.job)
+    )
+
+
+def _announce(result: JobDiagnosis, announced: dict[str, object]) -> None:
+    stalled = [
+        each for each in activities(result.job) if each.stalled_seconds >= ANNOUNCE_STALL_SECONDS
+    ]
+    held_up = [each for each in stalled if each.kind in _HELD_UP and each.snapshots]
+    if held_up:
+        # Not the line, which in a loop changes from one snapshot to the next.
+        state: object = [
+            (each.rank.pid, each.kind, each.snapshots[-1].file, each.snapshots[-1].child)
+            for each in held_up
+        ]
+        text = "; ".join(sentence for _, sentence in grouped("", held_up, _held_up_by))
+    elif threaded := [each.rank for each in stalled if _has_active_threads(each)]:
+        state = [rank.pid for rank in threaded]
+        text = f"the other threads of {rank_list(threaded)} may still act"
+    elif stalled and result.findings and result.findings[0].verdict != "inefficient":
+        state, text = result.findings[0].kind, result.summary
+        if result.verdict == "hung":
+            # A proof may only lack its last few snapshots.
+            if any(len(each.snapshots) <= IDLE_SNAPSHOTS for each in stalled if each.snapshots):
+                return
+            text = f"it looks like a {state}, and Ctrl-C gives the details"
+    else:
+        return
+    if announced.get(result.job.launch) != state:
+        announced[result.job.launch] = state
+        tell(f"Still watching, with no proof that the job cannot go on: {text}.")
+
+
+def _has_active_threads(activity: Activity) -> bool:
+    return activity.kind == "waiting" and any(s.active_threads for s in activity.snapshots[-1:])
+
+
+def _held_up_by(activity: Activity) -> str:
+    if activity.kind in ("spinning", "polling"):
+        return doing(activity)
+    return f"{'stopped,' if activity.kind == 'stopped' else 'in'} {doing(activity)}"
