@@ -52,14 +52,16 @@ def _fields(value: Any) -> dict[str, Any]:
 
 
 def _rank_fields(rank: Rank) -> dict[str, Any]:
-    coverage = _fields(rank.coverage)
-    released = {
-        "state": rank.state,
-        "peers": rank.peers if rank.coverage.has_arguments else None,
-        "unhooked": coverage.pop("unhooked"),
-        "undecoded": coverage.pop("undecoded"),
-    }
-    return _fields(rank) | released | _notes("note", rank.notes) | {"coverage": coverage}
+    fields, coverage = _fields(rank), _fields(rank.coverage)
+    fields.update(
+        _notes("note", rank.notes),
+        coverage=coverage,
+        state=rank.state,
+        peers=rank.peers if rank.coverage.has_arguments else None,
+        unhooked=coverage.pop("unhooked"),
+        undecoded=coverage.pop("undecoded"),
+    )
+    return fields
 
 
 def _notes(kind: str, notes: Sequence[Note]) -> dict[str, list[str]]:

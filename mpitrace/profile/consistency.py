@@ -26,7 +26,8 @@ def contradictions(rank: Rank) -> Iterator[str]:
     if _exceeds(accounted, observed):
         yield f"{mpi:g} s in MPI and {rank.unobserved_seconds:g} s unobserved, of {observed:g} s"
     for point in rank.history if rank.mpi_seconds_exact else ():
-        if _exceeds(point.mpi_seconds or 0.0, point.observed_seconds):
+        # Spelled out, since a large profile has millions of points.
+        if (point.mpi_seconds or 0.0) > point.observed_seconds * _ROUNDING + _SKEW_SECONDS:
             yield f"{point.mpi_seconds:g} s in MPI, of {point.observed_seconds:g} s, in its history"
 
     elapsed = rank.ended_at - rank.started_at if rank.ended_at and rank.started_at else 0.0

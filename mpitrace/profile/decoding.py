@@ -9,10 +9,10 @@ import mmap
 import re
 from collections.abc import Sequence
 from functools import lru_cache
+from operator import attrgetter
 from typing import Annotated, Any
 
 import msgspec
-from msgspec.structs import asdict
 
 from mpitrace.errors import ProfileError
 from mpitrace.profile import limits, migration
@@ -61,6 +61,7 @@ _SavedRank = _as_saved(
     unhooked=(_Texts, ()),
     undecoded=(_Texts, ()),
 )
+_RANK_FIELDS = attrgetter(*(each.name for each in dataclasses.fields(Rank)))
 # Ranks are left as text, so that they are counted before any is built.
 _SavedJob = _as_saved(Job, ranks=(list[msgspec.Raw],))
 _Document = _as_saved(
@@ -148,20 +149,18 @@ class Decoder:
 
 
 def _restored(saved: Any) -> Rank:
-    fields = asdict(saved)
-    for name in ("state", "note_codes", "unhooked", "undecoded"):
-        del fields[name]
-    fields.update(notes=_notes(saved.notes, saved.note_codes), peers=saved.peers or ())
-    rank = Rank(**fields)
+    saved.notes = _notes(saved.notes, saved.note_codes)
+    has_stacks = bool(saved.hot_functions or (saved.inspection and saved.inspection.stack))
     # The released fields decide, since another tool may have changed them and not the new ones.
-    coverage = _completed(
-        saved.coverage or migration.coverage_of(rank),
+    saved.coverage = _completed(
+        saved.coverage or migration.coverage_of(saved.backend, saved.notes, has_stacks),
         saved.peers is not None,
         saved.dropped_records > 0,
         saved.unhooked,
         saved.undecoded,
     )
-    object.__setattr__(rank, "coverage", coverage)
+    saved.peers = saved.peers or ()
+    rank = Rank(*_RANK_FIELDS(saved))
     return rank if rank.state == saved.state else rank.in_state(saved.state)
 
 

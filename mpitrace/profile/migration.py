@@ -8,9 +8,8 @@ import re
 from dataclasses import replace
 from functools import lru_cache
 
-from mpitrace.profile.coverage import Coverage
-from mpitrace.profile.model import Rank
-from mpitrace.profile.notes import Code
+from mpitrace.profile.coverage import Backend, Coverage
+from mpitrace.profile.notes import Code, Note
 
 _OPENINGS: dict[Code, str] = {
     "functions_chosen": "Only the calls that --functions chose",
@@ -57,13 +56,13 @@ def code_of(sentence: str) -> Code:
     return next((code for code, start in _OPENINGS.items() if re.match(start, sentence)), "other")
 
 
-def coverage_of(rank: Rank) -> Coverage:
-    codes, usual = {note.code for note in rank.notes}, Coverage.of(rank.backend)
-    has_stacks = rank.hot_functions or (rank.inspection and rank.inspection.stack)
+@lru_cache(maxsize=64)
+def coverage_of(backend: Backend, notes: tuple[Note, ...], has_stacks: bool) -> Coverage:
+    codes, usual = {note.code for note in notes}, Coverage.of(backend)
     return replace(
         usual,
         patterns=None if codes & _CHOICES else (),
         has_times=usual.has_times and not codes & _UNTIMED,
-        has_stacks=usual.has_stacks or bool(has_stacks),
+        has_stacks=usual.has_stacks or has_stacks,
         has_gaps=bool(codes & _GAPS),
     )
