@@ -69,6 +69,19 @@ class Track:
     gaps: list[Note] = field(default_factory=list)
 
 
+@dataclass(slots=True)
+class Tally:
+    """How many calls of one rank a trace holds, and lacks."""
+
+    track: Track
+    calls: int = 0
+    errors: int = 0
+    # Only their entry was seen, so they may have returned an error too.
+    untimed: int = 0
+    unfinished: int = 0
+    lost: int = 0
+
+
 @dataclass(frozen=True, slots=True)
 class Batch:
     """What is new of one rank. Its later batches hold only calls that ended after `until`."""

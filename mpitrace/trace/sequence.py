@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from mpitrace.profile.trace import CALL, NO_CALLS, Batch, Calls, Outcome, Track
+from mpitrace.profile.trace import CALL, NO_CALLS, Batch, Calls, Outcome, Tally, Track
 
 LONG_CALL_NS = 1_000_000_000
 
@@ -12,17 +12,6 @@ LONG_CALL_NS = 1_000_000_000
 _ROW = np.dtype(f"V{CALL.itemsize}")
 # A thread and the time of entry.
 _CallKey = tuple[int, int]
-
-
-@dataclass(slots=True)
-class Tally:
-    track: Track
-    calls: int = 0
-    errors: int = 0
-    # Only their entry was seen, so they may have returned an error too.
-    untimed: int = 0
-    unfinished: int = 0
-    lost: int = 0
 
 
 @dataclass(slots=True)

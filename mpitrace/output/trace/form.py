@@ -6,8 +6,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from mpitrace.profile.trace import Calls, Outcome, Site
-from mpitrace.trace.sequence import Tally
+from mpitrace.profile.trace import Calls, Outcome, Site, Tally
 
 # So many can be rendered at once.
 MAX_CALLS = 1 << 13

@@ -10,8 +10,7 @@ from mpitrace.output.trace import cells
 from mpitrace.output.trace.form import Kind, kinds_of
 from mpitrace.output.trace.names import RankNames
 from mpitrace.output.wording import UNKNOWN, place, printable
-from mpitrace.profile.trace import Calls, Outcome
-from mpitrace.trace.sequence import Tally
+from mpitrace.profile.trace import Calls, Outcome, Tally
 
 _HEADING = b"%-15s %5s %8s %15s %10s  %-22s %s\n" % tuple(
     b"ENTERED RANK THREAD MICROSECONDS RESULT FUNCTION SITE".split()

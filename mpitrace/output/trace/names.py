@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from mpitrace.output.wording import printable
-from mpitrace.trace.sequence import Tally
+from mpitrace.profile.trace import Tally
 
 
 class RankNames:

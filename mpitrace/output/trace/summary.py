@@ -6,7 +6,7 @@ from mpitrace.analysis.totals import missing_runs
 from mpitrace.output.notes import sentence
 from mpitrace.output.trace.names import RankNames
 from mpitrace.output.wording import label_list, plural, printable, run_list
-from mpitrace.trace.sequence import Tally
+from mpitrace.profile.trace import Tally
 
 _LISTED_LAUNCHES = 8
 

@@ -11,8 +11,7 @@ from mpitrace.output.trace.form import Kind, kinds_of
 from mpitrace.output.trace.names import RankNames
 from mpitrace.output.wording import place, printable
 from mpitrace.profile.classes import function_class
-from mpitrace.profile.trace import Calls, Outcome
-from mpitrace.trace.sequence import Tally
+from mpitrace.profile.trace import Calls, Outcome, Tally
 
 FORMAT_VERSION = 1
 
