@@ -42,31 +42,45 @@ class Activity:
     stalled_seconds: float = 0.0
     function: str | None = None
     location: Location = Location()  # noqa: RUF009
-    # Those that were taken during the stall.
+    # The ones taken during the stall.
     snapshots: Sequence[Snapshot] = ()
+
+    @property
+    def is_waiting(self) -> bool:
+        return self.kind in ("waiting", "polling")
+
+    @property
+    def has_since_died(self) -> bool:
+        """It was killed along with the job, and `kind` tells what it did until then."""
+        return self.rank.state == "died" and self.kind != "dead"
+
+    @property
+    def is_debugged(self) -> bool:
+        return all(snapshot.state == "debugged" for snapshot in self.snapshots[-2:])
 
     @property
     def is_counted(self) -> bool:
         """Whether any call would have been seen. Samples miss short ones."""
-        return self.rank.stalled_seconds is not None or (
-            self.rank.state != "running" and self.rank.backend != "sample"
-        )
+        rank = self.rank
+        return rank.stalled_seconds is not None or bool(rank.ending and rank.coverage.has_counts)
 
 
 def activities(job: Job) -> list[Activity]:
     last_end = max((rank.ended_at or 0.0 for rank in job.ranks), default=0.0)
-    running = [rank.ended_at or math.inf for rank in job.ranks if rank.state == "running"]
+    running = [rank.ended_at or math.inf for rank in job.ranks if not rank.ending]
+    last_running = max(running, default=-1.0)
 
     def activity(rank: Rank) -> Activity:
         ended_ago = max(last_end - (rank.ended_at or last_end), 0.0)
         if rank.state == "finalized":
             return Activity(rank, "finished", ended_ago, "MPI_Finalize")
-        # One that had stood still for longer than the rest outlived it did not cause the stall.
+        # A rank that had long stood still when it died was killed along with a job that hung.
+        # It caused the stall only if the others outlived it by more than it had stood still.
         stood_still = (rank.ended_at or 0.0) - (rank.last_progress_at or math.inf)
         together = max(
             policy.ENDED_TOGETHER_SECONDS, min(stood_still, policy.SCHEDULER_GRACE_SECONDS)
         )
-        has_survivors = max(running, default=-1.0) >= (rank.ended_at or 0.0)
+        has_survivors = last_running >= (rank.ended_at or 0.0)
         if rank.state == "died" and (has_survivors or ended_ago > together):
             return Activity(rank, "dead", ended_ago)
         return _living(rank)
@@ -74,8 +88,12 @@ def activities(job: Job) -> list[Activity]:
     return [activity(rank) for rank in job.ranks]
 
 
+def snapshots_of(rank: Rank) -> Sequence[Snapshot]:
+    return rank.inspection.snapshots if rank.inspection else ()
+
+
 def _living(rank: Rank) -> Activity:
-    taken = rank.inspection.snapshots if rank.inspection else ()
+    taken = snapshots_of(rank)
     snapshots = [each for each in taken if each.function or each.outside_mpi or _is_held(each)]
     stalled = _stalled_seconds(rank, snapshots)
     since = (rank.ended_at or 0.0) - stalled - 1e-3
@@ -88,17 +106,13 @@ def _living(rank: Rank) -> Activity:
     kind = _kind(rank, snapshots)
     if kind == "blocked" and _will_wake(snapshots):
         kind = "asleep"
-    telling = [each for each in snapshots if each.function] if kind == "polling" else snapshots
-    if not telling:
+    placed = [each for each in snapshots if each.function] if kind == "polling" else snapshots
+    if not placed:
         return Activity(rank, kind, stalled, *_name_and_site(rank.last_call), snapshots)
-    function, name = Counter((s.function, s.location.function) for s in telling).most_common(1)[0][
-        0
-    ]
-    location = next(
-        each.location
-        for each in reversed(telling)
-        if (each.function, each.location.function) == (function, name)
-    )
+    # The commonest pair of MPI function and caller, at the line where it was last seen.
+    [(commonest, _)] = Counter((s.function, s.location.function) for s in placed).most_common(1)
+    latest = next(s for s in reversed(placed) if (s.function, s.location.function) == commonest)
+    function, location = latest.function, latest.location
     if function and location == Location():
         _, location = _name_and_site(rank.current_call)
     return Activity(rank, kind, stalled, function, location, snapshots)
@@ -148,7 +162,7 @@ def _kind(rank: Rank, snapshots: Sequence[Snapshot]) -> Kind:
     if len(running) == len(snapshots) and cpu_seconds < policy.STARVED_CPU_SECONDS:
         return "unknown"
     if all(map(_blocking_call, snapshots)):
-        # One sighting may be the library's housekeeping, unless there are few snapshots.
+        # One snapshot in a copy may be the library's housekeeping, so it takes two if many exist.
         moving = sum(each.moving_data for each in snapshots)
         is_busy = (
             moving >= min(2, len(snapshots) / 2)
@@ -171,7 +185,7 @@ def _kind(rank: Rank, snapshots: Sequence[Snapshot]) -> Kind:
 
 
 def _works_between_polls(rank: Rank, snapshots: Sequence[Snapshot]) -> bool:
-    """That is how a program overlaps work with messages. The polling loop itself is no work."""
+    """Whether it overlaps work with messages. Time in the polling loop itself is no work."""
     polls = [each for each in snapshots if each.function]
     outside = [each for each in snapshots if each.outside_mpi and each.state == "running"]
     stats = (each for name, each in rank.functions.items() if function_class(name) == "poll")

@@ -2,21 +2,43 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import dataclass
 from statistics import fmean, median
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mpitrace.analysis.result import Efficiency
 from mpitrace.profile.model import Rank
+
+ACCEPTABLE_EFFICIENCY = 0.8
 
 _MAX_STEPS = 63
 # Below this share of useful time on every rank, differences between ranks are noise.
 _NO_WORK = 0.01
 
 
+@dataclass(frozen=True, slots=True)
+class Efficiency:
+    """The POP model. Each factor is from 0 to 1, or None where it is unknown.
+
+    parallel = load_balance * communication
+    load_balance = within_nodes * between_nodes
+    communication = serialization * transfer
+    """
+
+    parallel: float | None = None
+    load_balance: float | None = None
+    within_nodes: float | None = None
+    between_nodes: float | None = None
+    communication: float | None = None
+    # What is lost because the busiest rank changes over time.
+    serialization: float | None = None
+    transfer: float | None = None
+    exact: bool = True
+
+
 def useful_shares(ranks: Sequence[Rank]) -> list[tuple[Rank, float]]:
-    """Of the ranks whose MPI time is known. Shares compare though ranks were attached in turn.
+    """Of the ranks whose MPI time is known. Seconds would favour the ranks attached to first.
 
     A rank that reaches Finalize before the last one does is idle from then on.
     """
@@ -39,9 +61,9 @@ def _seconds_since_finalize(rank: Rank, last_end: float) -> float:
     return ((finalize and finalize.seconds) or 0.0) + has_left * (last_end - (rank.ended_at or 0.0))
 
 
-def node_peaks(ranks: Sequence[Rank], shares: Sequence[float]) -> dict[str, float]:
+def node_peaks(useful: Sequence[tuple[Rank, float]]) -> dict[str, float]:
     peaks: defaultdict[str, float] = defaultdict(float)
-    for rank, share in zip(ranks, shares, strict=True):
+    for rank, share in useful:
         peaks[rank.host] = max(peaks[rank.host], share)
     return peaks
 
@@ -56,9 +78,9 @@ def efficiency(ranks: Sequence[Rank]) -> Efficiency:
     exact = all(rank.mpi_seconds_exact and not rank.unobserved_seconds for rank in ranks)
     if peak < _NO_WORK:
         return Efficiency(parallel=mean, communication=peak, exact=exact)
-    peaks = node_peaks(ranks, shares)
+    peaks = node_peaks(known)
     node_peak = fmean(peaks[rank.host] for rank in ranks)
-    steps = shares_over_time(ranks)
+    steps = _shares_over_time(ranks)
     busiest = None if steps is None else max(float(steps.max(axis=0).mean()), peak)
     return Efficiency(
         parallel=mean,
@@ -72,7 +94,7 @@ def efficiency(ranks: Sequence[Rank]) -> Efficiency:
     )
 
 
-def shares_over_time(ranks: Sequence[Rank]) -> NDArray[np.float64] | None:
+def _shares_over_time(ranks: Sequence[Rank]) -> NDArray[np.float64] | None:
     """Useful shares, a row for each rank and a column for each step of time that all cover."""
     histories = [[at for at in rank.history if at.mpi_seconds is not None] for rank in ranks]
     if min(map(len, histories)) < 3:

@@ -1,69 +1,62 @@
-"""What a diagnosis consists of. Its sentences may hold a user's text: escape them for output."""
+"""The diagnosis of a profile, and of each of its jobs."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Literal
 
-from mpitrace.profile.model import Job
+from mpitrace.analysis.activity import Activity
+from mpitrace.analysis.efficiency import Efficiency
+from mpitrace.analysis.finding import Finding, Verdict
+from mpitrace.analysis.waits import Wait
+from mpitrace.analysis.workload import Workload
+from mpitrace.profile.model import Job, Rank
 
-Verdict = Literal["healthy", "inconclusive", "inefficient", "hung"]
-Confidence = Literal["low", "medium", "high"]
-# Why a job cannot go on, however long it is left: see analysis/hangs/proof.py.
-Proof = Literal["dead_rank", "cycle", "unmatched_calls"]
-# A heading, such as "Culprit", and a sentence.
-Fact = tuple[str, str]
-
-ACCEPTABLE_EFFICIENCY = 0.8
-
-
-@dataclass(frozen=True, slots=True)
-class Efficiency:
-    """The POP model. Each factor is from 0 to 1, or None where it is unknown.
-
-    parallel = load_balance * communication
-    load_balance = within_nodes * between_nodes
-    communication = serialization * transfer
-    """
-
-    parallel: float | None = None
-    load_balance: float | None = None
-    within_nodes: float | None = None
-    between_nodes: float | None = None
-    communication: float | None = None
-    # What is lost because the busiest rank changes over time.
-    serialization: float | None = None
-    transfer: float | None = None
-    exact: bool = True
+# What a verdict rests on: the worst finding, or else one of the others.
+Reason = Literal[
+    "finding",
+    "uneven_progress",
+    "long_waits",
+    "asleep",
+    "too_brief",
+    "untimed",
+    "no_clear_cause",
+    "too_much_unseen",
+    "abnormal_end",
+    "efficient",
+]
 
 
 @dataclass(frozen=True, slots=True)
-class Finding:
-    kind: str
-    # The verdict that this finding alone would give.
-    verdict: Verdict
-    confidence: Confidence
-    summary: str
-    evidence: tuple[Fact, ...]
-    advice: str
-    # Rank numbers; None stands for a rank whose number is unknown.
-    culprits: tuple[int | None, ...] = ()
-    waiting: tuple[int | None, ...] = ()
-    wasted_core_seconds: float | None = None
-    unknowns: tuple[str, ...] = ()
-    proof: Proof | None = None
+class JobNotes:
+    """What was seen beside the findings, in a job that is not stalled as a whole."""
+
+    # Ranks at a standstill, and those that wait for them.
+    stuck: Sequence[Activity] = ()
+    # By the name of a child process, the ranks that mostly waited for it.
+    parents: Mapping[str, Sequence[Rank]] = field(default_factory=dict)
+    # How long no rank has made progress, if that is long enough to matter.
+    quiet_seconds: float = 0.0
+    # Ranks that have long waited in MPI while others went on, and a deadlock among them.
+    left_waiting: Sequence[Activity] = ()
+    cycle: Sequence[Wait] = ()
 
 
 @dataclass(frozen=True, slots=True)
 class JobDiagnosis:
     job: Job
+    activities: Sequence[Activity]
     verdict: Verdict
-    summary: str
-    efficiency: Efficiency
+    reason: Reason
     # Worst first.
-    findings: tuple[Finding, ...] = ()
-    notes: tuple[str, ...] = ()
-    unknowns: tuple[str, ...] = ()
-    # Some of its ranks or nodes were not seen.
+    findings: Sequence[Finding]
+    # Of all its ranks.
+    efficiency: Efficiency
+    # The ranks that were judged for waste: none if the job is stalled.
+    workload: Workload
+    notes: JobNotes = field(default_factory=JobNotes)
+    # Ranks or nodes were not seen, and no finding accounts for them.
     is_partial: bool = False
+    silent_nodes: Sequence[str] = ()
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,10 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from mpitrace.analysis import policy
-from mpitrace.analysis.activity import Activity, Kind
-from mpitrace.analysis.phrases import grouped, numbers, ranks_of
-from mpitrace.analysis.result import Confidence, Fact, Finding, Proof, Verdict
-from mpitrace.output.wording import duration, plural
+from mpitrace.analysis.activity import Activity, Kind, snapshots_of
+from mpitrace.analysis.finding import Finding
 from mpitrace.profile.classes import LIFECYCLE_FUNCTIONS
 from mpitrace.profile.model import Job, Rank
 
@@ -23,78 +21,68 @@ class Stall:
 
     @property
     def waiters(self) -> list[Activity]:
-        return self.of("waiting", "polling")
+        return [activity for activity in self.activities if activity.is_waiting]
 
     @property
     def unseen(self) -> int:
-        return max((self.job.size or 0) - len(self.job.ranks), 0)
+        return unseen_count(self.job)
 
     @property
     def is_counted(self) -> bool:
         return all(activity.is_counted for activity in self.waiters)
 
+
+class Hang(Finding):
+    """A finding about a stall. What does not depend on its cause is filled in here."""
+
+    stall: Stall
+    # What the culprits do.
+    accused: Sequence[Activity]
+
+    def __post_init__(self) -> None:
+        stall = self.stall
+        self.culprits = [each.rank for each in self.accused]
+        self.waiting = [each.rank for each in self.bystanders if each.is_waiting]
+        idle = stall.activities if self.verdict == "hung" else self.waiting
+        self.wasted_core_seconds = stall.seconds * len(idle)
+        is_brief = stall.seconds < policy.CONFIDENT_STALL_SECONDS
+        if self.confidence == "high" and (is_brief or stall.unseen):
+            self.confidence = "medium"
+        if not any(rank.last_progress_at for rank in stall.job.ranks):
+            # Samples keep no time of progress, so a stall may also have begun during the watch.
+            is_older = stall.seconds > _watched_seconds(stall.job) - policy.MIN_STALL_SECONDS
+            self.unknowns = [
+                *self.unknowns,
+                "stall_start_before_watch" if is_older else "stall_start",
+            ]
+
     @property
-    def and_others_wait(self) -> str:
-        """The end of a summary that began with the culprits."""
-        waiters = len(self.waiters)
-        return (
-            f" and {plural(waiters, 'rank')} wait{'s' * (waiters == 1)} in MPI" if waiters else ""
-        )
+    def bystanders(self) -> list[Activity]:
+        accused = set(map(id, self.accused))
+        return [each for each in self.stall.activities if id(each) not in accused]
 
-    def finding(
-        self,
-        kind: str,
-        confidence: Confidence,
-        summary: str,
-        advice: str,
-        culprits: Sequence[Activity] = (),
-        facts: Sequence[Fact] = (),
-        verdict: Verdict = "hung",
-        unknowns: Sequence[str] = (),
-        proof: Proof | None = None,
-    ) -> Finding:
-        """`facts` describe the culprits. Every other rank is described here."""
-        accused = set(map(id, culprits))
-        rest = [activity for activity in self.activities if id(activity) not in accused]
-        waiters = [each for each in rest if each.kind in ("waiting", "polling")]
-        others = [each for each in rest if each.kind not in ("waiting", "polling")]
-        if confidence == "high" and (self.seconds < policy.CONFIDENT_STALL_SECONDS or self.unseen):
-            confidence = "medium"
-        if not any(rank.last_progress_at for rank in self.job.ranks):
-            # Samples forget progress that they saw earlier in the watch.
-            is_older = (
-                self.seconds > max(map(_watched_seconds, self.job.ranks)) - policy.MIN_STALL_SECONDS
-            )
-            unknowns = (*unknowns, "when the stall began" + ": it was before the watch" * is_older)
-        return Finding(
-            kind=kind,
-            verdict=verdict,
-            confidence=confidence,
-            summary=summary,
-            evidence=(
-                ("Progress", self._progress()),
-                *facts,
-                *grouped("Waiting", waiters),
-                *grouped("Others", others),
-            ),
-            advice=advice,
-            culprits=numbers(ranks_of(culprits)),
-            waiting=numbers(ranks_of(waiters)),
-            wasted_core_seconds=self.seconds
-            * len(self.activities if verdict == "hung" else waiters),
-            unknowns=tuple(unknowns),
-            proof=proof,
-        )
 
-    def _progress(self) -> str:
-        living = [each for each in self.activities if each.kind not in ("dead", "finished")]
-        is_counted = all(activity.is_counted for activity in living)
-        text = "no MPI call completed" if is_counted else "no MPI call was seen to complete"
-        text += " but for polls" if self.of("polling") else ""
-        text += f" in {duration(self.seconds)}"
-        if snapshots := min(len(activity.snapshots) for activity in living):
-            text += f"; {plural(snapshots, 'stack snapshot')} of each rank"
-        return text
+class Deadlock(Hang, kw_only=True):
+    """A hang that rests on no rank being able to make another call."""
+
+    # Ranks with another thread in a timed wait, after which it may make the missing call.
+    may_wake: Sequence[Rank] = ()
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        # A rank that called MPI_Init, and not MPI_Init_thread, calls MPI from one thread only.
+        self.may_wake = [
+            each.rank
+            for each in (() if self.proof else self.stall.waiters)
+            if "MPI_Init" not in each.rank.functions
+            and any(snapshot.timeout == "thread" for snapshot in each.snapshots)
+        ]
+        if self.may_wake:
+            self.verdict, self.confidence = "inconclusive", "low"
+
+
+def unseen_count(job: Job) -> int:
+    return max((job.size or 0) - len(job.ranks), 0)
 
 
 def quiet_seconds(activities: Sequence[Activity]) -> float:
@@ -114,7 +102,7 @@ def find_stall(job: Job, activities: Sequence[Activity]) -> Stall | None:
 def is_long(stalled_seconds: float, job: Job) -> bool:
     if stalled_seconds < policy.MIN_STALL_SECONDS:
         return False
-    watched = max(map(_watched_seconds, job.ranks))
+    watched = _watched_seconds(job)
     return stalled_seconds >= min(policy.LONG_STALL_SECONDS, policy.LONG_STALL_SHARE * watched)
 
 
@@ -134,8 +122,11 @@ def is_unusual(stalled_seconds: float, job: Job) -> bool:
     return stalled_seconds > policy.LONGEST_CALL_FACTOR * longest_call
 
 
-def _watched_seconds(rank: Rank) -> float:
-    """A job that records its own calls has figures from before anyone looked at it."""
-    if rank.backend == "native" and rank.inspection and rank.inspection.snapshots:
-        return (rank.ended_at or 0.0) - rank.inspection.snapshots[0].at
-    return rank.observed_seconds
+def _watched_seconds(job: Job) -> float:
+    def watched(rank: Rank) -> float:
+        # Figures that cover a rank from its start go back to before anyone looked at it.
+        if rank.coverage.from_start and (snapshots := snapshots_of(rank)):
+            return (rank.ended_at or 0.0) - snapshots[0].at
+        return rank.observed_seconds
+
+    return max(map(watched, job.ranks))

@@ -5,18 +5,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from mpitrace.analysis.activity import Activity
-from mpitrace.analysis.phrases import at
-from mpitrace.analysis.result import Fact
 from mpitrace.analysis.workload import misses_calls
-from mpitrace.output.wording import plural
 from mpitrace.profile.model import Rank, Transfer
 
 # These return as soon as one of their requests is complete.
 _WAIT_FOR_ONE = ("MPI_Waitany", "MPI_Waitsome")
-_PEERS: dict[object, str] = {"any": "any rank", None: "an unknown rank"}
-_TAGS: dict[object, str] = {"any": ", any tag", None: ""}
-_LISTED_WAITS = 6
-_LISTED_TRANSFERS = 3
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,45 +34,10 @@ def certain_cycle(activities: Sequence[Activity]) -> list[Wait]:
 
 
 def likely_cycle(activities: Sequence[Activity]) -> list[Wait]:
-    """Where calls have several transfers. A send often completes alone, so receives come first."""
+    """A cycle through any transfers of the calls. Sends often complete, so it prefers receives."""
     waits = list(_waits(activities))
     likelier = [wait for wait in waits if wait.is_certain or wait.transfer.direction == "receive"]
     return _cycle(likelier) or _cycle(waits)
-
-
-def chain(cycle: Sequence[Wait]) -> str:
-    """`0 -> 2 -> 1 -> 0`."""
-    labels = [wait.waiter.rank.label for wait in cycle]
-    if len(labels) > _LISTED_WAITS:
-        labels[_LISTED_WAITS - 2 : -1] = ["..."]
-    return " -> ".join([*labels, labels[0]])
-
-
-def cycle_facts(cycle: Sequence[Wait]) -> list[Fact]:
-    def line(wait: Wait) -> str:
-        others = len(transfers(wait.waiter)) - 1
-        beside = f" (and {plural(others, 'other transfer')})" if others else ""
-        return _waiting(wait.waiter, _spelled(wait.transfer) + beside)
-
-    if len(cycle) <= _LISTED_WAITS:
-        return [("Cycle", line(wait)) for wait in cycle]
-    first = [line(wait) for wait in cycle[: _LISTED_WAITS - 2]]
-    gap = f"... {plural(len(cycle) - len(first) - 1, 'more rank')} ..."
-    return [("Cycle", text) for text in (*first, gap, line(cycle[-1]))]
-
-
-def awaited_facts(activities: Sequence[Activity]) -> list[Fact]:
-    """What each of the first few waits for."""
-    known = [activity for activity in activities if transfers(activity)]
-    facts = []
-    for activity in known[:_LISTED_WAITS]:
-        every = transfers(activity)
-        parts = [_spelled(transfer) for transfer in every[:_LISTED_TRANSFERS]]
-        parts += [f"{len(every) - len(parts):,} more"] * (len(every) > len(parts))
-        facts.append(("Peers", _waiting(activity, "; ".join(parts))))
-    if rest := len(known) - len(facts):
-        facts.append(("Peers", f"... {plural(rest, 'more rank')}, in the profile's waits_for"))
-    return facts
 
 
 def has_matching_pair(activities: Sequence[Activity]) -> bool:
@@ -102,20 +60,6 @@ def each_lacks_a_counterpart(activities: Sequence[Activity]) -> bool:
         return all(unmatched) if activity.function in _WAIT_FOR_ONE else any(unmatched)
 
     return all(map(lacks, activities))
-
-
-def _waiting(activity: Activity, what: str) -> str:
-    call = activity.rank.current_call
-    function = call.function if call else activity.function
-    return f"rank {activity.rank.label} in {function}: {what}{at(activity.location)}"
-
-
-def _spelled(transfer: Transfer) -> str:
-    if transfer.peer is None and transfer.tag is None:
-        return "a transfer that was not read"
-    peer = _PEERS.get(transfer.peer, f"rank {transfer.peer}")
-    tag = _TAGS.get(transfer.tag, f", tag {transfer.tag}")
-    return f"{'send to' if transfer.direction == 'send' else 'receive from'} {peer}{tag}"
 
 
 class _Posted:
@@ -157,15 +101,10 @@ def _waits(activities: Sequence[Activity]) -> Iterator[Wait]:
 
 def _addressees(rank: Rank) -> set[int] | None:
     """Every rank that it has sent to since its start, if that is known."""
-    has_gaps = (
-        rank.unplaced_messages
-        or rank.coverage.undecoded
-        or rank.coverage.unhooked
-        or misses_calls(rank)
-    )
-    if not (rank.coverage.from_start and rank.coverage.has_arguments) or has_gaps:
-        return None
-    if any(peer.communicator for peer in rank.peers):
+    seen = rank.coverage
+    has_gaps = seen.undecoded or seen.unhooked or rank.unplaced_messages or misses_calls(rank)
+    is_untranslated = any(peer.communicator for peer in rank.peers)
+    if not (seen.from_start and seen.has_arguments) or has_gaps or is_untranslated:
         return None
     return {peer.rank for peer in rank.peers}
 

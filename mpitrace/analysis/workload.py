@@ -3,9 +3,11 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from statistics import fmean
 
-from mpitrace.analysis.efficiency import efficiency, useful_shares
-from mpitrace.analysis.result import Efficiency
+from mpitrace.analysis.efficiency import Efficiency, efficiency, useful_shares
+from mpitrace.analysis.finding import Finding, Unknown, Verdict
+from mpitrace.analysis.sites import Site, costliest_site
 from mpitrace.profile.classes import LIFECYCLE_FUNCTIONS, FunctionClass, function_class
 from mpitrace.profile.model import Rank
 
@@ -14,6 +16,15 @@ NOTABLE_SHARE = 0.1
 
 _CONTENDED_SHARE = 0.2
 _IDLE_SHARE = 0.3
+_NOTABLE_HIDDEN_SHARE = 0.05
+
+
+class Waste(Finding, kw_only=True):
+    """A finding about a job that makes progress."""
+
+    verdict: Verdict = "inefficient"
+    # Where most of the time is lost.
+    site: Site | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,8 +32,9 @@ class Workload:
     everyone: Sequence[Rank]
     # Those whose MPI time is known.
     ranks: Sequence[Rank]
-    # Each rank's share of useful time.
-    shares: Sequence[float]
+    # Each of those, with its share of useful time.
+    useful: Sequence[tuple[Rank, float]]
+    busiest_share: float
     efficiency: Efficiency
     core_seconds: float
     # The ranks that often waited for a CPU. That makes any rank look slow, or late.
@@ -31,8 +43,26 @@ class Workload:
     coordinator: Rank | None
 
     @property
-    def contention_doubts(self) -> tuple[str, ...]:
-        return ("how much of this comes of waiting for a CPU",) if self.contended else ()
+    def contention_unknowns(self) -> list[Unknown]:
+        return ["contention"] if self.contended else []
+
+    @property
+    def untimed_count(self) -> int:
+        return len(self.everyone) - len(self.ranks)
+
+    @property
+    def misses_calls(self) -> bool:
+        return any(map(misses_calls, self.ranks))
+
+    @property
+    def notable_hidden_share(self) -> float:
+        share = fmean(map(hidden_share, self.ranks)) if self.ranks else 0.0
+        return share if share >= _NOTABLE_HIDDEN_SHARE else 0.0
+
+    def notable_waste(self, mpi_seconds: float) -> float:
+        """The part of some MPI time that is not a wait for a busier rank, or 0 if that is small."""
+        wasted = min(mpi_seconds, (1 - self.busiest_share) * self.core_seconds)
+        return wasted if wasted >= NOTABLE_SHARE * self.core_seconds else 0.0
 
 
 def workload(ranks: Sequence[Rank], master: Rank | None = None) -> Workload:
@@ -41,7 +71,8 @@ def workload(ranks: Sequence[Rank], master: Rank | None = None) -> Workload:
     return Workload(
         everyone=ranks,
         ranks=measured,
-        shares=[share for _, share in known],
+        useful=known,
+        busiest_share=max((share for _, share in known), default=0.0),
         efficiency=efficiency(measured),
         core_seconds=len(measured) * max((rank.observed_seconds for rank in measured), default=0.0),
         contended=[rank for rank in ranks if run_queue_share(rank) >= _CONTENDED_SHARE],
@@ -74,7 +105,7 @@ def misses_calls(rank: Rank) -> bool:
     Hooks then vouch neither for the MPI time nor for progress.
     """
     knows_progress = rank.last_progress_at is not None or rank.stalled_seconds is not None
-    if rank.mpi_seconds_exact or knows_progress or rank.backend == "sample":
+    if rank.mpi_seconds_exact or knows_progress or not rank.coverage.has_counts:
         return False
     # Samples stand in for probes that were shed.
     return all(stats.state != "sampled" for stats in rank.functions.values())
@@ -101,26 +132,15 @@ def coordinator(ranks: Sequence[Rank]) -> Rank | None:
     return master if has_own_code or (serves_all and len(theirs) > 1) else None
 
 
-@dataclass(frozen=True, slots=True)
-class ClassTime:
-    functions: set[str]
-    # Those that spend the most in them.
-    ranks: list[Rank]
-    seconds: float
-    wasted_seconds: float
-
-
-def time_in_class(work: Workload, kind: FunctionClass) -> ClassTime | None:
-    """None unless it is notable. What ranks spend waiting for a busier one is the imbalance's."""
+def time_in_class(work: Workload, kind: FunctionClass) -> tuple[float, list[Rank], Site | None]:
+    """The seconds in such functions, the ranks that spend the most there, and at which site."""
     called = {name for rank in work.ranks for name in rank.functions}
     names = {name for name in called if function_class(name) == kind}
-    spent = [
-        sum(rank.functions[name].seconds or 0.0 for name in names & rank.functions.keys())
-        for rank in work.ranks
-    ]
-    wasted = min(sum(spent), (1 - max(work.shares)) * work.core_seconds)
-    if wasted <= 0 or wasted < NOTABLE_SHARE * work.core_seconds:
-        return None
+    spent = [seconds_in(rank, names) for rank in work.ranks]
     half = max(spent) / 2
     ranks = [rank for rank, seconds in zip(work.ranks, spent, strict=True) if seconds >= half]
-    return ClassTime(names, ranks, sum(spent), wasted)
+    return sum(spent), ranks, costliest_site(ranks, names)
+
+
+def seconds_in(rank: Rank, functions: set[str]) -> float:
+    return sum(stats.seconds or 0.0 for name, stats in rank.functions.items() if name in functions)

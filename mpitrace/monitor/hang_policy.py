@@ -5,10 +5,11 @@ import time
 
 from mpitrace.analysis.activity import Activity, activities
 from mpitrace.analysis.diagnose import diagnose
-from mpitrace.analysis.phrases import doing, grouped
 from mpitrace.analysis.policy import ANNOUNCE_STALL_SECONDS, IDLE_SNAPSHOTS, PROOFS_IN_A_ROW
 from mpitrace.analysis.result import JobDiagnosis
 from mpitrace.monitor.evidence import QUIET_ROUND_SECONDS, Evidence
+from mpitrace.output.findings import phrases
+from mpitrace.output.findings.job import summary
 from mpitrace.output.streams import tell
 from mpitrace.output.wording import rank_list
 from mpitrace.profile.model import Profile
@@ -78,12 +79,12 @@ def _announce(result: JobDiagnosis, announced: dict[str, object]) -> None:
             (each.rank.pid, each.kind, each.snapshots[-1].file, each.snapshots[-1].child)
             for each in held_up
         ]
-        text = "; ".join(sentence for _, sentence in grouped("", held_up, _held_up_by))
+        text = phrases.held_up(held_up)
     elif threaded := [each.rank for each in stalled if _has_active_threads(each)]:
         state = [rank.pid for rank in threaded]
         text = f"the other threads of {rank_list(threaded)} may still act"
     elif stalled and result.findings and result.findings[0].verdict != "inefficient":
-        state, text = result.findings[0].kind, result.summary
+        state, text = result.findings[0].kind, summary(result)
         if result.verdict == "hung":
             # A proof may only lack its last few snapshots.
             if any(len(each.snapshots) <= IDLE_SNAPSHOTS for each in stalled if each.snapshots):
@@ -98,9 +99,3 @@ def _announce(result: JobDiagnosis, announced: dict[str, object]) -> None:
 
 def _has_active_threads(activity: Activity) -> bool:
     return activity.kind == "waiting" and any(s.active_threads for s in activity.snapshots[-1:])
-
-
-def _held_up_by(activity: Activity) -> str:
-    if activity.kind in ("spinning", "polling"):
-        return doing(activity)
-    return f"{'stopped,' if activity.kind == 'stopped' else 'in'} {doing(activity)}"

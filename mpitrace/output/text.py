@@ -109,10 +109,13 @@ def _deadlock(job: Job) -> list[tuple[str, str]]:
     ):
         return []
     from mpitrace.analysis.diagnose import diagnose
+    from mpitrace.analysis.hangs.wait_cycle import WaitCycle
+    from mpitrace.output.findings.phrases import words
 
     for finding in diagnose(Profile((job,))).jobs[0].findings:
-        if steps := [printable(text) for heading, text in finding.evidence if heading == "Cycle"]:
-            return [("Deadlock", printable(finding.summary)), *(("", step) for step in steps)]
+        if isinstance(finding, WaitCycle):
+            cycle, _, steps = words(finding)
+            return [("Deadlock", printable(cycle)), *(("", printable(s)) for _, s in steps)]
     return []
 
 

@@ -5,8 +5,18 @@ from dataclasses import asdict
 
 import click
 
-from mpitrace.analysis.result import Diagnosis, Efficiency, Fact, Finding, JobDiagnosis
+from mpitrace.analysis.efficiency import Efficiency
+from mpitrace.analysis.finding import Finding
+from mpitrace.analysis.result import Diagnosis, JobDiagnosis
 from mpitrace.output.encoding import to_json
+from mpitrace.output.findings.job import (
+    evidence,
+    finding_unknowns,
+    job_notes,
+    job_unknowns,
+    summary,
+)
+from mpitrace.output.findings.phrases import Line, words
 from mpitrace.output.overview import job_title
 from mpitrace.output.text import headed, wrapped
 from mpitrace.output.wording import ESTIMATE, duration, plural, printable
@@ -26,31 +36,31 @@ def headline(result: JobDiagnosis) -> str:
     limits = [f"confidence: {worst.confidence}" for worst in result.findings[:1]]
     limits += ["partial"] * result.is_partial
     aside = f" ({'; '.join(limits)})" if limits else ""
-    return printable(f"{result.verdict.upper()}: {result.summary}{aside}")
+    return printable(f"{result.verdict.upper()}: {summary(result)}{aside}")
 
 
-def verdict_facts(result: JobDiagnosis) -> list[Fact]:
+def verdict_lines(result: JobDiagnosis) -> list[Line]:
     """What stands under the headline: the worst finding in full, and a line for each other."""
-    facts = [("Job", job_title(result.job))]
+    lines = [("Job", job_title(result.job))]
     is_stalled = any(finding.verdict != "inefficient" for finding in result.findings)
     if result.efficiency.parallel is not None and not is_stalled:
-        facts.append(("Useful", _efficiency(result.efficiency)))
-    unknowns = result.unknowns
+        lines.append(("Useful", _efficiency(result.efficiency)))
+    unknowns = list(job_unknowns(result))
     for worst in result.findings[:1]:
-        facts += worst.evidence
+        lines += evidence(worst)
         if worst.proof:
-            facts.append(("Proof", _PROOFS[worst.proof]))
+            lines.append(("Proof", _PROOFS[worst.proof]))
         if worst.wasted_core_seconds and not is_stalled:
-            facts.append(("Wasted", _waste(worst, result)))
-        unknowns = worst.unknowns + unknowns
+            lines.append(("Wasted", _waste(worst, result)))
+        unknowns[:0] = finding_unknowns(worst)
     for other in result.findings[1:]:
         waste = f"; wastes {_waste(other, result)}" if other.wasted_core_seconds else ""
-        facts.append(("Also", other.summary + waste))
-    facts += [("Note", note) for note in result.notes]
+        lines.append(("Also", words(other).summary + waste))
+    lines += [("Note", note) for note in job_notes(result)]
     if unknowns:
-        facts.append(("Unknown", "; ".join(unknowns)))
-    facts += [("Next", worst.advice) for worst in result.findings[:1]]
-    return [(heading, printable(sentence)) for heading, sentence in facts]
+        lines.append(("Unknown", "; ".join(unknowns)))
+    lines += [("Next", words(worst).advice) for worst in result.findings[:1]]
+    return [(heading, printable(sentence)) for heading, sentence in lines]
 
 
 def verdict_text(diagnosis: Diagnosis, width: int, for_terminal: bool = False) -> Iterator[str]:
@@ -62,12 +72,12 @@ def verdict_text(diagnosis: Diagnosis, width: int, for_terminal: bool = False) -
             yield ""
         for line in wrapped(headline(result), width) if for_terminal else [headline(result)]:
             yield click.style(line, fg=_COLORS[result.verdict], bold=True)
-        facts = verdict_facts(result)
-        headings = [None, *(heading for heading, _ in facts)]
+        lines = verdict_lines(result)
+        headings = [None, *(heading for heading, _ in lines)]
         yield from headed(
             [
                 ("" if heading == previous else heading, sentence)
-                for previous, (heading, sentence) in zip(headings, facts, strict=False)
+                for previous, (heading, sentence) in zip(headings, lines, strict=False)
             ],
             width,
         )
@@ -99,10 +109,10 @@ def _job(result: JobDiagnosis) -> dict[str, object]:
         "size": result.job.size,
         "ranks_seen": len(result.job.ranks),
         "verdict": result.verdict,
-        "summary": result.summary,
+        "summary": summary(result),
         "efficiency": asdict(result.efficiency),
-        "notes": result.notes,
-        "unknown": result.unknowns,
+        "notes": list(job_notes(result)),
+        "unknown": list(job_unknowns(result)),
     }
 
 
@@ -110,14 +120,14 @@ def _finding(finding: Finding, result: JobDiagnosis) -> dict[str, object]:
     return {
         "kind": finding.kind,
         "launch": result.job.launch,
-        "culprits": finding.culprits,
-        "waiting": finding.waiting,
+        "culprits": finding.culprit_numbers,
+        "waiting": [rank.rank for rank in finding.waiting],
         "confidence": finding.confidence,
         "proof": finding.proof,
-        "summary": finding.summary,
-        "evidence": [f"{heading}: {sentence}" for heading, sentence in finding.evidence],
-        "unknown": finding.unknowns,
-        "advice": finding.advice,
+        "summary": words(finding).summary,
+        "evidence": [f"{heading}: {sentence}" for heading, sentence in evidence(finding)],
+        "unknown": list(finding_unknowns(finding)),
+        "advice": words(finding).advice,
         "wasted_core_seconds": finding.wasted_core_seconds,
     }
 
@@ -134,7 +144,7 @@ def _efficiency(figures: Efficiency) -> str:
 
 
 def _waste(finding: Finding, result: JobDiagnosis) -> str:
-    wasted = finding.wasted_core_seconds or 0.0
+    wasted = finding.wasted_core_seconds
     text = f"{duration(wasted, exact=False)} of core time"
     total = sum(rank.observed_seconds for rank in result.job.ranks)
     if finding.verdict == "inefficient" and wasted <= total:

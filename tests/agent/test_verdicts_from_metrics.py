@@ -68,7 +68,7 @@ def test_a_rank_that_died_is_the_culprit(stored):
     add_rank(stored, 1, died_ago=100)
     result = judged()
     [finding] = result.findings
-    assert (result.verdict, finding.kind, finding.culprits) == ("hung", "dead_rank", (1,))
+    assert (result.verdict, finding.kind, finding.culprit_numbers) == ("hung", "dead_rank", [1])
     assert result.job.ranks[1].ended_at == NOW - 100
 
 

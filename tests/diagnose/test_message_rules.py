@@ -7,6 +7,8 @@ from hypothesis import strategies as st
 from mpitrace.analysis.activity import activities
 from mpitrace.analysis.diagnose import diagnose
 from mpitrace.analysis.waits import likely_cycle
+from mpitrace.output.findings.job import evidence, job_notes
+from mpitrace.output.findings.phrases import words
 from mpitrace.profile.model import Call, CallSite, FunctionStats, Peer, Transfer
 from mpitrace.profile.values import Location
 from support.profiles import changed, payload, profile, rank
@@ -42,10 +44,14 @@ def worst(*ranks, **fields):
     return judged(*ranks, **fields).findings[0]
 
 
+def numbers(ranks):
+    return tuple(each.rank for each in ranks)
+
+
 def said(finding, heading):
     return [
         text.removesuffix(", in main (solver.c:141)")
-        for at, text in finding.evidence
+        for at, text in evidence(finding)
         if at == heading
     ]
 
@@ -55,8 +61,8 @@ def test_a_cycle_is_spelled_out_and_those_behind_it_only_wait():
     ranks = [waiting(n, "MPI_Recv", receive(peer, 10 + n)) for n, peer in awaited.items()]
     finding = worst(*ranks, waiting(4, "MPI_Barrier"))
     assert (finding.kind, finding.confidence) == ("point_to_point_deadlock", "high")
-    assert finding.summary == "ranks 1-3 wait for each other in a cycle, 1 -> 3 -> 2 -> 1"
-    assert (finding.culprits, finding.waiting) == ((1, 3, 2), (0, 4))
+    assert words(finding).summary == "ranks 1-3 wait for each other in a cycle, 1 -> 3 -> 2 -> 1"
+    assert (numbers(finding.culprits), numbers(finding.waiting)) == ((1, 3, 2), (0, 4))
     assert said(finding, "Cycle") == [
         "rank 1 in MPI_Recv: receive from rank 3, tag 11",
         "rank 3 in MPI_Recv: receive from rank 2, tag 13",
@@ -66,12 +72,12 @@ def test_a_cycle_is_spelled_out_and_those_behind_it_only_wait():
 
 def test_a_cycle_of_ten_thousand_ranks_takes_six_lines():
     finding = worst(*(waiting(n, "MPI_Send", send((n + 1) % 10_000)) for n in range(10_000)))
-    assert finding.summary.endswith("0 -> 1 -> 2 -> 3 -> ... -> 9999 -> 0")
+    assert words(finding).summary.endswith("0 -> 1 -> 2 -> 3 -> ... -> 9999 -> 0")
     assert said(finding, "Cycle")[4:] == [
         "... 9,995 more ranks ...",
         "rank 9999 in MPI_Send: send to rank 0, tag 7",
     ]
-    assert len(finding.culprits) == 10_000 and "large MPI_Send" in finding.advice
+    assert len(numbers(finding.culprits)) == 10_000 and "large MPI_Send" in words(finding).advice
 
 
 @seeded
@@ -88,7 +94,7 @@ def test_a_cycle_is_found_in_any_graph_that_has_one(awaited):
 
 def test_a_rank_can_wait_for_itself():
     finding = worst(waiting(0, "MPI_Recv", receive(0)), waiting(1, "MPI_Barrier"))
-    assert (finding.summary, finding.culprits) == ("rank 0 waits for itself", (0,))
+    assert (words(finding).summary, numbers(finding.culprits)) == ("rank 0 waits for itself", (0,))
 
 
 @pytest.mark.parametrize(
@@ -97,14 +103,14 @@ def test_a_rank_can_wait_for_itself():
 )
 def test_a_send_and_a_receive_are_a_cycle_only_if_they_cannot_match(tag, culprits, advice):
     finding = worst(waiting(0, "MPI_Ssend", send(1)), waiting(1, "MPI_Recv", receive(0, tag)))
-    assert finding.culprits == culprits and advice in finding.advice
+    assert numbers(finding.culprits) == culprits and advice in words(finding).advice
 
 
 @pytest.mark.parametrize(("peer", "name"), [("any", "any rank"), (None, "an unknown rank")])
 def test_no_cycle_goes_through_any_source_or_an_untranslated_peer(peer, name):
     ranks = [waiting(n, "MPI_Recv", receive(each)) for n, each in enumerate((1, 2, peer))]
     finding = worst(*ranks)
-    assert (finding.kind, finding.culprits) == ("point_to_point_deadlock", ())
+    assert (finding.kind, numbers(finding.culprits)) == ("point_to_point_deadlock", ())
     assert said(finding, "Peers")[2] == f"rank 2 in MPI_Recv: receive from {name}, tag 7"
 
 
@@ -114,7 +120,7 @@ def halo(number, function="MPI_Waitall", **fields):
 
 def test_transfers_that_may_have_completed_do_not_hide_the_rank_that_left():
     finding = worst(halo(0), halo(1), halo(2), waiting(3, "MPI_Barrier"))
-    assert (finding.kind, finding.culprits) == ("collective_mismatch", (3,))
+    assert (finding.kind, numbers(finding.culprits)) == ("collective_mismatch", (3,))
 
 
 @pytest.mark.parametrize(
@@ -128,7 +134,7 @@ def test_transfers_that_may_have_completed_do_not_hide_the_rank_that_left():
 def test_one_of_several_receives_is_certain_only_if_nothing_was_sent(function, sent_to, confidence):
     finding = worst(*(halo(number, function, sent_to=sent_to) for number in range(4)))
     assert finding.confidence == confidence
-    assert ("seem to wait" in finding.summary) == (confidence == "medium")
+    assert ("seem to wait" in words(finding).summary) == (confidence == "medium")
     assert said(finding, "Cycle")[0].endswith("from rank 3, tag 7 (and 1 other transfer)")
 
 
@@ -145,7 +151,7 @@ def test_matched_transfers_of_a_waitall_are_taken_as_complete():
         waiting(1, "MPI_Waitall", receive(0), send(0), receive(2)),
         waiting(2, "MPI_Recv", receive(1, tag=9)),
     )
-    assert finding.culprits == (1, 2)
+    assert numbers(finding.culprits) == (1, 2)
 
 
 def test_a_rank_left_behind_is_shown_with_the_peer_that_went_on():
@@ -160,7 +166,7 @@ def test_a_cycle_beside_ranks_that_make_progress_is_noted():
     stuck = [waiting(n, "MPI_Recv", receive(1 - n)) for n in (0, 1)]
     result = judged(*stuck, *(rank(n, mpi_seconds=0.1, stalled_seconds=0.0) for n in (2, 3)))
     assert result.verdict != "hung"
-    assert "some of them are deadlocked, in the cycle 0 -> 1 -> 0" in result.notes
+    assert "some of them are deadlocked, in the cycle 0 -> 1 -> 0" in job_notes(result)
 
 
 def talker(number, to, calls, size, seconds=8.0, function="MPI_Send"):
@@ -179,7 +185,7 @@ def talker(number, to, calls, size, seconds=8.0, function="MPI_Send"):
 
 
 def kinds(*ranks, **fields):
-    return [(each.kind, each.culprits) for each in judged(*ranks, **fields).findings]
+    return [(each.kind, numbers(each.culprits)) for each in judged(*ranks, **fields).findings]
 
 
 @pytest.mark.parametrize(
@@ -212,7 +218,11 @@ def star(size, hub_seconds=8.0, **options):
 
 def test_a_hot_spot_is_named_with_its_share():
     finding = worst(*star(8 << 20))
-    assert (finding.kind, finding.culprits, finding.waiting) == ("hot_spot", (2,), (0, 1, 3, 4, 5))
+    assert (finding.kind, numbers(finding.culprits), numbers(finding.waiting)) == (
+        "hot_spot",
+        (2,),
+        (0, 1, 3, 4, 5),
+    )
     assert said(finding, "Culprit")[0].endswith("100% of all bytes between ranks, ~400 MiB/s")
 
 

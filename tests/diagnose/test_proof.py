@@ -1,7 +1,5 @@
 """When `diagnose -- COMMAND` may end its job, on made-up profiles."""
 
-from dataclasses import replace
-
 import pytest
 from diagnose.test_rules import MAIN, outcome, stalled
 
@@ -13,7 +11,7 @@ from support.profiles import changed, job, profile
 def recorded(number, function=None, before=(), waits_for=(), init="MPI_Init", **seen):
     """A rank that has stood for an hour, after the calls `before`."""
     calls = [init, *before, *filter(None, [function])]
-    return replace(
+    return changed(
         stalled(number, function, seconds=3600.0, **seen),
         backend="native",
         functions={name: FunctionStats(calls.count(name), 0.0) for name in calls},

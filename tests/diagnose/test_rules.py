@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from mpitrace.analysis.diagnose import diagnose
 from mpitrace.analysis.efficiency import efficiency
+from mpitrace.output.findings.job import evidence, finding_unknowns, job_notes
 from mpitrace.output.verdict import verdict_json, verdict_text
 from mpitrace.profile.inspection import Inspection, Snapshot
 from mpitrace.profile.model import Call, CallSite, Checkpoint, FunctionStats, Profile
@@ -47,7 +48,7 @@ def busy(number, share, **fields):
 
 def outcome(*ranks, **job_fields):
     [result] = diagnose(profile(*ranks, **job_fields)).jobs
-    return result.verdict, *((each.kind, list(each.culprits)) for each in result.findings)
+    return result.verdict, *((each.kind, each.culprit_numbers) for each in result.findings)
 
 
 def test_the_factors_are_those_of_the_pop_model():
@@ -75,7 +76,7 @@ def test_waiting_is_the_time_beyond_count_times_minimum():
     stats = FunctionStats(100, 8.0, sites=(CallSite(MAIN, 100, 8.0, min_seconds=0.06),))
     ranks = [busy(number, 0.2, functions={"MPI_Alltoall": stats}) for number in range(2)]
     [finding] = diagnose(profile(*ranks)).jobs[0].findings
-    assert "at most 25% is waiting" in finding.evidence[0][1]
+    assert "at most 25% is waiting" in evidence(finding)[0][1]
     assert finding.wasted_core_seconds == pytest.approx(16.0)
 
 
@@ -171,7 +172,7 @@ def test_a_stuck_worker_is_not_the_busiest_rank():
     stuck = stalled(0, system_call="read", file="/scratch/input")
     [result] = diagnose(profile(stuck, busy(1, 0.9), busy(2, 0.9))).jobs
     assert result.verdict == "inconclusive"
-    assert result.notes[0].startswith("rank 0 is blocked: read() on /scratch/input")
+    assert next(job_notes(result)).startswith("rank 0 is blocked: read() on /scratch/input")
 
 
 @pytest.mark.parametrize(("seconds", "verdict"), [(30.0, "inconclusive"), (400.0, "hung")])
@@ -236,7 +237,7 @@ def test_ranks_that_go_on_are_not_blamed_for_a_hang_among_the_others():
     deadlocked = stalled(0, "MPI_Recv"), waiting
     [result] = diagnose(profile(*deadlocked, *working)).jobs
     assert result.verdict == "inconclusive"
-    assert result.notes[0].startswith("ranks 0-1 have completed no MPI call in 10")
+    assert next(job_notes(result)).startswith("ranks 0-1 have completed no MPI call in 10")
     [finding] = diagnose(profile(*deadlocked, *working[:2])).jobs[0].findings
     assert finding.confidence == "low"
 
@@ -273,7 +274,7 @@ def test_the_first_rank_to_be_killed_did_not_cause_the_hang():
 def test_only_a_stall_that_fills_the_watch_is_said_to_be_older(seconds, is_older):
     ranks = (stalled(number, "MPI_Recv", seconds, counted=False) for number in range(2))
     [finding] = diagnose(profile(*ranks)).jobs[0].findings
-    assert finding.unknowns[-1].endswith("before the watch") == is_older
+    assert list(finding_unknowns(finding))[-1].endswith("before the watch") == is_older
 
 
 def test_a_job_that_sleeps_is_not_at_work():

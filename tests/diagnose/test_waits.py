@@ -8,6 +8,7 @@ from dataclasses import replace
 import pytest
 
 from mpitrace.analysis.diagnose import diagnose as judge
+from mpitrace.output.findings.job import summary
 from mpitrace.profile.file import load
 from support.mpis import DEBIAN_MPIS
 from support.processes import wait_until
@@ -40,7 +41,7 @@ def test_only_a_wait_that_nothing_is_seen_to_end_is_hung(mpi, program, launch, d
         pair = replace(profile.jobs[0], size=2, ranks=(rank, waiter))
         [results[how]] = judge(replace(profile, jobs=(pair,))).jobs
     assert {how: (r.verdict, r.findings[0].kind) for how, r in results.items()} == VERDICTS
-    assert all("its child process sleep" in results[how].summary for how in ("system", "popen"))
+    assert all("its child process sleep" in summary(results[how]) for how in ("system", "popen"))
 
     main = waiter.threads[0]
     assert (main.id, main.is_programs_own) == (waiter.pid, True)

@@ -15,6 +15,7 @@ from mpitrace.cluster.query import Series
 from mpitrace.cluster.ranks import node_ranks
 from mpitrace.output.comparison import comparison_json, comparison_text
 from mpitrace.output.file import save
+from mpitrace.output.findings.job import evidence, job_notes
 from mpitrace.output.interval import measure
 from mpitrace.output.live import LiveView
 from mpitrace.output.prometheus import ProfileCollector
@@ -188,7 +189,7 @@ def test_lower_bounds_have_no_difference():
 def test_a_finding_gives_a_rate_only_where_one_was_measured(fields, often):
     ranks = (shed(number, histogram=((9, 30_912),), **fields) for number in (0, 1))
     [finding] = [f for f in diagnose(profile(*ranks)).jobs[0].findings if f.kind == "short_calls"]
-    assert finding.evidence[0][1] == (
+    assert evidence(finding)[0][1] == (
         f"{often} short calls a second on each rank; MPI_Send took ~768 ns while it was timed"
     )
 
@@ -252,6 +253,9 @@ def test_a_rank_with_no_calls_has_a_note_unless_functions_were_chosen(format):
     busy = rank(0, state="finalized", functions=LIFECYCLE | BARRIERS)
     note = "No MPI call was seen between Init and Finalize on rank"
     assert f"{note} 1:" in shown(profile(busy, idle), format)
-    assert "between Init and Finalize on rank 1" in diagnose(profile(busy, idle)).jobs[0].notes[-1]
+    assert (
+        "between Init and Finalize on rank 1"
+        in list(job_notes(diagnose(profile(busy, idle)).jobs[0]))[-1]
+    )
     for other in ({"patterns": ("MPI_Send",)}, {"backend": "sample"}, {"state": "running"}):
         assert note not in shown(profile(busy, changed(idle, **other)), format)

@@ -5,16 +5,23 @@ from collections import defaultdict
 
 from mpitrace.analysis import waits
 from mpitrace.analysis.activity import Activity
+from mpitrace.analysis.finding import Unknown
 from mpitrace.analysis.hangs.proof import calls_cannot_match, has_subsets, is_collective
-from mpitrace.analysis.phrases import grouped, ranks_of, subject
-from mpitrace.analysis.result import Finding
-from mpitrace.analysis.stall import Stall
+from mpitrace.analysis.stall import Deadlock, Hang, Stall
 from mpitrace.profile.classes import FINALIZE_FUNCTIONS
 
 _ROOTED = re.compile(r"MPI_(Bcast|Gatherv?|Scatterv?|Reduce)(_c)?")
 
 
-def explain(stall: Stall) -> Finding | None:
+class CollectiveMismatch(Deadlock):
+    kind = "collective_mismatch"
+    # The call of most ranks. None stands for point-to-point calls.
+    usual_call: str | None
+    # All are in the same function, and differ only in where they call it.
+    by_place: bool
+
+
+def explain(stall: Stall) -> Hang | None:
     if not any(is_collective(activity) for activity in stall.activities):
         return None
     groups = _groups(stall, by_place=False)
@@ -24,14 +31,6 @@ def explain(stall: Stall) -> Finding | None:
     largest = max(groups, key=len)
     has_majority = 2 * len(largest) > len(stall.activities)
     odd = [each for group in groups if group is not largest for each in group if has_majority]
-    if odd:
-        call = largest[0].function if is_collective(largest[0]) else "point-to-point calls"
-        where = "elsewhere in the code" if by_place else f"not in {call}"
-        summary = (
-            f"{subject(ranks_of(odd), 'is', 'are')} {where}, unlike the other {len(largest):,}"
-        )
-    else:
-        summary = "the ranks wait in calls that do not match"
     # Ranks can leave a call that has a root, or a send, while others still have data to move.
     is_clear = (
         not by_place
@@ -40,25 +39,22 @@ def explain(stall: Stall) -> Finding | None:
         and not has_subsets(stall.job.ranks)
         and all(is_collective(each) and not has_root(each.function) for each, *_ in groups)
     )
-    peers = waits.awaited_facts(odd or stall.waiters)
+    unknowns: list[Unknown] = []
     if not odd:
-        unknowns = ["which side is wrong: neither is a majority"]
-    elif odd[0].function in FINALIZE_FUNCTIONS:
-        unknowns = []
-    elif peers:
-        unknowns = ["whether that call is one too many, or its peer skipped the counterpart"]
-    else:
-        unknowns = ["whether one of the majority skipped that call: its peers are not read"]
+        unknowns.append("wrong_side")
+    elif odd[0].function not in FINALIZE_FUNCTIONS:
+        has_peers = any(map(waits.transfers, odd))
+        unknowns.append("extra_or_skipped_call" if has_peers else "skipped_by_majority")
     is_proved = calls_cannot_match(stall)
     if has_subsets(stall.job.ranks) and not is_proved:
-        unknowns.append("whether the calls are on separate communicators")
-    return stall.finding(
-        "collective_mismatch",
-        "high" if odd and is_clear else "medium",
-        summary,
-        "look for a branch or an early exit by which ranks skip a call that the others make",
+        unknowns.append("communicators")
+    return CollectiveMismatch(
+        stall,
         odd,
-        grouped("Culprit", odd, with_processes=True) + peers,
+        largest[0].function if is_collective(largest[0]) else None,
+        by_place,
+        verdict="hung",
+        confidence="high" if odd and is_clear else "medium",
         unknowns=unknowns,
         proof="unmatched_calls" if is_proved else None,
     )

@@ -63,15 +63,13 @@ def has_subsets(ranks: Sequence[Rank]) -> bool:
 
 
 def was_seen_from_init(rank: Rank) -> bool:
-    return rank.backend == "native" and any(
-        name in rank.functions for name in ("MPI_Init", "MPI_Init_thread")
-    )
+    return rank.coverage.from_start and bool({"MPI_Init", "MPI_Init_thread"} & set(rank.functions))
 
 
 def _collectives_are_stuck(waiters: Sequence[Activity], ranks: Sequence[Rank]) -> bool:
-    """A barrier has no work to be slow at. Another collective must lack one of its members.
+    """Whether no collective is merely slow. A barrier cannot be; any other must lack a member.
 
-    The counts show that, provided that every communicator holds every rank.
+    A rank with fewer calls is such a member, provided that every communicator holds every rank.
     """
     names = {each.function or "" for each in waiters} - {"MPI_Barrier", *FINALIZE_FUNCTIONS}
     if names and (has_subsets(ranks) or not all(map(was_seen_from_init, ranks))):

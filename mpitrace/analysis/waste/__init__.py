@@ -1,6 +1,6 @@
 """Where a job that makes progress loses time. Each rule is a module with `find(workload)`."""
 
-from mpitrace.analysis.result import ACCEPTABLE_EFFICIENCY, Finding
+from mpitrace.analysis.efficiency import ACCEPTABLE_EFFICIENCY
 from mpitrace.analysis.waste import (
     communication,
     core_contention,
@@ -13,10 +13,10 @@ from mpitrace.analysis.waste import (
     slow_node,
     tiny_messages,
 )
-from mpitrace.analysis.workload import Workload
+from mpitrace.analysis.workload import Waste, Workload
 
 
-def find(work: Workload) -> list[Finding]:
+def find(work: Workload, may_be_deadlocked: bool) -> list[Waste]:
     """The costliest first, but a doubtful one after all others."""
     findings = [core_contention.find(work)]
     if (work.efficiency.parallel or 0.0) < ACCEPTABLE_EFFICIENCY and work.ranks:
@@ -28,9 +28,13 @@ def find(work: Workload) -> list[Finding]:
             polling.find(work),
             mpi_io.find(work),
         ]
-        explained = sum(cause.wasted_core_seconds or 0.0 for cause in causes if cause)
+        explained = sum(cause.wasted_core_seconds for cause in causes if cause)
         findings += [*causes, communication.find(work, explained)]
-    return sorted(
-        filter(None, findings),
-        key=lambda finding: (finding.confidence == "low", -(finding.wasted_core_seconds or 0.0)),
-    )
+    found = list(filter(None, findings))
+    found.sort(key=lambda finding: (finding.confidence == "low", -finding.wasted_core_seconds))
+    if may_be_deadlocked or work.misses_calls:
+        # A rank that looks idle may be stuck, and one that looks busy may be in an untraced call.
+        for finding in found:
+            if isinstance(finding, load_imbalance.Imbalance | moving_imbalance.MovingImbalance):
+                finding.confidence = "low"
+    return found

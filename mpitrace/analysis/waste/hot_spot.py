@@ -4,12 +4,9 @@ from collections import Counter
 from collections.abc import Sequence
 
 from mpitrace.analysis import matrix
-from mpitrace.analysis.matrix import Flow, Link
-from mpitrace.analysis.phrases import numbers, whereabouts
-from mpitrace.analysis.result import Finding
-from mpitrace.analysis.sites import costliest_call
-from mpitrace.analysis.workload import NOTABLE_SHARE, Workload, is_between_two_ranks
-from mpitrace.output.wording import bandwidth, count, plural, rank_list, rate
+from mpitrace.analysis.matrix import Link
+from mpitrace.analysis.sites import costliest_site
+from mpitrace.analysis.workload import Waste, Workload, is_between_two_ranks, seconds_in
 
 _MIN_PARTNERS = 3
 # Times the traffic of the next busiest rank.
@@ -19,7 +16,22 @@ _MIN_BYTES_A_SECOND = 50 << 20
 _MIN_MESSAGES_A_SECOND = 10_000
 
 
-def find(work: Workload) -> Finding | None:
+class HotSpot(Waste):
+    kind = "hot_spot"
+    partners: int
+    # The culprit's traffic, in bytes or else in messages, and its share of that between all ranks.
+    by_bytes: bool
+    per_second: float
+    is_lower_bound: bool
+    share: float
+
+    @property
+    def culprit_numbers(self) -> list[int | None]:
+        """Two processes may claim one number."""
+        return [self.culprits[0].rank]
+
+
+def find(work: Workload) -> Waste | None:
     everyone = [*work.everyone, *filter(None, [work.coordinator])]
     links = [link for link in matrix.links(everyone) if link.sender.rank != link.peer.rank]
     seconds = work.core_seconds / len(work.ranks)
@@ -34,40 +46,25 @@ def find(work: Workload) -> Finding | None:
     partners = senders | {link.peer.rank for link in links if link.sender.rank == hub}
     waiting = [rank for rank in work.ranks if rank.rank in partners]
     names = {name for rank in waiting for name in rank.functions if is_between_two_ranks(name)}
-    spent = sum(r.functions[n].seconds or 0.0 for r in waiting for n in names & r.functions.keys())
-    wasted = min(spent, (1 - max(work.shares)) * work.core_seconds)
+    wasted = work.notable_waste(sum(seconds_in(rank, names) for rank in waiting))
     culprit = [rank for rank in everyone if rank.rank == hub]
     # Of part of a job, the one link to an unseen rank can stand out by chance.
-    if not culprit or len(partners) < _MIN_PARTNERS or wasted < NOTABLE_SHARE * work.core_seconds:
+    if not culprit or len(partners) < _MIN_PARTNERS or not wasted:
         return None
-    traffic = _traffic(matrix.flow_of(links), load / seconds, share, by_bytes is not None)
-    return Finding(
-        kind="hot_spot",
-        verdict="inefficient",
+    whole = matrix.flow_of(links)
+    return HotSpot(
+        len(partners),
+        by_bytes is not None,
+        load / seconds,
+        (whole.accuracy if by_bytes else whole.messages_accuracy) == "lower_bound",
+        share,
+        site=costliest_site(waiting, names),
         confidence="medium",
-        summary=f"rank {hub} is a hot spot: {plural(len(partners), 'rank')} queue to talk to it",
-        evidence=(
-            ("Culprit", f"{whereabouts(culprit)}: sends or receives {traffic}"),
-            ("Waiting", f"{rank_list(waiting)}{costliest_call(waiting, names)}"),
-        ),
-        advice="use a collective such as MPI_Gather or MPI_Reduce, or share out the rank's role",
-        culprits=(hub,),
-        waiting=numbers(waiting),
+        culprits=culprit,
+        waiting=waiting,
         wasted_core_seconds=wasted,
-        unknowns=work.contention_doubts,
+        unknowns=work.contention_unknowns,
     )
-
-
-def _traffic(whole: Flow, per_second: float, share: float, by_bytes: bool) -> str:
-    is_bound = (whole.accuracy if by_bytes else whole.messages_accuracy) == "lower_bound"
-    if by_bytes:
-        amount = bandwidth(per_second, exact=is_bound)
-    else:
-        amount = f"{count(int(per_second)) if is_bound else rate(per_second, 'estimated')} a second"
-    what = "bytes" if by_bytes else "messages"
-    if is_bound:
-        return f"{share:.0%} of the {what} that were seen between ranks, at least {amount}"
-    return f"{share:.0%} of all {what} between ranks, {amount}"
 
 
 def _hub(links: Sequence[Link], figure: str, least: float) -> tuple[int, int, float] | None:

@@ -1,12 +1,17 @@
 """The totals are even, but at each moment some other rank is the one that is waited for."""
 
-from mpitrace.analysis.phrases import numbers
-from mpitrace.analysis.result import Finding
-from mpitrace.analysis.sites import costliest_call
-from mpitrace.analysis.workload import NOTABLE_SHARE, Workload
+from mpitrace.analysis.sites import costliest_site
+from mpitrace.analysis.workload import NOTABLE_SHARE, Waste, Workload
 
 
-def find(work: Workload) -> Finding | None:
+class MovingImbalance(Waste):
+    kind = "moving_imbalance"
+    # The useful shares of the busiest rank of each moment, and of the busiest overall.
+    momentary_peak: float
+    overall_peak: float
+
+
+def find(work: Workload) -> Waste | None:
     figures = work.efficiency
     if figures.transfer is None or figures.communication is None:
         return None
@@ -16,21 +21,12 @@ def find(work: Workload) -> Finding | None:
     threshold = NOTABLE_SHARE if is_clear else 2.5 * NOTABLE_SHARE
     if wasted < threshold:
         return None
-    return Finding(
-        kind="moving_imbalance",
-        verdict="inefficient",
+    return MovingImbalance(
+        figures.transfer,
+        figures.communication,
+        site=costliest_site(work.ranks),
         confidence="medium" if is_clear else "low",
-        summary="the ranks take turns at being the one that the others wait for",
-        evidence=(
-            (
-                "Evidence",
-                f"the busiest rank of each moment is busy {figures.transfer:.0%} of the time, "
-                f"but no rank more than {figures.communication:.0%} overall",
-            ),
-            ("Waiting", f"all ranks in turn{costliest_call(work.ranks)}"),
-        ),
-        advice="rebalance as the work moves, or synchronize less often; it is not the network",
-        waiting=numbers(work.ranks),
+        waiting=work.ranks,
         wasted_core_seconds=wasted * work.core_seconds,
-        unknowns=work.contention_doubts,
+        unknowns=work.contention_unknowns,
     )

@@ -2,17 +2,32 @@
 
 from collections import defaultdict
 from collections.abc import Callable
+from typing import NamedTuple
 
-from mpitrace.analysis.result import Finding
-from mpitrace.analysis.sites import costliest_call
-from mpitrace.analysis.workload import NOTABLE_SHARE, Workload
-from mpitrace.output.wording import duration, rate
+from mpitrace.analysis.sites import costliest_site
+from mpitrace.analysis.workload import Waste, Workload
 from mpitrace.profile.classes import LIFECYCLE_FUNCTIONS, function_class
 from mpitrace.profile.model import FunctionStats
 
 # Histogram buckets below this hold calls of under 33 microseconds.
 _SHORT_EXPONENT = 15
 _NEARLY_ALL = 0.95
+
+
+class Rate(NamedTuple):
+    """Calls a second on each rank: a lower bound, or else an estimate."""
+
+    per_second: float
+    is_lower_bound: bool
+
+
+class ShortCalls(Waste):
+    kind = "short_calls"
+    rate: Rate
+    # The function whose short calls cost the most, and their mean length.
+    function: str
+    mean_seconds: float
+    was_always_timed: bool
 
 
 def short_calls_by_function(work: Workload) -> tuple[dict[str, float], dict[str, float]]:
@@ -28,8 +43,8 @@ def short_calls_by_function(work: Workload) -> tuple[dict[str, float], dict[str,
     return seconds, calls
 
 
-def rank_rate(work: Workload, share_of: Callable[[str, FunctionStats], float]) -> str:
-    """The calls a second on each rank, of which `share_of` says how many of a function's count."""
+def rank_rate(work: Workload, share_of: Callable[[str, FunctionStats], float]) -> Rate:
+    """`share_of` says what share of a function's calls to count."""
     seen = estimated = 0.0
     has_rates = True
     for rank in work.ranks:
@@ -40,31 +55,21 @@ def rank_rate(work: Workload, share_of: Callable[[str, FunctionStats], float]) -
                 unprobed = (stats.calls_per_second or 0.0) * rank.observed_seconds
                 estimated += share * max(calls, unprobed)
                 has_rates &= stats.calls_accuracy in ("exact", "estimated") or unprobed > 0
-    if has_rates:
-        return rate(estimated / work.core_seconds, "estimated")
-    return f"at least {int(seen / work.core_seconds):,}"
+    return Rate((estimated if has_rates else seen) / work.core_seconds, not has_rates)
 
 
-def find(work: Workload) -> Finding | None:
+def find(work: Workload) -> Waste | None:
     seconds, calls = short_calls_by_function(work)
-    wasted = min(sum(seconds.values()), (1 - max(work.shares)) * work.core_seconds)
-    if not wasted or wasted < NOTABLE_SHARE * work.core_seconds:
+    if not (wasted := work.notable_waste(sum(seconds.values()))):
         return None
     name = max(seconds, key=seconds.__getitem__)
-    often = rank_rate(work, _short_share)
-    mean = duration(seconds[name] / calls[name], exact=False)
-    is_timed = all(r.functions[name].seconds_exact for r in work.ranks if name in r.functions)
-    takes = f"takes {mean}" if is_timed else f"took {mean} while it was timed"
-    return Finding(
-        kind="short_calls",
-        verdict="inefficient",
+    return ShortCalls(
+        rank_rate(work, _short_share),
+        name,
+        seconds[name] / calls[name],
+        all(rank.functions[name].seconds_exact for rank in work.ranks if name in rank.functions),
+        site=costliest_site(work.ranks, {name}),
         confidence="high" if work.efficiency.exact else "medium",
-        summary="the job is bound by latency, in a flood of short calls",
-        evidence=(
-            ("Evidence", f"{often} short calls a second on each rank; {name} {takes}"),
-            ("Waiting", f"all ranks{costliest_call(work.ranks, {name})}"),
-        ),
-        advice="pack many small messages or reductions into one; more bandwidth will not help",
         wasted_core_seconds=wasted,
     )
 

@@ -9,10 +9,11 @@ from importlib.resources import files
 import jinja2
 
 from mpitrace.analysis import totals, traffic
-from mpitrace.analysis.result import ACCEPTABLE_EFFICIENCY, Diagnosis, JobDiagnosis
+from mpitrace.analysis.efficiency import ACCEPTABLE_EFFICIENCY
+from mpitrace.analysis.result import Diagnosis, JobDiagnosis
 from mpitrace.output import messages, overview, wording
 from mpitrace.output.html import charts, message_charts
-from mpitrace.output.verdict import headline, verdict_facts
+from mpitrace.output.verdict import headline, verdict_lines
 from mpitrace.profile.classes import LIFECYCLE_FUNCTIONS, function_class
 from mpitrace.profile.model import Job, Profile
 
@@ -90,7 +91,7 @@ def _environment() -> jinja2.Environment:
         overview=overview,
         messages=messages,
         headline=headline,
-        verdict_facts=verdict_facts,
+        verdict_lines=verdict_lines,
         ACCEPTABLE_EFFICIENCY=ACCEPTABLE_EFFICIENCY,
         ratio=totals.ratio,
         mpi_share=totals.mpi_share,

@@ -1,0 +1,133 @@
+"""What every finding and every job's verdict says: its evidence, summary, notes and unknowns."""
+
+from collections.abc import Iterator
+from itertools import islice
+
+from mpitrace.analysis.actions import action
+from mpitrace.analysis.finding import Finding, Unknown
+from mpitrace.analysis.result import JobDiagnosis, Reason
+from mpitrace.analysis.stall import Deadlock, Hang, Stall, unseen_count
+from mpitrace.analysis.totals import missing_ranks, without_calls
+from mpitrace.output.findings.phrases import (
+    Line,
+    doing,
+    group_lines,
+    subject,
+    wait_for_child,
+    words,
+)
+from mpitrace.output.findings.waits import chain, cycle_steps
+from mpitrace.output.wording import duration, no_calls_note, plural, rank_list, run_list
+
+_LISTED_CHILDREN = 3
+_UNKNOWNS: dict[Unknown, str] = {
+    "stall_start": "when the stall began",
+    "stall_start_before_watch": "when the stall began: it was before the watch",
+    "ended_or_never_started": "whether it ended or never started",
+    "phase_or_loop": "whether this is a long phase or an endless loop",
+    "slow_or_stuck": "whether the call is slow or will never complete",
+    "one_call_or_many": "whether those are single calls or many: calls were not counted",
+    "child_duration": "how long the child process will take",
+    "thread_timeout": "whether another of its threads, whose wait has a timeout, will end the wait",
+    "timeout": "whether the wait has a timeout, or an alarm will end it",
+    "poll_results": "whether the polls succeed: their results are not read",
+    "peers": "which rank waits for which, as a job under `mpitrace run --messages` would show",
+    "pending_transfer": "which of a call's transfers it still waits for",
+    "wrong_side": "which side is wrong: neither is a majority",
+    "extra_or_skipped_call": "whether that call is one too many, or its peer skipped the "
+    "counterpart",
+    "skipped_by_majority": "whether one of the majority skipped that call: its peers are not read",
+    "communicators": "whether the calls are on separate communicators",
+    "contention": "how much of this comes of waiting for a CPU",
+    "message_sizes": "how much of the waiting is due to larger messages",
+    "node_or_work": "whether the node is slow or its ranks were given more work",
+}
+_REASONS: dict[Reason, str] = {
+    "uneven_progress": "some ranks make progress and some do not",
+    "long_waits": "ranks wait in MPI, but have come out of long waits before",
+    "asleep": "every rank is asleep: {doing}",
+    "too_brief": "the job was seen too briefly",
+    "untimed": "the job has no rank whose MPI time is known",
+    "no_clear_cause": "{lost:.0%} of the time is lost, with no one clear cause",
+    "too_much_unseen": "nothing wrong was seen, but too much could not be seen",
+    "abnormal_end": "the job ran efficiently, but did not end normally",
+    "efficient": "the ranks work outside MPI {useful:.0%} of the time",
+}
+
+
+def evidence(finding: Finding) -> list[Line]:
+    own = list(words(finding).evidence)
+    if not isinstance(finding, Hang):
+        return own
+    waiting = group_lines("Waiting", (each for each in finding.bystanders if each.is_waiting))
+    others = group_lines("Others", (each for each in finding.bystanders if not each.is_waiting))
+    return [("Progress", _progress(finding.stall)), *own, *waiting, *others]
+
+
+def _progress(stall: Stall) -> str:
+    living = [each for each in stall.activities if each.kind not in ("dead", "finished")]
+    is_counted = all(activity.is_counted for activity in living)
+    text = "no MPI call completed" if is_counted else "no MPI call was seen to complete"
+    text += " but for polls" if stall.of("polling") else ""
+    text += f" in {duration(stall.seconds)}"
+    if snapshots := min(len(activity.snapshots) for activity in living):
+        text += f"; {plural(snapshots, 'stack snapshot')} of each rank"
+    return text
+
+
+def finding_unknowns(finding: Finding) -> Iterator[str]:
+    if isinstance(finding, Deadlock) and finding.may_wake:
+        who = subject(finding.may_wake, "has", "have")
+        yield f"what follows the timed wait that {who} in another thread"
+    yield from (_UNKNOWNS[code] for code in finding.unknowns)
+
+
+def summary(result: JobDiagnosis) -> str:
+    if result.findings:
+        return words(result.findings[0]).summary
+    useful, first = result.workload.efficiency.parallel or 0.0, action(result.activities[0])
+    return _REASONS[result.reason].format(useful=useful, lost=1 - useful, doing=doing(first))
+
+
+def job_notes(result: JobDiagnosis) -> Iterator[str]:
+    notes = result.notes
+    for kind in dict.fromkeys(activity.kind for activity in notes.stuck):
+        alike = [activity for activity in notes.stuck if activity.kind == kind]
+        where = "" if kind == "dead" else f": {doing(action(alike[0]))}"
+        yield f"{subject(alike, 'is', 'are')} {kind}{where}"
+    for child, parents in islice(notes.parents.items(), _LISTED_CHILDREN):
+        yield wait_for_child(parents, child)
+    if master := result.workload.coordinator:
+        yield f"{rank_list([master])} serves the others, so its waiting is not held against it"
+    if notes.quiet_seconds:
+        yield f"no MPI call was seen to complete in the last {duration(notes.quiet_seconds)}"
+    if left := notes.left_waiting:
+        yield (
+            f"{subject(left, 'has', 'have')} completed no MPI call in "
+            f"{duration(min(each.stalled_seconds for each in left))} while others have, "
+            f"and may be idle or deadlocked: {doing(action(left[0]))}"
+        )
+    if notes.cycle:
+        yield f"some of them are deadlocked, in the cycle {chain(notes.cycle)}"
+        yield from cycle_steps(notes.cycle)
+    if ended := [each for each in result.activities if each.has_since_died]:
+        yield f"{subject(ended, 'has', 'have')} since ended, with no MPI_Finalize seen"
+    if idle := without_calls(result.job.ranks):
+        yield no_calls_note(idle)
+
+
+def job_unknowns(result: JobDiagnosis) -> Iterator[str]:
+    work, gaps = result.workload, []
+    if work.untimed_count:
+        yield f"the MPI time of {plural(work.untimed_count, 'rank')}"
+    if hidden := work.notable_hidden_share:
+        yield f"{hidden:.0%} of the time, which samples miss without root"
+    if work.misses_calls:
+        yield "the time in MPI functions that were not traced, which counts as useful"
+    if unseen := unseen_count(result.job):
+        which = f" ({run_list(missing)})" if (missing := missing_ranks(result.job)) else ""
+        gaps.append(f"{plural(unseen, 'rank')} not seen{which}")
+    if result.silent_nodes:
+        gaps.append(f"no answer from {run_list([], result.silent_nodes)}")
+    if result.is_partial:
+        yield f"this verdict is partial: {', '.join(gaps)}"
