@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from contextlib import ExitStack, suppress
 
 from mpitrace.capture.recorder.shm import open_regular
 from mpitrace.capture.recorder.table import Module
@@ -14,19 +14,14 @@ from mpitrace.target.elf import ElfError, ElfFile
 _Key = tuple[str, int, int]
 
 
-@dataclass(slots=True)
-class _File:
-    fd: int
-    elf: ElfFile
-    product: str | None = None
-
-
 class Modules:
     """Serves many tables. A file that has changed since the rank loaded it is not read."""
 
     def __init__(self) -> None:
         self.symbolizer = Symbolizer()
-        self._files: dict[_Key, _File | None] = {}
+        self._files: dict[_Key, ElfFile | None] = {}
+        self._products: dict[_Key, str | None] = {}
+        self._descriptors = ExitStack()
 
     def locate(self, return_address: int, modules: Sequence[Module]) -> Location:
         module = next((each for each in modules if each.start <= return_address < each.end), None)
@@ -34,29 +29,36 @@ class Modules:
             return Location()
         address = (return_address - 1 - module.bias) % 2**63
         file = self._open(module)
-        offset = file.elf.file_offset(address) if file else None
+        offset = file.file_offset(address) if file else None
         if offset is None:
             return Location(_name(module), address)
         return self.symbolizer.locate(_key(module), offset)
 
     def product(self, library: Module) -> str:
         """Which MPI a library is, or else its file name."""
-        file = self._open(library)
-        if file and file.product is None:
-            file.product = _read_product(file.elf) or ""
-        return (file and file.product) or _name(library)
+        file, key = self._open(library), _key(library)
+        if file and key not in self._products:
+            self._products[key] = _read_product(file)
+        return self._products.get(key) or _name(library)
 
     def close(self) -> None:
         self.symbolizer.close()
-        for file in filter(None, self._files.values()):
-            os.close(file.fd)
+        self._descriptors.close()
 
-    def _open(self, module: Module) -> _File | None:
+    def _open(self, module: Module) -> ElfFile | None:
         key = _key(module)
-        if key not in self._files:
-            file = self._files[key] = _open_if_unchanged(module)
-            if file:
-                self.symbolizer.add_module(key, _name(module), file.fd)
+        if key in self._files:
+            return self._files[key]
+        self._files[key] = None
+        with suppress(ElfError, OSError), ExitStack() as opened:
+            opened.callback(os.close, fd := open_regular(module.path))
+            status = os.fstat(fd)
+            if (status.st_size, int(status.st_mtime)) == (module.size, module.modified_seconds):
+                elf = ElfFile(fd)
+                elf.file_offset(0)  # Reads the segments, so that later calls cannot fail.
+                self.symbolizer.add_module(key, _name(module), fd)
+                self._descriptors.push(opened.pop_all())
+                self._files[key] = elf
         return self._files[key]
 
 
@@ -66,23 +68,6 @@ def _key(module: Module) -> _Key:
 
 def _name(module: Module) -> str:
     return os.fsencode(os.path.basename(module.path)).decode(errors="replace")
-
-
-def _open_if_unchanged(module: Module) -> _File | None:
-    try:
-        fd = open_regular(module.path)
-    except OSError:
-        return None
-    try:
-        status = os.fstat(fd)
-        if (status.st_size, int(status.st_mtime)) == (module.size, module.modified_seconds):
-            elf = ElfFile(fd)
-            elf.file_offset(0)  # Reads the segments, so that later calls cannot fail.
-            return _File(fd, elf)
-    except (ElfError, OSError):
-        pass
-    os.close(fd)
-    return None
 
 
 def _read_product(elf: ElfFile) -> str | None:
