@@ -10,6 +10,9 @@ from numpy.typing import NDArray
 
 from mpitrace.profile.model import Rank
 
+# Ranks, each with its share of useful time.
+Shares = Sequence[tuple[Rank, float]]
+
 ACCEPTABLE_EFFICIENCY = 0.8
 
 _MAX_STEPS = 63
@@ -37,7 +40,7 @@ class Efficiency:
     exact: bool = True
 
 
-def useful_shares(ranks: Sequence[Rank]) -> list[tuple[Rank, float]]:
+def useful_shares(ranks: Sequence[Rank]) -> Shares:
     """Of the ranks whose MPI time is known. Seconds would favour the ranks attached to first.
 
     A rank that reaches Finalize before the last one does is idle from then on.
@@ -61,7 +64,7 @@ def _seconds_since_finalize(rank: Rank, last_end: float) -> float:
     return ((finalize and finalize.seconds) or 0.0) + has_left * (last_end - (rank.ended_at or 0.0))
 
 
-def node_peaks(useful: Sequence[tuple[Rank, float]]) -> dict[str, float]:
+def node_peaks(useful: Shares) -> dict[str, float]:
     peaks: defaultdict[str, float] = defaultdict(float)
     for rank, share in useful:
         peaks[rank.host] = max(peaks[rank.host], share)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from mpitrace.analysis import policy
 from mpitrace.analysis.activity import Activity, Kind, snapshots_of
-from mpitrace.analysis.finding import Finding
+from mpitrace.analysis.finding import Finding, Unknown
 from mpitrace.profile.classes import LIFECYCLE_FUNCTIONS
 from mpitrace.profile.model import Job, Rank
 
@@ -51,10 +51,8 @@ class Hang(Finding):
         if not any(rank.last_progress_at for rank in stall.job.ranks):
             # Samples keep no time of progress, so a stall may also have begun during the watch.
             is_older = stall.seconds > _watched_seconds(stall.job) - policy.MIN_STALL_SECONDS
-            self.unknowns = [
-                *self.unknowns,
-                "stall_start_before_watch" if is_older else "stall_start",
-            ]
+            start: Unknown = "stall_start_before_watch" if is_older else "stall_start"
+            self.unknowns = [*self.unknowns, start]
 
     @property
     def bystanders(self) -> list[Activity]:
@@ -107,7 +105,7 @@ def is_long(stalled_seconds: float, job: Job) -> bool:
 
 
 def is_unusual(stalled_seconds: float, job: Job) -> bool:
-    """A pause that the job has come out of before, or a brief one, is not a stall."""
+    """Whether a pause is long, and well beyond any call that the job has come out of."""
     if not is_long(stalled_seconds, job):
         return False
     longest_call = max(

@@ -1,8 +1,10 @@
 """Who waits for whom, from the arguments of the calls in flight. It needs `--messages`."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from graphlib import CycleError, TopologicalSorter
+from itertools import pairwise
 
 from mpitrace.analysis.activity import Activity
 from mpitrace.analysis.workload import misses_calls
@@ -82,7 +84,7 @@ class _Posted:
 
 
 def _waits(activities: Sequence[Activity]) -> Iterator[Wait]:
-    """Leaves out a transfer whose counterpart is posted: it is complete, or under way."""
+    """Who waits for whom. A transfer whose counterpart is posted is complete, or under way."""
     posted = _Posted(activities)
     addressees = {each.rank.rank: _addressees(each.rank) for each in activities if transfers(each)}
     for activity in activities:
@@ -111,30 +113,15 @@ def _addressees(rank: Rank) -> set[int] | None:
 
 def _cycle(waits: Sequence[Wait]) -> list[Wait]:
     """One cycle, from its lowest rank. Takes linear time, and no recursion."""
-    outgoing: defaultdict[int | None, list[Wait]] = defaultdict(list)
+    edges: dict[tuple[int | None, int | None], Wait] = {}
+    graph = TopologicalSorter({wait.waiter.rank.rank: () for wait in waits})
     for wait in waits:
-        outgoing[wait.waiter.rank.rank].append(wait)
-    untried = {number: iter(own) for number, own in outgoing.items()}
-    for start in outgoing:
-        if cycle := _walk(start, untried):
-            lowest = min(range(len(cycle)), key=lambda at: cycle[at].waiter.rank.rank or 0)
-            return cycle[lowest:] + cycle[:lowest]
+        edges.setdefault((wait.waiter.rank.rank, wait.peer), wait)
+        graph.add(wait.peer, wait.waiter.rank.rank)
+    try:
+        graph.prepare()
+    except CycleError as error:
+        numbers = error.args[1]
+        cycle, lowest = [edges[pair] for pair in pairwise(numbers)], numbers.index(min(numbers))
+        return cycle[lowest:] + cycle[:lowest]
     return []
-
-
-def _walk(start: int | None, untried: Mapping[int | None, Iterator[Wait]]) -> list[Wait]:
-    """Depth first. A wait that has been tried before led to no cycle."""
-    path: list[Wait] = []
-    depths = {start: 0}
-    while True:
-        here = path[-1].peer if path else start
-        wait = next(untried.get(here, iter(())), None)
-        if wait is None and not path:
-            return []
-        if wait is None:
-            del depths[path.pop().peer]
-        elif wait.peer in depths:
-            return [*path[depths[wait.peer] :], wait]
-        else:
-            path.append(wait)
-            depths[wait.peer] = len(path)

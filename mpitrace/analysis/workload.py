@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-from mpitrace.analysis.efficiency import Efficiency, efficiency, useful_shares
+from mpitrace.analysis.efficiency import Efficiency, Shares, efficiency, useful_shares
 from mpitrace.analysis.finding import Finding, Unknown, Verdict
 from mpitrace.analysis.sites import Site, costliest_site
 from mpitrace.profile.classes import LIFECYCLE_FUNCTIONS, FunctionClass, function_class
@@ -30,10 +30,9 @@ class Waste(Finding, kw_only=True):
 @dataclass(frozen=True, slots=True)
 class Workload:
     everyone: Sequence[Rank]
-    # Those whose MPI time is known.
+    # Those whose MPI time is known, and the same with their shares of useful time.
     ranks: Sequence[Rank]
-    # Each of those, with its share of useful time.
-    useful: Sequence[tuple[Rank, float]]
+    useful: Shares
     busiest_share: float
     efficiency: Efficiency
     core_seconds: float
@@ -100,15 +99,12 @@ def hidden_share(rank: Rank) -> float:
 
 
 def misses_calls(rank: Rank) -> bool:
-    """Some functions were not traced, as under --functions, so time in them looks useful.
-
-    Hooks then vouch neither for the MPI time nor for progress.
-    """
+    """Whether time in MPI may pass for useful time, as under --functions."""
+    # Stack samples see every function, also where they stand in for probes that were shed.
+    is_sampled = any(stats.state == "sampled" for stats in rank.functions.values())
+    # Hooks that miss functions vouch neither for the MPI time nor for progress.
     knows_progress = rank.last_progress_at is not None or rank.stalled_seconds is not None
-    if rank.mpi_seconds_exact or knows_progress or not rank.coverage.has_counts:
-        return False
-    # Samples stand in for probes that were shed.
-    return all(stats.state != "sampled" for stats in rank.functions.values())
+    return rank.coverage.has_counts and not (is_sampled or rank.mpi_seconds_exact or knows_progress)
 
 
 def coordinator(ranks: Sequence[Rank]) -> Rank | None:

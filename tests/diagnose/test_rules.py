@@ -277,6 +277,16 @@ def test_only_a_stall_that_fills_the_watch_is_said_to_be_older(seconds, is_older
     assert list(finding_unknowns(finding))[-1].endswith("before the watch") == is_older
 
 
+def test_ranks_on_one_source_line_share_a_line_of_evidence():
+    places = MAIN, replace(MAIN, offset=0x200, file="src/solver.c"), replace(MAIN, line=9)
+    ranks = (stalled(number, "MPI_Recv", location=at) for number, at in enumerate(places))
+    [finding] = diagnose(profile(*ranks)).jobs[0].findings
+    assert evidence(finding)[1:] == [
+        ("Waiting", "rank 2 in MPI_Recv, in main (solver.c:9)"),
+        ("Waiting", "ranks 0-1 in MPI_Recv, in main (solver.c:141)"),
+    ]
+
+
 def test_a_job_that_sleeps_is_not_at_work():
     ranks = (stalled(number, system_call="nanosleep", sleep_seconds=90.0) for number in range(2))
     assert outcome(*ranks) == ("inconclusive",)

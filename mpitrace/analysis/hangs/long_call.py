@@ -7,12 +7,12 @@ from mpitrace.analysis.hangs.collective_mismatch import has_root
 from mpitrace.analysis.stall import Hang, Stall
 from mpitrace.profile.classes import FINALIZE_FUNCTIONS, INIT_FUNCTIONS, function_class
 
-Reason = Literal["moving_data", "starting", "ending", "io", "same_call", "uncounted"]
+Why = Literal["moving_data", "starting", "ending", "io", "same_call", "uncounted"]
 
 
 class LongCall(Hang):
     kind = "long_call"
-    reason: Reason
+    reason: Why
 
 
 def explain(stall: Stall) -> Hang | None:
@@ -22,7 +22,7 @@ def explain(stall: Stall) -> Hang | None:
     return LongCall(stall, [], reason, verdict="inconclusive", confidence="low", unknowns=[unknown])
 
 
-def _reason(stall: Stall) -> Reason | None:
+def _reason(stall: Stall) -> Why | None:
     functions = {activity.function or "" for activity in stall.activities}
     places = {(each.function, each.location.function, each.location.line) for each in stall.waiters}
     if stall.of("moving data"):
@@ -39,7 +39,7 @@ def _reason(stall: Stall) -> Reason | None:
 
 
 def _may_be_one_call(function: str, places: int) -> bool:
-    """A root often makes its call from a branch of its own."""
+    """Whether they may be in one collective. Its root often calls it from a place of its own."""
     if function_class(function) in ("point-to-point", "wait", "poll") or not function:
         return False
     return places == 1 or has_root(function)

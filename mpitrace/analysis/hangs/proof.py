@@ -102,5 +102,5 @@ def _has_called(rank: Rank, pattern: re.Pattern[str]) -> bool:
 
 
 def _calls(rank: Rank, name: str) -> int:
-    """The call in flight is included."""
+    """How often the rank has called the function, with the call in flight."""
     return (rank.functions[name].calls or 0) if name in rank.functions else 0

@@ -15,7 +15,7 @@ class WaitCycle(Deadlock):
 
 
 def explain(stall: Stall) -> Hang | None:
-    # A message may still be on its way to one of them.
+    # While any rank moves data, a message that breaks the cycle may be on its way.
     cycle = [] if stall.of("moving data") else waits.certain_cycle(stall.activities)
     return finding(stall, cycle) if cycle else None
 

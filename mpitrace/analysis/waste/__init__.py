@@ -17,7 +17,7 @@ from mpitrace.analysis.workload import Waste, Workload
 
 
 def find(work: Workload, may_be_deadlocked: bool) -> list[Waste]:
-    """The costliest first, but a doubtful one after all others."""
+    """The costliest first, and those of low confidence last."""
     findings = [core_contention.find(work)]
     if (work.efficiency.parallel or 0.0) < ACCEPTABLE_EFFICIENCY and work.ranks:
         causes = [

@@ -9,7 +9,7 @@ from mpitrace.analysis.sites import costliest_site
 from mpitrace.analysis.workload import Waste, Workload, is_between_two_ranks, seconds_in
 
 _MIN_PARTNERS = 3
-# Times the traffic of the next busiest rank.
+# A hot spot has this many times the traffic of the next busiest rank.
 _OUTSTANDING = 2.5
 # With less, the rank may be where the others meet, but its messages are not what holds them up.
 _MIN_BYTES_A_SECOND = 50 << 20
@@ -48,16 +48,16 @@ def find(work: Workload) -> Waste | None:
     names = {name for rank in waiting for name in rank.functions if is_between_two_ranks(name)}
     wasted = work.notable_waste(sum(seconds_in(rank, names) for rank in waiting))
     culprit = [rank for rank in everyone if rank.rank == hub]
-    # Of part of a job, the one link to an unseen rank can stand out by chance.
+    # If only part of the job was seen, the link to an unseen rank can stand out by chance.
     if not culprit or len(partners) < _MIN_PARTNERS or not wasted:
         return None
     whole = matrix.flow_of(links)
     return HotSpot(
-        len(partners),
-        by_bytes is not None,
-        load / seconds,
-        (whole.accuracy if by_bytes else whole.messages_accuracy) == "lower_bound",
-        share,
+        partners=len(partners),
+        by_bytes=by_bytes is not None,
+        per_second=load / seconds,
+        is_lower_bound=(whole.accuracy if by_bytes else whole.messages_accuracy) == "lower_bound",
+        share=share,
         site=costliest_site(waiting, names),
         confidence="medium",
         culprits=culprit,

@@ -1,9 +1,8 @@
 """Some ranks have more to do than the others, which wait for them."""
 
-from collections.abc import Sequence
 from statistics import fmean
 
-from mpitrace.analysis.efficiency import ACCEPTABLE_EFFICIENCY
+from mpitrace.analysis.efficiency import ACCEPTABLE_EFFICIENCY, Shares
 from mpitrace.analysis.finding import Confidence
 from mpitrace.analysis.sites import costliest_site, hottest_functions
 from mpitrace.analysis.workload import NOTABLE_SHARE, Waste, Workload, hidden_share, run_queue_share
@@ -18,6 +17,20 @@ class Imbalance(Waste):
     waiting_share: float
     hottest: list[tuple[Location, float]]
 
+    @classmethod
+    def of(cls, busy: Shares, rest: Shares, confidence: Confidence, wasted: float) -> "Imbalance":
+        culprits, waiting = [rank for rank, _ in busy], [rank for rank, _ in rest]
+        return cls(
+            culprits_share=fmean(share for _, share in busy),
+            waiting_share=fmean(share for _, share in rest),
+            hottest=hottest_functions(culprits),
+            site=costliest_site(waiting),
+            confidence=confidence,
+            culprits=culprits,
+            waiting=waiting,
+            wasted_core_seconds=wasted,
+        )
+
 
 def find(work: Workload) -> Waste | None:
     if work.efficiency.load_balance is None:
@@ -27,7 +40,7 @@ def find(work: Workload) -> Waste | None:
     rest = [(rank, share) for rank, share in work.useful if share <= (mean + peak) / 2]
     if not busy or not rest:
         return None
-    # It must hold with every doubt resolved in the busy ranks' favour.
+    # The imbalance must remain with every doubt resolved in the busy ranks' favour.
     least = [least_share(rank, share) for rank, share in busy]
     most = [share + (1 - share) * hidden_share(rank) for rank, share in rest]
     certain_waste = max(least) - fmean(least + most)
@@ -35,29 +48,9 @@ def find(work: Workload) -> Waste | None:
     if peak - mean < NOTABLE_SHARE or not (is_lopsided or certain_waste >= NOTABLE_SHARE):
         return None
     confidence: Confidence = "high" if is_lopsided and not work.contended else "medium"
-    return imbalance(Imbalance, busy, rest, confidence, (peak - mean) * work.core_seconds)
+    return Imbalance.of(busy, rest, confidence, (peak - mean) * work.core_seconds)
 
 
 def least_share(rank: Rank, share: float) -> float:
     """Its useful share, without the time that no sample saw or in which it had no CPU."""
     return share * (1 - hidden_share(rank)) * (1 - run_queue_share(rank))
-
-
-def imbalance(
-    finding: type[Imbalance],
-    busy: Sequence[tuple[Rank, float]],
-    rest: Sequence[tuple[Rank, float]],
-    confidence: Confidence,
-    wasted: float,
-) -> Imbalance:
-    culprits, waiting = [rank for rank, _ in busy], [rank for rank, _ in rest]
-    return finding(
-        fmean(share for _, share in busy),
-        fmean(share for _, share in rest),
-        hottest_functions(culprits),
-        site=costliest_site(waiting),
-        confidence=confidence,
-        culprits=culprits,
-        waiting=waiting,
-        wasted_core_seconds=wasted,
-    )

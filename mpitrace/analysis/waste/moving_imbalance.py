@@ -22,8 +22,8 @@ def find(work: Workload) -> Waste | None:
     if wasted < threshold:
         return None
     return MovingImbalance(
-        figures.transfer,
-        figures.communication,
+        momentary_peak=figures.transfer,
+        overall_peak=figures.communication,
         site=costliest_site(work.ranks),
         confidence="medium" if is_clear else "low",
         waiting=work.ranks,

@@ -31,7 +31,7 @@ class ShortCalls(Waste):
 
 
 def short_calls_by_function(work: Workload) -> tuple[dict[str, float], dict[str, float]]:
-    """Their seconds, and their number."""
+    """For each function, the seconds in its short calls, and their number."""
     seconds: defaultdict[str, float] = defaultdict(float)
     calls: defaultdict[str, float] = defaultdict(float)
     for rank in work.ranks:

@@ -6,7 +6,7 @@ from statistics import fmean
 
 from mpitrace.analysis.efficiency import node_peaks
 from mpitrace.analysis.finding import Confidence, Unknown
-from mpitrace.analysis.waste.load_imbalance import Imbalance, imbalance, least_share
+from mpitrace.analysis.waste.load_imbalance import Imbalance, least_share
 from mpitrace.analysis.workload import NOTABLE_SHARE, Waste, Workload
 
 _SLOWER = 1.2
@@ -23,7 +23,7 @@ def find(work: Workload) -> Waste | None:
         nodes[rank.host].append(least_share(rank, share))
     peaks = node_peaks(work.useful)
     usual = sorted(peaks.values())[(len(peaks) - 1) // 2] if peaks else 0.0
-    # One rank alone cannot tell its node from its work.
+    # With one rank on a node, a slow node cannot be told from a rank with more work.
     slow = {host for host, each in nodes.items() if len(each) > 1 and min(each) > _SLOWER * usual}
     if not slow or max(peaks, key=peaks.__getitem__) not in slow:
         return None
@@ -33,4 +33,4 @@ def find(work: Workload) -> Waste | None:
     busy = [(rank, share) for rank, share in work.useful if rank.host in slow]
     rest = [(rank, share) for rank, share in work.useful if rank.host not in slow]
     confidence: Confidence = "medium" if len(nodes) > 2 * len(slow) else "low"
-    return imbalance(SlowNode, busy, rest, confidence, wasted * work.core_seconds)
+    return SlowNode.of(busy, rest, confidence, wasted * work.core_seconds)

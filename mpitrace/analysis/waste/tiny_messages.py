@@ -16,7 +16,7 @@ _MOST = 0.8
 class TinyMessages(Waste):
     kind = "tiny_messages"
     rate: Rate
-    # Their share of all messages, whose total follows.
+    # The tiny messages' share of `total`, which covers all messages.
     share: float
     total: Volume
     # The calls that send the most of them.
@@ -40,18 +40,18 @@ def find(work: Workload) -> Waste | None:
     source = max(sites or volumes, key=_tiny_calls)
     site = program_site(work.ranks, Site(source.function, source.location or Location()))
     return TinyMessages(
-        rank_rate(work, _tiny_share),
-        tiny / messages,
-        total,
-        source,
-        site.location,
+        rate=rank_rate(work, _tiny_share),
+        share=tiny / messages,
+        total=total,
+        source=source,
+        location=site.location,
         confidence="high" if work.efficiency.exact and total.exact else "medium",
         wasted_core_seconds=wasted,
     )
 
 
 def _tiny_share(name: str, stats: FunctionStats) -> float:
-    """The calls that were sized stand for all."""
+    """The share of a function's calls that are tiny, judged by those whose size is known."""
     sizes = stats.payload.histogram if stats.payload and is_between_two_ranks(name) else ()
     tiny = sum(calls for exponent, calls in sizes if exponent <= TINY_EXPONENT)
     return tiny / sum(calls for _, calls in sizes) if tiny else 0.0

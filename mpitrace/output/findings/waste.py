@@ -2,7 +2,7 @@
 
 from mpitrace.analysis.singletons import Singletons
 from mpitrace.analysis.waste.communication import Communication
-from mpitrace.analysis.waste.core_contention import CoreContention
+from mpitrace.analysis.waste.core_contention import CoreContention, SharedCores
 from mpitrace.analysis.waste.hot_spot import HotSpot
 from mpitrace.analysis.waste.load_imbalance import Imbalance
 from mpitrace.analysis.waste.moving_imbalance import MovingImbalance
@@ -78,21 +78,27 @@ def _moving_imbalance(waste: MovingImbalance) -> Words:
     )
 
 
+def _contention_line(waste: CoreContention) -> Line:
+    delay = f"ready to run, with no CPU, {waste.run_queue_share:.0%} of the time"
+    return "Culprit", f"{whereabouts(waste.culprits)}: {delay}"
+
+
 @words.register
 def _core_contention(waste: CoreContention) -> Words:
-    ranks, delay = waste.culprits, waste.run_queue_share
-    lines = [
-        ("Culprit", f"{whereabouts(ranks)}: ready to run, with no CPU, {delay:.0%} of the time")
-    ]
-    for (host, cpus), bound in list(waste.crowded.items())[:2]:
-        lines.append(("Binding", f"{rank_list(bound)} on {host} may run only on CPU {cpus}"))
-    if waste.crowded:
-        summary = f"{rank_list(ranks)} share too few cores"
-        check = "check the binding (--report-bindings, --cpu-bind)"
-        return Words(summary, f"start one rank for each core, and {check}", lines)
-    summary = f"{subject(ranks, 'waits', 'wait')} for a core that something else is using"
-    advice = f"see with `top` what else runs on {ranks[0].host}; check OMP_NUM_THREADS too"
-    return Words(summary, advice, lines)
+    return Words(
+        f"{subject(waste.culprits, 'waits', 'wait')} for a core that something else is using",
+        f"see with `top` what else runs on {waste.culprits[0].host}; check OMP_NUM_THREADS too",
+        [_contention_line(waste)],
+    )
+
+
+@words.register
+def _shared_cores(waste: SharedCores) -> Words:
+    lines = [_contention_line(waste)]
+    for (host, cpus), ranks in list(waste.crowded.items())[:2]:
+        lines.append(("Binding", f"{rank_list(ranks)} on {host} may run only on CPU {cpus}"))
+    advice = "start one rank for each core, and check the binding (--report-bindings, --cpu-bind)"
+    return Words(f"{rank_list(waste.culprits)} share too few cores", advice, lines)
 
 
 @words.register

@@ -1,0 +1,37 @@
+"""Every rule is asked, and whatever it can find has words."""
+
+import pkgutil
+from importlib import import_module
+from typing import get_args
+
+from mpitrace.analysis import hangs, waste
+from mpitrace.analysis.finding import Finding, Unknown
+from mpitrace.analysis.result import Reason
+from mpitrace.output.findings import job
+from mpitrace.output.findings.phrases import words
+
+
+def rules(package, entry):
+    names = (each.name for each in pkgutil.iter_modules(package.__path__))
+    modules = {name: import_module(f"{package.__name__}.{name}") for name in names}
+    return {name: module for name, module in modules.items() if hasattr(module, entry)}
+
+
+def subclasses(base):
+    return {each for child in base.__subclasses__() for each in (child, *subclasses(child))}
+
+
+def test_every_rule_is_asked():
+    assert set(rules(hangs, "explain").values()) == set(hangs._RULES)
+    assert rules(waste, "find").keys() - set(waste.find.__code__.co_names) == set()
+
+
+def test_every_kind_of_finding_has_an_entry_of_its_own():
+    assert rules(hangs, "explain") and rules(waste, "find")
+    kinds = {each for each in subclasses(Finding) if "kind" in vars(each)}
+    assert kinds == words.registry.keys() - {object}
+
+
+def test_every_code_has_a_sentence():
+    assert job._UNKNOWNS.keys() == set(get_args(Unknown))
+    assert job._REASONS.keys() == set(get_args(Reason)) - {"finding"}
