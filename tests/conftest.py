@@ -33,6 +33,9 @@ def pytest_configure():
     os.umask(0o022)
     # `diagnose --job` must never ask the Slurm of the machine that runs the tests.
     os.environ["SLURM_CONF"] = os.devnull
+    # Output is laid out for a pipe, whatever window the tests run in.
+    for name in ("COLUMNS", "LINES"):
+        os.environ.pop(name, None)
     # Under PYTHONDONTWRITEBYTECODE, every start of mpitrace would otherwise compile it again.
     compileall.compile_dir(ROOT / "mpitrace", quiet=2)
 

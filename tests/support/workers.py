@@ -14,27 +14,12 @@ from pathlib import Path
 import pytest
 
 from support.mpis import session_folder
-from support.paths import ROOT
-from support.tiers import starts_job
+from support.tiers import runs_alone
 
-# Folders whose jobs sleep at checkpoints, and whose tests compare counts. In any other folder, a
-# test that starts a job runs alone. In these, one whose ranks spin for long, that asserts on a
-# share of time, or that sets uretprobes, which reach other tracers' ranks, is marked `alone`.
-_SIDE_BY_SIDE = {
-    *("agent", "attach", "cli", "conformance", "hostile", "install", "kernels", "messages"),
-    *("returns", "run", "saving", "slurm", "support", "trace"),
-}
 _CLONE_NEWNS = 0x20000
 
 
-def runs_alone(item):
-    if item.get_closest_marker("alone"):
-        return True
-    return starts_job(item) and item.path.relative_to(ROOT / "tests").parts[0] not in _SIDE_BY_SIDE
-
-
 def pytest_configure(config):
-    config.addinivalue_line("markers", "alone: needs the machine to itself")
     if hasattr(config, "workerinput"):
         if os.geteuid() == 0:
             _mount_private_shm()
