@@ -3,7 +3,8 @@
 import functools
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 import click
@@ -54,13 +55,20 @@ def parse_address(text: str) -> Address:
     return Address(match[1] or match[2] or default_host, int(match[3]))
 
 
-format_option = click.option(
-    "--format",
-    type=click.Choice(FORMATS, case_sensitive=False),
-    default="text",
-    show_default=True,
-    help="The form of the report.",
-)
+def choice_option(name: str, choices: Sequence[str], help: str) -> Callable[[Verb], Verb]:
+    """The first choice is the default."""
+    kind = click.Choice(choices, case_sensitive=False)
+    return click.option(name, type=kind, default=choices[0], show_default=True, help=help)
+
+
+def path_option(name: str, metavar: str, help: str) -> Callable[[Verb], Verb]:
+    """Whoever uses the path says what is wrong with it."""
+    kind = click.Path(path_type=Path, readable=False)
+    return click.option(name, type=kind, metavar=metavar, help=help)
+
+
+format_option = choice_option("--format", FORMATS, "The form of the report.")
+listing_format_option = choice_option("--format", ["text", "json"], "The form of the result.")
 
 listen_option = click.option(
     "--listen",
@@ -78,18 +86,7 @@ strict_option = click.option(
 )
 
 duration_option = click.option(
-    "--duration",
-    type=parse_duration,
-    metavar="T",
-    help="Stop after this long: 30, 30s or 5m.",
-)
-
-listing_format_option = click.option(
-    "--format",
-    type=click.Choice(["text", "json"], case_sensitive=False),
-    default="text",
-    show_default=True,
-    help="The form of the result.",
+    "--duration", type=parse_duration, metavar="T", help="Stop after this long: 30, 30s or 5m."
 )
 
 
@@ -111,12 +108,10 @@ def capture_options(verb: Verb) -> Verb:
         metavar="PERCENT|off",
         help="How much probes may slow a rank. Dearer functions are sampled instead.",
     )
-    @click.option(
+    @choice_option(
         "--returns",
-        type=click.Choice(["auto", "on", "off"], case_sensitive=False),
-        default="auto",
-        show_default=True,
-        help="How BPF times calls. `auto` is safe for any program, and `off` leaves times to stack "
+        ["auto", "on", "off"],
+        "How BPF times calls. `auto` is safe for any program, and `off` leaves times to stack "
         "samples. `on` uses uretprobes, which kill a job that unwinds or switches stacks in MPI.",
     )
     @click.option(

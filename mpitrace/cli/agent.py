@@ -4,11 +4,13 @@ import contextlib
 import os
 import re
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 
+from mpitrace.capture.backend import CaptureOptions
 from mpitrace.cli._config import LIST_METAVAR, read_defaults
 from mpitrace.cli._options import (
     Verb,
@@ -17,8 +19,9 @@ from mpitrace.cli._options import (
     parse_functions,
     parse_overhead,
 )
-from mpitrace.errors import MpitraceError
-from mpitrace.monitor.metrics import DEFAULT_ADDRESS, Address
+from mpitrace.monitor.metrics import DEFAULT_ADDRESS, Address, bind
+from mpitrace.monitor.signals import stop_signals
+from mpitrace.output.streams import tell
 
 DEFAULT_MAX_SERIES = 2000
 _DEFAULT_CONFIG = Path("/etc/mpitrace/agent.toml")
@@ -176,8 +179,6 @@ def command(
     from mpitrace.agent.service import Agent
     from mpitrace.agent.spool import open_spool
     from mpitrace.agent.textfile import open_textfile
-    from mpitrace.monitor.signals import stop_signals
-    from mpitrace.output.streams import tell
 
     if (tls_key or tls_client_ca) and not tls_certificate:
         raise click.UsageError("--tls-key and --tls-client-ca need --tls-certificate.")
@@ -187,16 +188,9 @@ def command(
         profiles = stack.enter_context(open_spool(spool, spool_size)) if spool else None
         agent = stack.enter_context(contextlib.closing(Agent(_settings(**tracing), profiles, tell)))
         if listen or not textfile:
-            host, port = listen or DEFAULT_ADDRESS
-            try:
-                server = AgentServer(host, port, agent, agent.problem, tls)
-            except (OSError, UnicodeError) as error:
-                raise MpitraceError(
-                    f"cannot serve metrics on {host}:{port}: {getattr(error, 'strerror', error)}.",
-                    "If no other agent runs here, choose another address with --listen HOST:PORT.",
-                ) from None
-            stack.enter_context(server.serving())
-            tell(f"Serving metrics at {server.url}")
+            make = partial(AgentServer, collector=agent, problem=agent.problem, tls=tls)
+            remedy = "If no other agent runs here, choose another address with --listen HOST:PORT."
+            stack.enter_context(bind(make, listen, remedy).serving())
         write_textfile = stack.enter_context(open_textfile(textfile, agent)) if textfile else None
         agent.prepare()
         tell("Tracing MPI jobs as they start.")
@@ -217,7 +211,6 @@ def _settings(
 ) -> Any:
     from mpitrace.agent.selection import Selection
     from mpitrace.agent.service import Settings
-    from mpitrace.capture.backend import CaptureOptions
 
     filters = {name: value or () for name, value in patterns.items()}
     return Settings(

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import os
 import shutil
-import threading
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -14,15 +13,20 @@ import click
 from mpitrace.analysis.traffic import has_messages
 from mpitrace.capture.backend import CaptureOptions
 from mpitrace.capture.recorder.folder import load_with_tables
-from mpitrace.cli._options import capture_options, duration_option, strict_option, target_options
-from mpitrace.errors import InternalError
+from mpitrace.cli._options import (
+    capture_options,
+    choice_option,
+    duration_option,
+    path_option,
+    strict_option,
+    target_options,
+)
 from mpitrace.memory import memory_guard
 from mpitrace.monitor.output_file import OutputFile
 from mpitrace.monitor.signals import stop_signals
 from mpitrace.output.progress import progress
 from mpitrace.output.show import refuse_gaps, show_warnings
 from mpitrace.output.streams import results, show_lines, tell, width_of
-from mpitrace.output.wording import plural
 from mpitrace.profile.model import Profile
 
 # What needs numpy is imported late, where a lack of memory for it is a clear error.
@@ -62,20 +66,13 @@ class _WithCommand(click.Command):
     help="Judge --job from the agents' metrics of the last 5 minutes, or of --duration.",
 )
 @duration_option
-@click.option(
+@path_option(
     "--output",
-    type=click.Path(path_type=Path, readable=False),
-    metavar="FILE",
-    help="Save the profile with its evidence as it comes, which gives the same verdict later.",
+    "FILE",
+    "Save the profile with its evidence as it comes, which gives the same verdict later.",
 )
 @capture_options
-@click.option(
-    "--format",
-    type=click.Choice(["text", "json", "html"], case_sensitive=False),
-    default="text",
-    show_default=True,
-    help="The form of the verdict.",
-)
+@choice_option("--format", ["text", "json", "html"], "The form of the verdict.")
 @strict_option
 # This is what --job runs on each node.
 @click.option("--this-node", is_flag=True, hidden=True)
@@ -132,18 +129,22 @@ def command(
                 profile = read_job(prometheus, target.job, duration or _METRICS_SECONDS)
             stack.enter_context(stop_signals())
             file.finish(profile)
-        elif target:
-            stop, duration = stack.enter_context(stop_signals()), duration or _DEFAULT_SECONDS
-            if this_node:
-                _answer_for_node(target, options, stop, duration)
-                return
-            with progress("Watching the job"):
-                profile, fault = _examine_target(target, options, stop, duration, file)
         else:
-            from mpitrace.monitor.examine import examine_command
+            from mpitrace.cluster import slurm
+            from mpitrace.monitor.examine import Examination
 
             stop = stack.enter_context(stop_signals())
-            profile, fault = examine_command(words, options, stop, duration, file)
+            seconds = (duration or _DEFAULT_SECONDS) if target else duration
+            examination = Examination(options, stop, seconds, file)
+            if target and this_node:
+                slurm.answer_for_node(examination, target)
+                return
+            if target:
+                with progress("Watching the job"):
+                    profile = slurm.examine_all_nodes(examination, target)
+            else:
+                profile = examination.of_command(words)
+            fault = examination.fault
         if options.messages and not has_messages(rank for _, rank in profile.each_rank()):
             tell(*_NO_MESSAGES)
         try:
@@ -156,54 +157,6 @@ def command(
         click.get_current_context().exit(_HUNG_STATUS)
     if strict:
         refuse_gaps(profile)
-
-
-def _examine_target(
-    target: Target,
-    options: CaptureOptions,
-    stop: threading.Event,
-    duration: float,
-    file: OutputFile,
-) -> tuple[Profile, InternalError | None]:
-    from mpitrace.monitor.examine import examine
-    from mpitrace.target.finder import Target
-
-    if target.job:
-        from mpitrace.cluster import slurm
-
-        if allocation := slurm.job_nodes(target.job):
-            target = Target(job=allocation.target)
-            if not allocation.is_local:
-                tell(f"Tracing on {plural(len(allocation.nodes), 'node')} for {duration:g} s.")
-                arguments = _node_arguments(allocation.target, options, duration)
-                profile = slurm.gather(allocation, arguments, duration, stop, file.start)
-                file.finish(profile)
-                return profile, None
-    return examine(target, options, stop, duration, file)
-
-
-def _answer_for_node(
-    target: Target, options: CaptureOptions, stop: threading.Event, duration: float
-) -> None:
-    from mpitrace.cluster.answers import Sender
-    from mpitrace.monitor.examine import examine
-    from mpitrace.target.finder import Finder
-
-    sender = Sender()
-    if Finder(target).poll():
-        examine(target, options, stop, duration, sender)
-    else:
-        sender.finish(Profile(()))
-
-
-def _node_arguments(job: str, options: CaptureOptions, duration: float) -> list[str]:
-    overhead = "off" if options.overhead is None else f"{100 * options.overhead:f}"
-    return [
-        *("diagnose", "--job", job, "--this-node"),
-        *("--duration", f"{duration:f}", "--overhead", overhead, "--returns", options.returns),
-        *(("--functions", ",".join(options.functions)) if options.functions else ()),
-        *(("--messages",) if options.messages else ()),
-    ]
 
 
 def _conclude(profile: Profile, format: str) -> bool:

@@ -5,24 +5,27 @@ from pathlib import Path
 import click
 
 from mpitrace.capture.backend import CaptureOptions
-from mpitrace.cli._options import capture_options, listen_option, strict_option
+from mpitrace.cli._options import (
+    capture_options,
+    choice_option,
+    listen_option,
+    path_option,
+    strict_option,
+)
 from mpitrace.monitor.metrics import Address
 from mpitrace.monitor.run import run
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
-@click.option(
+@choice_option(
     "--backend",
-    type=click.Choice(["auto", "native", "bpf"], case_sensitive=False),
-    default="auto",
-    show_default=True,
-    help="native needs no root; auto takes it for all but a static program.",
+    ["auto", "native", "bpf"],
+    "native needs no root; auto takes it for all but a static program.",
 )
-@click.option(
+@path_option(
     "--output-dir",
-    type=click.Path(path_type=Path, readable=False),
-    metavar="DIR",
-    help="The profile folder, which every node must see.  [default: a new one here]",
+    "DIR",
+    "The profile folder, which every node must see.  [default: a new one here]",
 )
 @listen_option
 @capture_options

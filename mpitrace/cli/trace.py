@@ -11,7 +11,12 @@ import click
 from click.core import ParameterSource
 
 from mpitrace.capture.backend import CaptureOptions
-from mpitrace.cli._options import capture_options, duration_option, target_options
+from mpitrace.cli._options import (
+    capture_options,
+    duration_option,
+    path_option,
+    target_options,
+)
 from mpitrace.trace.destination import open_destination
 
 # A job must not wait for numpy.
@@ -26,12 +31,7 @@ if TYPE_CHECKING:
 )
 @target_options
 @duration_option
-@click.option(
-    "--output",
-    type=click.Path(path_type=Path, readable=False),
-    metavar="FILE",
-    help="Write the trace there: a timeline, unless --format says text.",
-)
+@path_option("--output", "FILE", "Write the trace there: a timeline, unless --format says text.")
 @capture_options
 @click.option(
     "--format",

@@ -8,22 +8,26 @@ import shutil
 import socket
 import subprocess
 import sys
-import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, replace
 from functools import partial
 
-from mpitrace.cluster.answers import Answer
+from mpitrace.capture.backend import CaptureOptions
+from mpitrace.cluster.answers import Answer, Sender
 from mpitrace.cluster.silence import with_silent_nodes
 from mpitrace.cluster.srun import Step
 from mpitrace.errors import MpitraceError, TargetError
+from mpitrace.monitor.examine import Examination
 from mpitrace.output.notes import sentence
+from mpitrace.output.streams import tell
+from mpitrace.output.wording import plural
 from mpitrace.profile.decoding import Decoder
 from mpitrace.profile.merge import merge
 from mpitrace.profile.model import Profile
 from mpitrace.profile.notes import Note
+from mpitrace.target.finder import Finder, Target
 from mpitrace.target.process import user_name
 
 # A job's id, as in 4812, 4812_7 (an array's task) or 4812+1, and then perhaps a step's.
@@ -98,19 +102,40 @@ class _Collection:
         return with_silent_nodes(merge(self.profiles.values()), reasons)
 
 
-def gather(
-    allocation: Allocation,
-    arguments: Sequence[str],
-    seconds: float,
-    stop: threading.Event,
-    offer: Callable[[Callable[[], Profile]], bool],
-) -> Profile:
-    """Runs `mpitrace ARGUMENTS`, which takes `seconds` and sends profiles, on every node.
+def examine_all_nodes(examination: Examination, target: Target) -> Profile:
+    """A target that is not a job of Slurm's is examined on this node alone."""
+    allocation = job_nodes(target.job) if target.job else None
+    if allocation is None or allocation.is_local:
+        return examination.of_target(Target(job=allocation.target) if allocation else target)
+    profile = _gather(allocation, examination)
+    examination.output.finish(profile)
+    return profile
 
-    `offer` is shown the way to what has come so far, and says whether it took it.
-    """
+
+def answer_for_node(examination: Examination, target: Target) -> None:
+    """What `diagnose --this-node` does, which `_gather` runs on each node."""
+    examination.output = Sender()
+    if Finder(target).poll():
+        examination.of_target(target)
+    else:
+        examination.output.finish(Profile(()))
+
+
+def _node_command(job: str, options: CaptureOptions, duration: float) -> list[str]:
+    overhead = "off" if options.overhead is None else f"{100 * options.overhead:f}"
+    return [
+        *(sys.executable, "-m", "mpitrace", "diagnose", "--job", job, "--this-node"),
+        *("--duration", f"{duration:f}", "--overhead", overhead, "--returns", options.returns),
+        *(("--functions", ",".join(options.functions)) if options.functions else ()),
+        *(("--messages",) if options.messages else ()),
+    ]
+
+
+def _gather(allocation: Allocation, examination: Examination) -> Profile:
+    stop, seconds = examination.stop, examination.duration or 0.0
+    tell(f"Tracing on {plural(len(allocation.nodes), 'node')} for {seconds:g} s.")
     _check_access(allocation)
-    command = [sys.executable, "-m", "mpitrace", *arguments]
+    command = _node_command(allocation.target, examination.options, seconds)
     collection = _Collection()
     profiles, pending = collection.profiles, list(allocation.nodes)
     so_far = partial(collection.merged, allocation.nodes)
@@ -122,7 +147,7 @@ def gather(
                 has_news |= collection.update(steps)
                 now = time.monotonic()
                 pause = max(_OFFER_SECONDS, _OFFER_SHARE * (now - started_at))
-                if has_news and now - offered_at >= pause and offer(so_far):
+                if has_news and now - offered_at >= pause and examination.output.start(so_far):
                     has_news, offered_at = False, now
         collection.update(steps)
         pending = []

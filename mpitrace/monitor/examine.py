@@ -6,7 +6,7 @@ import sys
 import threading
 import time
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from mpitrace.analysis.policy import OVERTIME_SECONDS
 from mpitrace.capture.backend import CaptureOptions
@@ -14,9 +14,9 @@ from mpitrace.capture.processes import AUTO, Processes
 from mpitrace.capture.recorder import shm
 from mpitrace.capture.session import Session
 from mpitrace.errors import InternalError
-from mpitrace.launch import preload
 from mpitrace.launch.channel import Command
 from mpitrace.launch.launch import Launch
+from mpitrace.launch.preload import with_recorder
 from mpitrace.launch.supervisor import original_environment
 from mpitrace.monitor.autosave import Autosaver
 from mpitrace.monitor.evidence import Evidence
@@ -31,71 +31,56 @@ from mpitrace.target.finder import Finder, Target
 _UNWATCHED_POLL_SECONDS = 0.05
 
 
-def examine(
-    target: Target,
-    options: CaptureOptions,
-    stop: threading.Event,
-    duration: float | None,
-    output: Autosaver,
-    is_ours: bool = False,
-) -> tuple[Profile, InternalError | None]:
-    """Returns the profile with its evidence, and the fault that cut it short, if any.
+@dataclass
+class Examination:
+    """`duration` counts from the first rank. Check `fault` once the profile has been shown."""
 
-    `duration` counts from the first rank. A target that `is_ours` is a command that we started,
-    which may take long to have a rank, and may launch more than once.
-    """
-    finder = Finder(target)
-    with Session(Processes(finder, replace(options, hot_functions=True), AUTO, tell)) as session:
-        patience = math.inf if is_ours else begin(session)
-        if not session.has_seen_ranks:
-            if not is_ours:
-                tell("Waiting for the first rank. Press Ctrl-C to give up.")
-            _await_rank(
-                session, stop, patience if target.pids else min(patience, duration or math.inf)
-            )
-        announce(session, duration)
-        seconds = duration or math.inf
-        deadline = time.monotonic() + seconds
-        with contextlib.closing(Evidence(session, duration)) as evidence:
-            policy = HangPolicy(evidence)
+    options: CaptureOptions
+    stop: threading.Event
+    duration: float | None
+    output: Autosaver
+    fault: InternalError | None = None
 
-            def is_over() -> bool:
-                # After a fault, some ranks' figures would stand still while the others' go on.
-                if stop.is_set() or session.fault or evidence.is_complete or policy.is_proved:
-                    return True
-                return not session.live_ranks and (not is_ours or finder.roots_have_ended())
+    def of_target(self, target: Target, is_ours: bool = False) -> Profile:
+        """A command that `is_ours` may take long to have a rank, and may launch more than once."""
+        finder, stop, seconds = Finder(target), self.stop, self.duration or math.inf
+        options = replace(self.options, hot_functions=True)
+        with Session(Processes(finder, options, AUTO, tell)) as session:
+            patience = math.inf if is_ours else begin(session)
+            if not session.has_seen_ranks:
+                if not is_ours:
+                    tell("Waiting for the first rank. Press Ctrl-C to give up.")
+                _await_rank(session, stop, patience if target.pids else min(patience, seconds))
+            announce(session, self.duration)
+            deadline = time.monotonic() + seconds
+            profile = self._watch(session, may_launch_again=is_ours)
+        self.fault = session.fault
+        if self.fault and is_ours:
+            # Our job is ended on our return, and a fault of ours is no reason for that.
+            tell(f"Warning: {self.fault.cause} The job runs on, unwatched.")
+            while not (stop.is_set() or finder.roots_have_ended() or time.monotonic() > deadline):
+                time.sleep(_UNWATCHED_POLL_SECONDS)
+        return profile
 
-            observers: list[Observer] = [] if duration else [policy.observe]
-            observers += [lambda: output.poll(evidence.so_far), evidence.observe]
-            watch(session, observers, is_over, seconds + OVERTIME_SECONDS)
-            profile = evidence.final()
-            session.close_soon()
-            output.finish(profile)
-    if session.fault and is_ours:
-        # Our job is ended on our return, and a fault of ours is no reason for that.
-        tell(f"Warning: {session.fault.cause} The job runs on, unwatched.")
-        while not (stop.is_set() or finder.roots_have_ended() or time.monotonic() > deadline):
-            time.sleep(_UNWATCHED_POLL_SECONDS)
-    return profile, session.fault
+    def of_command(self, words: Sequence[str]) -> Profile:
+        """The ranks record their own calls, which needs no root."""
+        profiles: list[Profile] = []
+        functions, messages = self.options.functions, self.options.messages
+        job = with_recorder(words, original_environment(), shm.SITE, None, functions, messages)
+        # In a session of its own, so that Ctrl-C gets a verdict on the job as it was.
+        launch = Launch(*job, own_session=True, stdout_to_stderr=True)
+        outcome = launch.run(lambda command: profiles.append(self._watch_then_end(command)))
+        if not outcome.has_started:
+            sys.exit(outcome.status)
+        return profiles[0]
 
-
-def examine_command(
-    words: Sequence[str],
-    options: CaptureOptions,
-    stop: threading.Event,
-    duration: float | None,
-    output: Autosaver,
-) -> tuple[Profile, InternalError | None]:
-    """The ranks record their own calls, which needs no root."""
-    results = []
-
-    def watcher(command: Command) -> None:
+    def _watch_then_end(self, command: Command) -> Profile:
         assert command.pid
         key = procfs.read_stat(command.pid).key
-        when = f"after {duration:g} s" if duration else "on proof that it cannot go on"
+        when = f"after {self.duration:g} s" if self.duration else "on proof that it cannot go on"
         tell(f"Started process {key.pid}. It will be ended {when}, or on Ctrl-C.")
         try:
-            results.append(examine(Target((key.pid,)), options, stop, duration, output, True))
+            return self.of_target(Target((key.pid,)), is_ours=True)
         finally:
             if is_running := procfs.is_running(key):
                 tell(f"Ending the job that diagnose started (process {key.pid}).")
@@ -104,14 +89,23 @@ def examine_command(
                 tell(f"The command ended with status {command.status}.")
             shm.sweep()
 
-    job = preload.with_recorder(
-        words, original_environment(), shm.SITE, None, options.functions, options.messages
-    )
-    # In a session of its own, so that Ctrl-C gets a verdict on the job as it was.
-    outcome = Launch(*job, own_session=True, stdout_to_stderr=True).run(watcher)
-    if not outcome.has_started:
-        sys.exit(outcome.status)
-    return results[0]
+    def _watch(self, session: Session[Processes], may_launch_again: bool) -> Profile:
+        def is_over() -> bool:
+            # After a fault, some ranks' figures would stand still while the others' go on.
+            if self.stop.is_set() or session.fault or evidence.is_complete or policy.is_proved:
+                return True
+            may_go_on = may_launch_again and not session.source.finder.roots_have_ended()
+            return not (session.live_ranks or may_go_on)
+
+        with contextlib.closing(Evidence(session, self.duration)) as evidence:
+            policy = HangPolicy(evidence)
+            observers: list[Observer] = [] if self.duration else [policy.observe]
+            observers += [lambda: self.output.poll(evidence.so_far), evidence.observe]
+            watch(session, observers, is_over, self.duration and self.duration + OVERTIME_SECONDS)
+            profile = evidence.final()
+            session.close_soon()
+            self.output.finish(profile)
+        return profile
 
 
 def _await_rank(session: Session[Processes], stop: threading.Event, patience: float) -> None:

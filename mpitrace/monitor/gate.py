@@ -53,10 +53,14 @@ class Gate:
                 self._follow_to_exec(pid, waiting)
             self._finder.notice(pid)
 
-    def close(self) -> None:
+    def open(self) -> None:
+        """Lets every rank through from now on, probed or not."""
         for pid in list(self._waiting):
             self._release(pid)
         self._listener.close()
+
+    def close(self) -> None:
+        self.open()
         self.session.close()
 
     def _admit(self, connection: socket.socket) -> None:

@@ -1,12 +1,18 @@
 """Serves a session's figures to Prometheus while it is watched."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
-from typing import NamedTuple
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple
 
 from mpitrace.errors import MpitraceError
 from mpitrace.output.streams import tell
 from mpitrace.profile.model import Profile
+
+if TYPE_CHECKING:
+    from mpitrace.output.server import MetricsServer
 
 
 class Address(NamedTuple):
@@ -17,22 +23,32 @@ class Address(NamedTuple):
 DEFAULT_ADDRESS = Address("127.0.0.1", 10971)
 
 
-@contextmanager
-def metrics_server(listen: Address | None, latest: Callable[[], Profile]) -> Iterator[None]:
+def bind(
+    make: Callable[[str, int], MetricsServer], listen: Address | None, remedy: str
+) -> MetricsServer:
+    host, port = listen or DEFAULT_ADDRESS
+    try:
+        server = make(host, port)
+    except (OSError, UnicodeError) as error:
+        cause = f"cannot serve metrics on {host}:{port}: {getattr(error, 'strerror', error)}."
+        raise MpitraceError(cause, remedy) from None
+    tell(f"Serving metrics at {server.url}")
+    return server
+
+
+def metrics_server(
+    listen: Address | None, latest: Callable[[], Profile]
+) -> AbstractContextManager[None]:
     """Serves the latest profile. `latest` is called on another thread, once for each scrape."""
     from mpitrace.output.prometheus import ProfileCollector
     from mpitrace.output.server import MetricsServer
 
-    host, port = listen or DEFAULT_ADDRESS
-    server = None
+    make = partial(MetricsServer, collector=ProfileCollector(latest))
+    remedy = "Choose another address with --listen HOST:PORT; port 0 picks a free one."
     try:
-        server = MetricsServer(host, port, ProfileCollector(latest))
-        tell(f"Serving metrics at {server.url}")
-    except (OSError, UnicodeError) as error:
-        cause = f"cannot serve metrics on {host}:{port}: {getattr(error, 'strerror', error)}."
-        remedy = "Choose another address with --listen HOST:PORT; port 0 picks a free one."
+        return bind(make, listen, remedy).serving()
+    except MpitraceError as error:
         if listen:
-            raise MpitraceError(cause, remedy) from None
-        tell(f"Warning: {cause} Going on without them.", remedy)
-    with server.serving() if server else nullcontext():
-        yield
+            raise
+        tell(f"Warning: {error.cause} Going on without them.", remedy)
+        return nullcontext()

@@ -28,7 +28,7 @@ NO_CALLS: Calls = np.zeros(0, CALL)
 END_OF_TIME = 2**63 - 1
 
 
-class Outcome(IntEnum):
+class CallOutcome(IntEnum):
     """Those up to ABANDONED are described in mpitrace_trace.h."""
 
     RETURNED = 0

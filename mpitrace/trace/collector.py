@@ -79,20 +79,14 @@ def print_probed_calls(request: Request, listener: socket.socket) -> None:
     except MpitraceError as error:
         tell(f"Error: the program's MPI library is static, and {error.cause}", RELINK_REMEDY)
         return
-    session = gate.session
-    request.command.send(Word.READY)
+    session, command = gate.session, request.command
+    command.send(Word.READY)
     request.limit_duration(lambda: session.has_seen_ranks, request.stopped.set)
-    with _reporting(request) as printer:
-        background = BackgroundPrinter(printer, request.stopped.set)
-        with contextlib.closing(gate):
-            observers = [gate.observe, lambda: background.offer(session.take_calls())]
-            watch(
-                session,
-                observers,
-                request.may_end,
-                wait=lambda _: request.command.wait(_POLL_SECONDS),
-            )
-            background.offer(session.take_calls(is_last=True))
+    with _reporting(request) as printer, contextlib.closing(gate):
+        background = BackgroundPrinter(session, printer, request.stopped.set)
+        observers = (gate.observe, background.observe)
+        watch(session, observers, request.may_end, wait=lambda _: command.wait(_POLL_SECONDS))
+        gate.open()
         background.close()
     if session.fault:
         tell_error(session.fault)

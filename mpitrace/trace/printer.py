@@ -8,7 +8,9 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
+from mpitrace.capture.session import Session
 from mpitrace.errors import MpitraceError
 from mpitrace.output.file import writing
 from mpitrace.output.streams import tell
@@ -132,12 +134,15 @@ def _write_all(fd: int, text: bytes) -> None:
 
 
 class BackgroundPrinter:
-    """For BPF, which must be tended, and taken off in time, even while a pager is not reading.
+    """Observes a session, whose probes must come off in time even while a pager is not reading.
 
     Calls that find the queue full are counted as lost. `on_failure` is called on another thread.
     """
 
-    def __init__(self, printer: Printer, on_failure: Callable[[], None]) -> None:
+    def __init__(
+        self, session: Session[Any], printer: Printer, on_failure: Callable[[], None]
+    ) -> None:
+        self._session = session
         self._printer = printer
         self._on_failure = on_failure
         self._queue: dict[Track, list[Batch]] = {}
@@ -148,14 +153,17 @@ class BackgroundPrinter:
         self._worker = threading.Thread(target=self._work, name="printer", daemon=True)
         self._worker.start()
 
-    def offer(self, batches: Iterable[Batch]) -> None:
+    def observe(self, is_last: bool = False) -> None:
+        batches = self._session.take_calls(is_last)
         with self._changed:
             for batch in batches:
                 self._enqueue(batch)
                 self._changed.notify()
 
     def close(self) -> None:
-        """Waits until all is printed, and raises what the printer raised."""
+        """Detaches, waits until all is printed, and raises what the printer raised."""
+        self.observe(is_last=True)
+        self._session.close_soon()
         with self._changed:
             self._is_closed = True
             self._changed.notify()

@@ -36,11 +36,8 @@ def trace_running(
         patience = begin(session)
         announce(session, duration, "to stop")
         tell("Every call now takes a few microseconds longer: a trace has no budget.")
-        background = BackgroundPrinter(printer, stop.set)
-        observers = [lambda: background.offer(session.take_calls())]
-        profile = watch_ranks(session, observers, stop, duration, patience)
-        background.offer(session.take_calls(is_last=True))
-        session.close_soon()
+        background = BackgroundPrinter(session, printer, stop.set)
+        profile = watch_ranks(session, [background.observe], stop, duration, patience)
         background.close()
         printer.remarks += _cost(profile)
         printer.warnings += map(sentence, profile.warnings)
@@ -54,7 +51,7 @@ def _own_remedies() -> Iterator[None]:
     try:
         yield
     except MpitraceError as error:
-        # Stack samples and the totals of `run` are no way to see each call.
+        # The totals of `run` are no way to see each call.
         error.launch_verb = "trace"
         raise
 

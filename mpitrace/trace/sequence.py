@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from mpitrace.profile.trace import CALL, NO_CALLS, Batch, Calls, Outcome, Tally, Track
+from mpitrace.profile.trace import CALL, NO_CALLS, Batch, CallOutcome, Calls, Tally, Track
 
 LONG_CALL_NS = 1_000_000_000
 
@@ -41,10 +41,12 @@ class Sequencer:
         cut_off = _follow_calls_in_flight(state, batch)
         tally.calls += len(batch.calls) + len(cut_off)
         tally.errors += _count_errors(batch)
-        tally.untimed += int(np.count_nonzero(batch.calls["outcome"] == Outcome.UNTIMED))
+        tally.untimed += int(np.count_nonzero(batch.calls["outcome"] == CallOutcome.UNTIMED))
         tally.unfinished += len(state.in_flight) if batch.is_last else 0
         tally.lost += batch.lost
-        losses = [(batch.until, batch.until, batch.lost, 0, 0, 0, Outcome.LOST)] * (batch.lost > 0)
+        losses = [(batch.until, batch.until, batch.lost, 0, 0, 0, CallOutcome.LOST)] * (
+            batch.lost > 0
+        )
         waits = NO_CALLS if batch.is_last else _newly_long(state)
         for calls in (batch.calls, cut_off, waits, np.array(losses, CALL)):
             if len(calls):
@@ -73,7 +75,7 @@ def _follow_calls_in_flight(state: _State, batch: Batch) -> Calls:
     """Returns those that will get no other record."""
     gone = NO_CALLS
     if batch.in_flight is not None:
-        earlier = state.in_flight.compress(state.in_flight["outcome"] == Outcome.EARLIER)
+        earlier = state.in_flight.compress(state.in_flight["outcome"] == CallOutcome.EARLIER)
         gone, state.in_flight = _without(earlier, _keys(batch.in_flight)), batch.in_flight
     if len(state.in_flight) and len(batch.calls):
         alike = np.isin(batch.calls["entered_at"], state.in_flight["entered_at"])
@@ -86,7 +88,7 @@ def _newly_long(state: _State) -> Calls:
     long = calls.compress(calls["ended_at"] - calls["entered_at"] >= LONG_CALL_NS)
     new = _without(long, list(state.announced))
     state.announced = set(_keys(long))
-    new["outcome"] = Outcome.WAITING
+    new["outcome"] = CallOutcome.WAITING
     return new
 
 

@@ -13,7 +13,7 @@ from mpitrace.capture.recorder.modules import Modules
 from mpitrace.capture.recorder.table import Module, Table
 from mpitrace.capture.records import Records, read_layout
 from mpitrace.profile.notes import Note
-from mpitrace.profile.trace import CALL, Batch, Calls, Outcome, Track
+from mpitrace.profile.trace import CALL, Batch, CallOutcome, Calls, Track
 from mpitrace.target.identity import Identity
 from mpitrace.trace.spool_clock import Clock
 from mpitrace.trace.spool_folder import Files, SpoolFolder
@@ -167,7 +167,7 @@ class CallSpool:
         return [self._numbers[place] for place in places]
 
     def _calls(self, records: Records) -> Calls:
-        if records["outcome"].max(initial=0) > Outcome.ABANDONED:
+        if records["outcome"].max(initial=0) > CallOutcome.ABANDONED:
             raise SpoolError("is damaged")
         calls = np.zeros(len(records), CALL)
         for name in ("result", "tid", "outcome"):
@@ -184,7 +184,7 @@ class CallSpool:
         calls = np.zeros(len(frames), CALL)
         calls["entered_at"] = self._clock.unix_ns(frames["entered_at"])
         calls["ended_at"] = self._unix_ns(look.timestamp)
-        calls["tid"], calls["outcome"] = frames["tid"], Outcome.UNFINISHED
+        calls["tid"], calls["outcome"] = frames["tid"], CallOutcome.UNFINISHED
         calls["site"] = sites = np.array(self._site_numbers(track, frames), np.int64)
         return calls.compress(sites != UNWANTED)
 

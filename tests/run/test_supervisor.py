@@ -23,7 +23,8 @@ def watcher(command):
     command.end()
     Path("heard").write_text(str(command.status))
 
-outcome = Launch(["sh", "-c", sys.argv[2]], os.environ, own_session=sys.argv[1] == "own").run(watcher)
+launch = Launch(["sh", "-c", sys.argv[2]], os.environ, own_session=sys.argv[1] == "own")
+outcome = launch.run(watcher)
 Path("outcome").write_text(json.dumps([outcome.status, "numpy" in sys.modules]))
 """
 STOPPED_CHILD = "sleep 600 & kill -STOP $!; echo $! > pid; mv pid child; wait"

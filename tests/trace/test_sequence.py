@@ -4,7 +4,7 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from mpitrace.profile.trace import CALL, END_OF_TIME, Batch, Outcome, Site, Track
+from mpitrace.profile.trace import CALL, END_OF_TIME, Batch, CallOutcome, Site, Track
 from mpitrace.profile.values import Location
 from mpitrace.trace import spool_clock
 from mpitrace.trace.sequence import Sequencer
@@ -15,7 +15,7 @@ def track(rank):
     return Track("launch", rank, 3, "host", 100 + rank, "solver", "native", sites)
 
 
-def calls(*spans, tid=1, outcome=Outcome.RETURNED):
+def calls(*spans, tid=1, outcome=CallOutcome.RETURNED):
     return np.array([(start, end, 0, 0, 0, tid, outcome) for start, end in spans], CALL)
 
 
@@ -39,11 +39,13 @@ def test_calls_come_out_once_and_in_order_however_they_come_in(turns):
 
 def test_a_call_that_returns_after_the_last_look_is_not_unfinished():
     rank, sequencer = track(0), Sequencer()
-    look = np.concatenate([calls((5, 9), tid=tid, outcome=Outcome.UNFINISHED) for tid in (1, 2)])
+    look = np.concatenate(
+        [calls((5, 9), tid=tid, outcome=CallOutcome.UNFINISHED) for tid in (1, 2)]
+    )
     sequencer.add(Batch(rank, 9, in_flight=look))
     sequencer.add(Batch(rank, 12, calls((5, 11), tid=1), is_last=True))
     found = sequencer.release(END_OF_TIME)[["tid", "outcome"]].tolist()
-    assert found == [(2, Outcome.UNFINISHED), (1, Outcome.RETURNED)]
+    assert found == [(2, CallOutcome.UNFINISHED), (1, CallOutcome.RETURNED)]
     assert (sequencer.tallies[0].calls, sequencer.tallies[0].unfinished) == (2, 1)
 
 

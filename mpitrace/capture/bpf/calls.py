@@ -17,7 +17,7 @@ from mpitrace.capture.bpf.tables import Tables, by_slot, forget_abandoned_calls
 from mpitrace.capture.calls import UNWANTED, add_site
 from mpitrace.capture.records import Records
 from mpitrace.profile.notes import Note
-from mpitrace.profile.trace import CALL, NO_CALLS, Batch, Calls, Outcome, Track
+from mpitrace.profile.trace import CALL, NO_CALLS, Batch, CallOutcome, Calls, Track
 from mpitrace.stacks.symbols import Symbolizer
 from mpitrace.target.process import ProcessKey
 
@@ -135,7 +135,7 @@ class CallLog:
                 fields = frames[["return_address", "function", "entered_at"]].tolist()
                 for depth, (address, function, entered_at) in enumerate(fields):
                     site = self._site(followed, address, function, depth)
-                    found.append((entered_at, site, thread["tid"], Outcome.UNFINISHED))
+                    found.append((entered_at, site, thread["tid"], CallOutcome.UNFINISHED))
         found += self._earlier_call(followed)
         offset, seen_at = self._unix_offset, followed.ended_at or now
         rows = [
@@ -145,7 +145,7 @@ class CallLog:
         ]
         return np.array(rows, CALL)
 
-    def _earlier_call(self, followed: _Followed) -> list[tuple[int, int, int, Outcome]]:
+    def _earlier_call(self, followed: _Followed) -> list[tuple[int, int, int, CallOutcome]]:
         """A rank that was stuck before the attach fires no probe. Stack samples show its call."""
         visibility, call = followed.rank.visibility, followed.rank.estimates.call_in_flight()
         if call is None or call.function not in visibility.earlier_calls:
@@ -153,7 +153,7 @@ class CallLog:
         if call not in followed.earlier_sites:
             site = add_site(followed.track, call.function, call.location, self._patterns)
             followed.earlier_sites[call] = site
-        return [(visibility.attached_at, followed.earlier_sites[call], 0, Outcome.EARLIER)]
+        return [(visibility.attached_at, followed.earlier_sites[call], 0, CallOutcome.EARLIER)]
 
     def _count_lost(self) -> dict[int, int]:
         totals = self._tables.totals()

@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from mpitrace.profile.trace import Calls, Outcome, Site, Tally
+from mpitrace.profile.trace import CallOutcome, Calls, Site, Tally
 
 # So many can be rendered at once.
 MAX_CALLS = 1 << 13
@@ -28,13 +28,13 @@ class Kind(NamedTuple):
     track: int
     # None for a loss.
     site: Site | None
-    outcome: Outcome
+    outcome: CallOutcome
     # An error code, or the number of calls lost.
     result: int | None
 
     @property
     def has_duration(self) -> bool:
-        return self.outcome not in (Outcome.UNTIMED, Outcome.ABANDONED, Outcome.LOST)
+        return self.outcome not in (CallOutcome.UNTIMED, CallOutcome.ABANDONED, CallOutcome.LOST)
 
 
 def kinds_of(calls: Calls, tallies: Sequence[Tally]) -> tuple[list[Kind], NDArray[np.intp]]:
@@ -46,7 +46,7 @@ def kinds_of(calls: Calls, tallies: Sequence[Tally]) -> tuple[list[Kind], NDArra
     _, firsts, which = np.unique(keys, return_index=True, return_inverse=True)
     kinds = []
     for track, number, outcome, result in calls[firsts][_KIND_FIELDS].tolist():
-        site = None if outcome == Outcome.LOST else tallies[track].track.sites[number]
-        has_result = site is None or (outcome == Outcome.RETURNED and site.has_error_code)
-        kinds.append(Kind(track, site, Outcome(outcome), result if has_result else None))
+        site = None if outcome == CallOutcome.LOST else tallies[track].track.sites[number]
+        has_result = site is None or (outcome == CallOutcome.RETURNED and site.has_error_code)
+        kinds.append(Kind(track, site, CallOutcome(outcome), result if has_result else None))
     return kinds, which

@@ -10,18 +10,18 @@ from mpitrace.output.trace import cells
 from mpitrace.output.trace.form import Kind, kinds_of
 from mpitrace.output.trace.names import RankNames
 from mpitrace.output.wording import UNKNOWN, place, printable
-from mpitrace.profile.trace import Calls, Outcome, Tally
+from mpitrace.profile.trace import CallOutcome, Calls, Tally
 
 _HEADING = b"%-15s %5s %8s %15s %10s  %-22s %s\n" % tuple(
     b"ENTERED RANK THREAD MICROSECONDS RESULT FUNCTION SITE".split()
 )
 _RESULTS = {
-    Outcome.UNWOUND: "unwound",
-    Outcome.UNTIMED: UNKNOWN,
-    Outcome.ABANDONED: "abandoned",
-    Outcome.UNFINISHED: "unfinished",
-    Outcome.EARLIER: "earlier",
-    Outcome.WAITING: "waiting",
+    CallOutcome.UNWOUND: "unwound",
+    CallOutcome.UNTIMED: UNKNOWN,
+    CallOutcome.ABANDONED: "abandoned",
+    CallOutcome.UNFINISHED: "unfinished",
+    CallOutcome.EARLIER: "earlier",
+    CallOutcome.WAITING: "waiting",
 }
 
 
@@ -50,7 +50,7 @@ class Lines:
             cells.choice(clocks, second),
             cells.padded(microseconds, 6),
             cells.choice(ranks, which),
-            cells.only(calls["outcome"] != Outcome.LOST, threads),
+            cells.only(calls["outcome"] != CallOutcome.LOST, threads),
             b" ",
             cells.only(is_timed, cells.thousandths(calls["ended_at"] - calls["entered_at"], 15)),
             cells.choice(endings, which),

@@ -11,7 +11,7 @@ from mpitrace.output.trace.form import Kind, kinds_of
 from mpitrace.output.trace.names import RankNames
 from mpitrace.output.wording import place, printable
 from mpitrace.profile.classes import function_class
-from mpitrace.profile.trace import Calls, Outcome, Tally
+from mpitrace.profile.trace import CallOutcome, Calls, Tally
 
 FORMAT_VERSION = 1
 
@@ -36,7 +36,7 @@ class Timeline:
         return b'{"traceEvents":[\n'
 
     def render(self, calls: Calls) -> bytes:
-        if (waits := calls["outcome"] == Outcome.WAITING).any():
+        if (waits := calls["outcome"] == CallOutcome.WAITING).any():
             calls = calls.compress(~waits)
         if not len(calls):
             return b""
@@ -101,7 +101,7 @@ class Timeline:
             details = {"s": "p", "name": "calls lost", "args": {"calls": kind.result}}
         else:
             arguments: dict[str, object] = {"site": place(kind.site.location)}
-            if kind.outcome != Outcome.RETURNED:
+            if kind.outcome != CallOutcome.RETURNED:
                 arguments["outcome"] = kind.outcome.name.lower()
             elif kind.result is not None:
                 arguments["result"] = kind.result
