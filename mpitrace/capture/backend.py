@@ -6,7 +6,7 @@ import socket
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal, Protocol
 
-from mpitrace.capture.source import Reader
+from mpitrace.capture.source import RankReader
 from mpitrace.profile import coverage, model
 
 # `run` reads its options before every rank starts, and must not wait for numpy.
@@ -32,7 +32,7 @@ class CaptureOptions:
     each_call: bool = False
 
 
-class Backend(Reader, Protocol):
+class Backend(RankReader, Protocol):
     """Its constructor raises BackendUnavailableError if it cannot work on this node."""
 
     def add(self, process: RankProcess) -> None:

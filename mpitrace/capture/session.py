@@ -12,7 +12,7 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from mpitrace.capture.history import History
-from mpitrace.capture.source import Found, FoundT, Source
+from mpitrace.capture.source import FoundT, Source
 from mpitrace.errors import InternalError, MpitraceError, TargetError
 from mpitrace.profile.model import Job, Profile, Rank
 from mpitrace.profile.notes import Note
@@ -221,7 +221,7 @@ class Session(Generic[SourceT]):
             self.fault = InternalError("tracing ended early", error)
         self._latest_at = -math.inf
 
-    def _follow(self, found: Found, expected_ranks: int) -> None:
+    def _follow(self, found: Any, expected_ranks: int) -> None:
         try:
             if len(self._live) >= self.source.max_ranks:
                 raise TargetError(
@@ -237,13 +237,13 @@ class Session(Generic[SourceT]):
         else:
             self._live[found.key] = _Followed(found, backend, time.monotonic_ns())
 
-    def _note_failure(self, found: Found, error: MpitraceError) -> None:
+    def _note_failure(self, found: Any, error: MpitraceError) -> None:
         self.attach_failures += 1
         self.last_failure = error
         if self.has_seen_ranks:
             self.source.notify(f"Not tracing process {found.pid}: {error.cause}")
 
-    def _drop_faulty(self, found: Found, error: Exception) -> None:
+    def _drop_faulty(self, found: Any, error: Exception) -> None:
         failure = InternalError(f"process {found.pid} could not be read", error)
         self._note_failure(found, failure)
         self._abandon(found.key, error)

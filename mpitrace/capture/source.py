@@ -7,23 +7,9 @@ from collections.abc import Callable, Container, Mapping, Sequence
 from typing import Any, Generic, Protocol, TypeVar
 
 from mpitrace.profile.model import Rank
-from mpitrace.target.identity import Identity
 
 
-class Found(Protocol):
-    """A rank that a source has found. Its backend knows it by `key`."""
-
-    @property
-    def key(self) -> Any: ...
-
-    @property
-    def pid(self) -> int: ...
-
-    @property
-    def identity(self) -> Identity: ...
-
-
-class Reader(Protocol):
+class RankReader(Protocol):
     """What a session asks of a backend, once that has taken a rank."""
 
     def tick(self) -> None:
@@ -37,7 +23,8 @@ class Reader(Protocol):
     def close(self) -> None: ...
 
 
-FoundT = TypeVar("FoundT", bound=Found)
+# A rank as its source finds it. It has a `pid`, an `identity`, and the `key` that its backend uses.
+FoundT = TypeVar("FoundT")
 
 
 class Source(ABC, Generic[FoundT]):
@@ -50,7 +37,7 @@ class Source(ABC, Generic[FoundT]):
     def __init__(self, notify: Callable[[str], None]) -> None:
         self.notify = notify
         # Those that have been started, by name.
-        self.backends: dict[str, Reader] = {}
+        self.backends: dict[str, RankReader] = {}
 
     @abstractmethod
     def find(self, is_urgent: bool) -> Sequence[FoundT]:

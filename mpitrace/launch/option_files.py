@@ -14,6 +14,9 @@ _MAX_BYTES = 16 << 20
 _SCRIPT_WORDS = 8
 _MAX_SCRIPT_BYTES = 1 << 18
 
+# The descriptors of amended copies, which must stay open for the launcher to read.
+open_copies: list[int] = []
+
 
 def preloads_in(paths: Iterable[str]) -> list[str]:
     texts = (_COMMENT.sub("", _read(path)) for path in paths)
@@ -26,6 +29,7 @@ def with_preloads_amended(path: str, amend: Callable[[str], str]) -> str:
         return path
     text = _PRELOAD.sub(lambda found: found[1] + amend(found[2].strip(_QUOTES)), _read(path))
     copy = os.memfd_create("launcher-options")
+    open_copies.append(copy)
     os.write(copy, os.fsencode(text))
     return f"/proc/{os.getpid()}/fd/{copy}"
 

@@ -15,6 +15,7 @@ from typing import Any, NoReturn
 from mpitrace.analysis.policy import TERMINATE_GRACE_SECONDS
 from mpitrace.errors import MpitraceError
 from mpitrace.launch.channel import Channel, Word
+from mpitrace.launch.option_files import open_copies
 
 _RELAYED = {
     signal.SIGHUP,
@@ -115,7 +116,7 @@ class Supervisor:
         job = self._job
         watcher.send(Word.STARTED, job.pid)
         # A launcher learns of a rank's death, and a pipe of its end, when descriptors close.
-        _close_all_but(watcher.connection.fileno())
+        _close_all_but(watcher.connection.fileno(), *open_copies)
         if not relays:
             while watcher.heard.keys().isdisjoint((Word.END, Word.GONE)):
                 watcher.listen(None)

@@ -19,9 +19,9 @@ from mpitrace.launch.launch import Launch
 from mpitrace.launch.preload import with_recorder
 from mpitrace.launch.supervisor import original_environment
 from mpitrace.monitor.autosave import Autosaver
-from mpitrace.monitor.evidence import Evidence
 from mpitrace.monitor.hang_policy import HangPolicy
 from mpitrace.monitor.running import announce, begin, require_ranks
+from mpitrace.monitor.snapshots import Snapshots
 from mpitrace.monitor.watch import Observer, watch
 from mpitrace.output.streams import tell
 from mpitrace.profile.model import Profile
@@ -92,17 +92,17 @@ class Examination:
     def _watch(self, session: Session[Processes], may_launch_again: bool) -> Profile:
         def is_over() -> bool:
             # After a fault, some ranks' figures would stand still while the others' go on.
-            if self.stop.is_set() or session.fault or evidence.is_complete or policy.is_proved:
+            if self.stop.is_set() or session.fault or snapshots.is_complete or policy.is_proved:
                 return True
             may_go_on = may_launch_again and not session.source.finder.roots_have_ended()
             return not (session.live_ranks or may_go_on)
 
-        with contextlib.closing(Evidence(session, self.duration)) as evidence:
-            policy = HangPolicy(evidence)
+        with contextlib.closing(Snapshots(session, self.duration)) as snapshots:
+            policy = HangPolicy(snapshots)
             observers: list[Observer] = [] if self.duration else [policy.observe]
-            observers += [lambda: self.output.poll(evidence.so_far), evidence.observe]
+            observers += [lambda: self.output.poll(snapshots.so_far), snapshots.observe]
             watch(session, observers, is_over, self.duration and self.duration + OVERTIME_SECONDS)
-            profile = evidence.final()
+            profile = snapshots.final()
             session.close_soon()
             self.output.finish(profile)
         return profile

@@ -7,7 +7,7 @@ from mpitrace.analysis.activity import Activity, activities
 from mpitrace.analysis.diagnose import diagnose
 from mpitrace.analysis.policy import ANNOUNCE_STALL_SECONDS, IDLE_SNAPSHOTS, PROOFS_IN_A_ROW
 from mpitrace.analysis.result import JobDiagnosis
-from mpitrace.monitor.evidence import QUIET_ROUND_SECONDS, Evidence
+from mpitrace.monitor.snapshots import QUIET_ROUND_SECONDS, Snapshots
 from mpitrace.output.findings import phrases
 from mpitrace.output.findings.job import summary
 from mpitrace.output.streams import tell
@@ -21,8 +21,8 @@ _HELD_UP = ("blocked", "asleep", "stopped", "spinning", "polling")
 class HangPolicy:
     """Judges the job after each round of snapshots for which it stands still."""
 
-    def __init__(self, evidence: Evidence) -> None:
-        self._evidence = evidence
+    def __init__(self, snapshots: Snapshots) -> None:
+        self._evidence = snapshots
         self._proofs = self._judged_rounds = 0
         self._judged_at = -math.inf
         self._announced: dict[str, object] = {}
@@ -32,12 +32,12 @@ class HangPolicy:
         return self._proofs >= PROOFS_IN_A_ROW
 
     def observe(self) -> None:
-        inspector, now = self._evidence.inspector, time.monotonic()
+        inspector, now = self._snapshots.inspector, time.monotonic()
         has_new_round = inspector.rounds > self._judged_rounds and not inspector.is_busy
-        if not self._evidence.is_quiet:
+        if not self._snapshots.is_quiet:
             self._proofs = 0
         elif has_new_round and now - self._judged_at >= QUIET_ROUND_SECONDS:
-            is_hung = is_hung_for_good(self._evidence.profile(), self._announced)
+            is_hung = is_hung_for_good(self._snapshots.profile(), self._announced)
             self._proofs = self._proofs + 1 if is_hung else 0
             self._judged_rounds, self._judged_at = inspector.rounds, now
 

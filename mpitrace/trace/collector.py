@@ -17,7 +17,7 @@ from mpitrace.output.progress import progress
 from mpitrace.output.streams import tell, tell_error
 from mpitrace.text import printable
 from mpitrace.trace.printer import BackgroundPrinter, Printer, ReaderLeftError, printing
-from mpitrace.trace.request import Request
+from mpitrace.trace.request import TraceRequest
 from mpitrace.trace.spool_folder import SpoolFolder
 from mpitrace.trace.spools import Spools
 
@@ -33,7 +33,7 @@ class _NoRankError(Exception):
     """Leaves an earlier file as it was."""
 
 
-def print_spools(request: Request, folder: SpoolFolder) -> None:
+def print_spools(request: TraceRequest, folder: SpoolFolder) -> None:
     if not request.command.is_over():
         os.nice(_NICENESS)
     # While the job runs, the terminal is the job's.
@@ -57,7 +57,7 @@ def print_spools(request: Request, folder: SpoolFolder) -> None:
         printer.warnings += spools.warnings
 
 
-def _grace_seconds(request: Request) -> float:
+def _grace_seconds(request: TraceRequest) -> float:
     """The supervisor waits for the trace, since a scheduler kills what a task leaves behind."""
     if request.command.status is None:
         return math.inf  # It was killed, and the job may go on.
@@ -73,7 +73,7 @@ def _stop_survivors(folder: SpoolFolder, spools: Spools) -> Iterator[str]:
     folder.stop()
 
 
-def print_probed_calls(request: Request, listener: socket.socket) -> None:
+def print_probed_calls(request: TraceRequest, listener: socket.socket) -> None:
     try:
         gate = Gate(listener, request.plan.root, request.options)
     except MpitraceError as error:
@@ -93,7 +93,7 @@ def print_probed_calls(request: Request, listener: socket.socket) -> None:
 
 
 @contextlib.contextmanager
-def _reporting(request: Request) -> Iterator[Printer]:
+def _reporting(request: TraceRequest) -> Iterator[Printer]:
     """Whatever goes wrong, the job runs on and keeps its exit status."""
     try:
         with printing(request.format, request.destination) as printer:

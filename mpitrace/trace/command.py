@@ -20,7 +20,7 @@ from mpitrace.launch.supervisor import become, exit_like, original_environment
 from mpitrace.monitor.static import static_programs
 from mpitrace.output.streams import tell
 from mpitrace.trace.destination import open_destination
-from mpitrace.trace.request import Request
+from mpitrace.trace.request import TraceRequest
 from mpitrace.trace.spool_folder import SpoolFolder
 
 # Of 16 MB each, over all ranks. A writer gives up at 64 of its own.
@@ -59,7 +59,7 @@ def trace_command(
         become(*job)
 
     def collect(command: Command) -> None:
-        request = Request(plan, options, duration, format, destination, command)
+        request = TraceRequest(plan, options, duration, format, destination, command)
         if gate:
             from mpitrace.trace.collector import print_probed_calls
 
@@ -107,7 +107,7 @@ def _make_folder(plan: Plan, output: Path | None) -> SpoolFolder:
     raise MpitraceError(cause, "Run the command in a folder that you may write to.")
 
 
-def _collect_spools(request: Request, folder: SpoolFolder) -> None:
+def _collect_spools(request: TraceRequest, folder: SpoolFolder) -> None:
     with contextlib.ExitStack() as stack:
         stack.callback(shm.sweep)
         stack.callback(folder.remove)

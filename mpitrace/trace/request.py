@@ -14,7 +14,7 @@ _START_POLL_SECONDS = 0.1
 
 
 @dataclass(frozen=True, slots=True)
-class Request:
+class TraceRequest:
     plan: Plan
     options: CaptureOptions
     duration: float | None

@@ -7,6 +7,8 @@ import sys
 import psutil
 import pytest
 
+from mpitrace.launch.preload import recorder_path
+from support.mpis import OPENMPI4
 from support.processes import run, wait_until
 
 # The watcher asks for the end once the command has written its child's PID.
@@ -54,6 +56,15 @@ def test_diagnose_gives_a_shells_status_for_a_missing_command(tmp_path):
     words = [sys.executable, "-m", "mpitrace", "diagnose", "--", "./missing"]
     result = run(words, status=127, cwd=tmp_path)
     assert result.stderr.startswith("Error: cannot run ./missing: No such file or directory.")
+
+
+@pytest.mark.parametrize("verb", ["run", "trace", "diagnose"])
+def test_an_amended_option_file_is_still_there_for_the_launcher(verb, tmp_path):
+    (tmp_path / "app").write_text("-np 1 -x LD_PRELOAD=libm.so.6 printenv LD_PRELOAD\n")
+    words = [sys.executable, "-m", "mpitrace", verb, "--", OPENMPI4.launcher, "--app", "app"]
+    # With no rank, diagnose has nothing to judge.
+    result = run(words, status=int(verb == "diagnose"), cwd=tmp_path, env=OPENMPI4.env)
+    assert f"libm.so.6:{recorder_path()}\n" in result.stdout + result.stderr
 
 
 def test_a_dormant_session_loads_no_numpy_until_it_is_read():

@@ -22,7 +22,7 @@ _READING_SECONDS, _READING_CORE_SHARE = 0.1, 0.03
 _ROUND_WAIT_SECONDS = 0.8
 
 
-class Evidence:
+class Snapshots:
     """`is_complete` once `duration` has passed, with enough rounds and no stall just beginning."""
 
     def __init__(self, session: Session[Processes], duration: float | None) -> None:
