@@ -22,7 +22,7 @@ class HangPolicy:
     """Judges the job after each round of snapshots for which it stands still."""
 
     def __init__(self, snapshots: Snapshots) -> None:
-        self._evidence = snapshots
+        self._snapshots = snapshots
         self._proofs = self._judged_rounds = 0
         self._judged_at = -math.inf
         self._announced: dict[str, object] = {}
