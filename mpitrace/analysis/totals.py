@@ -119,9 +119,12 @@ class SiteTotal(Total):
         if rank is not self._latest_rank:
             self.ranks += 1
             self._latest_rank = rank
-        seconds, accuracy = longest_call(rank, self.function, site)
-        if seconds and seconds > (self.longest_seconds or 0.0):
-            self.longest_seconds, self._longest_accuracy = seconds, accuracy
+        longest, call = self.longest_seconds or 0.0, rank.current_call
+        may_be_in_flight = site.in_flight_seconds or (call and call.function == self.function)
+        if may_be_in_flight or (site.max_seconds or 0.0) > longest:
+            seconds, accuracy = longest_call(rank, self.function, site)
+            if seconds and seconds > longest:
+                self.longest_seconds, self._longest_accuracy = seconds, accuracy
 
 
 @dataclass(frozen=True, slots=True)
