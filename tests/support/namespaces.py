@@ -1,6 +1,7 @@
 """Private views of the machine, for commands that would otherwise see every process on it."""
 
 import shlex
+import signal
 
 import psutil
 
@@ -26,6 +27,8 @@ class PidNamespace(Process):
 
     def close(self):
         self._first.kill()
+        # `unshare` would wait until the machine's init had reaped the orphans of `nsenter`.
+        self.send_signal(signal.SIGKILL)
         super().close()
 
 
