@@ -15,7 +15,9 @@
 BPF_HASH(ranks, u32, struct mpitrace_rank_totals, MAX_RANKS);
 BPF_HASH(threads, u64, struct mpitrace_thread_state, MAX_THREADS);
 BPF_HASH(sites, struct mpitrace_site_key, struct mpitrace_site, MAX_SITES);
-BPF_HASH(peeks, struct mpitrace_peek_key, u64, MAX_PEEKS);
+BPF_HASH(peeks, struct mpitrace_function_key, u64, MAX_PEEKS);
+/* When a function got its return probes back. A call that began earlier may have ended unseen. */
+BPF_HASH(restored_at, struct mpitrace_function_key, u64, MAX_THREADS);
 
 /* Zeros to start a record from, which would not fit on the stack. */
 BPF_ARRAY(blank_site, struct mpitrace_site, 1);
@@ -113,7 +115,7 @@ static __always_inline bool jumps_from(struct mpitrace_frame *outer, struct mpit
 
 static __always_inline void count_peek(struct mpitrace_probe *probe)
 {
-    struct mpitrace_peek_key key = {.slot = probe->slot, .function = probe->function};
+    struct mpitrace_function_key key = {.slot = probe->slot, .function = probe->function};
     u64 *calls = peeks.lookup(&key);
     if (calls)
         ADD(*calls, 1);
@@ -287,6 +289,10 @@ static __always_inline int leave(struct pt_regs *registers, struct mpitrace_thre
     }
     thread->record.depth = depth;
     if (!entered_at)
+        return 0;
+    struct mpitrace_function_key function = {key.slot, key.function};
+    u64 *restored = restored_at.lookup(&function);
+    if (restored && entered_at < *restored)
         return 0;
 
     trace_call(registers, &key, depth, entered_at, MPITRACE_CALL_RETURNED, now, result);

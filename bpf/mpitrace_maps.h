@@ -56,7 +56,7 @@ struct mpitrace_site_key {
     uint32_t function;
 };
 
-struct mpitrace_peek_key {
+struct mpitrace_function_key {
     uint32_t slot;
     uint32_t function;
 };

@@ -5,6 +5,7 @@ wants returns, it replaces the return address in every process that traps there.
 a function is probed further in, where nobody's uretprobe can be.
 """
 
+import contextlib
 import re
 import struct
 from collections.abc import Callable
@@ -29,6 +30,10 @@ _LEAVING_GROUPS = {"jump", "branch_relative", "call", "ret", "int", "iret", "pri
 _LEAVING_MNEMONICS = ("ud2", "enter", "leave")
 MAX_STACK_WORDS = 255
 _LOOK_AHEAD = 6
+_LONGEST_LOOP, _LOOP_STEP = 1024, 128
+_JUMP = re.compile(
+    rb"(?s)(?=([\x70-\x7f\xe0-\xe3\xeb]([\x80-\xff])|(?:\x0f[\x80-\x8f]|\xe9)(..\xff\xff)))"
+)
 
 Read = Callable[[int, int], bytes]
 
@@ -85,9 +90,27 @@ def inner_point(read: Read, entry: Point) -> Point | None:
             point = point._replace(overwritten=overwritten, earlier=second)
         second = second or point
         # Saving a register is quick to probe, and is never part of a loop.
-        if not second.single_stepped or _PUSH.match(read(offset, 2)):
+        if _PUSH.match(read(offset, 2)):
             return point
-    return second
+        if not second.single_stepped:
+            break
+    return None if second is None or _is_jumped_to(read, second.offset) else second
+
+
+def _is_jumped_to(read: Read, offset: int) -> bool:
+    """A probe at the head of a loop would count each turn as a call."""
+    code = b""
+    with contextlib.suppress(ValueError):
+        while len(code) < _LONGEST_LOOP:
+            code += read(offset + len(code), _LOOP_STEP)
+    # Decoding is slow, so first look for bytes that could be such a jump.
+    ends = [
+        jump.end(1)
+        for jump in _JUMP.finditer(code)
+        if jump.end(1) + int.from_bytes(jump[2] or jump[3], "little", signed=True) == 0
+    ]
+    decoded = _decoder().disasm_lite(code[: max(ends)], 0) if ends else ()
+    return any(mnemonic.startswith(("j", "loop")) and to == "0" for _, _, mnemonic, to in decoded)
 
 
 def _point(read: Read, offset: int, stack_words: int) -> Point:

@@ -64,6 +64,22 @@ def test_a_hot_function_is_shed_and_restored_while_the_others_stay_exact(phases,
     assert "overhead budget" in tracer.stdout
 
 
+def test_a_call_in_flight_when_its_probes_were_shed_does_not_span_the_gap(launch, attach, workdir):
+    job = launch(OPENMPI4, build(OPENMPI4, HERE / "always_inside.c"), ranks=1)
+    [pid] = job.wait_at("ready")
+    tracer = attach(job)
+    job.release()
+    wait_for_state(tracer, "MPI_Reduce_local", "sampled")
+    (workdir / "cool").touch()
+    wait_for_state(tracer, "MPI_Reduce_local", "timed")
+    (workdir / "done").touch()
+    longest = job.told("longest")[pid]
+    job.finish()
+
+    [rank] = ranks_of(tracer.final_profile())
+    assert rank["functions"]["MPI_Reduce_local"]["max_seconds"] <= longest * 1.01
+
+
 def test_ten_million_polls_are_shed_and_are_not_progress(phases, workdir):
     job, tracer = phases("poll")
     wait_for_state(tracer, "MPI_Iprobe", "sampled")

@@ -118,7 +118,7 @@ def exits_seeds():
 
 
 def first_instructions(data):
-    code = data[:64].ljust(160, b"\xcc")
+    code = data[:64].ljust(1280, b"\xcc")
 
     def read(offset, size):
         assert offset >= 0 and offset + size <= len(code)

@@ -57,6 +57,8 @@ def test_every_function_of_a_real_library_has_a_sound_inner_probe(mpi, tmp_path)
         ("4c8d542408 4883e4e0 55", (5, True, 0)),  # lea; and, which moves the stack; push
         ("4889fc 55", None),  # mov to the stack pointer
         ("c5f877 55", (3, False, 0)),  # vzeroupper; push
+        ("31c0 ffc0 39f8 7cfa c3", None),  # the second instruction begins a loop
+        ("53 ffc8 0f85f8ffffff 5b c3", None),
         ("06 55", None),  # no instruction
     ],
 )

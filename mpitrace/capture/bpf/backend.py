@@ -219,6 +219,8 @@ class BpfBackend:
             for rank in self._ranks.values():
                 rank.give_up(error)
             return
+        if lifted:
+            self._note_new_sites(self._tables.totals())
         for slot in lifted.keys() & self._ranks.keys():
             self._ranks[slot].recover(lifted[slot])
 

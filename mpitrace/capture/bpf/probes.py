@@ -2,7 +2,9 @@
 
 import errno
 import os
-from collections.abc import Callable, Container, Mapping, Sequence
+import struct
+import time
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
@@ -159,6 +161,13 @@ class RankProbes:
                 retired.append(self._replace_link(library, "entry", entries))
             finally:
                 self._closer.close_soon(*filter(None, retired))
+
+    def forget_calls(self, names: Iterable[str]) -> None:
+        """Before their returns are probed again: the next would end a call that is long over."""
+        now = struct.pack("Q", time.monotonic_ns())
+        for name in names:
+            key = struct.pack("II", self.slot, self.number(name))
+            self._attacher.program.restored_at.store_bytes(key, now)
 
     def forget_links(self) -> None:
         """After the watchdog has closed them. The next `apply` makes them anew."""

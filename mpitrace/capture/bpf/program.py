@@ -23,6 +23,7 @@ EXIT = LAYOUT.structures["mpitrace_exit"]
 # Joined, since BCC translates the use of maps in the main file only.
 _SOURCES = ("messages.c", "trace.c", "calls.c")
 _BLANK_TAG = struct.pack("I", LAYOUT.constants["MPITRACE_BLANK_TAG"])
+_TIMESTAMP = np.dtype([("at", np.uint64)])
 _COUNTER = np.dtype([("calls", np.uint64)])
 
 
@@ -55,7 +56,8 @@ class Program:
         self.ranks = self.map("ranks", np.dtype("u4"), types["mpitrace_rank_totals"])
         self.threads = self.map("threads", np.dtype("u8"), types["mpitrace_thread_state"])
         self.sites = self.map("sites", types["mpitrace_site_key"], SITE)
-        self.peeks = self.map("peeks", types["mpitrace_peek_key"], _COUNTER)
+        self.peeks = self.map("peeks", types["mpitrace_function_key"], _COUNTER)
+        self.restored_at = self.map("restored_at", types["mpitrace_function_key"], _TIMESTAMP)
         with _refusal("load the BPF programs"):
             on_exit = self._load("on_thread_exit", syscall.RAW_TRACEPOINT)
             self._descriptors.append(syscall.open_raw_tracepoint("sched_process_exit", on_exit))

@@ -79,6 +79,7 @@ class TracedRank:
         """Puts back the probes that the watchdog took off."""
         self.probes.forget_links()
         with self._noting_failure():
+            self.probes.forget_calls(self._called)
             self.probes.apply(self.visibility.best, self.visibility.shed)
         now = time.monotonic_ns()
         self._gap_seconds += (now - lifted_at) / 1e9
@@ -107,6 +108,7 @@ class TracedRank:
 
     def set_shed(self, shed: Mapping[str, FunctionState]) -> None:
         with self._noting_failure():
+            self.probes.forget_calls(self.visibility.shed.keys() - shed.keys())
             self.probes.apply(self.visibility.best, shed)
         self.visibility.set_shed(shed, time.monotonic_ns())
 

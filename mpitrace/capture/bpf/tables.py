@@ -55,9 +55,10 @@ class Tables:
     def drop(self, slot: int) -> None:
         self._program.ranks.delete(slot)
         self._delete_threads(slot, only_ended=False)
-        keys, _ = self._program.sites.items()
-        for key in keys[keys["slot"] == slot]:
-            self._program.sites.delete(key)
+        for table in (self._program.sites, self._program.restored_at):
+            keys, _ = table.items()
+            for key in keys[keys["slot"] == slot]:
+                table.delete(key)
 
     def _delete_threads(self, slot: int, only_ended: bool) -> None:
         ids, threads = self._program.threads.items()
