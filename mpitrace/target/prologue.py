@@ -100,9 +100,10 @@ def inner_point(read: Read, entry: Point) -> Point | None:
 def _is_jumped_to(read: Read, offset: int) -> bool:
     """A probe at the head of a loop would count each turn as a call."""
     code = b""
+    # In pieces, since the file may end.
     with contextlib.suppress(ValueError):
-        while len(code) < _LONGEST_LOOP:
-            code += read(offset + len(code), _LOOP_STEP)
+        for start in range(offset, offset + _LONGEST_LOOP, _LOOP_STEP):
+            code += read(start, _LOOP_STEP)
     # Decoding is slow, so first look for bytes that could be such a jump.
     ends = [
         jump.end(1)
