@@ -28,7 +28,8 @@ void forward_stack_words(struct arch_frame *frame, size_t words)
     if (end <= readable || (end <= main_stack_top && main_stack_top - start < MAIN_STACK_REACH))
         return;
 
-    /* Nothing is remembered, since a fiber's stack can be unmapped at any time. */
+    /* A system call for each page. Nothing is remembered, since a fiber's stack can be unmapped at
+     * any time. */
     int saved_errno = errno;
     while (readable < end && probe_readable((const void *)readable))
         readable += SMALLEST_PAGE;

@@ -294,22 +294,6 @@ OUTLINE void leave_any(const struct call *call, int32_t result, uint32_t outcome
         mpitrace_keeping_vectors(mpitrace_save_now, NULL);
 }
 
-RARE void trace_and_leave_messages(const struct call *call, uint64_t returned_at, int32_t result)
-{
-    trace_call(call->site, call->thread, call->entered_at, returned_at, result,
-               MPITRACE_CALL_RETURNED);
-    mpitrace_messages_leave(call, result);
-}
-
-/* Both branches are tail calls, so that mpitrace_leave has no register to save. */
-INLINE void leave_with_messages(const struct call *call, uint64_t returned_at, int32_t result)
-{
-    if (UNLIKELY(mpitrace_trace_ring))
-        trace_and_leave_messages(call, returned_at, result);
-    else
-        mpitrace_messages_leave(call, result);
-}
-
 /* The fast path of leave_any, for a call that has been the thread's only one since it began. */
 void mpitrace_leave(const struct call *call, int32_t result)
 {
@@ -325,8 +309,9 @@ void mpitrace_leave(const struct call *call, int32_t result)
     PUBLISH(thread->depth, 0);
     PUBLISH(thread->mpi_ns, thread->mpi_ns + ns);
     add_return(call->site, ns, returned_at, result);
+    /* `trace` refuses --messages, so a call needs only one of the two. */
     if (call->signature)
-        leave_with_messages(call, returned_at, result);
+        mpitrace_messages_leave(call, result);
     else
         trace_call(call->site, thread, call->entered_at, returned_at, result,
                    MPITRACE_CALL_RETURNED);

@@ -39,7 +39,7 @@ static int become_helper(void *argument)
 
 /*
  * Runs in a short-lived child, which exits with errno. The helper becomes an orphan, so no wait()
- * in the job can return it.
+ * in the job can return it, unless the rank is process 1 of a container, which adopts orphans.
  */
 static int start_orphan(void *argument)
 {

@@ -14,6 +14,7 @@
 
 #include <stdint.h>
 
+/* No fence, for speed: a very short call is also charged for loads that began just before it. */
 static inline uint64_t arch_counter(void)
 {
     return __builtin_ia32_rdtsc();
