@@ -2,17 +2,16 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
 from statistics import fmean
 from typing import get_args
 
 from mpitrace.analysis import hangs, policy, singletons, waits, waste
 from mpitrace.analysis.activity import Activity, activities, snapshots_of
-from mpitrace.analysis.efficiency import ACCEPTABLE_EFFICIENCY, efficiency
+from mpitrace.analysis.efficiency import ACCEPTABLE_EFFICIENCY
 from mpitrace.analysis.finding import Finding, Verdict
-from mpitrace.analysis.result import Diagnosis, JobDiagnosis, JobNotes, Reason
-from mpitrace.analysis.stall import find_stall, is_long, is_unusual, quiet_seconds, unseen_count
-from mpitrace.analysis.workload import Workload, coordinator, hidden_share, workload
+from mpitrace.analysis.result import Diagnosis, JobDiagnosis, Reason
+from mpitrace.analysis.stall import find_stall, is_long, is_unusual, quiet_seconds
+from mpitrace.analysis.workload import Workload, coordinator, hidden_share
 from mpitrace.profile.model import Job, Profile, Rank
 
 # Over less time than this, shares of it are noise.
@@ -33,35 +32,24 @@ def _diagnose_job(job: Job, silent_nodes: Sequence[str]) -> JobDiagnosis:
     every = activities(job)
     stall = find_stall(job, every)
     hang = hangs.explain(stall) if stall else None
-    findings = [each for each in (hang, singletons.find(job)) if each]
+    findings: list[Finding] = [each for each in (hang, singletons.find(job)) if each]
     if hang:
-        figures = efficiency(job.ranks)
-        result = JobDiagnosis(job, every, hang.verdict, "finding", findings, figures, workload([]))
-    else:
-        result = _judge_efficiency(job, every, findings)
-    is_explained = isinstance(hang, hangs.missing_rank.MissingRank) and hang.numbers
-    is_partial = bool(unseen_count(job) or silent_nodes) and not is_explained
-    return replace(result, is_partial=is_partial, silent_nodes=silent_nodes)
+        return JobDiagnosis(job, silent_nodes, every, findings, "finding", Workload([]))
 
-
-def _judge_efficiency(
-    job: Job, every: Sequence[Activity], found: Sequence[Finding]
-) -> JobDiagnosis:
     stuck = _stuck(job, every)
     left_out = {id(activity.rank) for activity in stuck}
     moving = [rank for rank in job.ranks if id(rank) not in left_out]
     master = coordinator(moving)
-    work = workload([rank for rank in moving if rank is not master], master)
+    work = Workload([rank for rank in moving if rank is not master], master)
     quiet, left_waiting = quiet_seconds(every), []
     if quiet < policy.MIN_STALL_SECONDS:
         quiet = 0.0
         left_waiting = [] if stuck else _long_waiters(job, every)
         left_waiting = [each for each in left_waiting if each.rank is not master]
-    cycle = waits.certain_cycle(left_waiting)
-    notes = JobNotes(stuck, _parents(moving), quiet, left_waiting, cycle)
 
     is_long_enough = any(rank.observed_seconds >= _MIN_OBSERVED_SECONDS for rank in work.ranks)
-    findings = [*found, *(waste.find(work, bool(left_waiting)) if is_long_enough else ())]
+    if is_long_enough:
+        findings += waste.find(work, bool(left_waiting))
     reason: Reason
     if findings:
         reason = "finding"
@@ -75,10 +63,10 @@ def _judge_efficiency(
         reason = "too_brief" if work.ranks else "untimed"
     else:
         reason = _without_findings(work, job)
-    verdict: Verdict = "healthy" if reason == "efficient" else "inconclusive"
-    verdict = findings[0].verdict if findings else verdict
-    figures = work.efficiency if len(work.everyone) == len(job.ranks) else efficiency(job.ranks)
-    return JobDiagnosis(job, every, verdict, reason, findings, figures, work, notes)
+    parents, cycle = _parents(moving), waits.certain_cycle(left_waiting)
+    return JobDiagnosis(
+        job, silent_nodes, every, findings, reason, work, stuck, parents, quiet, left_waiting, cycle
+    )
 
 
 def _without_findings(work: Workload, job: Job) -> Reason:

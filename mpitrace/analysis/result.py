@@ -2,11 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal
 
 from mpitrace.analysis.activity import Activity
-from mpitrace.analysis.efficiency import Efficiency
+from mpitrace.analysis.efficiency import Efficiency, efficiency
 from mpitrace.analysis.finding import Finding, Verdict
+from mpitrace.analysis.hangs.missing_rank import MissingRank
+from mpitrace.analysis.stall import unseen_count
 from mpitrace.analysis.waits import Wait
 from mpitrace.analysis.workload import Workload
 from mpitrace.profile.model import Job, Rank
@@ -26,10 +29,16 @@ Reason = Literal[
 ]
 
 
-@dataclass(frozen=True, slots=True)
-class JobNotes:
-    """What was seen beside the findings, in a job that is not stalled as a whole."""
-
+@dataclass(frozen=True)
+class JobDiagnosis:
+    job: Job
+    silent_nodes: Sequence[str]
+    activities: Sequence[Activity]
+    # Worst first.
+    findings: Sequence[Finding]
+    reason: Reason
+    # The ranks that were judged for waste. If the job is stalled, this and the rest are empty.
+    workload: Workload
     # Ranks at a standstill, and those that wait for them.
     stuck: Sequence[Activity] = ()
     # By the name of a child process, the ranks that mostly waited for it.
@@ -40,23 +49,23 @@ class JobNotes:
     left_waiting: Sequence[Activity] = ()
     cycle: Sequence[Wait] = ()
 
+    @property
+    def verdict(self) -> Verdict:
+        if self.findings:
+            return self.findings[0].verdict
+        return "healthy" if self.reason == "efficient" else "inconclusive"
 
-@dataclass(frozen=True, slots=True)
-class JobDiagnosis:
-    job: Job
-    activities: Sequence[Activity]
-    verdict: Verdict
-    reason: Reason
-    # Worst first.
-    findings: Sequence[Finding]
-    # Of all its ranks.
-    efficiency: Efficiency
-    # The ranks that were judged for waste: none if the job is stalled.
-    workload: Workload
-    notes: JobNotes = field(default_factory=JobNotes)
-    # Ranks or nodes were not seen, and no finding accounts for them.
-    is_partial: bool = False
-    silent_nodes: Sequence[str] = ()
+    @cached_property
+    def efficiency(self) -> Efficiency:
+        """Of all its ranks."""
+        is_whole = len(self.workload.everyone) == len(self.job.ranks)
+        return self.workload.efficiency if is_whole else efficiency(self.job.ranks)
+
+    @property
+    def is_partial(self) -> bool:
+        """Ranks or nodes were not seen, and no finding accounts for them."""
+        is_explained = any(isinstance(each, MissingRank) and each.numbers for each in self.findings)
+        return bool(unseen_count(self.job) or self.silent_nodes) and not is_explained
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from mpitrace.analysis import policy
-from mpitrace.analysis.activity import Activity, Kind, snapshots_of
+from mpitrace.analysis.activity import Activity, Kind, activities, snapshots_of
 from mpitrace.analysis.finding import Finding, Unknown
 from mpitrace.profile.classes import LIFECYCLE_FUNCTIONS
-from mpitrace.profile.model import Job, Rank
+from mpitrace.profile.model import Job, Profile, Rank
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,18 +83,39 @@ def unseen_count(job: Job) -> int:
     return max((job.size or 0) - len(job.ranks), 0)
 
 
-def quiet_seconds(activities: Sequence[Activity]) -> float:
+def quiet_seconds(every: Sequence[Activity]) -> float:
     """For how long no rank has made progress."""
-    if all(activity.kind in ("dead", "finished") for activity in activities):
+    if all(activity.kind in ("dead", "finished") for activity in every):
         return 0.0
-    return min(activity.stalled_seconds for activity in activities)
+    return min(activity.stalled_seconds for activity in every)
 
 
-def find_stall(job: Job, activities: Sequence[Activity]) -> Stall | None:
-    seconds = quiet_seconds(activities)
-    has_casualty = any(activity.kind in ("stopped", "dead") for activity in activities)
-    is_stall = is_long if has_casualty else is_unusual
-    return Stall(job, activities, seconds) if is_stall(seconds, job) else None
+def find_stall(job: Job, every: Sequence[Activity]) -> Stall | None:
+    stall = Stall(job, every, quiet_seconds(every))
+    is_stall = is_long if stall.of("stopped", "dead") else is_unusual
+    return stall if is_stall(stall.seconds, job) else None
+
+
+def may_be_stalled(profile: Profile) -> bool:
+    """Whether all the running ranks of some job stand still. It is cheap, and needs no stacks."""
+
+    def is_moving(rank: Rank) -> bool:
+        if rank.stalled_seconds is not None:
+            return rank.stalled_seconds < policy.MIN_STALL_SECONDS
+        seconds = (rank.ended_at or 0.0) - (rank.last_progress_at or 0.0)
+        return seconds < policy.UNCOUNTED_STALL_SECONDS
+
+    living = ([rank for rank in job.ranks if rank.state == "running"] for job in profile.jobs)
+    return any(ranks and not any(map(is_moving, ranks)) for ranks in living)
+
+
+def has_just_stalled(profile: Profile) -> bool:
+    """Whether some job stands still, but not yet for long enough to be judged."""
+    jobs = ((job, activities(job)) for job in profile.jobs)
+    return any(
+        quiet_seconds(ranks) >= policy.MIN_STALL_SECONDS and not find_stall(job, ranks)
+        for job, ranks in jobs
+    )
 
 
 def is_long(stalled_seconds: float, job: Job) -> bool:

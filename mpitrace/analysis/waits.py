@@ -44,54 +44,48 @@ def likely_cycle(activities: Sequence[Activity]) -> list[Wait]:
 
 def has_matching_pair(activities: Sequence[Activity]) -> bool:
     """Whether a rank waits for a lone transfer whose counterpart is posted as well."""
-    posted = _Posted(activities)
-    lone = (each for each in activities if len(transfers(each)) == 1)
-    return any(posted.matches(each.rank.rank, transfers(each)[0]) for each in lone)
+    return any(len(every) == 1 and not unmatched for _, every, unmatched in _matching(activities))
 
 
 def each_lacks_a_counterpart(activities: Sequence[Activity]) -> bool:
     """Whether every call's transfers were all read, and it needs one that no other call matches."""
-    posted = _Posted(activities)
-
-    def lacks(activity: Activity) -> bool:
-        every = transfers(activity)
-        if not every or any(each.peer is None for each in every):
+    # A receive from any source is looked at from the sender's side.
+    for activity, every, unmatched in _matching(activities):
+        if not unmatched or any(each.peer is None for each in every):
             return False
-        # A receive from any source is looked at from the sender's side.
-        unmatched = [not posted.matches(activity.rank.rank, each) for each in every]
-        return all(unmatched) if activity.function in _WAIT_FOR_ONE else any(unmatched)
-
-    return all(map(lacks, activities))
+        if activity.function in _WAIT_FOR_ONE and len(unmatched) < len(every):
+            return False
+    return True
 
 
-class _Posted:
-    """The transfers of all calls in flight. Their communicators are not known."""
+def _matching(
+    activities: Sequence[Activity],
+) -> Iterator[tuple[Activity, Sequence[Transfer], Sequence[Transfer]]]:
+    """Each with its transfers, and those with no counterpart posted. Communicators are unknown."""
+    posted: defaultdict[tuple[object, ...], set[object]] = defaultdict(set)
+    for activity in activities:
+        for each in transfers(activity):
+            posted[activity.rank.rank, each.direction, each.peer].add(each.tag)
 
-    def __init__(self, activities: Sequence[Activity]) -> None:
-        self._tags: defaultdict[tuple[object, ...], set[object]] = defaultdict(set)
-        for activity in activities:
-            for each in transfers(activity):
-                self._tags[activity.rank.rank, each.direction, each.peer].add(each.tag)
-
-    def matches(self, rank: int | None, transfer: Transfer) -> bool:
+    def matches(rank: int | None, transfer: Transfer) -> bool:
         opposite = "receive" if transfer.direction == "send" else "send"
-        keys = ((transfer.peer, opposite, rank), (transfer.peer, opposite, "any"))
         return any(
             transfer.tag in ("any", None) or not tags.isdisjoint((transfer.tag, "any", None))
-            for key in keys
-            if (tags := self._tags.get(key))
+            for peer in (rank, "any")
+            if (tags := posted.get((transfer.peer, opposite, peer)))
         )
+
+    for activity in activities:
+        every = transfers(activity)
+        yield activity, every, [each for each in every if not matches(activity.rank.rank, each)]
 
 
 def _waits(activities: Sequence[Activity]) -> Iterator[Wait]:
     """Who waits for whom. A transfer whose counterpart is posted is complete, or under way."""
-    posted = _Posted(activities)
     addressees = {each.rank.rank: _addressees(each.rank) for each in activities if transfers(each)}
-    for activity in activities:
-        every, number = transfers(activity), activity.rank.rank
-        unmatched = [each for each in every if not posted.matches(number, each)]
+    for activity, every, unmatched in _matching(activities):
+        number, call = activity.rank.rank, activity.rank.current_call
         has_one_peer = len({each.peer for each in every}) == 1 and len(unmatched) == len(every)
-        call = activity.rank.current_call
         needs_all = call is not None and call.function not in _WAIT_FOR_ONE
         for each in unmatched if number is not None else ():
             if isinstance(each.peer, int):

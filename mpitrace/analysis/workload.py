@@ -2,10 +2,9 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
 from statistics import fmean
 
-from mpitrace.analysis.efficiency import Efficiency, Shares, efficiency, useful_shares
+from mpitrace.analysis.efficiency import efficiency, useful_shares
 from mpitrace.analysis.finding import Finding, Unknown, Verdict
 from mpitrace.analysis.sites import Site, costliest_site
 from mpitrace.profile.classes import LIFECYCLE_FUNCTIONS, FunctionClass, function_class
@@ -27,31 +26,22 @@ class Waste(Finding, kw_only=True):
     site: Site | None = None
 
 
-@dataclass(frozen=True, slots=True)
 class Workload:
-    everyone: Sequence[Rank]
-    # Those whose MPI time is known, and the same with their shares of useful time.
-    ranks: Sequence[Rank]
-    useful: Shares
-    busiest_share: float
-    efficiency: Efficiency
-    core_seconds: float
-    # The ranks that often waited for a CPU. That makes any rank look slow, or late.
-    contended: Sequence[Rank]
-    # A master that serves these ranks, and is not judged with them.
-    coordinator: Rank | None
+    """`coordinator` is a master that serves the ranks, and is not judged with them."""
 
-    @property
-    def contention_unknowns(self) -> list[Unknown]:
-        return ["contention"] if self.contended else []
-
-    @property
-    def untimed_count(self) -> int:
-        return len(self.everyone) - len(self.ranks)
-
-    @property
-    def misses_calls(self) -> bool:
-        return any(map(misses_calls, self.ranks))
+    def __init__(self, everyone: Sequence[Rank], coordinator: Rank | None = None) -> None:
+        self.everyone, self.coordinator = everyone, coordinator
+        # Those whose MPI time is known, with their shares of useful time and without.
+        self.useful = useful_shares(everyone)
+        self.ranks = ranks = [rank for rank, _ in self.useful]
+        self.untimed_count = len(everyone) - len(ranks)
+        self.busiest_share = max((share for _, share in self.useful), default=0.0)
+        self.efficiency = efficiency(ranks)
+        self.core_seconds = len(ranks) * max((rank.observed_seconds for rank in ranks), default=0.0)
+        self.misses_calls = any(map(misses_calls, ranks))
+        # The ranks that often waited for a CPU. That makes any rank look slow, or late.
+        self.contended = [rank for rank in everyone if run_queue_share(rank) >= _CONTENDED_SHARE]
+        self.contention_unknowns: Sequence[Unknown] = ["contention"] if self.contended else []
 
     @property
     def notable_hidden_share(self) -> float:
@@ -62,21 +52,6 @@ class Workload:
         """The part of some MPI time that is not a wait for a busier rank, or 0 if that is small."""
         wasted = min(mpi_seconds, (1 - self.busiest_share) * self.core_seconds)
         return wasted if wasted >= NOTABLE_SHARE * self.core_seconds else 0.0
-
-
-def workload(ranks: Sequence[Rank], master: Rank | None = None) -> Workload:
-    known = useful_shares(ranks)
-    measured = [rank for rank, _ in known]
-    return Workload(
-        everyone=ranks,
-        ranks=measured,
-        useful=known,
-        busiest_share=max((share for _, share in known), default=0.0),
-        efficiency=efficiency(measured),
-        core_seconds=len(measured) * max((rank.observed_seconds for rank in measured), default=0.0),
-        contended=[rank for rank in ranks if run_queue_share(rank) >= _CONTENDED_SHARE],
-        coordinator=master,
-    )
 
 
 def is_between_two_ranks(function: str) -> bool:

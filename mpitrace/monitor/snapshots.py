@@ -5,7 +5,7 @@ import time
 from dataclasses import replace
 
 from mpitrace.analysis.policy import MIN_SNAPSHOT_ROUNDS
-from mpitrace.analysis.progress import has_just_stalled, may_be_stalled
+from mpitrace.analysis.stall import has_just_stalled, may_be_stalled
 from mpitrace.capture.inspection.inspector import Inspector
 from mpitrace.capture.processes import Processes
 from mpitrace.capture.session import Session

@@ -14,15 +14,8 @@ from mpitrace.analysis.hangs.stopped_rank import StoppedRank
 from mpitrace.analysis.hangs.unseen_ranks import UnseenRanks
 from mpitrace.analysis.hangs.wait_cycle import WaitCycle
 from mpitrace.analysis.stall import Hang
-from mpitrace.output.findings.phrases import (
-    Words,
-    and_others_wait,
-    culprit_lines,
-    subject,
-    wait_for_child,
-    words,
-)
-from mpitrace.output.findings.waits import chain, cycle_steps, peer_lines
+from mpitrace.output.findings import phrases
+from mpitrace.output.findings.phrases import Words, and_others_wait, culprit_lines, subject, words
 from mpitrace.output.wording import plural, rank_list, run_list
 
 _SENDS_FIRST = "a large MPI_Send waits for its receive: use MPI_Sendrecv, or post MPI_Irecv first"
@@ -88,7 +81,7 @@ def _serial_phase(hang: SerialPhase) -> Words:
 @words.register
 def _blocked_rank(hang: BlockedRank) -> Words:
     cause = f"{subject(hang.culprits, 'is', 'are')} blocked outside MPI"
-    cause = wait_for_child(hang.culprits, hang.child) if hang.child else cause
+    cause = phrases.wait_for_child(hang.culprits, hang.child) if hang.child else cause
     return _accusing(hang, cause, _unblocking(hang.accused[0]))
 
 
@@ -161,7 +154,7 @@ def _collective_mismatch(hang: CollectiveMismatch) -> Words:
         if hang.culprits
         else "the ranks wait in calls that do not match",
         "look for a branch or an early exit by which ranks skip a call that the others make",
-        culprit_lines(hang.accused) + peer_lines(hang.accused or hang.stall.waiters),
+        culprit_lines(hang.accused) + phrases.peer_lines(hang.accused or hang.stall.waiters),
     )
 
 
@@ -174,14 +167,16 @@ def _point_to_point_deadlock(hang: PointToPointDeadlock) -> Words:
         advice = _SENDS_FIRST
     else:
         advice = "check that each receive has a send before it, with the same tag and communicator"
-    return Words("every rank waits for another, and none can go on", advice, peer_lines(waiters))
+    return Words(
+        "every rank waits for another, and none can go on", advice, phrases.peer_lines(waiters)
+    )
 
 
 @words.register
 def _wait_cycle(hang: WaitCycle) -> Words:
     cycle, ranks = hang.cycle, rank_list(hang.culprits)
     verb = "seem to wait" if "pending_transfer" in hang.unknowns else "wait"
-    summary = f"{ranks} {verb} for each other in a cycle, {chain(cycle)}"
+    summary = f"{ranks} {verb} for each other in a cycle, {phrases.chain(cycle)}"
     directions = {wait.transfer.direction for wait in cycle}
     if directions == {"send"}:
         advice = _SENDS_FIRST
@@ -191,5 +186,5 @@ def _wait_cycle(hang: WaitCycle) -> Words:
         advice = "the send and the receive have different tags: make them agree"
     else:
         advice = "give each send and receive its counterpart, in the same order on both ranks"
-    lines = [("Cycle", step) for step in cycle_steps(cycle)]
+    lines = [("Cycle", step) for step in phrases.cycle_steps(cycle)]
     return Words(summary if len(cycle) > 1 else f"{ranks} waits for itself", advice, lines)

@@ -3,20 +3,12 @@
 from collections.abc import Iterator
 from itertools import islice
 
-from mpitrace.analysis.actions import action
 from mpitrace.analysis.finding import Finding, Unknown
 from mpitrace.analysis.result import JobDiagnosis, Reason
 from mpitrace.analysis.stall import Deadlock, Hang, Stall, unseen_count
 from mpitrace.analysis.totals import missing_ranks, without_calls
-from mpitrace.output.findings.phrases import (
-    Line,
-    doing,
-    group_lines,
-    subject,
-    wait_for_child,
-    words,
-)
-from mpitrace.output.findings.waits import chain, cycle_steps
+from mpitrace.output.findings import phrases
+from mpitrace.output.findings.phrases import Line, doing, group_lines, subject, words
 from mpitrace.output.wording import duration, no_calls_note, plural, rank_list, run_list
 
 _LISTED_CHILDREN = 3
@@ -85,31 +77,30 @@ def finding_unknowns(finding: Finding) -> Iterator[str]:
 def summary(result: JobDiagnosis) -> str:
     if result.findings:
         return words(result.findings[0]).summary
-    useful, first = result.workload.efficiency.parallel or 0.0, action(result.activities[0])
+    useful, first = result.workload.efficiency.parallel or 0.0, result.activities[0]
     return _REASONS[result.reason].format(useful=useful, lost=1 - useful, doing=doing(first))
 
 
 def job_notes(result: JobDiagnosis) -> Iterator[str]:
-    notes = result.notes
-    for kind in dict.fromkeys(activity.kind for activity in notes.stuck):
-        alike = [activity for activity in notes.stuck if activity.kind == kind]
-        where = "" if kind == "dead" else f": {doing(action(alike[0]))}"
+    for kind in dict.fromkeys(activity.kind for activity in result.stuck):
+        alike = [activity for activity in result.stuck if activity.kind == kind]
+        where = "" if kind == "dead" else f": {doing(alike[0])}"
         yield f"{subject(alike, 'is', 'are')} {kind}{where}"
-    for child, parents in islice(notes.parents.items(), _LISTED_CHILDREN):
-        yield wait_for_child(parents, child)
+    for child, parents in islice(result.parents.items(), _LISTED_CHILDREN):
+        yield phrases.wait_for_child(parents, child)
     if master := result.workload.coordinator:
         yield f"{rank_list([master])} serves the others, so its waiting is not held against it"
-    if notes.quiet_seconds:
-        yield f"no MPI call was seen to complete in the last {duration(notes.quiet_seconds)}"
-    if left := notes.left_waiting:
+    if result.quiet_seconds:
+        yield f"no MPI call was seen to complete in the last {duration(result.quiet_seconds)}"
+    if left := result.left_waiting:
         yield (
             f"{subject(left, 'has', 'have')} completed no MPI call in "
             f"{duration(min(each.stalled_seconds for each in left))} while others have, "
-            f"and may be idle or deadlocked: {doing(action(left[0]))}"
+            f"and may be idle or deadlocked: {doing(left[0])}"
         )
-    if notes.cycle:
-        yield f"some of them are deadlocked, in the cycle {chain(notes.cycle)}"
-        yield from cycle_steps(notes.cycle)
+    if result.cycle:
+        yield f"some of them are deadlocked, in the cycle {phrases.chain(result.cycle)}"
+        yield from phrases.cycle_steps(result.cycle)
     if ended := [each for each in result.activities if each.has_since_died]:
         yield f"{subject(ended, 'has', 'have')} since ended, with no MPI_Finalize seen"
     if idle := without_calls(result.job.ranks):
