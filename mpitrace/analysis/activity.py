@@ -99,10 +99,7 @@ def _living(rank: Rank) -> Activity:
     since = (rank.ended_at or 0.0) - stalled - 1e-3
     snapshots = [each for each in snapshots if each.at >= since]
     if len(snapshots) < 2:
-        kind, call = _without_snapshots(rank)
-        if kind == "outside" and rank.inspection:
-            kind = "unknown"
-        return Activity(rank, kind, stalled, *_name_and_site(call))
+        return Activity(rank, _kind_by_calls(rank), stalled, *_name_and_site(rank.current_call))
     kind = _kind(rank, snapshots)
     if kind == "blocked" and _will_wake(snapshots):
         kind = "asleep"
@@ -143,14 +140,14 @@ def _blocking_call(snapshot: Snapshot) -> tuple[str, int | None] | None:
     return snapshot.function, snapshot.location.offset
 
 
-def _without_snapshots(rank: Rank) -> tuple[Kind, Call | None]:
+def _kind_by_calls(rank: Rank) -> Kind:
     if call := rank.current_call:
-        return "polling" if function_class(call.function) == "poll" else "waiting", call
+        return "polling" if function_class(call.function) == "poll" else "waiting"
     if rank.last_call and function_class(rank.last_call.function) == "poll":
-        return "unknown", None
+        return "unknown"
     # A call that began before the attach fires no probe, and then nothing at all is known.
     is_seen = rank.last_call or rank.hot_functions or rank.mpi_seconds is not None
-    return "outside" if is_seen else "unknown", None
+    return "outside" if is_seen and not rank.inspection else "unknown"
 
 
 def _kind(rank: Rank, snapshots: Sequence[Snapshot]) -> Kind:
@@ -190,9 +187,8 @@ def _works_between_polls(rank: Rank, snapshots: Sequence[Snapshot]) -> bool:
     outside = [each for each in snapshots if each.outside_mpi and each.state == "running"]
     stats = (each for name, each in rank.functions.items() if function_class(name) == "poll")
     if sum(each.seconds or 0.0 for each in stats) > policy.POLLING_SHARE * rank.observed_seconds:
-        loops = {each.location.function for each in polls} | {
-            _name_and_site(rank.last_call)[1].function
-        }
+        _, last_site = _name_and_site(rank.last_call)
+        loops = {last_site.function, *(each.location.function for each in polls)}
         outside = [each for each in outside if each.location.function not in loops]
     return len(outside) > max(len(polls), 1)
 

@@ -64,7 +64,9 @@ def read_job(url: str, job: str, window_seconds: float) -> Profile:
         for series in api.query(expression, now)
     }
     jobs, silent = [], {}
-    launches = _launches_to_show(parts)
+    # Those that run or, if none does, those that are still served.
+    running = {part[1] for part, node in parts.items() if _has_running_rank(node, "rank_info")}
+    launches = running or {part[1] for part, node in parts.items() if node["rank_info"]}
     for (job_id, launch, instance), node in parts.items():
         agent = agents.get(instance, {})
         host = agent.get("host") or urlsplit(f"//{instance}").hostname or instance
@@ -134,9 +136,3 @@ def _part(series: Series) -> _Part:
 def _has_running_rank(node: NodeSeries, info: str) -> bool:
     ended = {series.metric.get("rank") for series in node["rank_ended"]}
     return any(series.metric.get("rank") not in ended for series in node[info])
-
-
-def _launches_to_show(parts: dict[_Part, NodeSeries]) -> set[str]:
-    """Those that run or, if none does, those that are still served."""
-    running = {part[1] for part, node in parts.items() if _has_running_rank(node, "rank_info")}
-    return running or {part[1] for part, node in parts.items() if node["rank_info"]}

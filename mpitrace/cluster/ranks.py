@@ -26,20 +26,14 @@ def node_ranks(node: NodeSeries, host: str, window_start: float) -> tuple[Rank, 
                 by_rank[series.metric["rank"]][name].append(series)
     since = _baseline_time(node["rank_observed_seconds_total"], window_start)
     accuracy = {each.metric.get("function"): each.metric for each in node["function_accuracy_info"]}
-    ranks = [
-        replace(
-            _rank(label, own, host, since, window_start),
-            functions=_functions(
-                own["rank_calls_total"], own["rank_call_seconds_total"], since, accuracy
-            ),
-        )
-        for label, own in by_rank.items()
-        if own["rank_info"] or own["earlier_info"]
-    ]
+    ranks = []
+    for label, own in by_rank.items():
+        if own["rank_info"] or own["earlier_info"]:
+            functions = _functions(own, "rank_", since, accuracy)
+            ranks.append(replace(_rank(label, own, host, since, window_start), functions=functions))
     if node["rank_calls_total"] or node["rank_call_seconds_total"]:
         return tuple(ranks)
-    totals = _functions(node["calls_total"], node["call_seconds_total"], since, accuracy)
-    return _shared_out(totals, ranks)
+    return _shared_out(_functions(node, "", since, accuracy), ranks)
 
 
 def _baseline_time(observed: list[Series], window_start: float) -> float:
@@ -129,19 +123,16 @@ def _call(series: Series) -> Call:
 
 
 def _functions(
-    calls: list[Series],
-    seconds: list[Series],
-    since: float,
-    accuracy: dict[str | None, dict[str, str]],
+    series: NodeSeries, prefix: str, since: float, accuracy: dict[str | None, dict[str, str]]
 ) -> dict[str, FunctionStats]:
+    calls, seconds = series[f"{prefix}calls_total"], series[f"{prefix}call_seconds_total"]
     counts = {each.metric.get("function", ""): round(_gain(each, since)) for each in calls}
     times = {each.metric.get("function", ""): _gain(each, since) for each in seconds}
     functions = {}
     for name in sorted(counts.keys() | times.keys()):
-        calls_exact, seconds_exact = (
-            accuracy.get(name, {}).get(figure) == "exact" for figure in ("calls", "seconds")
-        )
-        if accuracy.get(name, {}).get("seconds") == "unknown":
+        labels = accuracy.get(name, {})
+        calls_exact, seconds_exact = (labels.get(of) == "exact" for of in ("calls", "seconds"))
+        if labels.get("seconds") == "unknown":
             times.pop(name, None)
         if counts.get(name) or times.get(name):
             functions[name] = FunctionStats(
@@ -150,7 +141,7 @@ def _functions(
                 calls_exact,
                 seconds_exact,
                 state="timed" if seconds_exact else "counted" if calls_exact else "sampled",
-                calls_may_be_high=accuracy.get(name, {}).get("calls") in ("estimated", "unknown"),
+                calls_may_be_high=labels.get("calls") in ("estimated", "unknown"),
             )
     return functions
 
@@ -174,7 +165,6 @@ def _shared_out(totals: dict[str, FunctionStats], ranks: list[Rank]) -> tuple[Ra
             )
             for name, total in totals.items()
         }
-        shared.append(
-            replace(rank, functions=functions, notes=(*rank.notes, Note("totals_shared_out")))
-        )
+        notes = (*rank.notes, Note("totals_shared_out"))
+        shared.append(replace(rank, functions=functions, notes=notes))
     return tuple(shared)

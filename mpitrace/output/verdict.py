@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import asdict
+from itertools import groupby
 
 import click
 
@@ -72,15 +73,9 @@ def verdict_text(diagnosis: Diagnosis, width: int, for_terminal: bool = False) -
             yield ""
         for line in wrapped(headline(result), width) if for_terminal else [headline(result)]:
             yield click.style(line, fg=_COLORS[result.verdict], bold=True)
-        lines = verdict_lines(result)
-        headings = [None, *(heading for heading, _ in lines)]
-        yield from headed(
-            [
-                ("" if heading == previous else heading, sentence)
-                for previous, (heading, sentence) in zip(headings, lines, strict=False)
-            ],
-            width,
-        )
+        for heading, lines in groupby(verdict_lines(result), key=lambda line: line[0]):
+            pairs = (("" if at else heading, sentence) for at, (_, sentence) in enumerate(lines))
+            yield from headed(pairs, width)
     if rest := diagnosis.jobs[_JOBS_IN_FULL:]:
         yield f"\n{plural(len(rest), 'more job')}:"
         yield from (f"{printable(result.job.launch)}  {headline(result)}" for result in rest)

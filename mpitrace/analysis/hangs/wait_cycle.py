@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 from mpitrace.analysis import waits
-from mpitrace.analysis.finding import Proof
 from mpitrace.analysis.hangs.proof import calls_cannot_match, is_idle
 from mpitrace.analysis.stall import Deadlock, Hang, Stall
 from mpitrace.analysis.waits import Wait
@@ -22,6 +21,7 @@ def explain(stall: Stall) -> Hang | None:
 
 def finding(stall: Stall, cycle: Sequence[Wait]) -> Hang:
     is_certain = all(wait.is_certain for wait in cycle)
+    is_proved = is_certain and all(is_idle(wait.waiter) for wait in cycle)
     return WaitCycle(
         stall,
         [wait.waiter for wait in cycle],
@@ -29,11 +29,5 @@ def finding(stall: Stall, cycle: Sequence[Wait]) -> Hang:
         verdict="hung",
         confidence="high" if is_certain else "medium",
         unknowns=[] if is_certain else ["pending_transfer"],
-        proof=_proof(stall, cycle),
+        proof="cycle" if is_proved else "unmatched_calls" if calls_cannot_match(stall) else None,
     )
-
-
-def _proof(stall: Stall, cycle: Sequence[Wait]) -> Proof | None:
-    if all(wait.is_certain and is_idle(wait.waiter) for wait in cycle):
-        return "cycle"
-    return "unmatched_calls" if calls_cannot_match(stall) else None
