@@ -12,6 +12,7 @@ from mpitrace.agent.spool import ProfileSpool
 from mpitrace.capture.processes import Processes
 from mpitrace.capture.session import Session
 from mpitrace.monitor.autosave import LocalSchedule
+from mpitrace.output.streams import tell
 from mpitrace.profile.model import Job
 from mpitrace.target.process import RankProcess
 
@@ -35,12 +36,10 @@ class Saver:
         spool: ProfileSpool,
         session: Session[Processes],
         surviving: Callable[[str], AbstractContextManager[None]],
-        log: Callable[[str], None],
     ) -> None:
         self._spool = spool
         self._session = session
         self._surviving = surviving
-        self._log = log
         self._running: dict[str, _Running] = {}
         self._writer = ThreadPoolExecutor(1, "spool")
         self._room = threading.Semaphore(_MAX_WAITING_TASKS)
@@ -94,7 +93,7 @@ class Saver:
             self._spool.save(job, uid)
         except OSError:
             if spare := self._spool.save_elsewhere(job):
-                self._log(f"The profile of launch {job.launch} is in {spare}, not in the spool.")
+                tell(f"The profile of launch {job.launch} is in {spare}, not in the spool.")
             raise
 
     def _submit(self, action: str, task: Callable[[], None]) -> Future[None] | None:

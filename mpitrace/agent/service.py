@@ -3,12 +3,12 @@
 import contextlib
 import gc
 import math
+import os
 import socket
 import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from functools import partial
 from importlib.metadata import version
 
@@ -23,12 +23,12 @@ from mpitrace.agent.readings import Readings
 from mpitrace.agent.saver import Saver
 from mpitrace.agent.selection import Selection
 from mpitrace.agent.spool import ProfileSpool
-from mpitrace.agent.systemd import tell_systemd
 from mpitrace.capture.backend import CaptureOptions
 from mpitrace.capture.processes import AUTO, MAX_RANKS, Processes
 from mpitrace.capture.session import Session
 from mpitrace.monitor.watch import Observer, watch
 from mpitrace.output.prometheus import ProfileCollector
+from mpitrace.output.streams import tell
 from mpitrace.target import background
 from mpitrace.target.finder import Finder, Target
 from mpitrace.target.identity import Environment
@@ -50,43 +50,37 @@ _OWN_SERIES = 16
 _SERIES_FOR_A_RANK = 15
 
 
-@dataclass(frozen=True, slots=True)
-class Settings:
-    selection: Selection
-    capture: CaptureOptions
-    rank_functions: bool
-    max_series: int
-    keep_finished: float
-
-
 class Agent(Collector):
     """`run` belongs to one thread; any thread may `collect`."""
 
     def __init__(
-        self, settings: Settings, spool: ProfileSpool | None, log: Callable[[str], None]
+        self,
+        selection: Selection,
+        options: CaptureOptions,
+        spool: ProfileSpool | None,
+        rank_functions: bool,
+        max_series: int,
+        keep_finished: float,
     ) -> None:
-        self._settings = settings
+        self._selection = selection
         self._spool = spool
-        self._log = log
-        self._launches = Launches(settings.keep_finished, settings.max_series // _SERIES_FOR_A_RANK)
+        self._launches = Launches(keep_finished, max_series // _SERIES_FOR_A_RANK)
         finder = Finder(Target(), self._accept, Ownership().rename)
-        self._session = Session(
-            Processes(finder, settings.capture, AUTO, log), hides_abandoned=True
-        )
-        self._saver = spool and Saver(spool, self._session, partial(self._surviving, "spool"), log)
+        self._session = Session(Processes(finder, options, AUTO, tell), hides_abandoned=True)
+        self._saver = spool and Saver(spool, self._session, partial(self._surviving, "spool"))
         self._readings = Readings(self._session.profile)
         self._events = ProcessEvents()
         self._jobs = ProfileCollector(
             self._readings.for_scrape,
-            per_rank_functions=settings.rank_functions,
-            max_series=settings.max_series - _OWN_SERIES,
+            per_rank_functions=rank_functions,
+            max_series=max_series - _OWN_SERIES,
         )
         self._process = ProcessCollector("mpitrace_agent", registry=None)
         self._about = {
             "host": socket.gethostname(),
             "version": version("mpitrace"),
-            "returns": settings.capture.returns,
-            "functions": "chosen" if settings.capture.functions else "all",
+            "returns": options.returns,
+            "functions": "chosen" if options.functions else "all",
             "discovery": "events" if self._events.are_available else "scan",
         }
         self._errors = Counter(dict.fromkeys(_STAGES, 0))
@@ -96,8 +90,8 @@ class Agent(Collector):
 
     def prepare(self) -> None:
         """Compiles the probes, and attaches to the ranks that are there."""
-        for name in self._settings.selection.unknown_users():
-            self._log(f"Warning: the settings name a user {name!r}, who is unknown on this node.")
+        for name in self._selection.unknown_users():
+            tell(f"Warning: the settings name a user {name!r}, who is unknown on this node.")
         self._session.source.prepare()
         # Each reading makes tens of thousands of objects and no cycle: searching them is waste.
         gc.freeze()
@@ -112,7 +106,7 @@ class Agent(Collector):
                 with self._surviving("textfile", "write the textfile"):
                     write_textfile()
 
-        tell_systemd("READY=1")
+        _tell_systemd("READY=1")
         self._watch([write_if_due], stop.is_set)
 
     def close(self) -> None:
@@ -144,7 +138,7 @@ class Agent(Collector):
         for stage, count in self._errors.items():
             errors.add_metric([stage], count)
         yield errors
-        if budget := self._settings.capture.overhead:
+        if budget := self._session.source.options.overhead:
             meaning = "The share of a rank's time that tracing may take."
             yield GaugeMetricFamily("mpitrace_agent_overhead_budget_ratio", meaning, budget)
         if self._spool:
@@ -152,10 +146,10 @@ class Agent(Collector):
             yield GaugeMetricFamily("mpitrace_agent_spool_bytes", meaning, self._spool.used_bytes)
 
     def _accept(self, process: RankProcess, environment: Environment) -> bool:
-        if not self._settings.selection.accepts(process, environment):
+        if not self._selection.accepts(process, environment):
             return False
         if not self._launches.admit(process):
-            self._log(
+            tell(
                 f"Not tracing process {process.pid}: launch {process.identity.launch} has had "
                 f"the limit of {MAX_RANKS:,} ranks on this node, or is another user's."
             )
@@ -187,7 +181,7 @@ class Agent(Collector):
         if self._session.polled_at > self._polled_at:
             self._readings.tick()
             self._polled_at = time.monotonic()
-            tell_systemd("WATCHDOG=1")
+            _tell_systemd("WATCHDOG=1")
 
     def _follow_launches(self) -> None:
         with self._surviving("trace", "follow the launches"):
@@ -212,4 +206,12 @@ class Agent(Collector):
             if time.monotonic() - self._complained_at[stage] > _COMPLAINT_SECONDS:
                 self._complained_at[stage] = time.monotonic()
                 reason = getattr(error, "strerror", None) or repr(error)
-                self._log(f"Warning: could not {action}: {reason}.")
+                tell(f"Warning: could not {action}: {reason}.")
+
+
+def _tell_systemd(state: str) -> None:
+    """Does nothing unless systemd asked to be told."""
+    if address := os.environ.get("NOTIFY_SOCKET"):
+        with contextlib.suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as out:
+            path = "\0" + address[1:] if address.startswith("@") else address
+            out.sendto(state.encode(), socket.MSG_DONTWAIT, path)

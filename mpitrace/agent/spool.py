@@ -10,7 +10,6 @@ import struct
 import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote
 
@@ -27,13 +26,8 @@ _LONGEST_NAME = 100
 _PENDING = ".pending"
 # Making room frees a little more than it must, so that the next job need not list every file.
 _FILL_AFTER_EVICTION = 0.9
-
-
-@dataclass(frozen=True, slots=True)
-class _File:
-    path: Path
-    # What an agent before this one has saved in it.
-    earlier: tuple[Rank, ...] = ()
+# A path, and the ranks that an agent before this one has saved there.
+_File = tuple[Path, tuple[Rank, ...]]
 
 
 class ProfileSpool:
@@ -76,16 +70,16 @@ class ProfileSpool:
     def save(self, job: Job, uid: int) -> None:
         """Between `expect` and `settle`, each save replaces the last. Raises OSError."""
         files, key = self._files.get(job.launch, {}), (job.job_id, job.size)
-        file = files.get(key) or self._choose_file(job, uid)
-        pieces = list(encode(Profile((continued(job, file.earlier),))))
+        path, earlier = files.get(key) or self._choose_file(job, uid)
+        pieces = list(encode(Profile((continued(job, earlier),))))
         size = _disk_bytes(sum(map(len, pieces)))
         if size > self._max_bytes:
             raise OSError(errno.EFBIG, "the profile is larger than the whole spool")
-        if self.used_bytes - _size_of(file.path) + size > self._max_bytes:
+        if self.used_bytes - _size_of(path) + size > self._max_bytes:
             self._make_room(size)
-        folder, replaced = self._folder(uid, job.job_id), _size_of(file.path)
-        replace_file(file.path, pieces)
-        files[key] = file
+        folder, replaced = self._folder(uid, job.job_id), _size_of(path)
+        replace_file(path, pieces)
+        files[key] = path, earlier
         self.used_bytes += size - replaced
         _let_read(folder.parent, uid)
 
@@ -102,13 +96,13 @@ class ProfileSpool:
         folder = self._root / str(uid) / _file_name(job.job_id)
         stem = f"{_file_name(job.launch)}@{_file_name(socket.gethostname())}"
         if not (folder / f"{stem}.json").exists():
-            return _File(folder / f"{stem}.json")
+            return folder / f"{stem}.json", ()
         namesakes = ((path.stat().st_mtime, path) for path in folder.glob(f"{stem}*.json"))
         older = (each for each in namesakes if each[0] <= self._opened_at)
         _, latest = max(older, default=(0, None))
         if latest and (earlier := earlier_ranks(latest, job)):
-            return _File(latest, earlier)
-        return _File(folder / f"{stem}-{os.urandom(3).hex()}.json")
+            return latest, earlier
+        return folder / f"{stem}-{os.urandom(3).hex()}.json", ()
 
     def _folder(self, uid: int, job_id: str) -> Path:
         folder = self._root / str(uid) / _file_name(job_id)

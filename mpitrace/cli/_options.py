@@ -5,18 +5,30 @@ import math
 import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from mpitrace.capture.backend import CaptureOptions
-from mpitrace.cli._completion import complete_job, complete_pid, parse_pid
 from mpitrace.monitor.metrics import DEFAULT_ADDRESS, Address
 from mpitrace.output.show import FORMATS
+from mpitrace.text import printable
+
+if TYPE_CHECKING:
+    from click.shell_completion import CompletionItem
 
 Verb = Callable[..., None]
 
 _UNIT_SECONDS = {"ms": 0.001, "": 1, "s": 1, "m": 60, "h": 3600}
+_MAX_PID = 1 << 22
+# A job's user chooses its names, and bash puts a completion on the line without quoting it.
+_PLAIN_WORD = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.+@:-]*")
+
+
+def _parse_pid(text: str) -> int:
+    if not re.fullmatch(r"[0-9]{1,7}", text.strip()) or not 0 < int(text) <= _MAX_PID:
+        raise ValueError(f"{text!r} is not a process id. `mpitrace ps` lists those of the jobs.")
+    return int(text)
 
 
 def parse_duration(text: str) -> float:
@@ -139,8 +151,8 @@ def target_options(verb: Verb) -> Verb:
     @click.option(
         "--pid",
         "pids",
-        type=parse_pid,
-        shell_complete=complete_pid,
+        type=_parse_pid,
+        shell_complete=_completer("pid"),
         multiple=True,
         metavar="PID",
         help="A rank, or any ancestor such as mpirun, for every rank below it. Repeatable.",
@@ -148,7 +160,7 @@ def target_options(verb: Verb) -> Verb:
     @click.option(
         "--job",
         metavar="ID",
-        shell_complete=complete_job,
+        shell_complete=_completer("job_id", "launch"),
         help="A job id or launch, as `mpitrace ps` shows them.",
     )
     @click.option("--all", "every", is_flag=True, help="Every MPI job on this node.")
@@ -166,3 +178,26 @@ def target_options(verb: Verb) -> Verb:
         verb(target=target, **others)
 
     return wrapper
+
+
+def _completer(*fields: str) -> Callable[..., list["CompletionItem"]]:
+    """Lets a shell offer these fields of the jobs that run on this node."""
+
+    def complete(_: click.Context, __: click.Parameter, start: str) -> list["CompletionItem"]:
+        from click.shell_completion import CompletionItem
+
+        from mpitrace.target.listing import running_jobs
+
+        commands = {
+            str(job[field]): job["ranks"][0]["command"]
+            for job in running_jobs()
+            for field in fields
+            if job[field]
+        }
+        return [
+            CompletionItem(word, help=printable(command))
+            for word, command in commands.items()
+            if word.startswith(start) and _PLAIN_WORD.fullmatch(word)
+        ]
+
+    return complete

@@ -163,7 +163,16 @@ def command(
     tls_client_ca: Path | None,
     spool: Path | None,
     spool_size: int,
-    **tracing: Any,
+    functions: tuple[str, ...] | None,
+    overhead: float | None,
+    returns: Any,
+    messages: bool,
+    sample_rate: int,
+    allow_opt_out: bool,
+    rank_functions: bool,
+    max_series: int,
+    keep_finished: float,
+    **patterns: tuple[str, ...] | None,
 ) -> None:
     """Trace every MPI job on this node, and serve Prometheus metrics.
 
@@ -176,6 +185,7 @@ def command(
       sudo mpitrace agent --textfile /var/lib/prometheus/node-exporter/mpitrace.prom
     """
     from mpitrace.agent.endpoint import AgentServer, tls_context
+    from mpitrace.agent.selection import Selection
     from mpitrace.agent.service import Agent
     from mpitrace.agent.spool import open_spool
     from mpitrace.agent.textfile import open_textfile
@@ -183,10 +193,16 @@ def command(
     if (tls_key or tls_client_ca) and not tls_certificate:
         raise click.UsageError("--tls-key and --tls-client-ca need --tls-certificate.")
     tls = tls_context(tls_certificate, tls_key, tls_client_ca) if tls_certificate else None
+    filters = {name: value or () for name, value in patterns.items()}
+    selection = Selection(allow_opt_out=allow_opt_out, **filters)
+    options = CaptureOptions(
+        functions or (), overhead, returns, sample_rate, live_sites=False, messages=messages
+    )
     with contextlib.ExitStack() as stack:
         stop = stack.enter_context(stop_signals())
         profiles = stack.enter_context(open_spool(spool, spool_size)) if spool else None
-        agent = stack.enter_context(contextlib.closing(Agent(_settings(**tracing), profiles, tell)))
+        agent = Agent(selection, options, profiles, rank_functions, max_series, keep_finished)
+        stack.callback(agent.close)
         if listen or not textfile:
             make = partial(AgentServer, collector=agent, problem=agent.problem, tls=tls)
             remedy = "If no other agent runs here, choose another address with --listen HOST:PORT."
@@ -195,30 +211,3 @@ def command(
         agent.prepare()
         tell("Tracing MPI jobs as they start.")
         agent.run(stop, write_textfile)
-
-
-def _settings(
-    functions: tuple[str, ...] | None,
-    overhead: float | None,
-    returns: Any,
-    messages: bool,
-    sample_rate: int,
-    rank_functions: bool,
-    max_series: int,
-    keep_finished: float,
-    allow_opt_out: bool,
-    **patterns: tuple[str, ...] | None,
-) -> Any:
-    from mpitrace.agent.selection import Selection
-    from mpitrace.agent.service import Settings
-
-    filters = {name: value or () for name, value in patterns.items()}
-    return Settings(
-        Selection(allow_opt_out=allow_opt_out, **filters),
-        CaptureOptions(
-            functions or (), overhead, returns, sample_rate, live_sites=False, messages=messages
-        ),
-        rank_functions,
-        max_series,
-        keep_finished,
-    )

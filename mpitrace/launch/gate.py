@@ -12,12 +12,9 @@ from mpitrace.launch.plan import Plan
 
 def open_gate(plan: Plan) -> socket.socket | None:
     """None if another `run` on this node has opened it."""
-    with contextlib.ExitStack() as unless_kept, contextlib.suppress(OSError):
-        gate = unless_kept.enter_context(socket.socket(socket.AF_UNIX))
-        gate.bind(f"\0mpitrace-{plan.name}")
-        gate.listen(socket.SOMAXCONN)
-        unless_kept.pop_all()
-        return gate
+    with contextlib.suppress(OSError):
+        address = f"\0mpitrace-{plan.name}"
+        return socket.create_server(address, family=socket.AF_UNIX, backlog=socket.SOMAXCONN)
     return None
 
 

@@ -117,7 +117,7 @@ def _open_mpi_forwarding(
     added = {version_5: _join(",", environment.get(version_5, "OMPI_*,OPAL_*"), *names)}
     # Open MPI 4 refuses to start with both this list and a -x, even one in a file.
     if users_list is not None:
-        added[f"OMPI_MCA_{_OPEN_MPI_LIST}"] = _open_mpi_list(users_list, delimiter)
+        added[f"OMPI_MCA_{_OPEN_MPI_LIST}"] = _amend_list(users_list, delimiter)
     elif not option_files.script_mentions(_OPEN_MPI_LIST, command):
         tune_file = str(bundle_root() / "share/recorder/open-mpi.tune")
         added[version_4] = _join(",", environment.get(version_4), tune_file)
@@ -133,9 +133,9 @@ def _keep_variables(command: Sequence[str], delimiter: str) -> list[str]:
         if is_srun(reader):
             amended = _slurm_export(value) if option in _EXPORT_OPTIONS else value
         elif name == _OPEN_MPI_LIST:
-            amended = _open_mpi_list(value, delimiter)
+            amended = _amend_list(value, delimiter)
         elif value.startswith("LD_PRELOAD="):
-            amended = f"LD_PRELOAD={_with_recorder(value.partition('=')[2])}"
+            amended = _amend_setting(value)
         elif re.search(
             r"(^| )-+g?env[ =]LD_PRELOAD$", " ".join(command[max(index - 2, 0) : index])
         ):
@@ -164,19 +164,18 @@ def _option_and_value(command: Sequence[str], index: int) -> tuple[str, str]:
     return command[index - 1], command[index]
 
 
-def _in_list(settings: str, delimiter: str) -> str:
-    return delimiter.join(
-        f"LD_PRELOAD={_with_recorder(each.partition('=')[2])}"
-        if each.startswith("LD_PRELOAD=")
-        else each
-        for each in settings.split(delimiter)
-    )
+def _amend_setting(setting: str) -> str:
+    if not setting.startswith("LD_PRELOAD="):
+        return setting
+    return f"LD_PRELOAD={_with_recorder(setting.partition('=')[2])}"
 
 
-def _open_mpi_list(settings: str, delimiter: str) -> str:
-    named = {each.partition("=")[0] for each in settings.split(delimiter)}
+def _amend_list(settings: str, delimiter: str) -> str:
+    """For a list of all the variables that the ranks get."""
+    entries = settings.split(delimiter)
+    named = {entry.partition("=")[0] for entry in entries}
     missing = (name for name in _PASSED_ON if name not in named)
-    return _join(delimiter, _in_list(settings, delimiter), *missing)
+    return _join(delimiter, delimiter.join(map(_amend_setting, entries)), *missing)
 
 
 def _mca_parameter(name: str, command: Sequence[str], environment: Mapping[str, str]) -> str | None:
@@ -202,7 +201,6 @@ def _srun_sets_preload(command: Sequence[str], environment: Mapping[str, str]) -
 
 def _slurm_export(choice: str) -> str:
     entries = [entry for entry in choice.split(",") if entry.upper() not in ("NONE", "NIL")]
-    named = {entry.partition("=")[0] for entry in entries}
-    has_all = "ALL" in map(str.upper, entries)
-    missing = () if has_all else (name for name in _PASSED_ON if name not in named)
-    return _join(",", _in_list(",".join(entries), ","), *missing)
+    if "ALL" in map(str.upper, entries):
+        return ",".join(map(_amend_setting, entries))
+    return _amend_list(",".join(entries), ",")
