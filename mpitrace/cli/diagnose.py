@@ -22,7 +22,7 @@ from mpitrace.cli._options import (
     target_options,
 )
 from mpitrace.memory import memory_guard
-from mpitrace.monitor.output_file import OutputFile
+from mpitrace.monitor.autosave import OutputFile
 from mpitrace.monitor.signals import stop_signals
 from mpitrace.output.progress import progress
 from mpitrace.output.show import refuse_gaps, show_warnings

@@ -172,13 +172,9 @@ def _gather(allocation: Allocation, examination: Examination) -> Profile:
         warning = Note("step_ended_early", tuple(cut_short))
         profile = replace(profile, warnings=(*profile.warnings, warning))
     if not profile.jobs:
+        cause = f"no MPI rank of job {allocation.target} was seen."
         raise TargetError(
-            " ".join(
-                [
-                    f"no MPI rank of job {allocation.target} was seen.",
-                    *map(sentence, profile.warnings),
-                ]
-            ),
+            " ".join([cause, *map(sentence, profile.warnings)]),
             f"`squeue --steps --jobs {allocation.job_id}` shows what the job is running.",
         )
     return profile

@@ -24,10 +24,6 @@ class Outline:
     options: dict[int, str]
     launcher: str | None
 
-    @property
-    def has_launcher(self) -> bool:
-        return self.launcher is not None
-
 
 def outline(command: Sequence[str]) -> Outline:
     programs, options = [], {}

@@ -33,7 +33,7 @@ class Plan:
 
 def make_plan(command: Sequence[str], environment: Mapping[str, str]) -> Plan:
     # A shell from `srun --pty` has a rank's variables too.
-    if not identity.was_launched_as_rank(environment) or outline(command).has_launcher:
+    if not identity.was_launched_as_rank(environment) or outline(command).launcher:
         name = os.urandom(8).hex()
         default = f"mpitrace-{time.strftime('%Y%m%d-%H%M%S')}-{name[:4]}"
         return Plan(name, None, os.getpid(), default)

@@ -9,8 +9,8 @@ from pathlib import Path
 from mpitrace.capture.backend import CaptureOptions
 from mpitrace.capture.processes import AUTO, Processes
 from mpitrace.capture.session import Session
+from mpitrace.monitor.autosave import OutputFile
 from mpitrace.monitor.metrics import Address, metrics_server
-from mpitrace.monitor.output_file import OutputFile
 from mpitrace.monitor.running import announce, begin, watch_ranks
 from mpitrace.monitor.signals import stop_signals
 from mpitrace.monitor.watch import Observer, every

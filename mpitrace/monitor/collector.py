@@ -7,6 +7,7 @@ nothing that goes wrong in it can touch the job.
 import contextlib
 import resource
 import socket
+import sys
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -23,16 +24,15 @@ from mpitrace.launch.channel import Command, Word
 from mpitrace.launch.plan import Plan
 from mpitrace.monitor.metrics import Address, metrics_server
 from mpitrace.monitor.run_folder import RunFolder
-from mpitrace.monitor.run_report import show_report, tell_where
-from mpitrace.monitor.run_saver import RunSaver
+from mpitrace.monitor.run_saver import RunSaver, whole_launch
 from mpitrace.monitor.static import RELINK_REMEDY
 from mpitrace.monitor.watch import Observer, watch
 from mpitrace.output.notes import sentence
-from mpitrace.output.show import refuse_gaps
+from mpitrace.output.show import refuse_gaps, show_profile
 from mpitrace.output.streams import tell, tell_error
 from mpitrace.profile.merge import merge
 from mpitrace.profile.model import Profile
-from mpitrace.profile.notes import Note
+from mpitrace.profile.notes import Note, has_note
 
 _POLL_SECONDS = 0.1
 _HISTORY_SECONDS = 1.0
@@ -128,14 +128,13 @@ class Collector:
         profile = self._save()
         self._command.send(Word.SAVED)
         try:
-            patterns, has_failed = self._options.functions, bool(self._command.status)
-            profile = show_report(self._plan, self._saver, profile, patterns, has_failed)
+            profile = self._report(profile)
         except (MpitraceError, OSError) as error:
             tell(*f"Error: the report could not be shown: {error}".splitlines())
         else:
             self._judge(profile)
         finally:
-            tell_where(self._plan, self._saver, profile)
+            self._tell_where(profile)
 
     def _save(self) -> Profile:
         """Replaces the tables that this process has read by one profile in the folder."""
@@ -176,6 +175,45 @@ class Collector:
         if self._session.last_failure:
             raise self._session.last_failure
         return merge([profile, tables.backend.saved_profile()]), replaced
+
+    def _report(self, profile: Profile) -> Profile:
+        """Returns the profile with the other nodes' ranks, if it is this node's to show."""
+        if not self._is_reporter(profile):
+            return profile
+        if self._plan.rank and (not profile.jobs or self._saver.is_shared):
+            profile = whole_launch(self._folder, self._plan.rank.launch, profile)
+        if any(has_note(rank.notes, "shm_full") for _, rank in profile.each_rank()):
+            tell("Warning: /dev/shm is full, so ranks could not be read until they had ended.")
+        if profile.jobs and not any(rank.functions for _, rank in profile.each_rank()):
+            patterns = ",".join(self._options.functions) or "MPI_*"
+            tell(f"Warning: no function that matches {patterns} was called.")
+        if profile.jobs or profile.warnings:
+            # sys.stderr drops what it cannot write, and --strict has to know.
+            fd, encoding = sys.stderr.fileno(), sys.stderr.encoding
+            with open(
+                fd, "w", encoding=encoding, errors="backslashreplace", closefd=False
+            ) as stream:
+                show_profile(profile, stream=stream)
+        elif self._command.status:
+            tell("No MPI rank was recorded, and the command failed: see its own messages.")
+        else:
+            tell("No MPI rank was recorded. A static program needs `mpitrace link`, or root.")
+        return profile
+
+    def _tell_where(self, profile: Profile) -> None:
+        # With no folder, `run` has warned at the start.
+        if self._saver.failure and (self._folder.exists or not self._saver.place):
+            tell("", f"Warning: {self._saver.failure}")
+        is_news = self._saver.failure or (profile.jobs and self._is_reporter(profile))
+        if is_news and (places := self._saver.places()):
+            tell("", f"The profile is in {' and '.join(places)}")
+
+    def _is_reporter(self, profile: Profile) -> bool:
+        """Of a launch's nodes, only that of rank 0 shows anything."""
+        if not self._plan.rank:
+            return True
+        numbers = {self._plan.rank.rank, *(rank.rank for _, rank in profile.each_rank())}
+        return not numbers.isdisjoint((0, None))
 
     def _judge(self, profile: Profile) -> None:
         """With --strict, `run` fails unless it has heard PASSED."""

@@ -27,6 +27,7 @@ _GRACE_SECONDS = 2.0
 # The same under a launcher, where the command is only rank 0.
 _LAST_RANK_SECONDS = 60.0
 _NICENESS = 10
+_OUTLIVED = "some ranks outlived the traced command, and their later calls are missing."
 
 
 class _NoRankError(Exception):
@@ -51,7 +52,9 @@ def print_spools(request: TraceRequest, folder: SpoolFolder) -> None:
                 break
             is_late = time.monotonic() > request.command.ended_at + _grace_seconds(request)
             if is_late and not request.stopped.is_set():
-                printer.warnings += _stop_survivors(folder, spools)
+                if spools.has_live_writers():
+                    printer.warnings.append(_OUTLIVED)
+                folder.stop()
                 request.stopped.set()
             request.command.wait(0 if batches else _POLL_SECONDS)
         printer.warnings += spools.warnings
@@ -65,12 +68,6 @@ def _grace_seconds(request: TraceRequest) -> float:
     return (
         _LAST_RANK_SECONDS if request.plan.rank and not request.command.status else _GRACE_SECONDS
     )
-
-
-def _stop_survivors(folder: SpoolFolder, spools: Spools) -> Iterator[str]:
-    if spools.has_live_writers():
-        yield "some ranks outlived the traced command, and their later calls are missing."
-    folder.stop()
 
 
 def print_probed_calls(request: TraceRequest, listener: socket.socket) -> None:

@@ -26,34 +26,28 @@ def trace_running(
     destination: Path | int,
 ) -> None:
     fault = None
-    with (
-        stop_signals() as stop,
-        contextlib.suppress(ReaderLeftError),
-        _own_remedies(),
-        Session(Processes(Finder(target), options, ["bpf"], tell)) as session,
-        printing(format, destination) as printer,
-    ):
-        patience = begin(session)
-        announce(session, duration, "to stop")
-        tell("Every call now takes a few microseconds longer: a trace has no budget.")
-        background = BackgroundPrinter(session, printer, stop.set)
-        profile = watch_ranks(session, [background.observe], stop, duration, patience)
-        background.close()
-        printer.remarks += _cost(profile)
-        printer.warnings += map(sentence, profile.warnings)
-        fault = session.fault
-    if fault:
-        raise fault
-
-
-@contextlib.contextmanager
-def _own_remedies() -> Iterator[None]:
     try:
-        yield
+        with (
+            stop_signals() as stop,
+            contextlib.suppress(ReaderLeftError),
+            Session(Processes(Finder(target), options, ["bpf"], tell)) as session,
+            printing(format, destination) as printer,
+        ):
+            patience = begin(session)
+            announce(session, duration, "to stop")
+            tell("Every call now takes a few microseconds longer: a trace has no budget.")
+            background = BackgroundPrinter(session, printer, stop.set)
+            profile = watch_ranks(session, [background.observe], stop, duration, patience)
+            background.close()
+            printer.remarks += _cost(profile)
+            printer.warnings += map(sentence, profile.warnings)
+            fault = session.fault
     except MpitraceError as error:
         # The totals of `run` are no way to see each call.
         error.launch_verb = "trace"
         raise
+    if fault:
+        raise fault
 
 
 def _cost(profile: Profile) -> Iterator[str]:
