@@ -29,13 +29,15 @@ class Run:
 
 @dataclass(frozen=True, slots=True)
 class Usage:
-    calls: float | None
-    seconds: float | None
-    share: float | None
-    calls_exact: bool
-    seconds_exact: bool
-    errors: float | None
-    errors_exact: bool
+    """The defaults are those of a function that was not watched."""
+
+    calls: float | None = None
+    seconds: float | None = None
+    share: float | None = None
+    calls_exact: bool = False
+    seconds_exact: bool = False
+    errors: float | None = None
+    errors_exact: bool = False
     # Sent and fetched. None also for a function that moves no data.
     bytes: float | None = None
     bytes_exact: bool = False
@@ -65,16 +67,13 @@ class Comparison:
 _UNCALLED = Usage(
     0.0, 0.0, 0.0, calls_exact=True, seconds_exact=True, errors=0.0, errors_exact=True
 )
-_UNWATCHED = Usage(
-    None, None, None, calls_exact=False, seconds_exact=False, errors=None, errors_exact=False
-)
 
 
 def compare(baseline: Profile, current: Profile) -> Comparison:
     """Each profile must have a rank. One with several launches is taken as a whole."""
     watched = [{rank.coverage for _, rank in each.each_rank()} for each in (baseline, current)]
     runs = _run(baseline, watched[0]), _run(current, watched[1])
-    before, after = _usages(baseline), _usages(current)
+    before, after = _usages(baseline, runs[0]), _usages(current, runs[1])
     changes = {
         name: _change(
             before.get(name) or _absent(name, runs[0], watched[0], after[name]),
@@ -122,14 +121,13 @@ def _run(profile: Profile, watched: set[Coverage]) -> Run:
     )
 
 
-def _usages(profile: Profile) -> dict[str, Usage]:
+def _usages(profile: Profile, run: Run) -> dict[str, Usage]:
     ranks = tuple(rank for _, rank in profile.each_rank())
-    observed = sum(rank.observed_seconds for rank in ranks) / len(ranks)
     usages = {
         total.name: Usage(
             None if total.calls_accuracy == "unknown" else totals.ratio(total.calls, len(ranks)),
             total.spread.mean if total.spread else None,
-            totals.ratio(total.spread.mean, observed) if total.spread else None,
+            totals.ratio(total.spread.mean, run.observed_seconds) if total.spread else None,
             total.calls_accuracy == "exact",
             total.seconds_exact,
             totals.ratio(total.errors, len(ranks)),
@@ -140,8 +138,7 @@ def _usages(profile: Profile) -> dict[str, Usage]:
         if total.name not in LIFECYCLE_FUNCTIONS
     }
     for volume in traffic.function_volumes(ranks):
-        if volume.function in usages:
-            usage = usages[volume.function]
+        if usage := usages.get(volume.function):
             # The volume knows nothing of the ranks that did not watch the function.
             accuracy = "lower_bound" if usage.calls_lower_bound else volume.accuracy
             moved = None if accuracy == "unknown" else volume.bytes
@@ -158,7 +155,7 @@ def _usages(profile: Profile) -> dict[str, Usage]:
 
 def _absent(name: str, run: Run, watched: set[Coverage], in_the_other: Usage) -> Usage:
     if not all(each.counts(name) for each in watched):
-        return _UNWATCHED
+        return Usage()
     moves_data = run.has_messages and in_the_other.bytes is not None
     return replace(_UNCALLED, bytes=0.0, bytes_exact=True) if moves_data else _UNCALLED
 

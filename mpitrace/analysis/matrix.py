@@ -34,11 +34,7 @@ class Flow:
 
     @property
     def bytes(self) -> int | None:
-        return self.sent_bytes if self.exact or self.sent_bytes else None
-
-    @property
-    def exact(self) -> bool:
-        return self.accuracy == "exact"
+        return self.sent_bytes if self.sent_bytes or self.accuracy == "exact" else None
 
     @property
     def accuracy(self) -> Accuracy:
@@ -106,7 +102,7 @@ def is_sized(flow: Flow) -> bool:
     return flow.sent_bytes > 0 and flow.unsized_messages <= _MOSTLY_SIZED * flow.messages
 
 
-def busiest(ranks: Sequence[Rank], most: int, translated: bool = True) -> list[Link]:
+def busiest(ranks: Sequence[Rank], most: int, translated: bool) -> list[Link]:
     every = list(links(ranks, translated))
     if is_sized(flow_of(every)):
         return heapq.nlargest(most, every, key=lambda link: link.peer.sent_bytes)

@@ -60,10 +60,6 @@ class Volume(PayloadSum):
             return None
         return ratio(self.bytes, self.seconds)
 
-    @property
-    def bandwidth_exact(self) -> bool:
-        return self.exact and self.seconds_exact
-
     def add(self, stats: FunctionStats, part: FunctionStats | CallSite) -> None:
         """`part` is the function's figures or one of its sites'. With no payload, it is unsized."""
         self.add_payload(part.payload or Payload(unsized_calls=part.calls or 0))

@@ -4,10 +4,10 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import asdict
 
-from mpitrace.analysis.comparison import Change, Comparison, Run, Usage, difference
+from mpitrace.analysis.comparison import Change, Comparison, Run, difference
 from mpitrace.analysis.traffic import has_bandwidth
 from mpitrace.output.encoding import to_json
-from mpitrace.output.table import Column
+from mpitrace.output.table import Column, Table
 from mpitrace.output.text import headed, noted, section
 from mpitrace.output.wording import (
     UNKNOWN,
@@ -33,22 +33,9 @@ def comparison_json(comparison: Comparison) -> str:
 def comparison_text(comparison: Comparison, width: int) -> Iterator[str]:
     before, after = comparison.baseline, comparison.current
     yield from headed([("Baseline", _title(before)), ("Current", _title(after))], width)
-    run_columns = [Column("A rank's", text=True), *map(Column, ("Baseline", "Current", "Change"))]
-    function_columns = [
-        Column("Function", text=True),
-        Column("Calls", expendable=2),
-        Column("Time", expendable=1),
-        Column("Change"),
-        Column("Share", expendable=3),
-        Column("Change"),
-    ]
     changes = list(comparison.functions.items())
-    tables = [
-        *section(run_columns, _run_rows(before, after), width),
-        *section(function_columns, [_function_row(*each) for each in changes[:_FUNCTIONS]], width),
-        *_data(changes, width),
-        *_errors(changes, width),
-    ]
+    parts = _runs(before, after), _functions(changes), _data(changes), _errors(changes)
+    tables = [line for each in parts for line in section(each, width)]
     yield from tables
     notes = ["Figures are means over ranks, without Init and Finalize; pt is percentage points."]
     if not (before.finalized and after.finalized):
@@ -74,7 +61,8 @@ def _chose_alike(before: Run, after: Run) -> bool:
     return before.patterns is not None and before.patterns == after.patterns
 
 
-def _run_rows(before: Run, after: Run) -> list[list[str]]:
+def _runs(before: Run, after: Run) -> Table:
+    columns = [Column("A rank's", text=True), *map(Column, ("Baseline", "Current", "Change"))]
     rows = []
     for title, figure, show, show_change in (
         ("observed time", "observed_seconds", duration, _signed),
@@ -88,7 +76,19 @@ def _run_rows(before: Run, after: Run) -> list[list[str]]:
         is_comparable = "mpi" not in figure or _chose_alike(before, after)
         change = difference(*values) if is_comparable else None
         rows.append([title, *map(show, values, exact), show_change(change, all(exact))])
-    return rows
+    return Table(columns, rows)
+
+
+def _functions(changes: list[tuple[str, Change]]) -> Table:
+    columns = [
+        Column("Function", text=True),
+        Column("Calls", expendable=2),
+        Column("Time", expendable=1),
+        Column("Change"),
+        Column("Share", expendable=3),
+        Column("Change"),
+    ]
+    return Table(columns, [_function_row(*each) for each in changes[:_FUNCTIONS]])
 
 
 def _function_row(name: str, change: Change) -> list[str]:
@@ -107,7 +107,7 @@ def _function_row(name: str, change: Change) -> list[str]:
     ]
 
 
-def _data(changes: list[tuple[str, Change]], width: int) -> list[str]:
+def _data(changes: list[tuple[str, Change]]) -> Table:
     columns = [
         Column("Data by function", text=True),
         Column("Bytes", expendable=1),
@@ -117,34 +117,30 @@ def _data(changes: list[tuple[str, Change]], width: int) -> list[str]:
     ]
     moving = [(name, each) for name, each in changes if each.baseline.bytes or each.current.bytes]
     moving.sort(key=lambda pair: -abs(pair[1].bytes_change or 0.0))
-    return section(columns, [_data_row(*each) for each in moving[:_FUNCTIONS]], width)
+    return Table(columns, [_data_row(*each) for each in moving[:_FUNCTIONS]])
 
 
 def _data_row(name: str, change: Change) -> list[str]:
     both = (change.baseline, change.current)
     exact = all(usage.bytes_exact for usage in both)
-
-    def rate(usage: Usage) -> str:
-        if (usage.calls == 0 and usage.calls_exact) or not has_bandwidth(name):
-            return "-"
-        return bandwidth(usage.bytes_per_second, usage.bytes_exact and usage.seconds_exact)
-
-    means = (
-        "-" if u.calls == 0 and u.calls_exact else size(u.bytes_per_call, u.bytes_exact)
-        for u in both
-    )
+    totals, means, rates = [], [], []
+    for usage in both:
+        is_called = usage.calls != 0 or not usage.calls_exact
+        rate = bandwidth(usage.bytes_per_second, usage.bytes_exact and usage.seconds_exact)
+        accuracy: Exactness = "lower_bound" if usage.bytes_lower_bound else usage.bytes_exact
+        totals.append(size(usage.bytes, accuracy))
+        means.append(size(usage.bytes_per_call, usage.bytes_exact) if is_called else "-")
+        rates.append(rate if is_called and has_bandwidth(name) else "-")
     return [
         printable(name),
-        " -> ".join(
-            size(u.bytes, "lower_bound" if u.bytes_lower_bound else u.bytes_exact) for u in both
-        ),
+        " -> ".join(totals),
         _signed(change.bytes_change, exact, size),
         " -> ".join(dict.fromkeys(means)),
-        " -> ".join(dict.fromkeys(map(rate, both))),
+        " -> ".join(dict.fromkeys(rates)),
     ]
 
 
-def _errors(changes: list[tuple[str, Change]], width: int) -> list[str]:
+def _errors(changes: list[tuple[str, Change]]) -> Table:
     columns = [Column("Returned an error", text=True), Column("Baseline"), Column("Current")]
     rows = []
     for name, change in changes:
@@ -152,7 +148,7 @@ def _errors(changes: list[tuple[str, Change]], width: int) -> list[str]:
         if any(usage.errors for usage in both):
             errors = (_calls(usage.errors, usage.errors_exact or "lower_bound") for usage in both)
             rows.append([printable(name), *errors])
-    return section(columns, rows[:_FUNCTIONS], width)
+    return Table(columns, rows[:_FUNCTIONS])
 
 
 def _calls(mean: float | None, exact: Exactness) -> str:

@@ -30,8 +30,8 @@ class DivertedError(ProfileError):
         self.path = path
 
 
-def save(profile: Profile, path: str | Path) -> None:
-    with writing(path) as stream:
+def save(profile: Profile, path: str | Path, new_mode: int = 0o666) -> None:
+    with writing(path, new_mode) as stream:
         stream.writelines(encode(profile))
 
 
@@ -55,8 +55,7 @@ def divert(profile: Profile, name: str) -> Path | None:
     spares = _spare_paths(name)
     for spare in spares:
         with suppress(ProfileError):
-            with writing(spare, new_mode=0o600) as stream:
-                stream.writelines(encode(profile))
+            save(profile, spare, new_mode=0o600)
             _remove(other for other in spares if other != spare)
             return spare
     return None
@@ -122,7 +121,8 @@ def writing(path: str | Path, new_mode: int = 0o666) -> Iterator[TextIO]:
 
 def _refuse_planted_link(path: Path) -> None:
     """In a shared folder, another user could aim root's output at any file."""
-    for step in _steps_to(path):
+    # Users may go through each other's links to a folder, as to a group's scratch space.
+    for step in [path, *path.parents] if os.geteuid() == 0 else [path]:
         with suppress(FileNotFoundError):
             status = step.lstat()
             kind = _PLANTED_KINDS.get(stat.S_IFMT(status.st_mode))
@@ -132,11 +132,6 @@ def _refuse_planted_link(path: Path) -> None:
                     f"user's {kind}.",
                     "Name the file itself, or another one.",
                 )
-
-
-def _steps_to(path: Path) -> list[Path]:
-    """Users may go through each other's links to a folder, as to a group's scratch space."""
-    return [path, *path.parents] if os.geteuid() == 0 else [path]
 
 
 def is_stream(path: Path) -> bool:

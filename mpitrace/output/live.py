@@ -7,9 +7,8 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, TextIO
 
 from mpitrace.analysis.totals import known_sum, spread
-from mpitrace.output.charset import for_terminal
 from mpitrace.output.interval import Interval, measure
-from mpitrace.output.wording import bandwidth, percent, plural, printable, rate
+from mpitrace.output.wording import bandwidth, for_terminal, percent, plural, printable, rate
 from mpitrace.profile.model import Profile
 from mpitrace.profile.values import sum_accuracy
 

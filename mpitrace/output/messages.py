@@ -1,12 +1,11 @@
 """What `--messages` adds to a report: its sentences, and its tables for a terminal."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from mpitrace.analysis import matrix, traffic
 from mpitrace.analysis.matrix import Flow, Link, Matrix
 from mpitrace.analysis.traffic import Volume
-from mpitrace.output.table import Column, Table, natural_width
+from mpitrace.output.table import Column, Table, more_functions, natural_width
 from mpitrace.output.wording import (
     UNKNOWN,
     bandwidth,
@@ -97,63 +96,63 @@ def band(ranks: range) -> str:
 def bandwidth_of(volume: Volume) -> str:
     if not traffic.has_bandwidth(volume.function):
         return "-"
-    return bandwidth(volume.bandwidth, volume.bandwidth_exact)
+    return bandwidth(volume.bandwidth, volume.exact and volume.seconds_exact)
 
 
-def function_tables(volumes: Sequence[Volume], width: int) -> list[Table]:
+def tables(job: Job, volumes: Sequence[Volume], width: int) -> list[Table]:
+    return [*_function_tables(volumes, width), _site_table(job, width), *_matrix_tables(job, width)]
+
+
+def _function_tables(volumes: Sequence[Volume], width: int) -> list[Table]:
     """In a narrow window, the sizes get a table of their own."""
     shown = volumes[:_FUNCTIONS]
     names = [[printable(each.function)] for each in shown]
-    first = [Column("Data by function", text=True)]
-    tables = [_with_figures(first, names, shown)]
-    if natural_width(tables[0]) > width:
-        sizes = Table(
-            [Column("Calls by size", text=True), *map(Column, _SIZE_CLASSES)],
-            [[*name, *_size_shares(each)] for name, each in zip(names, shown, strict=True)],
-        )
-        tables = [_with_figures(first, names, shown, with_sizes=False)]
-        tables += [sizes] * (natural_width(sizes) <= width)
-    if rest := len(volumes) - len(shown):
-        caption = f"... {plural(rest, 'more function')} in --format csv"
-        tables[0] = replace(tables[0], caption=caption)
-    return tables
+    caption = more_functions(len(volumes) - len(shown))
+    labels = Table([Column("Data by function", text=True)], names, caption)
+    whole = _with_figures(labels, shown, with_sizes=True)
+    if natural_width(whole) <= width:
+        return [whole]
+    narrow = _with_figures(labels, shown, with_sizes=False)
+    sizes = Table(
+        [Column("Calls by size", text=True), *map(Column, _SIZE_CLASSES)],
+        [[*name, *_size_shares(each)] for name, each in zip(names, shown, strict=True)],
+    )
+    return [narrow, sizes] if natural_width(sizes) <= width else [narrow]
 
 
-def site_table(job: Job, width: int) -> Table:
+def _site_table(job: Job, width: int) -> Table:
     shown = traffic.site_volumes(job.ranks)[:_SITES]
     names = [[place(each.location), printable(each.function)] for each in shown if each.location]
     columns = [Column("Data by call site", text=True), Column("Function", text=True, expendable=1)]
-    whole = _with_figures(columns, names, shown)
+    labels = Table(columns, names)
+    whole = _with_figures(labels, shown, with_sizes=True)
     if natural_width(whole) <= width:
         return whole
-    return _with_figures(columns, names, shown, with_sizes=False)
+    return _with_figures(labels, shown, with_sizes=False)
 
 
-def _with_figures(
-    columns: list[Column], rows: list[list[str]], volumes: Sequence[Volume], with_sizes: bool = True
-) -> Table:
+def _with_figures(labels: Table, volumes: Sequence[Volume], with_sizes: bool) -> Table:
+    has_unsized = any(each.unsized_calls for each in volumes)
     columns = [
-        *columns,
+        *labels.columns,
         Column("Bytes"),
         Column("Mean", expendable=4),
         Column("Bandwidth", expendable=3),
         *(map(Column, _SIZE_CLASSES) if with_sizes else ()),
+        *[Column("Unsized", expendable=2)] * has_unsized,
     ]
-    has_unsized = any(each.unsized_calls for each in volumes)
-    return Table(
-        columns + [Column("Unsized", expendable=2)] * has_unsized,
+    rows = [
         [
-            [
-                *row,
-                size(each.bytes, each.accuracy),
-                size(each.mean_bytes, each.exact),
-                bandwidth_of(each),
-                *(_size_shares(each) if with_sizes else ()),
-                *[percent(each.unsized_share)] * has_unsized,
-            ]
-            for row, each in zip(rows, volumes, strict=True)
-        ],
-    )
+            *row,
+            size(each.bytes, each.accuracy),
+            size(each.mean_bytes, each.exact),
+            bandwidth_of(each),
+            *(_size_shares(each) if with_sizes else ()),
+            *[percent(each.unsized_share)] * has_unsized,
+        ]
+        for row, each in zip(labels.rows, volumes, strict=True)
+    ]
+    return Table(columns, rows, labels.caption)
 
 
 def _size_shares(volume: Volume) -> list[str]:
@@ -168,9 +167,9 @@ def _size_shares(volume: Volume) -> list[str]:
     return cells
 
 
-def matrix_tables(job: Job, width: int) -> list[Table]:
+def _matrix_tables(job: Job, width: int) -> list[Table]:
     """A few ranks get figures. More get shades, and a list of the busiest pairs."""
-    apart = _link_table(matrix.busiest(job.ranks, _LINKS, translated=False), translated=False)
+    apart = _link_table(job, translated=False)
     grid = matrix.matrix(job.ranks, _BANDS)
     if grid is None:
         return [apart]
@@ -179,7 +178,7 @@ def matrix_tables(job: Job, width: int) -> list[Table]:
         if natural_width(figures) <= width:
             return [figures, apart]
     shades = _shades(grid, width)
-    pairs = _link_table(matrix.busiest(job.ranks, _LINKS), translated=True)
+    pairs = _link_table(job, translated=True)
     return [shades, pairs, apart] if natural_width(shades) <= width else [pairs, apart]
 
 
@@ -221,14 +220,14 @@ def _shades(grid: Matrix, width: int) -> Table:
     return Table([Column("From"), Column(axis)], rows, caption)
 
 
-def _link_table(links: Sequence[Link], translated: bool) -> Table:
+def _link_table(job: Job, translated: bool) -> Table:
     columns = [
         Column("Busiest pairs" if translated else "Outside the matrix", text=True),
         Column("Bytes"),
         Column("Messages", expendable=1),
     ]
     rows = []
-    for link in links:
+    for link in matrix.busiest(job.ranks, _LINKS, translated):
         flow = link.flow
         figures = size(flow.bytes, flow.accuracy), count(flow.messages, flow.messages_accuracy)
         rows.append([link_name(link), *figures])

@@ -145,19 +145,15 @@ class _Launch:
     def details(self, per_rank_functions: bool) -> dict[str, _Detail]:
         """In the order in which they get room."""
         functions = self.counters.functions
-        working = [each for name, each in functions.items() if name not in LIFECYCLE_FUNCTIONS]
-        seconds = sum(each.seconds or 0.0 for each in working) or 1.0
-        calls = sum(each.calls or 0 for each in working) or 1
+        working = {name: functions[name] for name in functions if name not in LIFECYCLE_FUNCTIONS}
+        seconds = sum(each.seconds or 0.0 for each in working.values()) or 1.0
+        calls = sum(each.calls or 0 for each in working.values()) or 1
         # Shares, so that a young job competes with an old one. Calls decide where time is unknown.
-        weights = {
-            name: (each.seconds or 0.0) / seconds + 0.1 * (each.calls or 0) / calls
-            if name not in LIFECYCLE_FUNCTIONS
-            else 0.0
-            for name, each in functions.items()
-        }
-        details = {
-            "functions": _Detail(Request(weights, _SERIES_OF_A_FUNCTION, 0), self._functions)
-        }
+        weights = dict.fromkeys(functions, 0.0)
+        for name, each in working.items():
+            weights[name] = (each.seconds or 0.0) / seconds + 0.1 * (each.calls or 0) / calls
+        request = Request(weights, _SERIES_OF_A_FUNCTION, 0)
+        details = {"functions": _Detail(request, self._functions)}
         rates = _unprobed_rates(self._job)
         request = Request({name: weights[name] for name in rates}, 1, 0)
         details["rates"] = _Detail(request, partial(self._rates, rates))

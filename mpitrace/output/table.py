@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from rich.cells import cell_len
 
-from mpitrace.output.charset import for_terminal
+from mpitrace.output.wording import for_terminal, plural
 
 _GAP = "  "
 _SHORTEST_NAME = 24
@@ -30,6 +30,11 @@ class Table:
     rows: Sequence[Sequence[str]]
     # A sentence to go under it.
     caption: str = ""
+
+
+def more_functions(left_out: int) -> str:
+    """The caption of a table that shows only the first functions."""
+    return f"... {plural(left_out, 'more function')} in --format csv" if left_out else ""
 
 
 def natural_width(whole: Table) -> int:

@@ -1,6 +1,6 @@
 """The report for a terminal. It is as long for 100,000 ranks as for 16."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 
 import click
 from rich.console import Console
@@ -9,15 +9,16 @@ from rich.text import Text
 from mpitrace.analysis import totals as summary
 from mpitrace.analysis import traffic
 from mpitrace.output import messages, overview
-from mpitrace.output.charset import ASCII_AT_LEAST, for_terminal
-from mpitrace.output.table import Column, table
+from mpitrace.output.table import Column, Table, more_functions, table
 from mpitrace.output.wording import (
+    ASCII_AT_LEAST,
     AT_LEAST,
     ESTIMATE,
     LEGEND,
     UNKNOWN,
     count,
     duration,
+    for_terminal,
     percent,
     place,
     plural,
@@ -49,20 +50,19 @@ def report(profile: Profile, width: int) -> Iterator[str]:
 def headed(pairs: Iterable[tuple[str, str]], width: int) -> Iterator[str]:
     """Sentences in a column, each beside its heading."""
     for heading, sentence in pairs:
-        lines = wrapped(sentence, max(width - _HEADING_WIDTH, 10))
-        for index, line in enumerate(lines):
-            lead = "" if index else heading
-            yield (
-                (lead and click.style(lead, bold=True)) + " " * (_HEADING_WIDTH - len(lead)) + line
-            )
+        lead = (heading and click.style(heading, bold=True)) + " " * (_HEADING_WIDTH - len(heading))
+        for line in wrapped(sentence, max(width - _HEADING_WIDTH, 10)):
+            yield lead + line
+            lead = " " * _HEADING_WIDTH
 
 
-def section(columns: Sequence[Column], rows: Sequence[Sequence[str]], width: int) -> list[str]:
+def section(whole: Table, width: int) -> list[str]:
     """A table under a blank line, or nothing if it has no rows."""
-    if not rows:
+    if not whole.rows:
         return []
-    heading, *lines = table(columns, rows, width)
-    return ["", click.style(heading, bold=True), *lines]
+    heading, *lines = table(whole.columns, whole.rows, width)
+    caption = wrapped(whole.caption, width) if whole.caption else []
+    return ["", click.style(heading, bold=True), *lines, *caption]
 
 
 def noted(notes: list[str], tables: list[str], width: int) -> Iterator[str]:
@@ -82,13 +82,12 @@ def _job(job: Job, width: int) -> Iterator[str]:
     observed = sum(rank.observed_seconds for rank in job.ranks)
     functions, volumes = summary.function_totals(job), traffic.function_volumes(job.ranks)
     yield from headed(overview.facts(job, functions, volumes) + _deadlock(job), width)
-    tables = [
-        *_functions(functions, observed, width),
-        *_ranks(job, width),
-        *_sites(job, observed, width),
-        *_hot_functions(job, observed, width),
-        *_messages(job, volumes, width),
-    ]
+    details = [_sites(job, observed), _hot_functions(job, observed)]
+    if traffic.has_messages(job.ranks):
+        details += messages.tables(job, volumes, width)
+    tables = section(_functions(functions, observed), width) + _ranks(job, width)
+    for each in details:
+        tables += section(each, width)
     yield from tables
     notes = overview.notes(job)
     if not functions:
@@ -119,21 +118,11 @@ def _deadlock(job: Job) -> list[tuple[str, str]]:
     return []
 
 
-def _messages(job: Job, volumes: Sequence[traffic.Volume], width: int) -> Iterator[str]:
-    if not traffic.has_messages(job.ranks):
-        return
-    by_call = [*messages.function_tables(volumes, width), messages.site_table(job, width)]
-    for each in by_call + messages.matrix_tables(job, width):
-        yield from section(each.columns, each.rows, width)
-        if each.caption:
-            yield from wrapped(each.caption, width)
-
-
 def _share(total: summary.Total, observed: float) -> str:
     return percent(summary.ratio(total.seconds, observed), total.seconds_exact)
 
 
-def _functions(totals: list[summary.FunctionTotal], observed: float, width: int) -> list[str]:
+def _functions(totals: list[summary.FunctionTotal], observed: float) -> Table:
     columns = [
         Column("Function", text=True),
         Column("Calls"),
@@ -158,11 +147,7 @@ def _functions(totals: list[summary.FunctionTotal], observed: float, width: int)
                 printable(over.max_rank) if over else UNKNOWN,
             ]
         )
-    lines = section(columns, rows, width)
-    if len(totals) > _FUNCTIONS:
-        rest = plural(len(totals) - _FUNCTIONS, "more function")
-        lines += wrapped(f"... {rest} in --format csv", width)
-    return lines
+    return Table(columns, rows, more_functions(len(totals) - len(rows)))
 
 
 def _ranks(job: Job, width: int) -> list[str]:
@@ -177,10 +162,10 @@ def _ranks(job: Job, width: int) -> list[str]:
         Column("State", text=True, expendable=5),
     ]
     if len(job.ranks) <= _RANKS:
-        return section(columns, [_rank_row(rank) for rank in job.ranks], width)
+        return section(Table(columns, [_rank_row(rank) for rank in job.ranks]), width)
     ordered = summary.by_share(job.ranks)
     ends = ordered if len(ordered) <= _RANKS else ordered[: _RANKS // 2] + ordered[-_RANKS // 2 :]
-    lines = section(columns, [_rank_row(rank) for rank in ends], width)
+    lines = section(Table(columns, [_rank_row(rank) for rank in ends]), width)
     rest = plural(len(job.ranks) - len(ends), "more rank")
     all_known = len(ordered) == len(job.ranks) and summary.mpi_share(ordered[0]) is not None
     between = " between the lowest and highest shares" if all_known else ""
@@ -211,7 +196,7 @@ def _rank_row(rank: Rank) -> list[str]:
     ]
 
 
-def _sites(job: Job, observed: float, width: int) -> list[str]:
+def _sites(job: Job, observed: float) -> Table:
     columns = [
         Column("Call site", text=True),
         Column("Function", text=True),
@@ -229,10 +214,10 @@ def _sites(job: Job, observed: float, width: int) -> list[str]:
         ]
         for total in summary.site_totals(job)[:_SITES]
     ]
-    return section(columns, rows, width)
+    return Table(columns, rows)
 
 
-def _hot_functions(job: Job, observed: float, width: int) -> list[str]:
+def _hot_functions(job: Job, observed: float) -> Table:
     columns = [
         Column("Hottest outside MPI", text=True),
         Column("Time"),
@@ -250,4 +235,4 @@ def _hot_functions(job: Job, observed: float, width: int) -> list[str]:
         ]
         for hot in summary.hot_totals(job)[:_HOT_FUNCTIONS]
     ]
-    return section(columns, rows, width)
+    return Table(columns, rows)

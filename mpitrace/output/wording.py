@@ -1,5 +1,7 @@
 """How figures and names are spelled, alike in every output."""
 
+import locale
+import sys
 from collections.abc import Iterable
 from dataclasses import replace
 from posixpath import basename
@@ -11,6 +13,7 @@ from mpitrace.text import printable as printable
 UNKNOWN = "?"
 ESTIMATE = "~"
 AT_LEAST = "≥"
+ASCII_AT_LEAST = ">="
 LEGEND = f"{ESTIMATE} marks an estimate, {AT_LEAST} a lower bound, {UNKNOWN} an unknown."
 
 # As a plain flag, False stands for an estimate.
@@ -138,3 +141,13 @@ def no_calls_note(ranks: Iterable[Rank]) -> str:
         f"no MPI call was seen between Init and Finalize on {rank_list(ranks)}: either there was "
         "none but trivial local ones, or they were made in a way that is not traced"
     )
+
+
+def for_terminal(text: str) -> str:
+    """Spells ≥ so that the terminal can show it. Apply it before layout, since `>=` is wider."""
+    if AT_LEAST not in text:
+        return text
+    # In the C locale Python writes UTF-8, which the locale says that the terminal cannot show.
+    encodings = locale.nl_langinfo(locale.CODESET), getattr(sys.stdout, "encoding", None) or "utf-8"
+    is_utf8 = all(name.lower().replace("-", "") == "utf8" for name in encodings)
+    return text if is_utf8 else text.replace(AT_LEAST, ASCII_AT_LEAST)

@@ -39,13 +39,6 @@ class RankChart:
     seconds: float | None
 
 
-@dataclass(frozen=True, slots=True)
-class Histogram:
-    function: str
-    # Pairs of an exponent and a number of calls, over the same exponents in every histogram.
-    buckets: list[tuple[int, int]]
-
-
 def rank_chart(job: Job) -> RankChart:
     shown = _shown_ranks(job.ranks)
     histories = [_history(rank) for _, rank in shown]
@@ -57,18 +50,18 @@ def rank_chart(job: Job) -> RankChart:
     return RankChart(rows, edges[-1] - edges[0] if edges else None)
 
 
-def histograms(job: Job, functions: Sequence[str]) -> list[Histogram]:
+def histograms(job: Job, functions: Sequence[str]) -> dict[str, list[tuple[int, int]]]:
+    """By function, pairs of an exponent and a number of calls, over the same exponents in each."""
     calls: defaultdict[str, Counter[int]] = defaultdict(Counter)
     for name in functions:
         for rank in job.ranks:
-            for exponent, number in (
-                rank.functions[name].histogram if name in rank.functions else ()
-            ):
+            stats = rank.functions.get(name)
+            for exponent, number in stats.histogram if stats else ():
                 if number:
                     calls[name][exponent] += number
     used = [exponent for counter in calls.values() for exponent in counter]
     exponents = range(min(used, default=0), max(used, default=0) + 1)
-    return [Histogram(name, [(at, calls[name][at]) for at in exponents]) for name in calls]
+    return {name: [(at, calls[name][at]) for at in exponents] for name in calls}
 
 
 def _shown_ranks(ranks: Sequence[Rank]) -> list[tuple[str, Rank]]:

@@ -3,9 +3,10 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from types import SimpleNamespace
 
 from mpitrace.analysis import matrix, traffic
-from mpitrace.analysis.matrix import Flow, Link, Matrix
+from mpitrace.analysis.matrix import Flow, Matrix
 from mpitrace.analysis.traffic import Volume
 from mpitrace.profile.model import Job
 
@@ -28,30 +29,19 @@ class HeatMap:
         return math.log(weight / self.lightest) / math.log(self.heaviest / self.lightest)
 
 
-@dataclass(frozen=True, slots=True)
-class Data:
-    functions: Sequence[Volume]
-    sites: list[Volume]
-    sites_left_out: int
-    # The exponents that every size histogram spans.
-    exponents: range
-    heat_map: HeatMap | None
-    busiest: list[Link]
-    untranslated: list[Link]
-
-
-def data(job: Job, functions: Sequence[Volume]) -> Data:
+def data(job: Job, functions: Sequence[Volume]) -> SimpleNamespace:
     sites = traffic.site_volumes(job.ranks)
     used = {at for each in (*functions, *sites) for at, calls in each.histogram.items() if calls}
     grid = matrix.matrix(job.ranks, _BANDS)
-    return Data(
-        functions,
-        sites[:_SITES],
-        len(sites[_SITES:]),
-        range(min(used, default=0), max(used, default=0) + 1),
-        _heat_map(grid) if grid else None,
-        matrix.busiest(job.ranks, _LINKS, translated=True),
-        matrix.busiest(job.ranks, _LINKS, translated=False),
+    return SimpleNamespace(
+        functions=functions,
+        sites=sites[:_SITES],
+        sites_left_out=len(sites[_SITES:]),
+        # The exponents that every size histogram spans.
+        exponents=range(min(used, default=0), max(used, default=0) + 1),
+        heat_map=_heat_map(grid) if grid else None,
+        busiest=matrix.busiest(job.ranks, _LINKS, translated=True),
+        untranslated=matrix.busiest(job.ranks, _LINKS, translated=False),
     )
 
 

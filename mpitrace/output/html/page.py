@@ -2,9 +2,9 @@
 
 import base64
 import hashlib
-from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
+from types import SimpleNamespace
 
 import jinja2
 
@@ -22,57 +22,39 @@ _SITES = 200
 _HOT_FUNCTIONS = 10
 
 
-@dataclass(frozen=True, slots=True)
-class _Section:
-    """What the page shows of one job."""
-
-    job: Job
-    diagnosis: JobDiagnosis | None
-    facts: list[tuple[str, str]]
-    observed: float
-    ranks: charts.RankChart
-    functions: list[totals.FunctionTotal]
-    histograms: list[charts.Histogram]
-    sites: list[totals.SiteTotal]
-    hot_functions: list[totals.HotTotal]
-    data: message_charts.Data | None
-
-
 def render(profile: Profile, diagnosis: Diagnosis) -> str:
     """Plain ASCII, so that it is the same page whatever the locale's encoding."""
     sections = [_section(result.job, result) for result in diagnosis.jobs]
     sections += [_section(job, None) for job in profile.jobs if not job.ranks]
     assets = files(__package__)
     script = (assets / "sort.js").read_text()
-    page = (
-        _environment()
-        .get_template("page.html.jinja")
-        .render(
-            sections=sections,
-            warnings=overview.warnings(profile),
-            style=(assets / "page.css").read_text(),
-            script=script,
-            script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-        )
+    template = _environment().get_template("page.html.jinja")
+    page = template.render(
+        sections=sections,
+        warnings=overview.warnings(profile),
+        style=(assets / "page.css").read_text(),
+        script=script,
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
     return page.encode("ascii", "xmlcharrefreplace").decode()
 
 
-def _section(job: Job, diagnosis: JobDiagnosis | None) -> _Section:
+def _section(job: Job, diagnosis: JobDiagnosis | None) -> SimpleNamespace:
+    """What the page shows of one job."""
     functions = totals.function_totals(job)
     volumes = traffic.function_volumes(job.ranks)
     busiest = [each.name for each in functions if each.name not in LIFECYCLE_FUNCTIONS]
-    return _Section(
-        job,
-        diagnosis,
-        overview.facts(job, functions, volumes),
-        sum(rank.observed_seconds for rank in job.ranks),
-        charts.rank_chart(job),
-        functions,
-        charts.histograms(job, busiest[:_HISTOGRAMS]),
-        totals.site_totals(job),
-        totals.hot_totals(job)[:_HOT_FUNCTIONS],
-        message_charts.data(job, volumes) if traffic.has_messages(job.ranks) else None,
+    return SimpleNamespace(
+        job=job,
+        diagnosis=diagnosis,
+        facts=overview.facts(job, functions, volumes),
+        observed=sum(rank.observed_seconds for rank in job.ranks),
+        ranks=charts.rank_chart(job),
+        functions=functions,
+        histograms=charts.histograms(job, busiest[:_HISTOGRAMS]),
+        sites=totals.site_totals(job),
+        hot_functions=totals.hot_totals(job)[:_HOT_FUNCTIONS],
+        data=message_charts.data(job, volumes) if traffic.has_messages(job.ranks) else None,
     )
 
 
