@@ -131,7 +131,7 @@ def _usages(profile: Profile, run: Run) -> dict[str, Usage]:
             total.calls_accuracy == "exact",
             total.seconds_exact,
             totals.ratio(total.errors, len(ranks)),
-            total.errors_exact,
+            total.errors_accuracy == "exact",
             calls_lower_bound=total.calls is not None and total.calls_accuracy == "lower_bound",
         )
         for total in totals.function_totals(Job("", "", None, ranks))

@@ -69,12 +69,9 @@ class FunctionTotal(Total):
         return Spread(least, self.seconds / self._timed_ranks, most, least_rank, most_rank)
 
     @property
-    def errors_exact(self) -> bool:
-        return self._knows_all_errors and self.calls_accuracy == "exact"
-
-    @property
     def errors_accuracy(self) -> Accuracy:
-        return "exact" if self.errors_exact else "lower_bound"
+        is_exact = self._knows_all_errors and self.calls_accuracy == "exact"
+        return "exact" if is_exact else "lower_bound"
 
     def add(self, rank: Rank, stats: FunctionStats) -> None:
         self._add(stats, stats)

@@ -173,7 +173,7 @@ def _errors(functions: Sequence[FunctionTotal]) -> list[tuple[str, str]]:
     if not failing:
         return []
     calls = plural(sum(each.errors or 0 for each in failing), "call")
-    least = "" if all(each.errors_exact for each in functions) else "at least "
+    least = "" if all(each.errors_accuracy == "exact" for each in functions) else "at least "
     parts = [f"{each.name} {count(each.errors, each.errors_accuracy)}" for each in failing]
     return [("Errors", f"{least}{calls} returned an error: {printable(_first(parts))}")]
 

@@ -2,17 +2,19 @@
 
 import errno
 import gc
+import gzip
 import mmap
 import os
 import re
 import stat
+import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
 from mpitrace.errors import ProfileError
 from mpitrace.profile import limits
-from mpitrace.profile.compression import CHUNK_BYTES, GZIP_MAGIC, text_chunks
 from mpitrace.profile.decoding import Decoder, check_opening
 from mpitrace.profile.merge import merge
 from mpitrace.profile.model import Profile
@@ -20,6 +22,8 @@ from mpitrace.profile.notes import Note
 
 SUFFIXES = (".json", ".json.gz")
 
+_GZIP_MAGIC = b"\x1f\x8b"
+_CHUNK_BYTES = 1 << 16
 _OWN_OPENING = re.compile(rb'\{"format_version":1,"warnings":\[')
 # A larger file is mapped, so that its text and its ranks are not in memory together.
 _MAPPED_BYTES = 32 << 20
@@ -55,7 +59,7 @@ def load(paths: Iterable[str | Path], *, totals_only: bool = False) -> Profile:
 def is_profile(path: Path) -> bool:
     """As it was written, even if cut short, or as another tool has packed or reformatted it."""
     with path.open("rb") as stream:
-        if _OWN_OPENING.match(stream.read(CHUNK_BYTES)):
+        if _OWN_OPENING.match(stream.read(_CHUNK_BYTES)):
             return True
     try:
         Decoder(totals_only=True).decode(_read(path, is_named=True), str(path))
@@ -104,13 +108,13 @@ def _open_found(path: str, flags: int) -> int:
 def _read(path: Path, is_named: bool) -> bytearray | mmap.mmap:
     try:
         with open(path, "rb", opener=None if is_named else _open_found) as stream:
-            head = stream.read(CHUNK_BYTES) or b""
-            chunks = text_chunks(head, stream, str(path))
+            head = stream.read(_CHUNK_BYTES) or b""
+            chunks = _text_chunks(head, stream, str(path))
             text = bytearray(next(chunks, b""))
             check_opening(bytes(text), str(path))
             size = os.fstat(stream.fileno()).st_size
             limits.check_file_size(size, str(path))
-            if size > _MAPPED_BYTES and not head.startswith(GZIP_MAGIC):
+            if size > _MAPPED_BYTES and not head.startswith(_GZIP_MAGIC):
                 return mmap.mmap(stream.fileno(), 0, prot=mmap.PROT_READ)
             for chunk in chunks:
                 text += chunk
@@ -119,6 +123,45 @@ def _read(path: Path, is_named: bool) -> bytearray | mmap.mmap:
         if error.errno == errno.ENOMEM:
             raise MemoryError from None
         raise _unreadable(path, error) from None
+
+
+class _CountingReader:
+    """Gives `head` again and then the rest, since a pipe can neither seek nor tell."""
+
+    def __init__(self, head: bytes, rest: BinaryIO, name: str) -> None:
+        self.bytes_read = len(head)
+        self._head = head
+        self._rest = rest
+        self._name = name
+
+    def read(self, size: int) -> bytes:
+        if self._head:
+            data, self._head = self._head[:size], self._head[size:]
+            return data
+        data = self._rest.read(size) or b""
+        self.bytes_read += len(data)
+        limits.check_file_size(self.bytes_read, self._name)
+        return data
+
+
+def _text_chunks(head: bytes, rest: BinaryIO, name: str) -> Iterator[bytes]:
+    """The text of a file of which `head` has been read. That, not its name, tells of gzip."""
+    source = _CountingReader(head, rest, name)
+    if not head.startswith(_GZIP_MAGIC):
+        yield from iter(lambda: source.read(_CHUNK_BYTES), b"")
+        return
+    size = 0
+    try:
+        with gzip.GzipFile(fileobj=source, mode="rb") as text:  # type: ignore[call-overload]
+            while chunk := text.read(_CHUNK_BYTES):
+                size += len(chunk)
+                limits.check_unpacked_size(size, source.bytes_read, name)
+                yield chunk
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise ProfileError(
+            f"{name} is a damaged gzip file: {error}.",
+            "Copy the file again from where it was written.",
+        ) from None
 
 
 def _unreadable(path: Path, error: OSError) -> ProfileError:

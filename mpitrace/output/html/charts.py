@@ -7,8 +7,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from operator import attrgetter
+from types import SimpleNamespace
 from typing import get_args
 
+from mpitrace.analysis import matrix, traffic
+from mpitrace.analysis.matrix import Flow, Matrix
 from mpitrace.analysis.totals import by_share, ratio
 from mpitrace.profile.classes import LIFECYCLE_FUNCTIONS, FunctionClass, function_class
 from mpitrace.profile.model import Checkpoint, Job, Rank
@@ -18,6 +21,11 @@ TIME_KINDS = (*get_args(FunctionClass), "application", "unknown")
 _BANDS = 32
 _EXTREMES = 4
 _COLUMNS = 60
+_MATRIX_BANDS = 64
+_LINKS = 10
+_SITES = 100
+# A heat map's colours span at least this factor, so that near-equal cells look near-equal.
+_LEAST_CONTRAST = 10
 _TOTALS = attrgetter("observed_seconds", "mpi_seconds", "unobserved_seconds")
 
 
@@ -37,6 +45,18 @@ class RankChart:
     rows: list[Row]
     # The length of all the steps together, or None if no rank has a history.
     seconds: float | None
+
+
+@dataclass(frozen=True, slots=True)
+class HeatMap:
+    grid: Matrix
+    # The weights at the two ends of a logarithmic scale.
+    lightest: float
+    heaviest: float
+
+    def shade(self, flow: Flow) -> float:
+        weight = max(self.grid.weight(flow), self.lightest)
+        return math.log(weight / self.lightest) / math.log(self.heaviest / self.lightest)
 
 
 def rank_chart(job: Job) -> RankChart:
@@ -62,6 +82,28 @@ def histograms(job: Job, functions: Sequence[str]) -> dict[str, list[tuple[int, 
     used = [exponent for counter in calls.values() for exponent in counter]
     exponents = range(min(used, default=0), max(used, default=0) + 1)
     return {name: [(at, calls[name][at]) for at in exponents] for name in calls}
+
+
+def messages(job: Job, functions: Sequence[traffic.Volume]) -> SimpleNamespace:
+    sites = traffic.site_volumes(job.ranks)
+    used = {at for each in (*functions, *sites) for at, calls in each.histogram.items() if calls}
+    grid = matrix.matrix(job.ranks, _MATRIX_BANDS)
+    return SimpleNamespace(
+        functions=functions,
+        sites=sites[:_SITES],
+        sites_left_out=len(sites[_SITES:]),
+        # The exponents that every size histogram spans.
+        exponents=range(min(used, default=0), max(used, default=0) + 1),
+        heat_map=_heat_map(grid) if grid else None,
+        busiest=matrix.busiest(job.ranks, _LINKS, translated=True),
+        untranslated=matrix.busiest(job.ranks, _LINKS, translated=False),
+    )
+
+
+def _heat_map(grid: Matrix) -> HeatMap:
+    heaviest = max(grid.heaviest, 2)
+    lightest = min(*map(grid.weight, grid.cells.values()), heaviest / _LEAST_CONTRAST)
+    return HeatMap(grid, max(lightest, 1), heaviest)
 
 
 def _shown_ranks(ranks: Sequence[Rank]) -> list[tuple[str, Rank]]:

@@ -12,7 +12,7 @@ from mpitrace.analysis import totals, traffic
 from mpitrace.analysis.efficiency import ACCEPTABLE_EFFICIENCY
 from mpitrace.analysis.result import Diagnosis, JobDiagnosis
 from mpitrace.output import messages, overview, wording
-from mpitrace.output.html import charts, message_charts
+from mpitrace.output.html import charts
 from mpitrace.output.verdict import headline, verdict_lines
 from mpitrace.profile.classes import LIFECYCLE_FUNCTIONS, function_class
 from mpitrace.profile.model import Job, Profile
@@ -54,7 +54,7 @@ def _section(job: Job, diagnosis: JobDiagnosis | None) -> SimpleNamespace:
         histograms=charts.histograms(job, busiest[:_HISTOGRAMS]),
         sites=totals.site_totals(job),
         hot_functions=totals.hot_totals(job)[:_HOT_FUNCTIONS],
-        data=message_charts.data(job, volumes) if traffic.has_messages(job.ranks) else None,
+        data=charts.messages(job, volumes) if traffic.has_messages(job.ranks) else None,
     )
 
 

@@ -1,25 +1,20 @@
 """What the forms have in common."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import NamedTuple, Protocol
+from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from mpitrace.output.trace.names import RankNames
 from mpitrace.profile.trace import CallOutcome, Calls, Site, Tally
 
 # So many can be rendered at once.
 MAX_CALLS = 1 << 13
 
 _KIND_FIELDS = ["track", "site", "outcome", "result"]
-
-
-class Form(Protocol):
-    def begin(self) -> bytes: ...
-
-    def render(self, calls: Calls) -> bytes: ...
-
-    def end(self, warnings: Sequence[str]) -> bytes: ...
 
 
 class Kind(NamedTuple):
@@ -35,6 +30,25 @@ class Kind(NamedTuple):
     @property
     def has_duration(self) -> bool:
         return self.outcome not in (CallOutcome.UNTIMED, CallOutcome.ABANDONED, CallOutcome.LOST)
+
+
+class Form(ABC):
+    def __init__(self, tallies: Sequence[Tally], names: RankNames) -> None:
+        self._tallies = tallies
+        self._names = names
+        self._texts = lru_cache(1 << 14)(self._make_texts)
+
+    def begin(self) -> bytes:
+        return b""
+
+    @abstractmethod
+    def render(self, calls: Calls) -> bytes: ...
+
+    def end(self, warnings: Sequence[str]) -> bytes:
+        return b""
+
+    @abstractmethod
+    def _make_texts(self, kind: Kind) -> tuple[str, ...]: ...
 
 
 def kinds_of(calls: Calls, tallies: Sequence[Tally]) -> tuple[list[Kind], NDArray[np.intp]]:

@@ -1,16 +1,13 @@
 """A trace as text, one line for each call."""
 
 import time
-from collections.abc import Sequence
-from functools import lru_cache
 
 import numpy as np
 
 from mpitrace.output.trace import cells
-from mpitrace.output.trace.form import Kind, kinds_of
-from mpitrace.output.trace.names import RankNames
+from mpitrace.output.trace.form import Form, Kind, kinds_of
 from mpitrace.output.wording import UNKNOWN, place, printable
-from mpitrace.profile.trace import CallOutcome, Calls, Tally
+from mpitrace.profile.trace import CallOutcome, Calls
 
 _HEADING = b"%-15s %5s %8s %15s %10s  %-22s %s\n" % tuple(
     b"ENTERED RANK THREAD MICROSECONDS RESULT FUNCTION SITE".split()
@@ -25,15 +22,8 @@ _RESULTS = {
 }
 
 
-class Lines:
-    def __init__(self, tallies: Sequence[Tally], names: RankNames) -> None:
-        self._tallies = tallies
-        self._names = names
-        self._texts = lru_cache(1 << 14)(self._make_texts)
-        self._heading = _HEADING
-
-    def begin(self) -> bytes:
-        return b""
+class Lines(Form):
+    _heading = _HEADING
 
     def render(self, calls: Calls) -> bytes:
         kinds, which = kinds_of(calls, self._tallies)
@@ -55,9 +45,6 @@ class Lines:
             cells.only(is_timed, cells.thousandths(calls["ended_at"] - calls["entered_at"], 15)),
             cells.choice(endings, which),
         )
-
-    def end(self, warnings: Sequence[str]) -> bytes:
-        return b""
 
     def _make_texts(self, kind: Kind) -> tuple[str, str]:
         """What comes before the thread, and after the duration."""

@@ -2,16 +2,14 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
 
 import numpy as np
 
 from mpitrace.output.trace import cells
-from mpitrace.output.trace.form import Kind, kinds_of
-from mpitrace.output.trace.names import RankNames
+from mpitrace.output.trace.form import Form, Kind, kinds_of
 from mpitrace.output.wording import place, printable
 from mpitrace.profile.classes import function_class
-from mpitrace.profile.trace import CallOutcome, Calls, Tally
+from mpitrace.profile.trace import CallOutcome, Calls
 
 FORMAT_VERSION = 1
 
@@ -25,12 +23,8 @@ _CLOCK = (
 )
 
 
-class Timeline:
-    def __init__(self, tallies: Sequence[Tally], names: RankNames) -> None:
-        self._tallies = tallies
-        self._names = names
-        self._texts = lru_cache(1 << 14)(self._make_texts)
-        self._origin: int | None = None
+class Timeline(Form):
+    _origin: int | None = None
 
     def begin(self) -> bytes:
         return b'{"traceEvents":[\n'
