@@ -6,6 +6,10 @@
 
 /* A thread that has blocked in a transfer is likely to do so again. */
 enum { SPARED_SECONDS = 60 };
+/* One tick may be no more than the rounding of earlier time. */
+enum { USER_TICKS = 2 };
+/* The scheduler's own time slices are far longer, so a thread with such turns is yielding. */
+enum { YIELDS = 4, YIELD_TURN = 50 * MICROSECOND };
 
 static uint64_t number_after(const char *text, const char *label)
 {
@@ -21,10 +25,12 @@ bool awake_check(struct awake *awake, pid_t pid, pid_t tid)
     uint64_t bytes = thread_file(pid, tid, "io", text, sizeof text)
                          ? number_after(text, "rchar:") + number_after(text, "wchar:")
                          : 0;
+    struct thread_status times;
     /* The state is read last, so that it is the freshest. */
-    if (!thread_file(pid, tid, "status", text, sizeof text))
+    if (!thread_status(pid, tid, &times) || !thread_file(pid, tid, "status", text, sizeof text))
         return false;
     uint64_t sleeps = number_after(text, "\nvoluntary_ctxt_switches:");
+    uint64_t switches = number_after(text, "\nnonvoluntary_ctxt_switches:");
     bool is_running = strstr(text, "\nState:\tR") != NULL;
     bool has_slept = sleeps > awake->sleeps;
     bool has_moved_data = bytes - awake->bytes > PIPE_BUF;
@@ -34,13 +40,28 @@ bool awake_check(struct awake *awake, pid_t pid, pid_t tid)
     awake->bytes = bytes;
     awake->is_known = true;
     int64_t at = now();
+    if (!awake->since || times.system_ticks != awake->system_ticks)
+        awake->ticks_before = times.cpu_ticks;
+    awake->system_ticks = times.system_ticks;
     if (is_running && !awake->since) {
         awake->since = at;
         awake->ran_before = ran;
+        awake->switches_before = switches;
     }
-    /* A thread that was woken but has had no CPU yet is still inside its system call. */
-    return is_running && ran > awake->ran_before && at >= awake->spared_until &&
-           at - awake->since >= AWAKE_MILLISECONDS * MILLISECOND;
+    /* A thread that is often in the kernel may be back there by the time that the stop arrives. */
+    bool is_in_user_mode = !awake->is_in_kernel && 4 * times.system_ticks < times.cpu_ticks &&
+                           times.cpu_ticks >= awake->ticks_before + USER_TICKS;
+    uint64_t turns = switches - awake->switches_before;
+    uint64_t run = ran - awake->ran_before;
+    bool is_yielding = turns >= YIELDS && run > 0 && run < turns * YIELD_TURN;
+    bool is_long_enough = at - awake->since >= AWAKE_MILLISECONDS * MILLISECOND;
+    /* Past yields must not vouch for a later call. */
+    if (is_long_enough && turns >= YIELDS) {
+        awake->ran_before = ran;
+        awake->switches_before = switches;
+    }
+    return is_running && is_long_enough && at >= awake->spared_until &&
+           (is_in_user_mode || is_yielding);
 }
 
 void awake_note_sleep(struct awake *awake, bool in_transfer)

@@ -2,7 +2,7 @@
  *
  * A stop acts on a system call as a signal does: it can make the call fail, start its timeout
  * again, or cut its transfer short. So a sleeping thread is never stopped. Nor is a running one,
- * until the kernel's counters show that it has been making no call that blocks or moves bulk data.
+ * until the kernel's counters show that it runs in user mode, or does nothing but yield the CPU.
  */
 #ifndef MPITRACE_AWAKE_H
 #define MPITRACE_AWAKE_H
@@ -15,11 +15,12 @@ enum { AWAKE_MILLISECONDS = 10 };
 struct awake {
     int64_t since; /* 0 unless it was running at the latest check */
     int64_t spared_until;
-    uint64_t ran_before, sleeps, bytes;
+    uint64_t ran_before, switches_before, ticks_before, system_ticks, sleeps, bytes;
     bool is_known;
+    bool is_in_kernel; /* set by a caller whose perf event took no sample of it */
 };
 
-/* Reads the thread's counters. True if it has run, without sleeping, since a check that is at
+/* Reads the thread's counters. True if it has run in that way, without sleeping, since a check at
  * least AWAKE_MILLISECONDS old. The answer goes stale at once, so ask right before the stop. */
 bool awake_check(struct awake *awake, pid_t pid, pid_t tid);
 

@@ -48,6 +48,8 @@ bool thread_status(pid_t pid, pid_t tid, struct thread_status *status)
         status->start_ticks = strtoull(field, &field, 10);
         if (number == USER_TICKS || number == SYSTEM_TICKS)
             status->cpu_ticks += status->start_ticks;
+        if (number == SYSTEM_TICKS)
+            status->system_ticks = status->start_ticks;
     }
     return true;
 }

@@ -32,7 +32,7 @@ struct process {
 
 struct thread_status {
     char state;
-    uint64_t cpu_ticks, start_ticks;
+    uint64_t cpu_ticks, system_ticks, start_ticks; /* the first includes the second */
 };
 
 /* Returns 0, or an errno: ESRCH if the PID is no longer that process. Deinit it either way. */

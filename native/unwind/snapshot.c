@@ -96,6 +96,7 @@ static void capture_without_stopping(struct target *targets, size_t count, int64
             /* It may have gone to sleep instead. */
             if (target->ring.page &&
                 (try_sample(target) || (round % 16 == 1 && try_peek(target)) || is_late)) {
+                target->awake.is_in_kernel = ring_position(&target->ring) == 0;
                 ring_close(&target->ring);
                 waiting--;
             }

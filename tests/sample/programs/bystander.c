@@ -37,11 +37,15 @@ static void *poll_often(void *unused)
     return unused;
 }
 
+/* It is stopped only if most of its time is in user mode. */
 static void signal_often(void)
 {
-    for (int sent = 1; !finished; sent++)
+    for (int sent = 1; !finished; sent++) {
+        for (double end = now() + 30e-6; now() < end;)
+            ;
         if (raise(SIGRTMIN) != 0 || received != sent)
             exit(1);
+    }
 }
 
 /* The parent of a vfork sleeps uninterruptibly until its child ends. */

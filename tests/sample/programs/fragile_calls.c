@@ -7,6 +7,7 @@
 #include <pty.h>
 #include <signal.h>
 #include <sys/epoll.h>
+#include <sys/random.h>
 #include <sys/resource.h>
 
 enum { BULK = 1 << 20, TIMEOUT_TENTHS = 3 };
@@ -79,6 +80,15 @@ static void *repeat_transfer(void *which)
     }
 }
 
+/* This never sleeps, and no counter shows its bytes. */
+static void *repeat_random(void *unused)
+{
+    char *data = malloc(16 * BULK);
+    for (;;)
+        expect(getrandom(data, 16 * BULK, 0) == 16 * BULK, "getrandom");
+    return unused;
+}
+
 int main(void)
 {
     sigset_t blocked;
@@ -103,6 +113,7 @@ int main(void)
         pthread_create(&thread, NULL, repeat_timed, timed[i]);
         pthread_create(&thread, NULL, repeat_transfer, ends[i]);
     }
+    pthread_create(&thread, NULL, repeat_random, NULL);
     pause_at("ready");
     return sigwait(&blocked, &number);
 }
