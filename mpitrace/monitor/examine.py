@@ -13,7 +13,7 @@ from mpitrace.capture.backend import CaptureOptions
 from mpitrace.capture.processes import AUTO, Processes
 from mpitrace.capture.recorder import shm
 from mpitrace.capture.session import Session
-from mpitrace.errors import InternalError
+from mpitrace.errors import InternalError, MpitraceError
 from mpitrace.launch.channel import Command
 from mpitrace.launch.launch import Launch
 from mpitrace.launch.preload import with_recorder
@@ -27,6 +27,7 @@ from mpitrace.output.streams import tell
 from mpitrace.profile.model import Profile
 from mpitrace.target import procfs
 from mpitrace.target.finder import Finder, Target
+from mpitrace.target.process import ProcessKey
 
 _UNWATCHED_POLL_SECONDS = 0.05
 
@@ -40,6 +41,8 @@ class Examination:
     duration: float | None
     output: Autosaver
     fault: InternalError | None = None
+    # When a job of ours may be ended, by `time.monotonic`. None until it is watched.
+    _ends_at: float | None = None
 
     def of_target(self, target: Target, is_ours: bool = False) -> Profile:
         """A command that `is_ours` may take long to have a rank, and may launch more than once."""
@@ -52,14 +55,9 @@ class Examination:
                     tell("Waiting for the first rank. Press Ctrl-C to give up.")
                 _await_rank(session, stop, patience if target.pids else min(patience, seconds))
             announce(session, self.duration)
-            deadline = time.monotonic() + seconds
+            self._ends_at = time.monotonic() + seconds
             profile = self._watch(session, may_launch_again=is_ours)
         self.fault = session.fault
-        if self.fault and is_ours:
-            # Our job is ended on our return, and a fault of ours is no reason for that.
-            tell(f"Warning: {self.fault.cause} The job runs on, unwatched.")
-            while not (stop.is_set() or finder.roots_have_ended() or time.monotonic() > deadline):
-                time.sleep(_UNWATCHED_POLL_SECONDS)
         return profile
 
     def of_command(self, words: Sequence[str]) -> Profile:
@@ -79,15 +77,30 @@ class Examination:
         key = procfs.read_stat(command.pid).key
         when = f"after {self.duration:g} s" if self.duration else "on proof that it cannot go on"
         tell(f"Started process {key.pid}. It will be ended {when}, or on Ctrl-C.")
+        failure: Exception | None = None
         try:
             return self.of_target(Target((key.pid,)), is_ours=True)
+        except Exception as error:
+            failure = error
+            raise
         finally:
+            self._let_run(key, failure or self.fault)
             if is_running := procfs.is_running(key):
                 tell(f"Ending the job that diagnose started (process {key.pid}).")
             command.end()
             if command.status and not is_running:
                 tell(f"The command ended with status {command.status}.")
             shm.sweep()
+
+    def _let_run(self, key: ProcessKey, failure: Exception | None) -> None:
+        """Waits until the job is over or may be ended. No failure of ours is a reason to end it."""
+        ends_at = self._ends_at or time.monotonic() + (self.duration or math.inf)
+        while procfs.is_running(key) and not self.stop.is_set() and time.monotonic() < ends_at:
+            if failure:
+                cause = failure.cause if isinstance(failure, MpitraceError) else f"{failure!r}."
+                tell(f"Warning: {cause} The job runs on, unwatched.")
+                failure = None
+            time.sleep(_UNWATCHED_POLL_SECONDS)
 
     def _watch(self, session: Session[Processes], may_launch_again: bool) -> Profile:
         def is_over() -> bool:
@@ -102,6 +115,8 @@ class Examination:
             observers: list[Observer] = [] if self.duration else [policy.observe]
             observers += [lambda: self.output.poll(snapshots.so_far), snapshots.observe]
             watch(session, observers, is_over, self.duration and self.duration + OVERTIME_SECONDS)
+            if policy.is_proved:
+                self._ends_at = time.monotonic()
             profile = snapshots.final()
             session.close_soon()
             self.output.finish(profile)
