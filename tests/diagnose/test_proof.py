@@ -64,6 +64,35 @@ def test_a_send_and_a_receive_need_their_arguments():
     assert [is_ended(*pair(*tags)) for tags in ((), (7, 7), (7, 6))] == [False, False, True]
 
 
+@pytest.mark.parametrize("earlier", ["Isend", "Send", "Bsend", "Sendrecv", "Start", "Iallreduce"])
+@pytest.mark.parametrize("function", ["Recv", "Barrier", "Finalize", "cycle"])
+def test_what_was_begun_earlier_may_still_be_under_way(earlier, function):
+    def ranks(*before):
+        if function != "cycle":
+            return recorded(0, f"MPI_{function}", before), recorded(1, "MPI_Recv")
+        return [recorded(n, "MPI_Recv", before, (Transfer("receive", 1 - n, 0),)) for n in (0, 1)]
+
+    assert is_ended(*ranks())
+    assert not is_ended(*ranks(f"MPI_{earlier}"))
+    for unseen in ({"from_start": False}, {"has_gaps": True}, {"patterns": ("MPI_[IRBF]*",)}):
+        assert not is_ended(*(changed(each, **unseen) for each in ranks()))
+
+
+def test_a_send_may_be_matched_by_an_earlier_receive():
+    for known in (False, True):
+        sends = [(Transfer("send", 1 - n, 0),) * known for n in (0, 1)]
+        for before in ([], ["MPI_Irecv"]):
+            ranks = (recorded(n, "MPI_Send", before, sends[n]) for n in (0, 1))
+            assert is_ended(*ranks) == (not before)
+
+
+def test_earlier_messages_do_not_hide_a_missing_member_or_a_wrong_tag():
+    earlier = ["MPI_Isend", "MPI_Irecv"]
+    assert is_ended(recorded(0, "MPI_Allreduce", earlier), recorded(1, "MPI_Finalize", earlier))
+    halos = [(Transfer("send", 1 - n, 7), Transfer("receive", 1 - n, 6)) for n in (0, 1)]
+    assert is_ended(*(recorded(n, "MPI_Waitall", earlier, halos[n]) for n in (0, 1)))
+
+
 def test_other_ranks_and_jobs_may_finish_their_work():
     cycle = [recorded(n, "MPI_Recv", waits_for=(Transfer("receive", 1 - n, 0),)) for n in (0, 1)]
     working = recorded(2, state="running", changing=["cpu_seconds", "fingerprint"])

@@ -3,7 +3,9 @@
 import json
 import os
 import signal
+import sys
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
@@ -13,6 +15,7 @@ from mpitrace.profile.file import load
 from support.mpis import DEBIAN_MPIS
 from support.processes import wait_until
 from support.product import mpitrace_command
+from support.programs import build
 from support.requirements import require_root
 
 pytestmark = pytest.mark.parametrize("mpi", DEBIAN_MPIS, ids=str)
@@ -111,6 +114,28 @@ def test_a_command_that_can_go_on_is_watched_to_its_end(mpi, program, launch):
         assert "Ending the job" not in job.wait(0).stderr
     notes = json.loads(jobs["child"].stdout)["jobs"][0]["notes"]
     assert "rank 0 waits for its child process sleep" in notes
+
+
+def test_an_operator_in_a_library_is_work(mpi, program, launch, diagnose):
+    source = Path(__file__).with_name("programs") / "operator.c"
+    library = build(mpi, source, flags=["-shared", "-fPIC", "-DLIBRARY"], name="libop.so")
+    job = launch(mpi, program(mpi, "operator.c", flags=[str(library)]))
+    job.wait_at("ready")
+    job.release()
+    diagnose(job).expect("inconclusive", "long_call", [])
+
+
+def test_a_command_outlives_a_failure_to_watch_it(mpi, program, launch):
+    failing = (
+        "import sys; from mpitrace.monitor import examine; examine.announce = None;"
+        "from mpitrace.cli.main import main; sys.argv[0] = 'mpitrace'; main()"
+    )
+    prefix = [sys.executable, "-c", failing, "diagnose", "--"]
+    job = launch(mpi, program(mpi, "patient.c"), "nothing", prefix=prefix)
+    job.wait_at("ready")
+    wait_until(lambda: "The job runs on, unwatched" in job.stderr, job)
+    job.release()
+    assert "Ending the job" not in job.wait(1).stderr and "ended with status" not in job.stderr
 
 
 def test_a_command_that_cannot_go_on_is_ended(mpi, program, launch):

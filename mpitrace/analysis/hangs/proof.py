@@ -13,16 +13,25 @@ from mpitrace.profile.model import Rank
 _OUTSIDERS = re.compile(r"MPI_(Comm_(spawn.*|accept|connect|join)|Grequest_start)|MPIX_Grequest.*")
 # These make a communicator of only some of the ranks.
 _SUBSETS = re.compile(r"MPIX?_(Comm_(split|create|shrink)|Intercomm_|Cart_|(Dist_g|G)raph_).*")
+# With no data of their own, these cannot be merely slow.
+_BARRIERS = {"MPI_Barrier", *FINALIZE_FUNCTIONS}
 _RECEIVES = re.compile(r"MPI_(Recv|M?[pP]robe)(_c)?")
 _SENDS = re.compile(r"MPI_(S|[SR]s)end(_c)?")
-# Any call but a receive that leaves a request behind.
-_OTHER_REQUESTS = re.compile(
-    r"MPIX?_(I(?!nit|nter|recv|m?probe).*|R(put|get|accumulate).*|File_i.*|Comm_idup.*|Start.*)"
+# These can return while their data is on its way or their work is undone, even a blocking send.
+_OUTGOING = re.compile(
+    r"MPIX?_(.*[sS]end.*|I(?!nit|nter|m?recv|m?probe).*|R(put|get|accumulate).*|File_i.*"
+    r"|Comm_idup.*|Start.*)"
 )
+_INCOMING = re.compile(r"MPIX?_(Im?recv|Isendrecv|Stream_irecv).*")
 
 
 def is_idle(activity: Activity) -> bool:
-    """Whether the rank only waits in MPI: it does no work there, and no other thread can act."""
+    """Whether the rank only waits, and has begun no transfer but those of its call in flight."""
+    return _only_waits(activity) and not _may_have_more_under_way(activity)
+
+
+def _only_waits(activity: Activity) -> bool:
+    """Whether it is in MPI, is seen to do no work there, and has no other thread that can act."""
     latest = activity.snapshots[-policy.IDLE_SNAPSHOTS :]
     return (
         activity.kind == "waiting"
@@ -40,16 +49,27 @@ def is_idle(activity: Activity) -> bool:
 
 
 def survivors_are_idle(stall: Stall) -> bool:
-    return all(each.kind in ("dead", "finished") or is_idle(each) for each in stall.activities)
+    return all(each.kind in ("dead", "finished") or _only_waits(each) for each in stall.activities)
 
 
 def calls_cannot_match(stall: Stall) -> bool:
     """Whether every rank is idle in a call that none of the others' calls can complete."""
     if stall.unseen or not survivors_are_idle(stall):
         return False
-    collectives = [each for each in stall.waiters if is_collective(each)]
-    others = [each for each in stall.waiters if not is_collective(each)]
-    return _collectives_are_stuck(collectives, stall.job.ranks) and _transfers_are_stuck(others)
+    ranks = stall.job.ranks
+    if not all(map(_is_fully_counted, ranks)):
+        return False
+    # Nothing that is under way can stand in for a member, so these are stuck in any case.
+    rest = _without_those_lacking_a_member(stall.waiters, ranks)
+    if not rest:
+        return True
+    others = [each for each in rest if each.function not in _BARRIERS]
+    if not any(_has_called(rank, _OUTGOING) for rank in ranks):
+        return all(map(_receives_or_waits, others))
+    if any(map(_may_have_more_under_way, stall.activities)):
+        return False
+    all_send = all(_SENDS.fullmatch(each.function or "") for each in others)
+    return all_send or waits.each_lacks_a_counterpart(others)
 
 
 def is_collective(activity: Activity) -> bool:
@@ -66,35 +86,40 @@ def was_seen_from_init(rank: Rank) -> bool:
     return rank.coverage.from_start and bool({"MPI_Init", "MPI_Init_thread"} & set(rank.functions))
 
 
-def _collectives_are_stuck(waiters: Sequence[Activity], ranks: Sequence[Rank]) -> bool:
-    """Whether no collective is merely slow. A barrier cannot be; any other must lack a member.
+def _is_fully_counted(rank: Rank) -> bool:
+    is_exact = all(stats.calls_exact for stats in rank.functions.values())
+    sees_all = rank.coverage.patterns == () and not rank.coverage.may_miss_calls
+    return was_seen_from_init(rank) and is_exact and sees_all
 
-    A rank with fewer calls is such a member, provided that every communicator holds every rank.
-    """
-    names = {each.function or "" for each in waiters} - {"MPI_Barrier", *FINALIZE_FUNCTIONS}
-    if names and (has_subsets(ranks) or not all(map(was_seen_from_init, ranks))):
-        return False
-    fewest = {name: min(_calls(rank, name) for rank in ranks) for name in names}
-    return all(
-        _calls(each.rank, each.function) > fewest[each.function]
+
+def _without_those_lacking_a_member(
+    waiters: Sequence[Activity], ranks: Sequence[Rank]
+) -> list[Activity]:
+    """A rank with fewer calls has yet to join a collective, if all communicators hold all ranks."""
+    names = set() if has_subsets(ranks) else {w.function for w in waiters if is_collective(w)}
+    fewest = {name: min(_calls(rank, name) for rank in ranks) for name in names if name}
+    return [
+        each
         for each in waiters
-        if each.function in fewest
+        if each.function not in fewest or _calls(each.rank, each.function) == fewest[each.function]
+    ]
+
+
+def _may_have_more_under_way(activity: Activity) -> bool:
+    """Any earlier transfer may be: a network can move one for long with no sign in the rank."""
+    rank, name = activity.rank, activity.function or ""
+    directions = [each.direction for each in waits.transfers(activity)]
+    sends = 1 if _SENDS.fullmatch(name) else directions.count("send")
+    receives = directions.count("receive") if function_class(name) == "wait" else 0
+    return not _is_fully_counted(rank) or any(
+        sum(_calls(rank, each) for each in rank.functions if pattern.fullmatch(each)) > awaited
+        for pattern, awaited in ((_OUTGOING, sends), (_INCOMING, receives))
     )
 
 
-def _transfers_are_stuck(waiters: Sequence[Activity]) -> bool:
-    if all(map(_only_receives, waiters)):
-        return True
-    if all(_SENDS.fullmatch(each.function or "") for each in waiters):
-        return True
-    return waits.each_lacks_a_counterpart(waiters)
-
-
-def _only_receives(activity: Activity) -> bool:
-    name, rank = activity.function or "", activity.rank
-    if function_class(name) == "wait":
-        return was_seen_from_init(rank) and not _has_called(rank, _OTHER_REQUESTS)
-    return _RECEIVES.fullmatch(name) is not None
+def _receives_or_waits(activity: Activity) -> bool:
+    name = activity.function or ""
+    return function_class(name) == "wait" or _RECEIVES.fullmatch(name) is not None
 
 
 def _has_called(rank: Rank, pattern: re.Pattern[str]) -> bool:

@@ -21,6 +21,7 @@ from mpitrace.profile.notes import Note
 from mpitrace.profile.values import Stack
 from mpitrace.stacks.reader import ProcessStacks, StackReader, ThreadStack
 from mpitrace.stacks.symbols import Symbolizer
+from mpitrace.target.image import Image
 from mpitrace.target.process import RankProcess
 
 _KEPT_SNAPSHOTS = 12
@@ -88,14 +89,15 @@ class Inspector:
         for process in processes:
             if stacks[process.key].threads:
                 launches[process.identity.launch].append(process)
-            self._record(process.pid, stacks[process.key], ranks.get(process.pid), at)
+            self._record(process.image, stacks[process.key], ranks.get(process.pid), at)
         for members in launches.values():
             unconnected = are_unconnected(members)
             for seen in (self._inspected[process.pid] for process in members):
                 seen.inspection = replace(seen.inspection, unconnected=unconnected)
         self.rounds += 1
 
-    def _record(self, pid: int, stacks: ProcessStacks, rank: Rank | None, at: float) -> None:
+    def _record(self, image: Image, stacks: ProcessStacks, rank: Rank | None, at: float) -> None:
+        pid = image.pid
         seen = self._inspected.setdefault(pid, _Inspected(ResourceUsage(pid)))
         seen.problem = stacks.error.cause if stacks.error else None
         if not stacks.threads:
@@ -105,7 +107,7 @@ class Inspector:
         usage.update({pid, *(each.id for each in seen.threads if each.is_programs_own)})
         seen.snapshots.append(
             replace(
-                snapshot_of(pid, thread, stacks.threads, at),
+                snapshot_of(image, thread, stacks.threads, at),
                 cpu_seconds=usage.cpu_seconds,
                 io_bytes=usage.io_bytes,
                 page_faults=usage.page_faults,

@@ -1,6 +1,7 @@
 """Sums up the stacks of a rank's threads as one thing that the rank is doing."""
 
 import contextlib
+import os
 import re
 import struct
 from collections.abc import Sequence
@@ -12,6 +13,7 @@ from mpitrace.profile.inspection import Snapshot, ThreadState, Timeout, is_gpu_d
 from mpitrace.profile.selection import is_local
 from mpitrace.profile.values import Location
 from mpitrace.stacks.reader import ThreadStack
+from mpitrace.target.image import Image
 
 _STATES: dict[str, ThreadState] = {
     "R": "running",
@@ -54,10 +56,10 @@ def representative_thread(threads: Sequence[ThreadStack]) -> ThreadStack:
 
 
 def snapshot_of(
-    pid: int, thread: ThreadStack, threads: Sequence[ThreadStack], at: float
+    image: Image, thread: ThreadStack, threads: Sequence[ThreadStack], at: float
 ) -> Snapshot:
     """`thread` is the one of `threads` that stands for the rank."""
-    call = _waiting_call(thread)
+    pid, call = image.pid, _waiting_call(thread)
     others = [each for each in threads if each is not thread and _is_active(each)]
     # How the MPI library sleeps inside a call says nothing about when the call ends.
     own_wait = None if call else thread.syscall
@@ -69,7 +71,8 @@ def snapshot_of(
         function=call,
         outside_mpi=thread.outside_mpi or (thread.call is not None and call is None),
         location=place,
-        moving_data=call is not None and _is_moving_data(thread),
+        moving_data=call is not None
+        and (_is_in_callback(thread, image) or _is_moving_data(thread)),
         system_call=thread.syscall and system_call_name(thread.syscall),
         file=thread.syscall and awaited_file(pid, thread.tid, thread.syscall),
         sleep_seconds=thread.syscall and sleep_seconds(pid, thread.syscall),
@@ -117,7 +120,7 @@ def _waiting_call(thread: ThreadStack) -> str | None:
     return None if not thread.call or is_local(thread.call.function) else thread.call.function
 
 
-def _is_in_callback(thread: ThreadStack) -> bool:
+def _is_in_callback(thread: ThreadStack, image: Image) -> bool:
     """Whether the library has called back into the program, as for a reduction operator."""
     if not thread.program_frame:
         return False
@@ -125,13 +128,21 @@ def _is_in_callback(thread: ThreadStack) -> bool:
     # The outermost frames hold the program itself, where a library of its own made the call.
     own = {frame.module for frame in thread.frames[thread.program_frame :]}
     own = {name for name in own if name and not _C_LIBRARY.match(name)}
+    own |= _libraries_that_use_mpi(image)
     # An MPI that is linked into the program has no module of its own to tell the two apart.
     return inside[-1] not in own and not own.isdisjoint(inside)
 
 
+def _libraries_that_use_mpi(image: Image) -> set[str]:
+    return {
+        os.path.basename(file.mapping.path)
+        for file in image.files
+        if (imports := file.contents.imports).names and not (file.catalogue or file.is_component)
+        if not (imports.is_fortran_binding or imports.is_cxx_binding)
+    }
+
+
 def _is_moving_data(thread: ThreadStack) -> bool:
-    if _is_in_callback(thread):
-        return True
     if thread.state != "R" or not thread.frames:
         return False
     innermost = thread.frames[0]
