@@ -1,7 +1,6 @@
 """Tells the program's calls from the library's own, by return address, and names their places."""
 
 import contextlib
-import os
 import time
 from typing import NamedTuple
 
@@ -98,8 +97,6 @@ class Callers:
             return
         with contextlib.suppress(OSError):
             fd = procfs.open_mapping(self._image.pid, file.mapping)
-            try:
+            with procfs.closing(fd):
                 self._symbolizer.add_module(file.key, file.mapping.name, fd)
                 self._held.add(file.key)
-            finally:
-                os.close(fd)

@@ -8,7 +8,6 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import NamedTuple
 
 from mpitrace.errors import TargetError
 from mpitrace.target import identity, procfs
@@ -42,9 +41,7 @@ class Target:
     job: str | None = None
 
 
-class _Sighting(NamedTuple):
-    rank: RankProcess
-    environment: identity.Environment
+_Sighting = tuple[RankProcess, identity.Environment]
 
 
 @dataclass(slots=True)
@@ -182,16 +179,14 @@ class Finder:
             self._in_scope.discard(pid)
         born_after = (time.clock_gettime(time.CLOCK_BOOTTIME) - _EAGER_SECONDS) * _TICKS_A_SECOND
         for stat in sorted(_stats(pids - self._known), key=lambda s: (s.key.start_ticks, s.key)):
-            if not stat.is_kernel_thread and stat.key.pid != os.getpid() and self._covers(stat):
+            is_covered = not self._roots or self._in_scope & {stat.key.pid, stat.parent}
+            if is_covered and not stat.is_kernel_thread and stat.key.pid != os.getpid():
                 self._in_scope.add(stat.key.pid)
                 is_eager = bool(self._roots) or stat.key.start_ticks > born_after
                 self._candidates[stat.key.pid] = _Candidate(
                     stat.key, Image(stat.key.pid), now + _EAGER_SECONDS * is_eager
                 )
         self._known = pids
-
-    def _covers(self, stat: procfs.Stat) -> bool:
-        return not self._roots or not self._in_scope.isdisjoint((stat.key.pid, stat.parent))
 
     def _examine(self, candidate: _Candidate) -> RankProcess | None:
         pid = candidate.key.pid
@@ -267,7 +262,7 @@ def _look_into(candidate: _Candidate, stat: procfs.Stat) -> _Sighting | None:
         candidate.launched_as_rank = True
         candidate.eager_until = time.monotonic() + _EAGER_RANK_SECONDS
     if image.libraries and not _is_child_of_rank(pid, environment):
-        return _Sighting(_describe(candidate, environment), environment)
+        return _describe(candidate, environment), environment
     if sum(len(file.mapping.path) for file in image.files) > _MAX_KEPT_PATH_BYTES:
         image.forget_files()
     return None

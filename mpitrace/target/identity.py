@@ -137,9 +137,7 @@ class Worlds:
     def admit(self, identity: Identity, uid: int) -> Identity:
         # No launcher's name may pose as one of those that are made below.
         if "+" in identity.launch:
-            launch = identity.launch.replace("+", "%2B")
-            job_id = launch if identity.job_id == identity.launch else identity.job_id
-            identity = replace(identity, job_id=job_id, launch=launch)
+            identity = _renamed(identity, identity.launch.replace("+", "%2B"))
         worlds = self._by_launch.pop(identity.launch, [])
         self._by_launch[identity.launch] = worlds
         if len(self._by_launch) > _REMEMBERED_LAUNCHES:
@@ -155,8 +153,9 @@ class Worlds:
         if index == len(worlds):
             worlds.append((traits, set()))
         worlds[index][1].add(identity.rank)
-        if index == 0:
-            return identity
-        launch = f"{identity.launch}+{index}"
-        job_id = launch if identity.job_id == identity.launch else identity.job_id
-        return replace(identity, job_id=job_id, launch=launch)
+        return _renamed(identity, f"{identity.launch}+{index}") if index else identity
+
+
+def _renamed(identity: Identity, launch: str) -> Identity:
+    job_id = launch if identity.job_id == identity.launch else identity.job_id
+    return replace(identity, job_id=job_id, launch=launch)

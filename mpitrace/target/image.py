@@ -7,13 +7,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from mpitrace.target import procfs
-from mpitrace.target.background import (
-    BackgroundRead,
-    ReaderThreads,
-    UnansweredError,
-    leave_descriptors,
-)
+from mpitrace.target import background, procfs
 from mpitrace.target.catalogue import Catalogue, read_catalogue
 from mpitrace.target.components import Evidence, find_components, read_evidence
 from mpitrace.target.elf import ElfError, ElfFile, MpiLimitError
@@ -30,6 +24,10 @@ class FileKey(NamedTuple):
     inode: int
     size: int
     modified_ns: int
+
+    @classmethod
+    def of(cls, status: os.stat_result) -> "FileKey":
+        return cls(status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns)
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,7 +80,7 @@ class Image:
         self._starts: list[int] = []
         self._library_kilobytes = -1
         self._key: procfs.ProcessKey | None = None
-        self._reading: BackgroundRead[list[LoadedFile]] | None = None
+        self._reading: background.BackgroundRead[list[LoadedFile]] | None = None
 
     def check_owner(self) -> None:
         """Raises OSError if the process has gone, also if another has its PID by now."""
@@ -97,7 +95,7 @@ class Image:
             uid = procfs.status_number(self.pid, "Uid")
             self._reading = _readers.start(uid, lambda: self._read_files(uid))
         if not self._reading.is_done:
-            raise UnansweredError
+            raise background.UnansweredError
         reading, self._reading = self._reading, None
         before, self.files = self.files, reading.result()
         self._starts = [file.mapping.start for file in self.files]
@@ -145,7 +143,7 @@ class Image:
         known = {file.mapping: file for file in self.files}
         if not mappings or mappings == list(known):
             return self.files
-        leave_descriptors()
+        background.leave_descriptors()
         program = os.stat(f"/proc/{self.pid}/exe")
         files = [known.get(each) or _load(self.pid, uid, each, program) for each in mappings]
         # A process that exits meanwhile makes its files look unreadable.
@@ -154,7 +152,7 @@ class Image:
         return _with_components([file for file in files if file])
 
 
-_readers = ReaderThreads()
+_readers = background.ReaderThreads()
 _contents_by_file: dict[tuple[FileKey, bool], _Contents] = {}
 _mpi_files_by_user: defaultdict[int, weakref.WeakSet[_Contents]] = defaultdict(weakref.WeakSet)
 
@@ -176,16 +174,13 @@ def _load(
         fd = procfs.open_mapping_to_read(pid, mapping)
     except OSError:
         return None
-    try:
+    with procfs.closing(fd):
         status = os.fstat(fd)
-        key = FileKey(status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns)
-        is_program = os.path.samestat(status, program)
+        key, is_program = FileKey.of(status), os.path.samestat(status, program)
         contents = _contents_by_file.get((key, is_program))
         if contents is None:
             contents = _keep((key, is_program), _read_contents(fd, is_program, mapping.name), uid)
         return LoadedFile(mapping, key, is_program, contents)
-    finally:
-        os.close(fd)
 
 
 def _keep(key: tuple[FileKey, bool], contents: _Contents, uid: int) -> _Contents:

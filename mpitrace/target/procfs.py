@@ -141,6 +141,15 @@ def read_mappings(pid: int) -> list[Mapping]:
     return mappings
 
 
+@contextlib.contextmanager
+def closing(fd: int) -> Iterator[int]:
+    """For any descriptor. Python's `open` would ask the file's server for its status."""
+    try:
+        yield fd
+    finally:
+        os.close(fd)
+
+
 def open_mapping(pid: int, mapping: Mapping) -> int:
     """A handle on the very file that is mapped, also if it is deleted or in a container.
 
@@ -178,20 +187,14 @@ def open_to_read(handle: int) -> int:
 
 
 def open_mapping_to_read(pid: int, mapping: Mapping) -> int:
-    handle = open_mapping(pid, mapping)
-    try:
+    with closing(open_mapping(pid, mapping)) as handle:
         return open_to_read(handle)
-    finally:
-        os.close(handle)
 
 
 def _open_without_links(root: str, path: str) -> int:
     """A mapping's path has no links in it, unless its owner has put one there since."""
     handle = os.open(root, os.O_PATH)
     for name in filter(None, path.split("/")):
-        outer = handle
-        try:
+        with closing(handle) as outer:
             handle = os.open(name, os.O_PATH | os.O_NOFOLLOW, dir_fd=outer)
-        finally:
-            os.close(outer)
     return handle

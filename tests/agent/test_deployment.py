@@ -12,7 +12,6 @@ import psutil
 import pytest
 import yaml
 
-from mpitrace.capture.bpf.attacher import Closer
 from mpitrace.capture.bpf.choice import open_attacher
 from mpitrace.capture.bpf.costs import measure_costs
 from mpitrace.target import hazards
@@ -94,12 +93,11 @@ def test_no_return_probe_is_tried_on_ourselves_where_the_units_filter_makes_it_f
 ):
     require_root()
     monkeypatch.setattr(hazards, "seccomp_hazard", lambda pid: "a filter")
-    attacher, closer, tried = open_attacher(0), Closer(), []
+    attacher, tried = open_attacher(0), []
     cleanup.callback(attacher.close)
-    cleanup.callback(closer.wait)
     attach = attacher.attach
     attacher.attach = lambda probes: tried.append(probes.kind) or attach(probes)
-    costs = measure_costs(attacher, closer)
+    costs = measure_costs(attacher)
     assert tried == ["entry"] and costs.on_return > 0
 
 

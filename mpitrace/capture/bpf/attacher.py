@@ -1,18 +1,18 @@
 """What the ways of putting probes on a process have in common."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Literal, NamedTuple, Protocol
+from typing import Literal, NamedTuple
 
 from mpitrace.capture.bpf.program import Program
-from mpitrace.capture.bpf.watchdog import Watchdog
+from mpitrace.capture.bpf.watchdog import Link, Watchdog
+from mpitrace.capture.bpf.watchdog_process import MAX_CLOSING_THREADS
 from mpitrace.capture.records import Records
-
-# Closing a link removes its probes at once, and then waits 0.1 s for the kernel.
-_MAX_CLOSING_THREADS = 128
 
 # An exit is a plain probe before a function's `ret`. A return is a uretprobe, placed at the entry.
 Kind = Literal["entry", "exit", "return"]
+KINDS: tuple[Kind, ...] = ("entry", "exit", "return")
 
 
 class ProbeSet(NamedTuple):
@@ -31,34 +31,29 @@ class ProbeSet(NamedTuple):
     bases: Sequence[int]
 
 
-class Link(Protocol):
-    def close(self) -> None:
-        """May block, and is called from any thread."""
+class Attacher(ABC):
+    """Owns `program` and `watchdog`."""
 
-
-class Attacher(Protocol):
     method: str
-    program: Program
-    watchdog: Watchdog
     # False where probes are so slow to take down that only the functions in use get one.
     probes_everything: bool
 
+    def __init__(self, program: Program, watchdog: Watchdog) -> None:
+        self.program = program
+        self.watchdog = watchdog
+        self._closing = ThreadPoolExecutor(MAX_CLOSING_THREADS, "detach")
+
+    @abstractmethod
     def attach(self, probe_set: ProbeSet) -> Link:
         """Raises OSError."""
 
+    def close_soon(self, *links: Link | None) -> None:
+        """In the background, all at once, so that their waits overlap."""
+        for link in filter(None, links):
+            self._closing.submit(link.close)
+
     def close(self) -> None:
-        """Follows the closing of all its links."""
-
-
-class Closer:
-    """Closes links in the background, all at once, so that their waits overlap."""
-
-    def __init__(self) -> None:
-        self._pool = ThreadPoolExecutor(_MAX_CLOSING_THREADS, "detach")
-
-    def close_soon(self, *links: Link) -> None:
-        for link in links:
-            self._pool.submit(link.close)
-
-    def wait(self) -> None:
-        self._pool.shutdown()
+        """Follows `close_soon` of all its links."""
+        self._closing.shutdown()
+        self.watchdog.close()
+        self.program.close()

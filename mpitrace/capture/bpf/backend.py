@@ -1,7 +1,6 @@
 """The `bpf` backend."""
 
 import itertools
-import resource
 import time
 from collections.abc import Container, Mapping
 from functools import partial
@@ -9,8 +8,7 @@ from functools import partial
 import numpy as np
 
 from mpitrace.capture.backend import CaptureOptions
-from mpitrace.capture.bpf import costs, support
-from mpitrace.capture.bpf.attacher import Closer
+from mpitrace.capture.bpf import costs, support, syscall
 from mpitrace.capture.bpf.calls import CallLog
 from mpitrace.capture.bpf.choice import open_attacher
 from mpitrace.capture.bpf.messages import Messages
@@ -52,7 +50,6 @@ class BpfBackend:
         self._expected_ranks = expected_ranks
         self._ranks: dict[int, TracedRank] = {}
         self._slots = itertools.cycle(range(costs.SLOT + 1, 1 << 16))
-        self._closer = Closer()
         switches = {"EACH_CALL": options.each_call, "MESSAGES": options.messages}
         self._attacher = open_attacher(expected_ranks, switches)
         self.method = self._attacher.method
@@ -63,44 +60,32 @@ class BpfBackend:
         try:
             if self._messages:
                 self._messages.describe_as_sends(costs.PROBES)
-            self.costs = costs.measure_costs(self._attacher, self._closer)
+            self.costs = costs.measure_costs(self._attacher)
         except (OSError, LookupError) as error:
             self.close()
             raise _refused("a test probe", error) from None
         try:
             if options.each_call:
-                self._calls = CallLog(self._attacher.program, self._tables, symbolizer, options)
+                self._calls = CallLog(self._tables, symbolizer, options.functions)
         except OSError as error:
             self.close()
             raise _refused("a buffer for the trace", error) from None
         self._throttle = None
         if options.overhead is not None:
-            self._throttle = Throttle(
-                options.overhead * (1 - SAMPLING_BUDGET_SHARE),
-                self.costs,
-                self._attacher,
-                self._closer,
-                self._tables,
-                before_change=self._sampling.collect,
-            )
+            share = options.overhead * (1 - SAMPLING_BUDGET_SHARE)
+            self._throttle = Throttle(share, self.costs, self._attacher, self._sampling.collect)
             weights = [self.costs.weights.get(name, 0.0) for name in _TOTALS.names or ()]
             budget = Budget(options.overhead, BURST_SECONDS, weights)
             self._attacher.watchdog.enforce(self._attacher.program.ranks.fd, budget)
 
     def add(self, process: RankProcess) -> None:
         slot = next(slot for slot in self._slots if slot not in self._ranks)
-        _make_room_for_descriptors(len(self._ranks))
+        syscall.allow_descriptors(256 + 8 * len(self._ranks))
         ranks = max(self._expected_ranks, len(self._ranks) + 1, process.identity.size or 0)
         describe = partial(self._messages.describe, process.identity) if self._messages else None
+        returns = choose_returns(self._options.returns, process.pid)
         probes = RankProbes(
-            self._attacher,
-            self._closer,
-            process.image,
-            slot,
-            self._options.functions,
-            ranks,
-            choose_returns(self._options.returns, process.pid),
-            describe,
+            self._attacher, process.image, slot, self._options.functions, ranks, returns, describe
         )
         rank = self._ranks[slot] = TracedRank(
             process, probes, self._options, self._symbolizer, self._sampling.locate
@@ -197,7 +182,6 @@ class BpfBackend:
         self._sampling.close()
         if self._calls:
             self._calls.close()
-        self._closer.wait()
         self._attacher.close()
 
     def _check_calls_in_flight(
@@ -210,7 +194,7 @@ class BpfBackend:
             return
         forget_abandoned_calls(rank.process.pid, threads)
         if threads["ended_at"].any() and procfs.is_running(rank.process.key):
-            self._tables.drop_ended_threads(rank.probes.slot)
+            self._tables.drop_threads(rank.probes.slot, only_ended=True)
 
     def _hear_watchdog(self) -> None:
         try:
@@ -234,20 +218,12 @@ class BpfBackend:
         return slots
 
     def _note_hits(self, totals: Mapping[int, Totals]) -> None:
-        pairs = [(rank.visibility, totals[slot]) for slot, rank in self._ranks.items()]
-        news = [
-            (visibility, each) for visibility, each in pairs if visibility.has_news(each["entries"])
-        ]
-        if any(visibility.is_in_doubt for visibility, _ in news):
+        every = {slot: rank.visibility for slot, rank in self._ranks.items()}
+        news = [slot for slot in every if every[slot].has_news(totals[slot]["entries"])]
+        if any(every[slot].is_in_doubt for slot in news):
             self._sampling.collect(unless_within_ns=_DOUBT_NS)
-        for visibility, each in news:
-            visibility.note_hits(each["entries"], each["first_hit_at"])
-
-
-def _make_room_for_descriptors(ranks: int) -> None:
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    if soft < 256 + 8 * ranks:
-        resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
+        for slot in news:
+            every[slot].note_hits(totals[slot]["entries"], totals[slot]["first_hit_at"])
 
 
 def _refused(what: str, error: Exception) -> BackendUnavailableError:

@@ -3,15 +3,14 @@
 import socket
 import time
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from mpitrace.bundle import RECORDER_NAME
-from mpitrace.capture.backend import CaptureOptions
 from mpitrace.capture.bpf.buffers import Buffers
-from mpitrace.capture.bpf.program import LAYOUT, Program
+from mpitrace.capture.bpf.program import LAYOUT, NUMBER
 from mpitrace.capture.bpf.rank import TracedRank
 from mpitrace.capture.bpf.tables import Tables, by_slot, forget_abandoned_calls
 from mpitrace.capture.calls import UNWANTED, add_site
@@ -44,15 +43,14 @@ class _Followed:
 class CallLog:
     """Raises OSError if the kernel refuses its buffers."""
 
-    def __init__(
-        self, program: Program, tables: Tables, symbolizer: Symbolizer, options: CaptureOptions
-    ) -> None:
+    def __init__(self, tables: Tables, symbolizer: Symbolizer, patterns: Sequence[str]) -> None:
         self._tables = tables
         self._symbolizer = symbolizer
-        self._patterns = options.functions
-        key = LAYOUT.structures["mpitrace_site_key"]
-        self._lost = program.map("lost_calls", key, np.dtype([("calls", np.uint64)]))
-        self._buffers = Buffers(program)
+        self._patterns = patterns
+        self._lost = tables.program.map(
+            "lost_calls", LAYOUT.structures["mpitrace_site_key"], NUMBER
+        )
+        self._buffers = Buffers(tables.program)
         self._unix_offset = time.time_ns() - time.monotonic_ns()
         self._followed: dict[int, _Followed] = {}
         self._batches: list[Batch] = []
@@ -78,9 +76,7 @@ class CallLog:
         """Before the rank's files are closed and its records dropped."""
         if slot in self._followed:
             self._collect(ending={slot})
-        keys, _ = self._lost.items()
-        for key in keys[keys["slot"] == slot]:
-            self._lost.delete(key)
+        self._lost.delete_slot(slot)
 
     def close(self) -> None:
         self._buffers.close()
@@ -102,7 +98,9 @@ class CallLog:
             newly_lost = lost.get(slot, followed.lost) - followed.lost
             followed.lost += newly_lost
             if slot in ending:
-                followed.track.gaps = [*followed.rank.gaps, *_hidden_sites(followed.track)]
+                followed.track.gaps = followed.rank.gaps
+                if any(site.location.module == RECORDER_NAME for site in followed.track.sites):
+                    followed.track.gaps.append(Note("sites_hidden"))
             until = (followed.ended_at or now) + self._unix_offset
             self._batches.append(
                 Batch(followed.track, until, calls, in_flight, newly_lost, slot in ending)
@@ -159,7 +157,7 @@ class CallLog:
         totals = self._tables.totals()
         lost = Counter({slot: totals[slot]["dropped"] for slot in self._followed})
         keys, counts = self._lost.items()
-        for (address, slot, function), calls in zip(keys.tolist(), counts["calls"], strict=True):
+        for (address, slot, function), calls in zip(keys.tolist(), counts["value"], strict=True):
             followed = self._followed.get(slot)
             if followed and self._site(followed, address, function, 0) != UNWANTED:
                 lost[slot] += int(calls)
@@ -189,8 +187,3 @@ class CallLog:
                     sites[site] = sites[site]._replace(location=caller.location)
                 if sites[site].location.function or now > deadline:
                     del followed.unnamed[site]
-
-
-def _hidden_sites(track: Track) -> Iterator[Note]:
-    if any(site.location.module == RECORDER_NAME for site in track.sites):
-        yield Note("sites_hidden")

@@ -1,7 +1,7 @@
 """Chooses how to put probes on a process, by what the kernel offers."""
 
 import contextlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 
 from mpitrace.capture.bpf import features
 from mpitrace.capture.bpf.attacher import Attacher
@@ -19,25 +19,18 @@ def open_attacher(expected_ranks: int, switches: Mapping[str, int] = {}) -> Atta
     """
     with contextlib.ExitStack() as undo:
         watchdog = undo.enter_context(contextlib.closing(Watchdog()))
-        attacher: Attacher
         if features.has_uprobe_multi():
-            attacher = MultiAttacher(expected_ranks, switches, watchdog)
+            attacher: Attacher = MultiAttacher(expected_ranks, switches, watchdog)
         else:
-            with _needing_tracefs():
+            try:
                 tracefs = undo.enter_context(contextlib.closing(Tracefs(watchdog.pid)))
                 tracefs.sweep()
                 attacher = ClassicAttacher(expected_ranks, switches, watchdog, tracefs)
+            except OSError as error:
+                raise BackendUnavailableError(
+                    f"probes on this kernel need tracefs, which cannot be used ({error.strerror}).",
+                    "Run as root (in a container, add --privileged),",
+                    or_launch=True,
+                ) from None
         undo.pop_all()
         return attacher
-
-
-@contextlib.contextmanager
-def _needing_tracefs() -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise BackendUnavailableError(
-            f"probes on this kernel need tracefs, which cannot be used ({error.strerror}).",
-            "Run as root (in a container, add --privileged),",
-            or_launch=True,
-        ) from None

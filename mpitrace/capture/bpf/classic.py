@@ -6,19 +6,18 @@ From Linux 5.4, one event holds all the probes of a link. Before, each probe nee
 import errno
 import itertools
 import os
-import resource
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from mpitrace.capture.bpf import links
+from mpitrace.capture.bpf import links, syscall
 from mpitrace.capture.bpf.addresses import AddressBook, Entry, TaggedPrograms, entries_for
-from mpitrace.capture.bpf.attacher import Kind, Link, ProbeSet
+from mpitrace.capture.bpf.attacher import KINDS, Attacher, Kind, ProbeSet
 from mpitrace.capture.bpf.events import Demolition, Event, Scope, Shape, start_event
 from mpitrace.capture.bpf.program import LAYOUT, Program
 from mpitrace.capture.bpf.tracefs import Tracefs, in_first_pid_namespace
-from mpitrace.capture.bpf.watchdog import Watchdog
+from mpitrace.capture.bpf.watchdog import Link, Watchdog
 from mpitrace.errors import BackendUnavailableError
 from mpitrace.target.image import FileKey
 
@@ -44,17 +43,13 @@ class _Membership:
 class _EventLink:
     process: _Process
     kind: Kind
-    release: Callable[["_EventLink"], None]
     events: list[Event] = field(default_factory=list)
     joined: list[Event] = field(default_factory=list)
     entries: list[Entry] = field(default_factory=list)
 
-    def close(self) -> None:
-        self.release(self)
 
-
-class ClassicAttacher:
-    """Owns `watchdog` and `tracefs`."""
+class ClassicAttacher(Attacher):
+    """Owns `tracefs`."""
 
     def __init__(
         self, expected_ranks: int, switches: Mapping[str, int], watchdog: Watchdog, tracefs: Tracefs
@@ -63,15 +58,12 @@ class ClassicAttacher:
         self.method = "appended uprobe events" if self.probes_everything else "one event per probe"
         # Only the PID that BPF sees can tell apart the ranks that share an event.
         self._shares = in_first_pid_namespace()
-        self.program = Program(
-            expected_ranks, {**switches, "HAS_COOKIES": 0, "SHARES_EVENTS": self._shares}
-        )
-        self.watchdog = watchdog
-        kinds: tuple[Kind, ...] = ("entry", "exit", "return")
-        self._programs = {kind: TaggedPrograms(self.program, kind) for kind in kinds}
+        defines = {**switches, "HAS_COOKIES": 0, "SHARES_EVENTS": self._shares}
+        super().__init__(Program(expected_ranks, defines), watchdog)
+        self._programs = {kind: TaggedPrograms(self.program, kind) for kind in KINDS}
         for programs in self._programs.values():
             programs.acquire(0)
-        self._addresses = {kind: AddressBook(self.program, kind) for kind in kinds[:2]}
+        self._addresses = {kind: AddressBook(self.program, kind) for kind in KINDS[:2]}
         self._tracefs = tracefs
         self._demolition = Demolition(tracefs)
         self._serials = itertools.count()
@@ -86,29 +78,28 @@ class ClassicAttacher:
         self._reaper.start()
 
     def attach(self, probe_set: ProbeSet) -> Link:
-        link = _EventLink((probe_set.pid, probe_set.slot), probe_set.kind, self._release)
+        link = _EventLink((probe_set.pid, probe_set.slot), probe_set.kind)
         count = len(probe_set.offsets)
         is_peek = probe_set.kind == "entry" and (probe_set.probes["flags"] & _PEEK).all()
         is_small_peek = is_peek and count <= _SMALL_PEEK
         is_appended = self.probes_everything and not is_small_peek
         size = count if is_appended else 1
-        status = os.fstat(probe_set.file_fd)
-        file = FileKey(status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns)
-        scope = Scope(file, 0 if self._shares else probe_set.pid)
+        scope = Scope(FileKey.of(os.fstat(probe_set.file_fd)), 0 if self._shares else probe_set.pid)
         try:
             with self._lock:
                 self._links.add(link)
-                _make_room_for_descriptors(len(self._events) + count // size)
+                syscall.allow_descriptors(512 + 2 * (len(self._events) + count // size))
                 for first in range(0, count, size):
                     self._add(link, probe_set, scope, slice(first, first + size), is_appended)
                 for event in link.events:
                     self._join(link, event)
         except OSError:
-            link.close()
+            self._release(link)
             raise
-        return link
+        return Link(lambda: self._release(link))
 
     def close(self) -> None:
+        self._closing.shutdown()
         self._closed.set()
         self._reaper.join()
         self.watchdog.close()
@@ -207,9 +198,3 @@ class ClassicAttacher:
         idle = {event for event in self._events if not event.users and event.idle_since < cutoff}
         busy = {event.shape.scope for event in self._events - idle}
         return [event for event in idle if event.shape.is_appended or event.shape.scope not in busy]
-
-
-def _make_room_for_descriptors(count: int) -> None:
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    if soft < 512 + 2 * count:
-        resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mpitrace.bundle import bundle_root
-from mpitrace.capture.bpf.attacher import Attacher, Closer, ProbeSet
+from mpitrace.capture.bpf.attacher import Attacher, ProbeSet
 from mpitrace.capture.bpf.program import LAYOUT, PROBE
 from mpitrace.capture.bpf.tables import Totals
 from mpitrace.capture.governor import Price
@@ -32,11 +32,7 @@ class ProbeCosts:
     @property
     def weights(self) -> dict[str, float]:
         """What one of each of a rank's totals has cost. An exit costs what an entry does."""
-        return {
-            "entries": self.entry,
-            "single_steps": self.single_step,
-            **self._return_weights,
-        }
+        return {"entries": self.entry, "single_steps": self.single_step} | self._return_weights
 
     def price(self, single_stepped: bool, timing: float) -> Price:
         """`timing` is what seeing the return adds."""
@@ -58,7 +54,7 @@ class ProbeCosts:
         }
 
 
-def measure_costs(attacher: Attacher, closer: Closer) -> ProbeCosts:
+def measure_costs(attacher: Attacher) -> ProbeCosts:
     """Raises OSError if probes are refused, and LookupError if they never fire."""
     path = bundle_root() / "lib/libmpitrace-calibrate.so"
     library = ctypes.CDLL(str(path))
@@ -84,7 +80,7 @@ def measure_costs(attacher: Attacher, closer: Closer) -> ProbeCosts:
             for name in _FUNCTIONS
         )
     finally:
-        closer.close_soon(*links)
+        attacher.close_soon(*links)
     totals = attacher.program.ranks.get(SLOT)
     if totals is None or not totals["entries"]:
         raise LookupError("a test probe never fired")

@@ -11,7 +11,7 @@ from mpitrace.target.background import ReaderThreads, UnansweredError, leave_des
 from mpitrace.target.catalogue import Function
 from mpitrace.target.elf import ElfError, ElfFile
 from mpitrace.target.exits import Exit, Exits, find_exits
-from mpitrace.target.image import LoadedFile
+from mpitrace.target.image import FileKey, LoadedFile
 
 _ALWAYS, _FROM_REGISTER, _FROM_MEMORY, _SINGLE_STEPPED = (
     LAYOUT.constants[f"MPITRACE_EXIT_{name}"]
@@ -34,14 +34,10 @@ def exits_of(
 
     def read() -> None:
         leave_descriptors()
-        fd = procfs.open_mapping_to_read(pid, file.mapping)
-        try:
+        with procfs.closing(procfs.open_mapping_to_read(pid, file.mapping)) as fd:
             # Probes that were placed by another file's code could split an instruction.
-            status = os.fstat(fd)
-            if (status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns) == file.key:
+            if FileKey.of(os.fstat(fd)) == file.key:
                 known.update(find_exits(ElfFile(fd), new, every))
-        finally:
-            os.close(fd)
 
     if new:
         with contextlib.suppress(ElfError, UnansweredError):

@@ -8,6 +8,7 @@ import struct
 from functools import cache
 
 from mpitrace.capture.bpf import links, syscall
+from mpitrace.target.procfs import closing
 
 _READ_USER = 112
 _MOVE, _COPY, _ADD, _CALL, _EXIT = 0xB7, 0xBF, 0x07, 0x85, 0x95
@@ -54,14 +55,12 @@ def has_uprobe_multi() -> bool:
 
     The fix for threads also began to reject a negative PID, before the file is looked at.
     """
-    with contextlib.suppress(OSError), contextlib.ExitStack() as stack:
+    with contextlib.suppress(OSError):
         program = syscall.load_program(
             "feature", syscall.KPROBE, RETURN_ZERO, version_code(), links.UPROBE_MULTI
         )
-        stack.callback(os.close, program)
-        folder = os.open("/", os.O_PATH)
-        stack.callback(os.close, folder)
-        return [_refusal(program, folder, pid) for pid in (0, -1)] == [errno.EBADF, errno.EINVAL]
+        with closing(program), closing(os.open("/", os.O_PATH)) as root:
+            return [_refusal(program, root, pid) for pid in (0, -1)] == [errno.EBADF, errno.EINVAL]
     return False
 
 

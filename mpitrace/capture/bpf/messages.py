@@ -7,7 +7,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from mpitrace.capture.arguments import Signature, signature_of
-from mpitrace.capture.bpf.program import LAYOUT, Program
+from mpitrace.capture.bpf.program import LAYOUT, NUMBER, Program
 from mpitrace.capture.bpf.tables import by_slot
 from mpitrace.capture.records import Records
 from mpitrace.capture.traffic import Traffic
@@ -17,7 +17,6 @@ from mpitrace.target.image import LoadedFile
 
 _TYPES = LAYOUT.structures
 _SIGNATURE, _KEY = _TYPES["mpitrace_signature"], _TYPES["mpitrace_signature_key"]
-_NUMBER = np.dtype([("value", np.uint64)])
 _ABSENT = LAYOUT.constants["MPITRACE_ABSENT"]
 # x86-64's. With more, the stack is only read sooner than it has to be.
 _ARGUMENT_REGISTERS = 6
@@ -43,8 +42,8 @@ class Messages:
         self._signatures = program.map("signatures", _KEY, _SIGNATURE)
         self._payloads = program.map("payloads", site_key, _TYPES["mpitrace_payload"])
         self._peers = program.map("peers", _TYPES["mpitrace_peer_key"], _TYPES["mpitrace_peer"])
-        self._unplaced = program.map("unplaced", site_key, _NUMBER)
-        sizes = program.map("type_sizes", np.dtype("u8"), _NUMBER)
+        self._unplaced = program.map("unplaced", site_key, NUMBER)
+        sizes = program.map("type_sizes", np.dtype("u8"), NUMBER)
         for handle, size in handles.TYPE_SIZES.items():
             sizes.store_bytes(np.uint64(handle).tobytes(), np.uint64(size).tobytes())
 
@@ -60,10 +59,8 @@ class Messages:
             return False
         record = _record(signature, family, -library.offset_of(0))
         if identity.rank is not None and identity.size:
-            record["world_rank"], record["world_size"] = (
-                min(identity.rank, 2**31 - 1),
-                min(identity.size, 2**31 - 1),
-            )
+            record["world_rank"] = min(identity.rank, 2**31 - 1)
+            record["world_size"] = min(identity.size, 2**31 - 1)
         with contextlib.suppress(OSError):
             self._signatures.store_bytes(np.array(probe, _KEY).tobytes(), record.tobytes())
             return True
@@ -101,9 +98,7 @@ class Messages:
 
     def drop(self, slot: int) -> None:
         for table in (self._signatures, self._payloads, self._peers, self._unplaced):
-            keys, _ = table.items()
-            for key in keys[keys["slot"] == slot]:
-                table.delete_bytes(key.tobytes())
+            table.delete_slot(slot)
 
 
 def _record(signature: Signature, family: handles.Handles, base: int) -> Records:

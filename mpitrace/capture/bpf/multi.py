@@ -2,27 +2,21 @@
 
 from collections.abc import Mapping
 
-from mpitrace.capture.bpf.attacher import Kind, Link, ProbeSet
+from mpitrace.capture.bpf.attacher import KINDS, Attacher, ProbeSet
 from mpitrace.capture.bpf.links import UPROBE_MULTI, link_uprobes
 from mpitrace.capture.bpf.program import Program
-from mpitrace.capture.bpf.watchdog import Watchdog
+from mpitrace.capture.bpf.watchdog import Link, Watchdog
 
 
-class MultiAttacher:
-    """Owns `watchdog`."""
-
+class MultiAttacher(Attacher):
     method = "uprobe_multi"
     probes_everything = True
 
     def __init__(
         self, expected_ranks: int, switches: Mapping[str, int], watchdog: Watchdog
     ) -> None:
-        self.program = Program(expected_ranks, {**switches, "HAS_COOKIES": 1})
-        self.watchdog = watchdog
-        self._programs: dict[Kind, int] = {
-            kind: self.program.load(f"on_{kind}", UPROBE_MULTI)
-            for kind in ("entry", "exit", "return")
-        }
+        super().__init__(Program(expected_ranks, {**switches, "HAS_COOKIES": 1}), watchdog)
+        self._programs = {kind: self.program.load(f"on_{kind}", UPROBE_MULTI) for kind in KINDS}
 
     def attach(self, probe_set: ProbeSet) -> Link:
         return self.watchdog.open_link(
@@ -34,7 +28,3 @@ class MultiAttacher:
             probe_set.pid,
             probe_set.kind == "return",
         )
-
-    def close(self) -> None:
-        self.watchdog.close()
-        self.program.close()

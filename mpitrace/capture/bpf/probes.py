@@ -10,12 +10,13 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from mpitrace.capture.bpf.attacher import Attacher, Closer, Kind, Link, ProbeSet
+from mpitrace.capture.bpf.attacher import Attacher, Kind, ProbeSet
 from mpitrace.capture.bpf.exits import description, exits_of
 from mpitrace.capture.bpf.imports import Reach
 from mpitrace.capture.bpf.links import ENOTSUPP
 from mpitrace.capture.bpf.messages import arguments_read
 from mpitrace.capture.bpf.program import EXIT, LAYOUT, PROBE
+from mpitrace.capture.bpf.watchdog import Link
 from mpitrace.profile.classes import LIFECYCLE_FUNCTIONS
 from mpitrace.profile.model import FunctionState
 from mpitrace.profile.notes import Note
@@ -47,13 +48,12 @@ Returns = Literal["exit", "return"] | None
 
 class _Probe(NamedTuple):
     name: str
-    offset: int
+    point: Point
+    entry_offset: int
     function: int
     variant: int
     flags: int
-    stack_words: int
     has_arguments: bool
-    entry_offset: int
     exits: Exits = _NO_EXITS
 
 
@@ -72,7 +72,6 @@ class RankProbes:
     def __init__(
         self,
         attacher: Attacher,
-        closer: Closer,
         image: Image,
         slot: int,
         patterns: Sequence[str],
@@ -90,7 +89,6 @@ class RankProbes:
         self.decoded: set[str] = set()
         self._describe = describe
         self._attacher = attacher
-        self._closer = closer
         self._image = image
         self.slot = slot
         self._patterns = patterns
@@ -147,7 +145,7 @@ class RankProbes:
                 (probe, state)
                 for probe in library.probes
                 if (state := shed.get(probe.name, default)) != "sampled"
-                and self._is_probed(probe.name)
+                and (self._probes_everything or probe.name in self._reach)
             ]
             self._describe_new(library, [probe for probe, _ in states])
             retired: list[Link | None] = []
@@ -160,7 +158,7 @@ class RankProbes:
                 entries = [self._for_state(probe, state) for probe, state in states]
                 retired.append(self._replace_link(library, "entry", entries))
             finally:
-                self._closer.close_soon(*filter(None, retired))
+                self._attacher.close_soon(*retired)
 
     def forget_calls(self, names: Iterable[str]) -> None:
         """Before their returns are probed again: the next would end a call that is long over."""
@@ -178,7 +176,7 @@ class RankProbes:
                     link.close()
             library.links.clear()
 
-    def peek(self, names: Container[str]) -> list[Link]:
+    def peek(self, names: Container[str]) -> list[Link | None]:
         """Probes that only count, for the caller to close."""
         links: list[Link | None] = []
         try:
@@ -188,18 +186,15 @@ class RankProbes:
                 ]
                 links.append(self._link(library, probes, "entry"))
         except OSError:
-            self._closer.close_soon(*filter(None, links))
+            self._attacher.close_soon(*links)
             raise
-        return list(filter(None, links))
+        return links
 
     def close(self) -> None:
         while self._libraries:
             _, library = self._libraries.popitem()
-            self._closer.close_soon(*(link for _, link in library.links.values() if link))
+            self._attacher.close_soon(*(link for _, link in library.links.values()))
             os.close(library.fd)
-
-    def _is_probed(self, name: str) -> bool:
-        return self._probes_everything or name in self._reach
 
     def _find_exits(self) -> None:
         """Only for what the program can reach: decoding a whole library takes up to a second."""
@@ -247,14 +242,11 @@ class RankProbes:
         return point
 
     def _describe_new(self, library: _Library, probes: list[_Probe]) -> None:
+        if not (self._describe and library.file):
+            return
         for probe in probes:
             key = probe.function, probe.variant
-            if (
-                self._describe
-                and library.file
-                and probe.has_arguments
-                and key not in library.described
-            ):
+            if probe.has_arguments and key not in library.described:
                 library.described.add(key)
                 if self._describe(library.file, probe.name, (self.slot, *key)):
                     self.decoded.add(probe.name)
@@ -276,33 +268,19 @@ class RankProbes:
         )
         needed = arguments_read(name) if self._describe else None
         has_arguments = needed is not None and not needed & point.overwritten
-        return _Probe(
-            name,
-            point.offset,
-            number,
-            variant,
-            flags,
-            point.stack_words,
-            has_arguments,
-            function.entry.offset,
-        )
+        return _Probe(name, point, function.entry.offset, number, variant, flags, has_arguments)
+
+    def _description(self, probe: _Probe) -> tuple[int, ...]:
+        """The fields of a `mpitrace_probe`."""
+        stack_words = probe.point.stack_words
+        return self.slot, probe.function, self._generation, stack_words, probe.variant, probe.flags
 
     def _link(self, library: _Library, probes: list[_Probe], kind: Kind) -> Link | None:
         def attach(some: list[_Probe]) -> Link:
             if kind == "exit":
                 rows = {point.offset: description(point) for p in some for point in p.exits.points}
             else:
-                rows = {
-                    p.offset: (
-                        self.slot,
-                        p.function,
-                        self._generation,
-                        p.stack_words,
-                        p.variant,
-                        p.flags,
-                    )
-                    for p in some
-                }
+                rows = {p.point.offset: self._description(p) for p in some}
             records = np.array(list(rows.values()), EXIT if kind == "exit" else PROBE)
             place = self._image.pid, self.slot, library.fd
             return self._attacher.attach(
@@ -334,7 +312,7 @@ class RankProbes:
         while groups:
             group = groups.pop()
             try:
-                self._closer.close_soon(attach(group))
+                self._attacher.close_soon(attach(group))
             except OSError as error:
                 if error.errno not in _UNSUPPORTED_INSTRUCTION or len(refused) >= _MAX_REFUSED:
                     raise

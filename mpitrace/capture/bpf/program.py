@@ -19,12 +19,11 @@ from mpitrace.errors import BackendUnavailableError
 LAYOUT = read_layout(RECORD_HEADER, "bpf/mpitrace_maps.h")
 PROBE = LAYOUT.structures["mpitrace_probe"]
 EXIT = LAYOUT.structures["mpitrace_exit"]
+NUMBER = np.dtype([("value", np.uint64)])
 
 # Joined, since BCC translates the use of maps in the main file only.
 _SOURCES = ("messages.c", "trace.c", "calls.c")
 _BLANK_TAG = struct.pack("I", LAYOUT.constants["MPITRACE_BLANK_TAG"])
-_TIMESTAMP = np.dtype([("at", np.uint64)])
-_COUNTER = np.dtype([("calls", np.uint64)])
 
 
 class Program:
@@ -56,8 +55,8 @@ class Program:
         self.ranks = self.map("ranks", np.dtype("u4"), types["mpitrace_rank_totals"])
         self.threads = self.map("threads", np.dtype("u8"), types["mpitrace_thread_state"])
         self.sites = self.map("sites", types["mpitrace_site_key"], SITE)
-        self.peeks = self.map("peeks", types["mpitrace_function_key"], _COUNTER)
-        self.restored_at = self.map("restored_at", types["mpitrace_function_key"], _TIMESTAMP)
+        self.peeks = self.map("peeks", types["mpitrace_function_key"], NUMBER)
+        self.restored_at = self.map("restored_at", types["mpitrace_function_key"], NUMBER)
         with _refusal("load the BPF programs"):
             on_exit = self._load("on_thread_exit", syscall.RAW_TRACEPOINT)
             self._descriptors.append(syscall.open_raw_tracepoint("sched_process_exit", on_exit))

@@ -55,6 +55,12 @@ def _lift_locked_memory_limit() -> None:
         resource.setrlimit(resource.RLIMIT_MEMLOCK, (resource.RLIM_INFINITY,) * 2)
 
 
+def allow_descriptors(count: int) -> None:
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if soft < count:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
+
+
 def give_program_to_event(event_id: int, program_fd: int) -> int:
     """Opens a tracefs event on ourselves. Raises OSError.
 
@@ -103,6 +109,12 @@ class HashMap:
 
     def delete(self, key: object) -> None:
         self._element(_DELETE, key, None)
+
+    def delete_slot(self, slot: int) -> None:
+        """Deletes a rank's records, where the key has its slot."""
+        keys, _ = self.items()
+        for key in keys[keys["slot"] == slot]:
+            self.delete(key)
 
     def store_bytes(self, key: bytes, value: bytes) -> None:
         """Raises OSError if the map is full."""

@@ -28,17 +28,17 @@ def by_slot(slots: NDArray[np.integer]) -> Iterator[tuple[int, NDArray[np.intp]]
 
 class Tables:
     def __init__(self, program: Program) -> None:
-        self._program = program
+        self.program = program
 
     def totals(self) -> dict[int, Totals]:
-        slots, totals = self._program.ranks.items()
+        slots, totals = self.program.ranks.items()
         # Plain numbers: arithmetic on numpy's scalars would take most of each tick.
         fields = totals.dtype.names or ()
         rows = (dict(zip(fields, row, strict=True)) for row in totals.tolist())
         return dict(zip(slots.tolist(), rows, strict=True))
 
     def sites(self) -> dict[int, Records]:
-        keys, sites = self._program.sites.items()
+        keys, sites = self.program.sites.items()
         for field in ("return_address", "function"):
             sites[field] = keys[field]
         # numpy copies plain bytes many times faster than it copies records.
@@ -46,24 +46,19 @@ class Tables:
         return {slot: rows[chosen].view(SITE) for slot, chosen in by_slot(keys["slot"])}
 
     def threads(self) -> dict[int, Records]:
-        _, threads = self._program.threads.items()
+        _, threads = self.program.threads.items()
         return {slot: threads[chosen] for slot, chosen in by_slot(threads["slot"])}
 
-    def drop_ended_threads(self, slot: int) -> None:
-        self._delete_threads(slot, only_ended=True)
-
     def drop(self, slot: int) -> None:
-        self._program.ranks.delete(slot)
-        self._delete_threads(slot, only_ended=False)
-        for table in (self._program.sites, self._program.restored_at):
-            keys, _ = table.items()
-            for key in keys[keys["slot"] == slot]:
-                table.delete(key)
+        self.program.ranks.delete(slot)
+        self.drop_threads(slot, only_ended=False)
+        self.program.sites.delete_slot(slot)
+        self.program.restored_at.delete_slot(slot)
 
-    def _delete_threads(self, slot: int, only_ended: bool) -> None:
-        ids, threads = self._program.threads.items()
+    def drop_threads(self, slot: int, only_ended: bool) -> None:
+        ids, threads = self.program.threads.items()
         for thread_id in ids[(threads["slot"] == slot) & (threads["ended_at"] >= only_ended)]:
-            self._program.threads.delete(thread_id)
+            self.program.threads.delete(thread_id)
 
 
 def keep_calls_in_flight(threads: Records, is_in_flight: Callable[[np.void], bool]) -> None:
@@ -100,11 +95,3 @@ def _may_return(pid: int, frame: np.void) -> bool:
                     return address == int(frame["return_address"])
                 return bool(address) and address % _PAGE_BYTES == 0
     return True
-
-
-def calls_by_function(sites: Records | None, names: list[str]) -> dict[str, int]:
-    """The library's own calls too: they cost the same."""
-    if sites is None:
-        return {}
-    calls = np.bincount(sites["function"], weights=sites["calls"])
-    return {names[number]: int(calls[number]) for number in np.flatnonzero(calls)}

@@ -5,11 +5,13 @@ import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from mpitrace.capture import governor
-from mpitrace.capture.bpf.attacher import Attacher, Closer
+from mpitrace.capture.bpf.attacher import Attacher
 from mpitrace.capture.bpf.costs import ProbeCosts
 from mpitrace.capture.bpf.rank import TracedRank
-from mpitrace.capture.bpf.tables import Tables, Totals, calls_by_function
+from mpitrace.capture.bpf.tables import Tables, Totals
 from mpitrace.capture.records import Records
 from mpitrace.profile.classes import LIFECYCLE_FUNCTIONS
 
@@ -46,15 +48,13 @@ class Throttle:
         budget: float,
         costs: ProbeCosts,
         attacher: Attacher,
-        closer: Closer,
-        tables: Tables,
         before_change: Callable[[], None],
     ) -> None:
         self._budget = budget
         self._costs = costs
+        self._attacher = attacher
         self._peeks = attacher.program.peeks
-        self._closer = closer
-        self._tables = tables
+        self._tables = Tables(attacher.program)
         self._before_change = before_change
         self._accounts: dict[int, _Account] = {}
         self._next_peek = 0.0
@@ -69,11 +69,11 @@ class Throttle:
         peeked = {} if due else self._peek_at_one(ranks, budget, now)
         if not due and not peeked:
             return
-        self._review_all(ranks, peeked or {slot: {} for slot in due}, budget)
+        self._review(ranks, peeked or {slot: {} for slot in due}, budget)
         # Rather than leave a hot job slowed until the next tick, get its rates now.
         if overdrawn := [slot for slot in due if self._accounts[slot].decision.credit <= 0]:
             time.sleep(_RECOUNT_SECONDS)
-            self._review_all(ranks, {slot: {} for slot in overdrawn}, budget)
+            self._review(ranks, {slot: {} for slot in overdrawn}, budget)
         sheds = {slot: self._accounts[slot].decision.shed for slot in (*due, *peeked)}
         changes = {
             slot: shed for slot, shed in sheds.items() if shed != ranks[slot].visibility.shed
@@ -103,7 +103,7 @@ class Throttle:
         credit = account.decision.credit
         return credit <= 0 or credit < min(before, governor.BURST_SECONDS * 0.9)
 
-    def _review_all(
+    def _review(
         self,
         ranks: Mapping[int, TracedRank],
         peeked_rates: Mapping[int, Mapping[str, float]],
@@ -111,8 +111,20 @@ class Throttle:
     ) -> None:
         sites, totals, now = self._tables.sites(), self._tables.totals(), time.monotonic()
         for slot, rates in peeked_rates.items():
-            self._price_returns(self._accounts[slot], totals[slot])
-            self._review(ranks[slot], self._accounts[slot], sites.get(slot), rates, budget, now)
+            rank, account = ranks[slot], self._accounts[slot]
+            self._price_returns(account, totals[slot])
+            counts = _calls_by_function(sites[slot], rank.probes.names) if slot in sites else {}
+            calls = {
+                name: count - account.calls.get(name, 0)
+                for name, count in counts.items()
+                if name not in LIFECYCLE_FUNCTIONS
+            }
+            usage = governor.Usage(now, now - account.counted_at, calls, rates)
+            account.calls, account.counted_at = counts, now
+            prices = {name: self._price(rank, account, name) for name in counts}
+            account.decision = governor.govern(
+                account.decision, budget, usage, prices, rank.visibility.best
+            )
 
     def _price_returns(self, account: _Account, totals: Totals) -> None:
         """How many exits a call passes depends on its path, so that is measured as it runs."""
@@ -124,28 +136,6 @@ class Throttle:
     def _price(self, rank: TracedRank, account: _Account, name: str) -> governor.Price:
         timing = (account.timing or self._costs.entry) * (name not in rank.probes.untimed)
         return self._costs.price(name in rank.probes.single_stepped, timing)
-
-    def _review(
-        self,
-        rank: TracedRank,
-        account: _Account,
-        sites: Records | None,
-        peeked_rates: Mapping[str, float],
-        budget: float,
-        now: float,
-    ) -> None:
-        totals = calls_by_function(sites, rank.probes.names)
-        calls = {
-            name: count - account.calls.get(name, 0)
-            for name, count in totals.items()
-            if name not in LIFECYCLE_FUNCTIONS
-        }
-        usage = governor.Usage(now, now - account.counted_at, calls, peeked_rates)
-        account.calls, account.counted_at = totals, now
-        prices = {name: self._price(rank, account, name) for name in totals}
-        account.decision = governor.govern(
-            account.decision, budget, usage, prices, rank.visibility.best
-        )
 
     def _peek_at_one(
         self, ranks: Mapping[int, TracedRank], budget: float, now: float
@@ -163,7 +153,7 @@ class Throttle:
 
         rank, work = ranks[slot], time.thread_time()
         names = [name for name, state in rank.visibility.shed.items() if state == "sampled"]
-        calls, seconds = self._count_briefly(slot, rank, names) if names else ({}, _PEEK_SECONDS)
+        calls, seconds = self._count_briefly(rank, names) if names else ({}, _PEEK_SECONDS)
         rank.visibility.note_peek(calls, time.monotonic_ns())
         cost = sum(
             count * self._price(rank, account, name)["counted"] for name, count in calls.items()
@@ -177,10 +167,8 @@ class Throttle:
         rank.peeked_rates = rates if cost < seconds / 2 else {}
         return {slot: rates}
 
-    def _count_briefly(
-        self, slot: int, rank: TracedRank, names: list[str]
-    ) -> tuple[dict[str, int], float]:
-        keys = {name: (slot, rank.probes.number(name)) for name in names}
+    def _count_briefly(self, rank: TracedRank, names: list[str]) -> tuple[dict[str, int], float]:
+        keys = {name: (rank.probes.slot, rank.probes.number(name)) for name in names}
         calls = {}
         with contextlib.suppress(OSError):
             for key in keys.values():
@@ -190,7 +178,7 @@ class Throttle:
             early, started = self._read_peeks(keys), time.monotonic()
             time.sleep(_PEEK_SECONDS)
             late, seconds = self._read_peeks(keys), time.monotonic() - started
-            self._closer.close_soon(*links)
+            self._attacher.close_soon(*links)
             calls = {name: count - early[name] for name, count in late.items()}
         for key in keys.values():
             self._peeks.delete(key)
@@ -198,4 +186,10 @@ class Throttle:
 
     def _read_peeks(self, keys: Mapping[str, tuple[int, int]]) -> dict[str, int]:
         counters = {name: self._peeks.get(key) for name, key in keys.items()}
-        return {name: int(each["calls"]) for name, each in counters.items() if each is not None}
+        return {name: int(each["value"]) for name, each in counters.items() if each is not None}
+
+
+def _calls_by_function(sites: Records, names: list[str]) -> dict[str, int]:
+    """The library's own calls too: they cost the same."""
+    calls = np.bincount(sites["function"], weights=sites["calls"])
+    return {names[number]: int(calls[number]) for number in np.flatnonzero(calls)}

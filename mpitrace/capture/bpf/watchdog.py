@@ -31,12 +31,9 @@ class WatchdogDiedError(OSError):
         super().__init__(errno.EPIPE, "the process that held them was killed")
 
 
-class HeldLink(NamedTuple):
-    watchdog: "Watchdog"
-    number: int
-
-    def close(self) -> None:
-        self.watchdog.close_link(self.number)
+class Link(NamedTuple):
+    # May block, and is called from any thread.
+    close: Callable[[], None]
 
 
 class Watchdog:
@@ -69,7 +66,7 @@ class Watchdog:
 
     def open_link(
         self, slot: int, call: Callable[..., int], fds: Sequence[int], *arguments: object
-    ) -> HeldLink:
+    ) -> Link:
         """Has `call(*fds, *arguments)`, a function of links.py, made there. Raises OSError."""
         with self._lock:
             number = next(self._numbers)
@@ -80,9 +77,9 @@ class Watchdog:
                 raise WatchdogDiedError from None
         if failure:
             raise links.error_of(failure)
-        return HeldLink(self, number)
+        return Link(lambda: self._close_link(number))
 
-    def close_link(self, number: int) -> None:
+    def _close_link(self, number: int) -> None:
         """Returns once its probes have gone."""
         closed, closing = os.pipe()
         with open(closed, "rb") as pipe:

@@ -24,7 +24,7 @@ LIFTED = struct.Struct("qq")
 _SILENCE_SECONDS = 1.0
 _CHECK_SECONDS = 0.2
 # Closing a link removes its probes at once, and then waits 0.1 s for the kernel.
-_MAX_CLOSING_THREADS = 128
+MAX_CLOSING_THREADS = 128
 
 
 class Budget(NamedTuple):
@@ -50,7 +50,7 @@ class _Watchdog:
         self._links: dict[int, tuple[int, int]] = {}
         self._budget: tuple[int, Budget] | None = None
         self._accounts: dict[int, _Account] = {}
-        self._closing = ThreadPoolExecutor(_MAX_CLOSING_THREADS)
+        self._closing = ThreadPoolExecutor(MAX_CLOSING_THREADS)
         self._lock = threading.Lock()
         self._heard_at = time.monotonic()
 

@@ -11,7 +11,6 @@ import sys
 import time
 from collections import Counter
 
-from mpitrace.capture.bpf.attacher import Closer
 from mpitrace.capture.bpf.choice import open_attacher
 from mpitrace.capture.bpf.probes import RankProbes
 from mpitrace.capture.bpf.tables import Tables
@@ -21,14 +20,14 @@ from mpitrace.target.image import Image
 CHOICES = [{}, {"MPI_Bcast": "sampled"}, {"MPI_Barrier": "counted", "MPI_Bcast": "sampled"}]
 SWAPS = 12
 
-attacher, closer = open_attacher(0), Closer()
+attacher = open_attacher(0)
 tables = Tables(attacher.program)
 ranks = {}
 for slot, pid in enumerate(map(int, sys.argv[1:]), 1):
     image = Image(pid)
     image.refresh()
     attacher.program.ranks.reset(slot)
-    ranks[slot] = RankProbes(attacher, closer, image, slot, (), ranks=2)
+    ranks[slot] = RankProbes(attacher, image, slot, (), ranks=2)
     ranks[slot].take_in_libraries()
     ranks[slot].apply("timed", {})
 print("attached", flush=True)
@@ -47,7 +46,7 @@ for _ in range(SWAPS):
         shed = choose(CHOICES)
         probes.apply("timed", shed)
         if shed:
-            closer.close_soon(*probes.peek({"MPI_Bcast"}))
+            attacher.close_soon(*probes.peek({"MPI_Bcast"}))
 print("swapped", flush=True)
 
 while not os.path.exists("report"):
@@ -59,6 +58,5 @@ for slot, probes in ranks.items():
         calls[probes.names[site["function"]]] += int(site["calls"])
     report.append(calls)
     probes.close()
-closer.wait()
 attacher.close()
 print(json.dumps(report))
