@@ -65,7 +65,7 @@ def test_fortran_imbalance_is_placed_in_the_program(program, running, diagnose, 
     ("mpi", "kind", "clue"),
     [
         (OPENMPI4, "moving_imbalance", "MPI_Allreduce"),
-        (MPICH4, "short_calls", "MPI_Allreduce takes"),
+        (MPICH4, "short_calls", "MPI_Allreduce took ~"),
         (OPENMPI4, "communication", "MPI_Sendrecv, in main (communication.c:"),
         (MPICH4, "polling", "MPI_Test, in main"),
         (MPICH4, "mpi_io", "MPI_File_write_at, in main"),
