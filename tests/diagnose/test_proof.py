@@ -78,6 +78,14 @@ def test_what_was_begun_earlier_may_still_be_under_way(earlier, function):
         assert not is_ended(*(changed(each, **unseen) for each in ranks()))
 
 
+@pytest.mark.parametrize("function", ["MPI_Recv", "MPI_Send"])
+def test_plain_messages_that_have_all_arrived_are_not_under_way(function):
+    sender = recorded(0, function, ["MPI_Send"] * 3)
+    assert is_ended(sender, recorded(1, function, ["MPI_Recv"] * 3))
+    assert not is_ended(sender, recorded(1, function, ["MPI_Recv"] * 2))
+    assert not is_ended(sender, recorded(1, function, ["MPI_Recv"] * 3 + ["MPI_Irecv"]))
+
+
 def test_a_send_may_be_matched_by_an_earlier_receive():
     for known in (False, True):
         sends = [(Transfer("send", 1 - n, 0),) * known for n in (0, 1)]

@@ -25,9 +25,11 @@ _OUTGOING = re.compile(
 _INCOMING = re.compile(r"MPIX?_(Im?recv|Isendrecv|Stream_irecv).*")
 
 
-def is_idle(activity: Activity) -> bool:
-    """Whether the rank only waits, and has begun no transfer but those of its call in flight."""
-    return _only_waits(activity) and not _may_have_more_under_way(activity)
+def are_idle(stall: Stall, activities: Sequence[Activity]) -> bool:
+    """Whether the ranks only wait, with no transfer under way but those of their present calls."""
+    return all(map(_only_waits, activities)) and (
+        _has_received_all(stall) or not any(map(_may_have_more_under_way, activities))
+    )
 
 
 def _only_waits(activity: Activity) -> bool:
@@ -66,7 +68,10 @@ def calls_cannot_match(stall: Stall) -> bool:
     others = [each for each in rest if each.function not in _BARRIERS]
     if not any(_has_called(rank, _OUTGOING) for rank in ranks):
         return all(map(_receives_or_waits, others))
-    if any(map(_may_have_more_under_way, stall.activities)):
+    if _has_received_all(stall):
+        if all(map(_receives_or_waits, others)):
+            return True
+    elif any(map(_may_have_more_under_way, stall.activities)):
         return False
     all_send = all(_SENDS.fullmatch(each.function or "") for each in others)
     return all_send or waits.each_lacks_a_counterpart(others)
@@ -103,6 +108,21 @@ def _without_those_lacking_a_member(
         for each in waiters
         if each.function not in fewest or _calls(each.rank, each.function) == fewest[each.function]
     ]
+
+
+def _has_received_all(stall: Stall) -> bool:
+    """Whether the job has used only plain sends and receives, and as many of each have returned."""
+    balance = 0
+    for activity in stall.activities:
+        for name, stats in activity.rank.functions.items():
+            returned = (stats.calls or 0) - (name == activity.function)
+            if _SENDS.fullmatch(name):
+                balance += returned
+            elif name.removesuffix("_c") == "MPI_Recv":
+                balance -= returned
+            elif _OUTGOING.fullmatch(name) or _INCOMING.fullmatch(name):
+                return False
+    return balance == 0 and not stall.unseen and all(map(_is_fully_counted, stall.job.ranks))
 
 
 def _may_have_more_under_way(activity: Activity) -> bool:

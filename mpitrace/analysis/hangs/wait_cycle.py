@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from mpitrace.analysis import waits
-from mpitrace.analysis.hangs.proof import calls_cannot_match, is_idle
+from mpitrace.analysis.hangs.proof import are_idle, calls_cannot_match
 from mpitrace.analysis.stall import Deadlock, Hang, Stall
 from mpitrace.analysis.waits import Wait
 
@@ -21,7 +21,7 @@ def explain(stall: Stall) -> Hang | None:
 
 def finding(stall: Stall, cycle: Sequence[Wait]) -> Hang:
     is_certain = all(wait.is_certain for wait in cycle)
-    is_proved = is_certain and all(is_idle(wait.waiter) for wait in cycle)
+    is_proved = is_certain and are_idle(stall, [wait.waiter for wait in cycle])
     return WaitCycle(
         stall,
         [wait.waiter for wait in cycle],

@@ -112,7 +112,7 @@ def job_unknowns(result: JobDiagnosis) -> Iterator[str]:
     if work.untimed_count:
         yield f"the MPI time of {plural(work.untimed_count, 'rank')}"
     if hidden := work.notable_hidden_share:
-        yield f"{hidden:.0%} of the time, which samples miss without root"
+        yield f"{hidden:.0%} of the time, which samples did not see"
     if work.misses_calls:
         yield "the time in MPI functions that were not traced, which counts as useful"
     if unseen := unseen_count(result.job):
