@@ -59,11 +59,6 @@ class Usage:
     calls: Mapping[str, int]
     peeked_rates: Mapping[str, float] = field(default_factory=dict)
 
-    @property
-    def is_stale(self) -> bool:
-        """Counts over a long time say little about the rate of what has just turned hot."""
-        return self.seconds > _FRESH_SECONDS
-
 
 def charge(decision: Decision, budget: float, seconds: float, spent: float) -> Decision:
     """`budget` is the share of time that probes may take; they took `spent` of `seconds`."""
@@ -92,7 +87,8 @@ def govern(
     decision = replace(decision, recent_costs=recent)
 
     if decision.credit <= 0 and sum(loads.values()) > budget:
-        if usage.is_stale:
+        # Counts over a long time say little about the rate of what has just turned hot.
+        if usage.seconds > _FRESH_SECONDS:
             return decision
         return _shed(decision, budget, usage.now, rates, loads, prices, states)
     counted = {name: rates.get(name, 0.0) for name in states if states[name] == "counted"}

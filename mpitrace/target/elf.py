@@ -17,37 +17,26 @@ _MAX_TABLE_BYTES = 64 << 20
 _MAX_NAME_BYTES = 256
 _MAX_MATCHES = 100_000
 
-_HEADER = np.dtype(
-    {
-        "names": ["segments_at", "sections_at", "segments", "sections"],
-        "formats": ["<u8", "<u8", "<u2", "<u2"],
-        "offsets": [32, 40, 56, 60],
-        "itemsize": 64,
-    }
+
+def _structure(itemsize: int, /, **members: tuple[int, str]) -> np.dtype[np.void]:
+    """Of the members that we read, each given by its offset and its type."""
+    offsets, formats = zip(*members.values(), strict=True)
+    return np.dtype(
+        {"names": list(members), "formats": formats, "offsets": offsets, "itemsize": itemsize}
+    )
+
+
+_HEADER = _structure(
+    64, segments_at=(32, "<u8"), sections_at=(40, "<u8"), segments=(56, "<u2"), sections=(60, "<u2")
 )
-_SECTION = np.dtype(
-    {
-        "names": ["type", "flags", "offset", "size", "link"],
-        "formats": ["<u4", "<u8", "<u8", "<u8", "<u4"],
-        "offsets": [4, 8, 24, 32, 40],
-        "itemsize": 64,
-    }
+_SECTION = _structure(
+    64, type=(4, "<u4"), flags=(8, "<u8"), offset=(24, "<u8"), size=(32, "<u8"), link=(40, "<u4")
 )
-_SEGMENT = np.dtype(
-    {
-        "names": ["type", "flags", "offset", "address", "size"],
-        "formats": ["<u4", "<u4", "<u8", "<u8", "<u8"],
-        "offsets": [0, 4, 8, 16, 32],
-        "itemsize": 56,
-    }
+_SEGMENT = _structure(
+    56, type=(0, "<u4"), flags=(4, "<u4"), offset=(8, "<u8"), address=(16, "<u8"), size=(32, "<u8")
 )
-_SYMBOL = np.dtype(
-    {
-        "names": ["name", "info", "section", "address", "size"],
-        "formats": ["<u4", "u1", "<u2", "<u8", "<u8"],
-        "offsets": [0, 4, 6, 8, 16],
-        "itemsize": 24,
-    }
+_SYMBOL = _structure(
+    24, name=(0, "<u4"), info=(4, "u1"), section=(6, "<u2"), address=(8, "<u8"), size=(16, "<u8")
 )
 _RELOCATION = np.dtype([("slot", "<u8"), ("type", "<u4"), ("symbol", "<u4"), ("addend", "<i8")])
 _PROGBITS, _SYMTAB, _RELA, _DYNAMIC, _DYNSYM = 1, 2, 4, 6, 11

@@ -1,5 +1,6 @@
 """Finds the ranks of a target, also those that start or load MPI later."""
 
+import contextlib
 import itertools
 import os
 import re
@@ -291,18 +292,14 @@ def _unusable(where: str, problem: UnreadableFile | None) -> TargetError:
 
 def _stats(pids: set[int]) -> Iterator[procfs.Stat]:
     for pid in pids:
-        try:
+        with contextlib.suppress(OSError):
             yield procfs.read_stat(pid)
-        except OSError:
-            continue
 
 
 def _ancestor_arguments(pid: int) -> Iterator[list[str]]:
-    for ancestor in procfs.ancestors(pid):
-        try:
+    with contextlib.suppress(OSError):
+        for ancestor in procfs.ancestors(pid):
             yield procfs.read_arguments(ancestor.key.pid)
-        except OSError:
-            return
 
 
 def _is_child_of_rank(pid: int, environment: identity.Environment) -> bool:

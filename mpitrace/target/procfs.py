@@ -117,15 +117,13 @@ def read_environment(pid: int) -> dict[str, str]:
 
 def ancestors(pid: int) -> Iterator[Stat]:
     """The parent first. Ends early, with no error, at one that has gone."""
-    try:
+    with contextlib.suppress(OSError):
         stat = read_stat(pid)
         for _ in range(_MAX_GENERATIONS):
             if not stat.parent:
                 return
             stat = read_stat(stat.parent)
             yield stat
-    except OSError:
-        return
 
 
 def read_mappings(pid: int) -> list[Mapping]:

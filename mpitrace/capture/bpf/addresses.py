@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Hashable, Iterable
-from typing import NamedTuple
 
 import numpy as np
 
@@ -13,16 +12,15 @@ _KEY = LAYOUT.structures["mpitrace_address_key"]
 _PEEK = LAYOUT.constants["MPITRACE_PROBE_PEEK"]
 
 
-class Entry(NamedTuple):
-    key: bytes
-    probe: bytes
+# A `mpitrace_address_key`, and the description of the probe there.
+Entry = tuple[bytes, bytes]
 
 
 def entries_for(
     tag: int, process: int, addresses: Iterable[int], probes: Iterable[np.void]
 ) -> list[Entry]:
     keys = np.array([(address, process, tag) for address in addresses], _KEY)
-    return [Entry(key.tobytes(), probe.tobytes()) for key, probe in zip(keys, probes, strict=True)]
+    return [(key.tobytes(), probe.tobytes()) for key, probe in zip(keys, probes, strict=True)]
 
 
 class AddressBook:
@@ -34,28 +32,24 @@ class AddressBook:
         self._has_peeks = kind == "entry"
         self._claims: dict[bytes, list[bytes]] = {}
 
-    def add(self, entry: Entry) -> None:
+    def add(self, key: bytes, probe: bytes) -> None:
         """Raises OSError if the map is full."""
-        claims = self._claims.get(entry.key, [])
-        if claims and self._has_peeks and _is_peek(entry.probe):
-            claims.insert(0, entry.probe)
+        claims = self._claims.get(key, [])
+        if claims and self._has_peeks and np.frombuffer(probe, PROBE)["flags"][0] & _PEEK:
+            claims.insert(0, probe)
         else:
-            self._map.store_bytes(*entry)
-            self._claims[entry.key] = [*claims, entry.probe]
+            self._map.store_bytes(key, probe)
+            self._claims[key] = [*claims, probe]
 
-    def remove(self, entry: Entry) -> None:
-        claims = self._claims[entry.key]
+    def remove(self, key: bytes, probe: bytes) -> None:
+        claims = self._claims[key]
         current = claims[-1]
-        claims.remove(entry.probe)
+        claims.remove(probe)
         if not claims:
-            del self._claims[entry.key]
-            self._map.delete_bytes(entry.key)
+            del self._claims[key]
+            self._map.delete_bytes(key)
         elif claims[-1] != current:
-            self._map.store_bytes(entry.key, claims[-1])
-
-
-def _is_peek(probe: bytes) -> bool:
-    return bool(np.frombuffer(probe, PROBE)["flags"][0] & _PEEK)
+            self._map.store_bytes(key, claims[-1])
 
 
 class TaggedPrograms:

@@ -127,7 +127,7 @@ class ClassicAttacher(Attacher):
             # The entry for address 0 comes last and goes first: it says that the others are there.
             entries += entries_for(event.tag, process, [0], probes[:1])
         for entry in entries:
-            self._addresses[shape.kind].add(entry)
+            self._addresses[shape.kind].add(*entry)
             link.entries.append(entry)
 
     def _would_fire_late(self, event: Event, process: _Process) -> bool:
@@ -176,7 +176,7 @@ class ClassicAttacher(Attacher):
             perf_event.close()
         with self._lock:
             for entry in reversed(link.entries):
-                self._addresses[link.kind].remove(entry)
+                self._addresses[link.kind].remove(*entry)
             for event in link.events:
                 event.users, event.idle_since = event.users - 1, time.monotonic()
             self._links.discard(link)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from mpitrace.capture.backend import CaptureOptions
 from mpitrace.capture.bpf.rank import TracedRank
 from mpitrace.capture.bpf.tables import Tables
-from mpitrace.capture.sample.settings import affordable_rate, open_sampler
+from mpitrace.capture.sample.sampler import affordable_rate, open_sampler
 from mpitrace.errors import MpitraceError
 from mpitrace.stacks.symbols import Symbolizer
 from mpitrace.target.process import ProcessKey

@@ -147,12 +147,9 @@ class NativeBackend:
         followed.reader = TableReader(table, blank, followed.locate, self._options.functions)
 
     def _open_table(self, process: RankProcess, mapping: procfs.Mapping) -> int:
-        handle = procfs.open_mapping(process.pid, mapping)
-        try:
+        with procfs.closing(procfs.open_mapping(process.pid, mapping)) as handle:
             self._readers.start(process.uid, lambda: _check_file(handle, process.uid)).result()
             return procfs.open_to_read(handle)
-        finally:
-            os.close(handle)
 
     def _will_record(self, process: RankProcess) -> bool:
         """Whether the first MPI call will create a table. A static MPI is not reached."""
@@ -179,11 +176,9 @@ def _check_file(handle: int, uid: int) -> None:
 def _read(followed: _Followed, has_ended: bool) -> Rank:
     if followed.reader:
         return followed.reader.read(has_ended)
-    return replace(
-        blank_rank(followed.process, "native"),
-        mpi_seconds=None,
-        notes=(followed.problem,),
-    ).in_state("died" if has_ended else "running")
+    blank = blank_rank(followed.process, "native")
+    rank = replace(blank, mpi_seconds=None, notes=(followed.problem,))
+    return rank.in_state("died" if has_ended else "running")
 
 
 def _find_table(pid: int) -> procfs.Mapping | None:

@@ -4,6 +4,7 @@ import contextlib
 import os
 from collections.abc import Iterable
 from dataclasses import replace
+from operator import attrgetter
 from pathlib import Path
 
 from mpitrace.capture.recorder import shm
@@ -80,9 +81,7 @@ def _refuse_folder_of_jobs(paths: Iterable[Path]) -> None:
 
 
 def _without(profile: Profile, ranks: Iterable[Rank]) -> Profile:
-    def process(rank: Rank) -> tuple[str, int, int | None]:
-        return rank.host, rank.pid, rank.rank
-
+    process = attrgetter("host", "pid", "rank")
     unwanted = set(map(process, ranks))
     jobs = (
         replace(job, ranks=tuple(rank for rank in job.ranks if process(rank) not in unwanted))

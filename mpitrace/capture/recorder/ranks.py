@@ -46,7 +46,7 @@ class TableBackend:
         self._identities: dict[int, Identity] = {}
         self._seen_ending: set[int] = set()
         self._saved: dict[int, Job] = {}
-        self._saved_running: set[int] = set()
+        self._saved_ended: set[int] = set()
 
     def open_live(self, paths: Iterable[Path], alive_at: Mapping[Path, float]) -> list[OpenTable]:
         """Leaves out those that are not yet filled in. `alive_at` holds Unix times."""
@@ -83,18 +83,18 @@ class TableBackend:
         """Returns the files whose ranks have all ended, and have been read to their end."""
         found = find_tables(paths)
         self.warnings += found.warnings
-        known = self._followed() | (self._saved.keys() - self._saved_running)
+        known = self._followed() | self._saved_ended
         fresh = [table for table in found.tables.values() if table.id not in known]
         for has_ended in (True, False):
             tables = [table for table in fresh if table.is_running != has_ended]
             for first in range(0, len(tables), _BATCH):
                 self._add_batch(tables[first : first + _BATCH], has_ended)
-        ended = self._seen_ending | (self._saved.keys() - self._saved_running)
+        ended = self._seen_ending | self._saved_ended
         return [path for path, ids in found.files.items() if ended.issuperset(ids)]
 
     def has_saved_running_ranks(self) -> bool:
         """Whether some rank is known only as it was last saved, while it ran."""
-        return bool(self._saved_running - self._followed())
+        return bool(self._saved.keys() - self._saved_ended - self._followed())
 
     def saved_profile(self) -> Profile:
         """Without the ranks that a session follows, which knows more of them."""
@@ -123,9 +123,8 @@ class TableBackend:
                 who, rank = opened.identity, opened.reader.read(has_ended)
                 rank = replace(rank, history=History().add(rank))
                 self._saved[opened.id] = Job(who.job_id, who.launch, who.size, (rank,))
-                self._saved_running.discard(opened.id)
-                if not has_ended:
-                    self._saved_running.add(opened.id)
+                if has_ended:
+                    self._saved_ended.add(opened.id)
 
     def _identify(self, readers: Iterable[tuple[Path, TableReader]]) -> list[OpenTable]:
         opened = []

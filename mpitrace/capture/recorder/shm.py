@@ -4,8 +4,9 @@ import contextlib
 import fcntl
 import os
 import re
-import stat
 from pathlib import Path
+
+from mpitrace.target import procfs
 
 FOLDER = Path("/dev/shm")
 # The run's name where the recorder was preloaded without `mpitrace run`.
@@ -20,13 +21,8 @@ _LIVE_NAME = re.compile(r"mpitrace\.\d+\.\w+\.[0-9a-f]{16}")
 
 def open_regular(path: Path | str) -> int:
     """Opens a file that someone else may have put there: never a link, a FIFO or a device."""
-    handle = os.open(path, os.O_PATH | os.O_NOFOLLOW)
-    try:
-        if not stat.S_ISREG(os.fstat(handle).st_mode):
-            raise OSError(0, "not a regular file", str(path))
-        return os.open(f"/proc/self/fd/{handle}", os.O_RDONLY | os.O_NONBLOCK)
-    finally:
-        os.close(handle)
+    with procfs.closing(os.open(path, os.O_PATH | os.O_NOFOLLOW)) as handle:
+        return procfs.open_to_read(handle)
 
 
 def open_own(path: Path) -> int | None:

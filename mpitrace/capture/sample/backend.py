@@ -7,8 +7,13 @@ from dataclasses import dataclass, field, replace
 from mpitrace.capture.backend import CaptureOptions, blank_rank
 from mpitrace.capture.ledger import is_progress
 from mpitrace.capture.sample.exit_status import ExitStatus
-from mpitrace.capture.sample.sampler import Method, Status, ThreadSamples
-from mpitrace.capture.sample.settings import affordable_rate, open_sampler
+from mpitrace.capture.sample.sampler import (
+    Method,
+    Status,
+    ThreadSamples,
+    affordable_rate,
+    open_sampler,
+)
 from mpitrace.capture.sample.totals import SampleTotals
 from mpitrace.profile.classes import LIFECYCLE_FUNCTIONS
 from mpitrace.profile.model import Call, FunctionStats, Rank, RankState
@@ -39,7 +44,7 @@ class SampleBackend:
         self._unix_offset = time.time() - time.monotonic()
 
     def add(self, process: RankProcess) -> None:
-        self._limit_rate(len(self._ranks) + 1)
+        self._sampler.max_rate = affordable_rate(self._options, len(self._ranks) + 1)
         self._sampler.add(process.key)
         exit_status = ExitStatus(process.pid) if len(self._ranks) < _MAX_EXIT_STATUSES else None
         self._ranks[process.key] = _Sampled(
@@ -69,15 +74,12 @@ class SampleBackend:
         if (sampled := self._ranks.pop(key, None)) and sampled.exit_status:
             sampled.exit_status.close()
         self._sampler.remove(key)
-        self._limit_rate(len(self._ranks))
+        self._sampler.max_rate = affordable_rate(self._options, len(self._ranks))
 
     def close(self) -> None:
         self._sampler.close()
         for key in list(self._ranks):
             self.remove(key)
-
-    def _limit_rate(self, ranks: int) -> None:
-        self._sampler.max_rate = affordable_rate(self._options, ranks)
 
     def _figures(self, sampled: _Sampled, status: Status, until: float) -> Rank:
         totals, before, locate = sampled.totals, sampled.rank, self._sampler.locate

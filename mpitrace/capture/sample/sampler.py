@@ -6,7 +6,9 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 from functools import lru_cache
 
-from mpitrace.profile.values import Location
+from mpitrace.capture.backend import CaptureOptions
+from mpitrace.profile.classes import LIFECYCLE_FUNCTIONS
+from mpitrace.profile.selection import is_selected
 from mpitrace.stacks.helper import HelperDiedError
 from mpitrace.stacks.symbols import Symbolizer
 from mpitrace.stacks.unwinder import Place, Unwinder, refusal
@@ -48,6 +50,7 @@ class ThreadSamples:
 class Status:
     """How the sampling of one rank has gone, up to the last drain."""
 
+    uid: int
     method: Method = Method.NONE
     samples: int = 0
     paused_seconds: float = 0.0
@@ -75,11 +78,11 @@ class Sampler:
         is_traced: Callable[[str], bool] = lambda name: True,
     ) -> None:
         self._unwinder = Unwinder(symbolizer)
+        self.locate = self._unwinder.locate
         self._max_rate = max_rate
         self._is_traced = lru_cache(maxsize=4096)(is_traced)
         self._keys: dict[int, ProcessKey] = {}
         self._statuses: dict[ProcessKey, Status] = {}
-        self._users: dict[ProcessKey, int] = {}
         self._failed_at: dict[int, list[float]] = {}
 
     @property
@@ -105,18 +108,17 @@ class Sampler:
         except OSError as error:
             raise refusal(key.pid, error.errno or 0) from None
         if self._is_backing_off(uid):
-            self._statuses[key] = Status(abandoned=True)
+            self._statuses[key] = Status(uid, abandoned=True)
             return
         for line in self._ask(f"add {key.pid} {key.start_ticks}"):
             if line[0] == "refused":
                 raise refusal(key.pid, int(line[2]))
-        self._keys[key.pid], self._users[key] = key, uid
-        self._statuses[key] = Status()
+        self._keys[key.pid] = key
+        self._statuses[key] = Status(uid)
 
     def remove(self, key: ProcessKey) -> None:
         """Drain first, and locate what you need: the rank's files are closed."""
         self._statuses.pop(key, None)
-        self._users.pop(key, None)
         if self._keys.get(key.pid) == key:
             del self._keys[key.pid]
             self._ask(f"remove {key.pid}")
@@ -125,9 +127,6 @@ class Sampler:
 
     def status(self, key: ProcessKey) -> Status:
         return self._statuses[key]
-
-    def locate(self, place: Place | None) -> Location:
-        return self._unwinder.locate(place)
 
     def drain(self) -> dict[ProcessKey, dict[int, ThreadSamples]]:
         """What each thread of each rank has added since the last drain."""
@@ -154,7 +153,6 @@ class Sampler:
     def close(self) -> None:
         self._keys.clear()
         self._statuses.clear()
-        self._users.clear()
         self._unwinder.close()
 
     def _add_time(self, thread: ThreadSamples, line: list[str]) -> SampledCall | None:
@@ -187,12 +185,28 @@ class Sampler:
         return []
 
     def _abandon(self, culprit: ProcessKey) -> None:
-        uid = self._users[culprit]
+        uid = self._statuses[culprit].uid
         self._failed_at[uid] = [*self._failed_at.get(uid, [])[-1:], time.monotonic()]
         for key in list(self._keys.values()):
-            if key == culprit or (self._users[key] == uid and self._is_backing_off(uid)):
+            if key == culprit or (self._statuses[key].uid == uid and self._is_backing_off(uid)):
                 self._statuses[self._keys.pop(key.pid)].abandoned = True
 
     def _is_backing_off(self, uid: int) -> bool:
         now = time.monotonic()
         return sum(now - at < _BACKOFF_SECONDS for at in self._failed_at.get(uid, ())) > 1
+
+
+def open_sampler(options: CaptureOptions, symbolizer: Symbolizer) -> Sampler:
+    return Sampler(
+        symbolizer,
+        options.max_sample_rate,
+        lambda name: name in LIFECYCLE_FUNCTIONS or is_selected(name, options.functions),
+    )
+
+
+def affordable_rate(options: CaptureOptions, ranks: int, budget_share: float = 1.0) -> float:
+    """Samples a second, for all ranks together."""
+    if options.overhead is None:
+        return options.max_sample_rate
+    rate = ranks * options.overhead * budget_share / SECONDS_PER_SAMPLE
+    return min(options.max_sample_rate, rate)
