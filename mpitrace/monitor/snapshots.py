@@ -90,7 +90,8 @@ class Snapshots:
 
     def _with_earlier(self, profile: Profile) -> Profile:
         def inspected(rank: Rank) -> Rank:
-            return replace(rank, inspection=self._earlier.get(rank.pid, rank).inspection)
+            earlier = self._earlier.get(rank.pid, rank)
+            return replace(rank, inspection=earlier.inspection, threads=earlier.threads)
 
         jobs = (replace(job, ranks=tuple(map(inspected, job.ranks))) for job in profile.jobs)
         return replace(profile, jobs=tuple(jobs))

@@ -13,10 +13,12 @@ _COUNTERS = {
     "sent_bytes": "Payload that the node's ranks sent or wrote, in calls of known size.",
     "fetched_bytes": "Payload of gets, file reads, and broadcasts and scatters away from the root.",
     "unsized_calls": "Calls that moved an unknown amount of data.",
+    # Peers have no series, since those would grow with the square of the ranks.
     "rank_sent_bytes": "Payload that one rank sent or wrote, in calls of known size.",
     "rank_calls": "MPI calls of one rank that were seen; see function_accuracy_info.",
     "rank_call_seconds": "Time that one rank spent in the function, with calls in flight.",
     "rank_mpi_seconds": "Observed time that the rank spent in MPI.",
+    # A counter cannot fall, so time that was scraped before Init was seen stays in.
     "rank_observed_seconds": "Time for which the rank was watched, without Init and Finalize.",
     "rank_unobserved_seconds": "Observed time in which the rank's whereabouts are unknown.",
     "rank_overhead_seconds": "Estimated time that tracing took from the rank.",

@@ -133,6 +133,7 @@ bool ring_next(struct ring *ring, struct capture *capture)
             copy_out(ring, tail + sample.header.size - sizeof valid, &valid, sizeof valid);
             *capture =
                 (struct capture){.stack = stack, .stack_bytes = valid <= sizeof stack ? valid : 0};
+            /* The copy ends at an untouched page, so a large, unused frame can hide the caller. */
             copy_out(ring, tail + sizeof sample + sizeof valid, stack, capture->stack_bytes);
             registers_from_perf(&capture->registers, sample.registers);
         }

@@ -17,7 +17,7 @@ struct ring {
 
 /* Samples after each `period` nanoseconds of CPU time, in the kernel too where that is allowed.
  * It has room for `samples` of them, or for fewer if locked memory is short; for 1, it takes
- * just one. */
+ * just one. That is 68 KB of locked memory for most threads, and no descriptor. */
 bool ring_open_clock(struct ring *ring, pid_t tid, int64_t period, size_t stack_bytes,
                      size_t samples);
 

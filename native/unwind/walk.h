@@ -15,7 +15,7 @@ struct frame {
 enum walk_end {
     WALK_COMPLETE,
     WALK_RETURN_PROBE, /* the kernel holds the next return address */
-    WALK_TRUNCATED,    /* more of the stack would have helped */
+    WALK_TRUNCATED,    /* the copy was too short; a callback that fills it counts as outside MPI */
     WALK_LOST,
 };
 

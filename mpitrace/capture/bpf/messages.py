@@ -58,6 +58,7 @@ class Messages:
         if not (signature and family):
             return False
         record = _record(signature, family, -library.offset_of(0))
+        # BPF cannot ask the library. The launcher's word is wrong for ranks that formed no world.
         if identity.rank is not None and identity.size:
             record["world_rank"] = min(identity.rank, 2**31 - 1)
             record["world_size"] = min(identity.size, 2**31 - 1)

@@ -129,6 +129,7 @@ class Visibility:
         """Before samples are credited. `entered`, read after them, says who called each function.
 
         A function that is in a sample, and whose probe has never fired, was entered before it.
+        (Such a call is missed while another thread calls the same function.)
         So was some call, if probes have fired for the library's own calls and for no other.
         """
         self._has_sample |= any(thread.seen_seconds for thread in threads.values())

@@ -86,6 +86,7 @@ class Timeline(Form):
             name = printable(f"rank {self._names[number]} ({track.command} on {track.host})")
             event = {"ph": "M", "pid": process, "tid": 0}
             yield {**event, "name": "process_name", "args": {"name": name}}
+            # Perfetto obeys this since October 2025. Before, it sorted by the number of calls.
             yield {**event, "name": "process_sort_index", "args": {"sort_index": process}}
 
     def _make_texts(self, kind: Kind) -> tuple[str, str, str]:

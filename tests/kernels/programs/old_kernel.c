@@ -5,7 +5,7 @@
  *   4.18  also wants its version in each program, takes only small programs of the first
  *         instruction set, and replaces an event that is defined again
  * A seccomp filter refuses the commands. What it cannot see is behind pointers, and is checked
- * here.
+ * here. An old verifier's own analysis is not imitated.
  */
 #include <dlfcn.h>
 #include <errno.h>
