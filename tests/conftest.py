@@ -4,6 +4,7 @@ import compileall
 import contextlib
 import itertools
 import os
+import signal
 import tempfile
 from pathlib import Path
 
@@ -33,6 +34,9 @@ def pytest_configure():
     os.umask(0o022)
     # `diagnose --job` must never ask the Slurm of the machine that runs the tests.
     os.environ["SLURM_CONF"] = os.devnull
+    # A shell that starts the tests in the background has them, and so every job, ignore Ctrl-C.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGQUIT, signal.SIG_DFL)
     # Output is laid out for a pipe, whatever window the tests run in.
     for name in ("COLUMNS", "LINES"):
         os.environ.pop(name, None)

@@ -36,7 +36,7 @@ bool thread_file(pid_t pid, pid_t tid, const char *name, char *text, size_t byte
 
 bool thread_status(pid_t pid, pid_t tid, struct thread_status *status)
 {
-    enum { USER_TICKS = 14, SYSTEM_TICKS = 15, START_TICKS = 22 };
+    enum { USER_TICKS = 14, SYSTEM_TICKS = 15, START_TICKS = 22, PROCESSOR = 39 };
     char text[1024];
     /* The command's name, in brackets, may hold anything. */
     char *field = thread_file(pid, tid, "stat", text, sizeof text) ? strrchr(text, ')') : NULL;
@@ -44,12 +44,16 @@ bool thread_status(pid_t pid, pid_t tid, struct thread_status *status)
         return false;
     *status = (struct thread_status){.state = field[2]};
     field += 3;
-    for (int number = 4; number <= START_TICKS; number++) {
-        status->start_ticks = strtoull(field, &field, 10);
+    for (int number = 4; number <= PROCESSOR; number++) {
+        uint64_t value = strtoull(field, &field, 10);
         if (number == USER_TICKS || number == SYSTEM_TICKS)
-            status->cpu_ticks += status->start_ticks;
+            status->cpu_ticks += value;
         if (number == SYSTEM_TICKS)
-            status->system_ticks = status->start_ticks;
+            status->system_ticks = value;
+        if (number == START_TICKS)
+            status->start_ticks = value;
+        if (number == PROCESSOR)
+            status->cpu = (int)value;
     }
     return true;
 }

@@ -32,6 +32,7 @@ struct process {
 
 struct thread_status {
     char state;
+    int cpu;                                       /* the one that it last ran on */
     uint64_t cpu_ticks, system_ticks, start_ticks; /* the first includes the second */
 };
 

@@ -7,6 +7,7 @@ import psutil
 import pytest
 from kernels.pretence import as_on
 
+from mpitrace.target import procfs
 from support import leftovers
 from support.mpis import OPENMPI4
 from support.processes import wait_until
@@ -49,8 +50,10 @@ def test_counts_are_not_called_exact_once_the_watchdog_is_killed(launch, attach)
     job.advance_to("done")
     children = psutil.Process(tracer.pid).children()
     [watchdog] = [child for child in children if "watchdog" in " ".join(child.cmdline())]
+    key = procfs.read_stat(watchdog.pid).key
     watchdog.kill()
-    wait_until(lambda: not has_probes(pid), "the probes to come off")
+    wait_until(lambda: not procfs.is_running(key), "the watchdog's end")
+    assert not has_probes(pid)
 
     [rank] = ranks_of(tracer.profile())
     barrier = rank["functions"]["MPI_Barrier"]

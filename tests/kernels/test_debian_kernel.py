@@ -98,7 +98,8 @@ def test_the_kernel_is_unharmed_and_has_no_new_mount(results):
 
 def test_each_kernel_gets_its_own_way_of_attaching(results):
     appended, single = (results["tracers"][f"limited {kernel}"]["events"] for kernel in KERNELS)
-    assert len(appended) > 800 and len(set(appended)) < 8
+    # An entry for each function of the library, and exits for the few that the program imports.
+    assert len(appended) > 400 and len(set(appended)) < 8
     assert 0 < len(single) == len(set(single)) < 30
 
 
