@@ -15,7 +15,7 @@ from mpitrace.capture.bpf.messages import Messages
 from mpitrace.capture.bpf.probes import RankProbes
 from mpitrace.capture.bpf.program import LAYOUT
 from mpitrace.capture.bpf.rank import TracedRank, choose_returns
-from mpitrace.capture.bpf.sampling import SAMPLING_BUDGET_SHARE, Sampling
+from mpitrace.capture.bpf.sampling import Sampling
 from mpitrace.capture.bpf.tables import Tables, Totals, forget_abandoned_calls, forget_ended_threads
 from mpitrace.capture.bpf.throttle import Throttle
 from mpitrace.capture.bpf.watchdog_process import Budget
@@ -72,8 +72,7 @@ class BpfBackend:
             raise _refused("a buffer for the trace", error) from None
         self._throttle = None
         if options.overhead is not None:
-            share = options.overhead * (1 - SAMPLING_BUDGET_SHARE)
-            self._throttle = Throttle(share, self.costs, self._attacher, self._sampling.collect)
+            self._throttle = Throttle(options.overhead, self.costs, self._attacher, self._sampling)
             weights = [self.costs.weights.get(name, 0.0) for name in _TOTALS.names or ()]
             budget = Budget(options.overhead, BURST_SECONDS, weights)
             self._attacher.watchdog.enforce(self._attacher.program.ranks.fd, budget)

@@ -13,7 +13,6 @@ from mpitrace.errors import MpitraceError
 from mpitrace.stacks.symbols import Symbolizer
 from mpitrace.target.process import ProcessKey
 
-# Of the overhead budget; probes get the rest.
 SAMPLING_BUDGET_SHARE = 0.3
 _LINGER_NS = 500_000_000
 
@@ -47,6 +46,11 @@ class Sampling:
                 rank.estimates.name_places()
                 if now - run.needed_at > _LINGER_NS:
                     self.forget(rank.process.key)
+
+    @property
+    def budget_share(self) -> float:
+        """What is set aside for samples now. While none are taken, the probes may have it all."""
+        return SAMPLING_BUDGET_SHARE if self._runs else 0.0
 
     def collect(self, unless_within_ns: int = 0) -> None:
         if not self._runs or time.monotonic_ns() - self._collected_at < unless_within_ns:

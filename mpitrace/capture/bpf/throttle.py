@@ -2,7 +2,7 @@
 
 import contextlib
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -11,6 +11,7 @@ from mpitrace.capture import governor
 from mpitrace.capture.bpf.attacher import Attacher
 from mpitrace.capture.bpf.costs import ProbeCosts
 from mpitrace.capture.bpf.rank import TracedRank
+from mpitrace.capture.bpf.sampling import Sampling
 from mpitrace.capture.bpf.tables import Tables, Totals
 from mpitrace.capture.records import Records
 from mpitrace.profile.classes import LIFECYCLE_FUNCTIONS
@@ -41,21 +42,21 @@ class _Account:
 
 
 class Throttle:
-    """`budget` is the share of each rank's time. `before_change` is called before any swap."""
+    """`budget` is the share of each rank's time."""
 
     def __init__(
         self,
         budget: float,
         costs: ProbeCosts,
         attacher: Attacher,
-        before_change: Callable[[], None],
+        sampling: Sampling,
     ) -> None:
         self._budget = budget
         self._costs = costs
         self._attacher = attacher
         self._peeks = attacher.program.peeks
         self._tables = Tables(attacher.program)
-        self._before_change = before_change
+        self._sampling = sampling
         self._accounts: dict[int, _Account] = {}
         self._next_peek = 0.0
 
@@ -64,7 +65,8 @@ class Throttle:
 
     def tick(self, ranks: Mapping[int, TracedRank], totals: Mapping[int, Totals]) -> None:
         now = time.monotonic()
-        budget = min(self._budget, MAX_NODE_HITS_A_SECOND / len(ranks) * self._costs.entry)
+        budget = self._budget * (1 - self._sampling.budget_share)
+        budget = min(budget, MAX_NODE_HITS_A_SECOND / len(ranks) * self._costs.entry)
         due = [slot for slot in ranks if self._charge(slot, ranks[slot], totals[slot], budget, now)]
         peeked = {} if due else self._peek_at_one(ranks, budget, now)
         if not due and not peeked:
@@ -79,7 +81,7 @@ class Throttle:
             slot: shed for slot, shed in sheds.items() if shed != ranks[slot].visibility.shed
         }
         if changes:
-            self._before_change()
+            self._sampling.collect()
         for slot, shed in changes.items():
             ranks[slot].set_shed(shed)
 
