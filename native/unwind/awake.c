@@ -81,7 +81,7 @@ bool awake_check(struct awake *awake, pid_t pid, pid_t tid)
     uint64_t system_ticks_before = awake->system_ticks;
     awake->system_ticks = times.system_ticks;
     if (is_running && !awake->since) {
-        awake->since = at;
+        awake->since = awake->counted_since = at;
         awake->ran_before = ran;
         awake->switches_before = switches;
     }
@@ -92,15 +92,18 @@ bool awake_check(struct awake *awake, pid_t pid, pid_t tid)
     uint64_t turns = switches - awake->switches_before;
     uint64_t run = ran - awake->ran_before;
     bool is_yielding = turns >= YIELDS && run > 0 && run < turns * YIELD_TURN;
+    /* The scheduler would give far more to a thread that wanted the CPU. */
+    bool gives_way = is_yielding && 100 * run < (uint64_t)(at - awake->counted_since);
     bool is_long_enough = at - awake->since >= AWAKE_MILLISECONDS * MILLISECOND;
     /* Past yields must not vouch for a later call. */
     if (is_long_enough && turns >= YIELDS) {
+        awake->counted_since = at;
         awake->ran_before = ran;
         awake->switches_before = switches;
     }
     if (!is_running || !is_long_enough || at < awake->spared_until)
         return false;
-    if (is_in_user_mode)
+    if (is_in_user_mode || gives_way)
         return true;
     /* Frequent wake-ups of other threads give short turns too, even to one long system call. But
      * a thread that yields returns to user mode each time. */

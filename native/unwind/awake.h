@@ -15,6 +15,7 @@ enum { AWAKE_MILLISECONDS = 10 };
 struct awake {
     int64_t since; /* 0 unless it was running at the latest check */
     int64_t spared_until;
+    int64_t counted_since; /* when `ran_before` and `switches_before` were read */
     uint64_t ran_before, switches_before, ticks_before, system_ticks, sleeps, bytes;
     bool is_known;
     bool is_in_kernel; /* set by a caller whose perf event took no sample of it */
