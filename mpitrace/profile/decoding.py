@@ -145,7 +145,8 @@ class Decoder:
         assign(rank, "functions", dict(zip(names, rank.functions.values(), strict=True)))
 
     def _location(self, at: Location) -> Location:
-        return self._locations.setdefault((at.module, at.offset, at.function, at.file, at.line), at)
+        key = (at.module, at.offset, at.function, at.file, at.line, at.owner, at.inlined)
+        return self._locations.setdefault(key, at)
 
 
 def _restored(saved: Any) -> Rank:

@@ -13,6 +13,7 @@ from mpitrace.profile.classes import FINALIZE_FUNCTIONS
 from mpitrace.profile.coverage import Backend, Coverage
 from mpitrace.profile.inspection import Inspection
 from mpitrace.profile.notes import Note
+from mpitrace.profile.operations import Communicator, FlightRecord, Operation
 from mpitrace.profile.values import Accuracy, Count, Exponent, Location, Rate, Seconds, Stack
 
 FORMAT_VERSION = 1
@@ -130,6 +131,10 @@ class Call:
     seconds_exact: bool = True
     # With `--messages`. Some may have completed: MPI does not say which until the call returns.
     waits_for: tuple[Transfer, ...] = ()
+    # Its own arguments or, for a wait or a poll, those of its requests.
+    operations: tuple[Operation, ...] = ()
+    # False if it may wait for more than those.
+    has_all_operations: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -140,6 +145,8 @@ class Thread:
     # The outermost call in flight.
     call: Call | None = None
     stack: Stack | None = None
+    # From the flight recorder, oldest first. A run of polls is one.
+    recent: tuple[Operation, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -156,6 +163,18 @@ class HotFunction:
     """Time in one of the application's own functions, outside MPI, estimated from samples."""
 
     location: Location
+    seconds: Seconds
+
+
+@dataclass(frozen=True, slots=True)
+class CallPath:
+    """The estimated time that a rank spent under one chain of callers."""
+
+    # The MPI function at its end. None for time outside MPI.
+    function: str | None
+    # From the call's site, or from the code that ran, outwards. None for the paths that found no
+    # room, and for time whose path is not known.
+    stack: Stack | None
     seconds: Seconds
 
 
@@ -211,6 +230,8 @@ class Rank:
     dropped_records: Count = 0
     notes: tuple[Note, ...] = ()
     hot_functions: tuple[HotFunction, ...] = ()
+    # Those of one MPI function add up to its `seconds`.
+    paths: tuple[CallPath, ...] = ()
     # Oldest first, thinned to a bounded number.
     history: tuple[Checkpoint, ...] = ()
     inspection: Inspection | None = None
@@ -218,6 +239,10 @@ class Rank:
     peers: tuple[Peer, ...] = ()
     # Messages that `peers` lacks, because their destination is unknown or found no room.
     unplaced_messages: Count = 0
+    # Those that its operations refer to.
+    communicators: tuple[Communicator, ...] = ()
+    # None without the flight recorder.
+    flight: FlightRecord | None = None
 
     @property
     def label(self) -> str:

@@ -14,6 +14,9 @@ Exponent = Annotated[int, Meta(ge=0, le=63)]
 
 MAX_STACK_FRAMES = 256
 
+# Whose code a frame is. `binding` is a language's interface to MPI. `runtime` is the C library, an
+# interpreter, OpenMP and the like.
+Owner = Literal["user", "library", "binding", "mpi", "runtime"]
 Accuracy = Literal["exact", "lower_bound", "estimated", "unknown"]
 
 
@@ -32,6 +35,13 @@ class Location:
     function: str | None = None
     file: str | None = None
     line: int | None = None
+    owner: Owner | None = None
+    # The compiler has put it inside the next frame outwards, whose address it shares.
+    inlined: bool = False
+
+
+# Stands in a stack for frames that were left out.
+ELIDED = Location(function="[...]", owner="runtime")
 
 
 class Stack:
@@ -43,7 +53,11 @@ class Stack:
     __slots__ = ("_hash", "frames")
 
     def __init__(self, frames: Iterable[Location]) -> None:
-        self.frames = tuple(frames)[:MAX_STACK_FRAMES]
+        self.frames = tuple(frames)
+        if len(self.frames) > MAX_STACK_FRAMES:
+            # The outermost frames keep its place in a tree.
+            half = MAX_STACK_FRAMES // 2
+            self.frames = (*self.frames[: half - 1], ELIDED, *self.frames[-half:])
         self._hash = hash(self.frames)
 
     def __eq__(self, other: object) -> bool:

@@ -80,6 +80,10 @@ class Symbolizer:
                 self._enqueue(module)
         return bare
 
+    def frames(self, key: Hashable, file_offset: int) -> tuple[Location, ...]:
+        """The functions that are inlined at a place, innermost first, and then their host."""
+        return (self.locate(key, file_offset),)
+
     def settle(self, timeout: float) -> None:
         """Waits until all that `locate` was asked has been answered."""
         with self._changed:
