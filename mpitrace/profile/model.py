@@ -243,6 +243,10 @@ class Rank:
     communicators: tuple[Communicator, ...] = ()
     # None without the flight recorder.
     flight: FlightRecord | None = None
+    # The sends that have arrived and match no receive. `peer` is the sender. None if not read.
+    unexpected: tuple[Operation, ...] | None = None
+    # False if more may have arrived than those.
+    has_all_unexpected: bool = False
 
     @property
     def label(self) -> str:

@@ -29,6 +29,8 @@ class Communicator:
     made_at: Location | None = None
     # The collectives that this rank has begun on it, the one in flight included.
     collectives: Count | None = None
+    # The rank's own handle for it, while that is valid.
+    handle: Count | None = None
 
 
 @dataclass(frozen=True, slots=True)
