@@ -9,15 +9,30 @@ from typing import Literal
 from mpitrace.profile.values import Count, Location, Seconds, Stack
 
 WORLD = "MPI_COMM_WORLD"
+SELF = "MPI_COMM_SELF"
 
 OperationKind = Literal["send", "receive", "probe", "collective", "lock", "epoch", "other"]
+
+
+@dataclass(frozen=True, slots=True)
+class Origin:
+    """What the call that made a communicator was given. Its members follow from all ranks' ones."""
+
+    # Indices into the rank's `communicators`: what it was made from, and a group besides.
+    parent: Count | None = None
+    group: Count | None = None
+    # Of a split: the colour, or the type, and the key.
+    colour: int | None = None
+    order: int | None = None
+    # The ranks of a group, a grid's dimensions, or which of those remain: (first, count, step).
+    numbers: tuple[tuple[int, Count, int], ...] | None = None
 
 
 @dataclass(frozen=True, slots=True)
 class Communicator:
     """One rank's view of a communicator, or of a window or file, which has a group as well."""
 
-    kind: Literal["communicator", "window", "file"] = "communicator"
+    kind: Literal["communicator", "window", "file", "group"] = "communicator"
     # Equal on all its members, and on no other that they share. Disjoint groups may have one key.
     key: str | None = None
     # Its predefined name, or the one that the program gave it.
@@ -31,6 +46,12 @@ class Communicator:
     collectives: Count | None = None
     # The rank's own handle for it, while that is valid.
     handle: Count | None = None
+    origin: Origin | None = None
+    # Its collectives in order, as pairs of a sequence number and an index into the flight record's
+    # `channels`. One that is not listed has the channel that last followed the one before it.
+    turns: tuple[tuple[Count, Count], ...] = ()
+    # How many collectives, from the first, `turns` accounts for.
+    turns_cover: Count = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,11 +75,30 @@ class Operation:
     operator: str | None = None
     # Of a lock.
     is_exclusive: bool | None = None
+    # Of an epoch that Win_post or Win_start began: its group, in the rank's `communicators`.
+    group: Count | None = None
     # Of a collective: how many this rank had begun on the communicator before.
     sequence: Count | None = None
     # Of a request. MPI may have completed one that the program has not yet waited for.
     is_complete: bool | None = None
     at: Seconds | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Channel:
+    """The sends, receives or collectives from one place with one communicator, peer, tag and root.
+
+    They count as they begin, and a persistent one at each start.
+    """
+
+    # The first of them. Its tag, or root, is None if the place has used too many to keep apart.
+    operation: Operation
+    calls: Count
+    last_at: Seconds | None = None
+    # If the tag is None, the sum of the tags, from which a single odd one can be worked out.
+    tag_sum: Count | None = None
+    # False if some may have had no effect, as after MPI_Cancel or an error.
+    is_exact: bool = True
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,3 +109,7 @@ class FlightRecord:
     open: tuple[Operation, ...] = ()
     # False if some found no room.
     has_all_open: bool = True
+    # Since the rank began, but for communicators that were freed long ago.
+    channels: tuple[Channel, ...] = ()
+    # False if some found no room, or were left out because the rank has finalized.
+    has_all_channels: bool = False
