@@ -133,7 +133,7 @@ class Session(Generic[SourceT]):
         """These launches as they were last read."""
         with self._lock:
             members = [*self._ended.values(), *self._abandoned.values(), *self._running()]
-            return _jobs(each for each in members if each[0].launch in launches)
+            return jobs_of(each for each in members if each[0].launch in launches)
 
     def forget(self, launch: str) -> None:
         """Drops the ranks of a launch that have ended."""
@@ -261,7 +261,7 @@ class Session(Generic[SourceT]):
         if self.fault and not self._hides_abandoned:
             members += self._abandoned.values()
             warnings = (Note("internal_fault", cause=self.fault.cause),)
-        return Profile(_jobs(members), warnings, self.attach_failures)
+        return Profile(jobs_of(members), warnings, self.attach_failures)
 
     def _running(self) -> list[tuple[Identity, Rank]]:
         return [(each.found.identity, each.latest) for each in self._live.values() if each.latest]
@@ -299,7 +299,7 @@ class Session(Generic[SourceT]):
         return ranks
 
 
-def _jobs(members: Iterable[tuple[Identity, Rank]]) -> tuple[Job, ...]:
+def jobs_of(members: Iterable[tuple[Identity, Rank]]) -> tuple[Job, ...]:
     launches: dict[tuple[str, str, int | None], list[Rank]] = {}
     for identity, rank in members:
         launches.setdefault((identity.job_id, identity.launch, identity.size), []).append(rank)

@@ -8,6 +8,7 @@ import shutil
 import socket
 import subprocess
 import sys
+import threading
 import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
@@ -19,7 +20,10 @@ from mpitrace.cluster.answers import Answer, Sender
 from mpitrace.cluster.silence import with_silent_nodes
 from mpitrace.cluster.srun import Step
 from mpitrace.errors import MpitraceError, TargetError
+from mpitrace.monitor.autosave import Autosaver, OutputFile
 from mpitrace.monitor.examine import Examination
+from mpitrace.monitor.look import look_at
+from mpitrace.monitor.signals import stop_signals
 from mpitrace.output.notes import sentence
 from mpitrace.output.streams import tell
 from mpitrace.output.wording import plural
@@ -42,6 +46,7 @@ _POLL_SECONDS = 0.1
 # The nodes' own schedule takes up most of what may be lost, so their answers are passed on soon.
 _OFFER_SECONDS, _OFFER_SHARE = 1.0, 0.02
 _FROM_METRICS = "`mpitrace diagnose --prometheus URL --job ID`"
+_ON_A_NODE = "`mpitrace stacks --pid PID` on one of its nodes"
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,6 +62,18 @@ class Allocation:
         return len(self.nodes) == 1 and _is_here(self.nodes[0])
 
 
+@dataclass(frozen=True, slots=True)
+class _Request:
+    """What each node is to run, and for how long once it has started."""
+
+    command: list[str]
+    seconds: float
+    stop: threading.Event
+    output: Autosaver
+    # What to use if the nodes cannot be asked.
+    alternative: str
+
+
 def job_nodes(job: str) -> Allocation | None:
     """None if there is no Slurm, or it does not answer or does not know the job."""
     match = _JOB.fullmatch(job)
@@ -69,7 +86,7 @@ def job_nodes(job: str) -> Allocation | None:
         if state not in ("RUNNING", "COMPLETING"):
             raise TargetError(
                 f"job {match[1]} is {state.lower()}, not running.",
-                "Diagnose a job while it runs, or give the profile that it left.",
+                "Look at a job while it runs, or give the profile that it left.",
             )
         names = tuple(_ask("scontrol", "show", "hostnames", nodes))
         return Allocation(job_id, job_id + (match[2] or ""), int(uid), names) if names else None
@@ -107,7 +124,11 @@ def examine_all_nodes(examination: Examination, target: Target) -> Profile:
     allocation = job_nodes(target.job) if target.job else None
     if allocation is None or allocation.is_local:
         return examination.of_target(Target(job=allocation.target) if allocation else target)
-    profile = _gather(allocation, examination)
+    seconds = examination.duration or 0.0
+    tell(f"Tracing on {plural(len(allocation.nodes), 'node')} for {seconds:g} s.")
+    command = _node_command(allocation.target, examination.options, seconds)
+    request = _Request(command, seconds, examination.stop, examination.output, _FROM_METRICS)
+    profile = _gather(allocation, request)
     examination.output.finish(profile)
     return profile
 
@@ -121,21 +142,38 @@ def answer_for_node(examination: Examination, target: Target) -> None:
         examination.output.finish(Profile(()))
 
 
+def look_at_all_nodes(target: Target) -> Profile:
+    """Like `examine_all_nodes`, for `stacks`."""
+    allocation = job_nodes(target.job) if target.job else None
+    if allocation is None or allocation.is_local:
+        return look_at(Target(job=allocation.target) if allocation else target)
+    command = _on_node("stacks", allocation.target)
+    with stop_signals() as stop:
+        return _gather(allocation, _Request(command, 0.0, stop, OutputFile(None), _ON_A_NODE))
+
+
+def look_for_node(target: Target) -> None:
+    """What `stacks --this-node` does."""
+    Sender().finish(look_at(target, may_be_empty=True))
+
+
+def _on_node(verb: str, job: str) -> list[str]:
+    return [sys.executable, "-m", "mpitrace", verb, "--job", job, "--this-node"]
+
+
 def _node_command(job: str, options: CaptureOptions, duration: float) -> list[str]:
     overhead = "off" if options.overhead is None else f"{100 * options.overhead:f}"
     return [
-        *(sys.executable, "-m", "mpitrace", "diagnose", "--job", job, "--this-node"),
+        *_on_node("diagnose", job),
         *("--duration", f"{duration:f}", "--overhead", overhead, "--returns", options.returns),
         *(("--functions", ",".join(options.functions)) if options.functions else ()),
         *(("--messages",) if options.messages else ()),
     ]
 
 
-def _gather(allocation: Allocation, examination: Examination) -> Profile:
-    stop, seconds = examination.stop, examination.duration or 0.0
-    tell(f"Tracing on {plural(len(allocation.nodes), 'node')} for {seconds:g} s.")
-    _check_access(allocation)
-    command = _node_command(allocation.target, examination.options, seconds)
+def _gather(allocation: Allocation, request: _Request) -> Profile:
+    command, seconds, stop = request.command, request.seconds, request.stop
+    _check_access(allocation, request.alternative)
     collection = _Collection()
     profiles, pending = collection.profiles, list(allocation.nodes)
     so_far = partial(collection.merged, allocation.nodes)
@@ -147,7 +185,7 @@ def _gather(allocation: Allocation, examination: Examination) -> Profile:
                 has_news |= collection.update(steps)
                 now = time.monotonic()
                 pause = max(_OFFER_SECONDS, _OFFER_SHARE * (now - started_at))
-                if has_news and now - offered_at >= pause and examination.output.start(so_far):
+                if has_news and now - offered_at >= pause and request.output.start(so_far):
                     has_news, offered_at = False, now
         collection.update(steps)
         pending = []
@@ -165,7 +203,7 @@ def _gather(allocation: Allocation, examination: Examination) -> Profile:
         raise TargetError(
             f"no node of job {allocation.job_id} answered ({node}: {reason}).",
             f"Each node needs mpitrace at {sys.prefix}, readable by the job's owner. "
-            f"Otherwise use {_FROM_METRICS}.",
+            f"Otherwise use {request.alternative}.",
         )
     profile = so_far()
     if cut_short := [node for node in profiles if not collection.answers[node].is_last]:
@@ -199,19 +237,19 @@ def _steps(
                 step.cancel()
 
 
-def _check_access(allocation: Allocation) -> None:
+def _check_access(allocation: Allocation, alternative: str) -> None:
     if os.geteuid() not in (0, allocation.uid):
         raise TargetError(
             f"job {allocation.job_id} belongs to {user_name(allocation.uid)}, and Slurm lets "
             "no one else start a step in it.",
-            f"Run the command with sudo, or use {_FROM_METRICS}.",
+            f"Run the command with sudo, or use {alternative}.",
         )
     try:
         pwd.getpwuid(allocation.uid)
     except KeyError:
         raise TargetError(
             f"the owner of job {allocation.job_id}, user {allocation.uid}, is unknown here.",
-            f"Run the command on a login node, or use {_FROM_METRICS}.",
+            f"Run the command on a login node, or use {alternative}.",
         ) from None
 
 

@@ -37,6 +37,14 @@ def more_functions(left_out: int) -> str:
     return f"... {plural(left_out, 'more function')} in --format csv" if left_out else ""
 
 
+def guides(lasts: Sequence[bool], is_first: bool = True) -> str:
+    """The lines before a row of a tree. `lasts` tells at each fork if the branch is the last."""
+    parts = ["   " if is_last else "│  " for is_last in lasts]
+    if lasts and is_first:
+        parts[-1] = "└─ " if lasts[-1] else "├─ "
+    return "".join(parts)
+
+
 def natural_width(whole: Table) -> int:
     """What it takes with nothing shortened or dropped."""
     return max(map(cell_len, table(whole.columns, whole.rows, _ANY_WIDTH)))

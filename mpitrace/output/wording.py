@@ -22,6 +22,7 @@ Exactness = bool | Accuracy
 _UNITS = ((1.0, "s"), (1e-3, "ms"), (1e-6, "us"), (1e-9, "ns"))
 _BYTE_UNITS = ("B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB")
 _LISTED_RUNS = 6
+_IN_ASCII = str.maketrans({AT_LEAST: ASCII_AT_LEAST, "├": "+", "└": "`", "│": "|", "─": "-"})
 
 
 def duration(seconds: float | None, exact: Exactness = True) -> str:
@@ -144,10 +145,10 @@ def no_calls_note(ranks: Iterable[Rank]) -> str:
 
 
 def for_terminal(text: str) -> str:
-    """Spells ≥ so that the terminal can show it. Apply it before layout, since `>=` is wider."""
-    if AT_LEAST not in text:
+    """Spells ≥ and a tree's lines for the terminal. Apply it before layout: `>=` is wider."""
+    if text.isascii():
         return text
     # In the C locale Python writes UTF-8, which the locale says that the terminal cannot show.
     encodings = locale.nl_langinfo(locale.CODESET), getattr(sys.stdout, "encoding", None) or "utf-8"
     is_utf8 = all(name.lower().replace("-", "") == "utf8" for name in encodings)
-    return text if is_utf8 else text.replace(AT_LEAST, ASCII_AT_LEAST)
+    return text if is_utf8 else text.translate(_IN_ASCII)
