@@ -40,10 +40,11 @@ def command(
     Examples:
       mpitrace report job.json
       mpitrace report node1.json node2.json --format html > job.html
+      mpitrace report profile/ --format folded | flamegraph.pl > flame.svg
       mpitrace report after.json --baseline before.json
     """
     if not baseline:
-        shown = [_load(profiles, totals_only=format in ("text", "csv"))]
+        shown = [_load(profiles, totals_only=format in ("text", "csv", "folded"))]
         show_profile(shown[0], format)
     elif format in ("text", "json"):
         shown = [_load_run(baseline), _load_run(profiles)]

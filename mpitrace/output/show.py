@@ -10,7 +10,7 @@ from mpitrace.output.progress import progress
 from mpitrace.output.streams import results, show_lines, tell, width_of
 from mpitrace.profile.model import Profile
 
-FORMATS = ("text", "json", "csv", "html")
+FORMATS = ("text", "json", "csv", "html", "folded")
 
 
 def show_profile(profile: Profile, format: str = "text", stream: TextIO | None = None) -> None:
@@ -25,6 +25,12 @@ def show_profile(profile: Profile, format: str = "text", stream: TextIO | None =
             from mpitrace.output.spreadsheet import write_csv
 
             write_csv(profile, out)
+        elif format == "folded":
+            from mpitrace.output.folded import folded_lines, folded_warnings
+
+            for warning in folded_warnings(profile):
+                tell(f"Warning: {warning}")
+            out.writelines(folded_lines(profile))
         elif format == "html":
             from mpitrace.analysis.diagnose import diagnose
             from mpitrace.output.html.page import render

@@ -8,7 +8,7 @@ from rich.text import Text
 
 from mpitrace.analysis import totals as summary
 from mpitrace.analysis import traffic
-from mpitrace.output import messages, overview
+from mpitrace.output import call_tree, messages, overview
 from mpitrace.output.table import Column, Table, more_functions, table
 from mpitrace.output.wording import (
     ASCII_AT_LEAST,
@@ -81,8 +81,9 @@ def wrapped(sentence: str, width: int) -> list[str]:
 def _job(job: Job, width: int) -> Iterator[str]:
     observed = sum(rank.observed_seconds for rank in job.ranks)
     functions, volumes = summary.function_totals(job), traffic.function_volumes(job.ranks)
-    yield from headed(overview.facts(job, functions, volumes) + _deadlock(job), width)
-    details = [_sites(job, observed), _hot_functions(job, observed)]
+    facts = overview.facts(job, functions, volumes) + call_tree.busiest(job) + _deadlock(job)
+    yield from headed(facts, width)
+    details = [_sites(job, observed), _hot_functions(job, observed), *call_tree.tables(job, width)]
     if traffic.has_messages(job.ranks):
         details += messages.tables(job, volumes, width)
     tables = section(_functions(functions, observed), width) + _ranks(job, width)

@@ -3,6 +3,7 @@
 from statistics import fmean
 
 from mpitrace.analysis.efficiency import ACCEPTABLE_EFFICIENCY, Shares
+from mpitrace.analysis.excess import Excess, excess
 from mpitrace.analysis.finding import Confidence
 from mpitrace.analysis.sites import costliest_site, hottest_functions
 from mpitrace.analysis.workload import NOTABLE_SHARE, Waste, Workload, hidden_share, run_queue_share
@@ -16,6 +17,7 @@ class Imbalance(Waste):
     culprits_share: float
     waiting_share: float
     hottest: list[tuple[Location, float]]
+    excess: list[Excess]
 
     @classmethod
     def of(cls, busy: Shares, rest: Shares, confidence: Confidence, wasted: float) -> "Imbalance":
@@ -24,6 +26,7 @@ class Imbalance(Waste):
             culprits_share=fmean(share for _, share in busy),
             waiting_share=fmean(share for _, share in rest),
             hottest=hottest_functions(culprits),
+            excess=excess(culprits, waiting),
             site=costliest_site(waiting),
             confidence=confidence,
             culprits=culprits,

@@ -12,6 +12,7 @@ from mpitrace.analysis.waste.short_calls import Rate, ShortCalls
 from mpitrace.analysis.waste.slow_node import SlowNode
 from mpitrace.analysis.waste.tiny_messages import TINY_EXPONENT, TinyMessages
 from mpitrace.analysis.workload import Waste
+from mpitrace.output.call_tree import spends_more
 from mpitrace.output.findings.phrases import (
     Line,
     Words,
@@ -39,6 +40,7 @@ def _imbalance_lines(waste: Imbalance) -> list[Line]:
     hottest = ", ".join(f"{place(where)} ~{share:.0%}" for where, share in waste.hottest)
     return [
         ("Culprit", f"{whereabouts(waste.culprits)}: busy {waste.culprits_share:.0%} of the time"),
+        *([("Excess", spends_more(waste.culprits, waste.excess))] if waste.excess else []),
         *([("Hottest", hottest)] if hottest else []),
         _waiting(waste, f"{rank_list(waste.waiting)}: busy {waste.waiting_share:.0%}"),
     ]
