@@ -8,6 +8,7 @@ from typing import NamedTuple
 from mpitrace.errors import TargetError
 from mpitrace.profile.model import Call
 from mpitrace.profile.values import Location
+from mpitrace.stacks.call_frames import CallFrames
 from mpitrace.stacks.helper import HelperDiedError
 from mpitrace.stacks.symbols import Symbolizer
 from mpitrace.stacks.unwinder import Place, Unwinder, refusal
@@ -15,6 +16,9 @@ from mpitrace.target.process import ProcessKey
 
 # As many as fit in one request.
 _BATCH = 1024
+
+# The fields of a thread's line, its frames, and the lines of its `CallFrames`.
+_ThreadLines = tuple[list[str], list[Place | None], list[str]]
 
 
 class Syscall(NamedTuple):
@@ -44,6 +48,8 @@ class ThreadStack:
     # A hash of the general registers and the innermost kilobyte of the stack, for a thread whose
     # registers were captured. It sees neither vector registers nor the heap.
     fingerprint: int | None = None
+    # Inside an MPI call, where its arguments may be found.
+    call_frames: CallFrames | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,7 +84,7 @@ class StackReader:
         self, keys: list[ProcessKey], timeout: float, settle: float
     ) -> dict[ProcessKey, ProcessStacks]:
         errors: dict[int, TargetError] = {}
-        lines: dict[int, list[tuple[list[str], list[Place | None]]]] = {key.pid: [] for key in keys}
+        lines: dict[int, list[_ThreadLines]] = {key.pid: [] for key in keys}
         for kind, pid, *fields in self._snapshot(keys, timeout, errors):
             if kind == "refused":
                 errors[int(pid)] = refusal(int(pid), int(fields[0]))
@@ -86,9 +92,11 @@ class StackReader:
                 places = [self._unwinder.place(*frame.split(":")) for frame in fields[-1].split()]
                 for place in places:
                     self._unwinder.locate(place)
-                lines[int(pid)].append((fields, places))
+                lines[int(pid)].append((fields, places, []))
                 if int(fields[2]) not in (0, errno.ESRCH, errno.ETIMEDOUT):
                     errors[int(pid)] = refusal(int(pid), int(fields[2]))
+            elif kind in ("registers", "stack"):
+                lines[int(pid)][-1][2].append(fields[0])
         self._symbolizer.settle(settle)
         return {
             key: ProcessStacks(
@@ -114,7 +122,7 @@ class StackReader:
         errors.update({key.pid: refusal(key.pid, errno.EIO) for key in keys})
         return []
 
-    def _thread(self, fields: list[str], places: list[Place | None]) -> ThreadStack:
+    def _thread(self, fields: list[str], places: list[Place | None], kept: list[str]) -> ThreadStack:
         tid, state, _, paused, complete, known, call, program = fields[:8]
         fingerprint, number, arguments = fields[8:11]
         frames = tuple(map(self._unwinder.locate, places))
@@ -131,4 +139,5 @@ class StackReader:
             syscall=syscall if syscall.number >= 0 else None,
             paused_seconds=int(paused) / 1e9,
             fingerprint=int(fingerprint) or None,
+            call_frames=CallFrames.parse(*kept) if kept else None,
         )

@@ -153,18 +153,28 @@ class ElfFile:
                 return int(offset - start + address)
         raise ElfError("an offset lies outside the segments")
 
+    def code_shift(self, offset: int) -> int:
+        """Address minus offset, in the segment of code that is mapped from a page's offset."""
+        for _, flags, start, address, size in self._segments:
+            if flags & _EXECUTABLE and offset < start + size:
+                return int(address - start)
+        raise ElfError("an offset lies outside the code")
+
     def unwind_index_address(self) -> int | None:
         return next((segment[3] for segment in self._segments_of(_GNU_EH_FRAME)), None)
 
     def behind_plt(self, address: int) -> Symbol | None:
         """The function that an x86-64 PLT stub stands for; None if `address` is no stub."""
+        slot = self.plt_slot(address)
+        return None if slot is None else self.symbol_for_slot(slot)
+
+    def plt_slot(self, address: int) -> int | None:
+        """The address that an x86-64 PLT stub jumps through; None if `address` is no stub."""
         offset = self.file_offset(address, is_code=True)
         stub = None if offset is None else _PLT_STUB.match(self.read(offset, 11))
         if stub is None:
             return None
-        return self.symbol_for_slot(
-            address + stub.end() + int.from_bytes(stub[1], "little", signed=True)
-        )
+        return address + stub.end() + int.from_bytes(stub[1], "little", signed=True)
 
     def symbol_for_slot(self, address: int) -> Symbol | None:
         """The symbol whose address the loader writes to a slot of the global offset table."""

@@ -28,14 +28,23 @@ static bool capture_sleeper(pid_t pid, pid_t tid, struct capture *capture,
     return true;
 }
 
+bool peek_capture(struct walk *walk, struct blocked_call *call, struct process *process, pid_t tid,
+                  struct capture *capture)
+{
+    if (!capture_sleeper(process->pid, tid, capture, call, SHORT_COPY_BYTES))
+        return false;
+    walk_stack(walk, process, capture);
+    if (walk->end != WALK_COMPLETE && capture->stack_bytes == SHORT_COPY_BYTES) {
+        if (capture_sleeper(process->pid, tid, capture, call, LONG_COPY_BYTES))
+            walk_stack(walk, process, capture);
+        else
+            capture->stack_bytes = 0; /* the copy may be of a later moment than the walk */
+    }
+    return true;
+}
+
 bool peek(struct walk *walk, struct blocked_call *call, struct process *process, pid_t tid)
 {
     struct capture capture;
-    if (!capture_sleeper(process->pid, tid, &capture, call, SHORT_COPY_BYTES))
-        return false;
-    walk_stack(walk, process, &capture);
-    if (walk->end != WALK_COMPLETE && capture.stack_bytes == SHORT_COPY_BYTES &&
-        capture_sleeper(process->pid, tid, &capture, call, LONG_COPY_BYTES))
-        walk_stack(walk, process, &capture);
-    return true;
+    return peek_capture(walk, call, process, tid, &capture);
 }

@@ -14,4 +14,8 @@ struct blocked_call {
 /* False, with nothing changed, if the thread is runnable or woke meanwhile. */
 bool peek(struct walk *walk, struct blocked_call *call, struct process *process, pid_t tid);
 
+/* Also gives what it unwound. The copy of the stack lasts until the next peek. */
+bool peek_capture(struct walk *walk, struct blocked_call *call, struct process *process, pid_t tid,
+                  struct capture *capture);
+
 #endif

@@ -1,5 +1,6 @@
 #include "snapshot.h"
 
+#include "call_frames.h"
 #include "channel.h"
 #include "confine.h"
 #include "pause.h"
@@ -27,6 +28,7 @@ struct target {
     struct awake awake;
     struct ring ring;
     struct walk walk;
+    struct call_frames *call_frames;
 };
 
 static uint64_t mix(uint64_t hash, uint64_t word)
@@ -50,10 +52,17 @@ static uint64_t fingerprint_of(const struct capture *capture)
     return hash >> 1;
 }
 
+static void keep_call_frames(struct target *target, const struct capture *capture)
+{
+    free(target->call_frames);
+    target->call_frames = call_frames_keep(&target->walk, capture);
+}
+
 static void unwind(struct target *target, const struct capture *capture)
 {
     confine_blame(target->process->pid);
     walk_stack(&target->walk, target->process, capture);
+    keep_call_frames(target, capture);
     confine_blame(0);
     target->fingerprint = fingerprint_of(capture);
 }
@@ -61,7 +70,11 @@ static void unwind(struct target *target, const struct capture *capture)
 static bool try_peek(struct target *target)
 {
     confine_blame(target->process->pid);
-    bool is_asleep = peek(&target->walk, &target->call, target->process, target->tid);
+    struct capture capture;
+    bool is_asleep =
+        peek_capture(&target->walk, &target->call, target->process, target->tid, &capture);
+    if (is_asleep)
+        keep_call_frames(target, &capture);
     confine_blame(0);
     if (!is_asleep)
         return false;
@@ -160,6 +173,9 @@ static void print_target(struct target *target)
         channel_print("%" PRIu64 ":%" PRIu64 " ", module_announce(walk->frames[i].module),
                       walk->frames[i].offset);
     channel_end_line();
+    if (target->call_frames)
+        call_frames_print(target->call_frames, target->process->pid);
+    free(target->call_frames);
 }
 
 static void take_batch(struct target *targets, size_t count, int64_t patience)

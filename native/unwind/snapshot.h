@@ -8,8 +8,9 @@
  *   thread PID TID STATE ERRNO PAUSE_NS COMPLETE KNOWN CALL PROGRAM_FRAME FINGERPRINT
  *          SYSCALL ARGUMENTS FRAMES
  *
- * The last two are lists with spaces between; a frame is MODULE:OFFSET. Modules stay open until the
- * next request, which is likely to need them. */
+ * The last two are lists with spaces between; a frame is MODULE:OFFSET. A thread in an MPI call is
+ * followed by the lines of call_frames.h. Modules stay open until the next request, which is likely
+ * to need them. */
 void snapshot(char *request);
 
 #endif
