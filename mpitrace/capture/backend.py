@@ -22,9 +22,9 @@ class CaptureOptions:
     returns: Literal["auto", "on", "off"] = "auto"
     # Samples a second over the whole node.
     max_sample_rate: int = 1000
-    # Sample stacks even while every call is timed, to learn the application's hottest functions.
-    hot_functions: bool = False
-    # Whether a running rank's figures need their call sites. Its last figures always have them.
+    # The same while every call is timed, and samples serve only for call paths.
+    path_sample_rate: int = 1000
+    # Whether a running rank's figures need their call sites and paths. Its last ones have them.
     live_sites: bool = True
     # Read the sizes and peers of messages from the arguments.
     messages: bool = False

@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Sequence
 from functools import lru_cache
 
+from mpitrace.profile.owners import owner_of
 from mpitrace.profile.values import ELIDED, Location, Stack
 
 MAX_PATH_FRAMES = 128
@@ -48,7 +49,8 @@ def shape_of(stack: Stack, is_hot: bool) -> tuple[Shape, Stack]:
 def hot_frame(stack: Stack) -> int:
     """The function that a sample counts for. The C library and inlined helpers work for it."""
     for index, at in enumerate(stack.frames):
-        if at.owner in ("user", None) or (at.owner == "library" and not at.inlined):
+        owner = owner_of(at)
+        if owner == "user" or (owner == "library" and not at.inlined):
             return index
     return next((index for index, at in enumerate(stack.frames) if not at.inlined), 0)
 

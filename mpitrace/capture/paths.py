@@ -49,16 +49,16 @@ def with_paths(rank: Rank, samples: Iterable[CallPath]) -> Rank:
     return replace(
         rank,
         paths=(*_capped(inside), *_capped(hot)),
-        hot_functions=hot_functions(outside),
+        hot_functions=_hot_functions(outside),
         coverage=replace(rank.coverage, has_stacks=True),
     )
 
 
-def hot_functions(weights: Mapping[Stack | None, float]) -> tuple[HotFunction, ...]:
+def _hot_functions(weights: Mapping[Stack | None, float]) -> tuple[HotFunction, ...]:
     """Longest first, each at the line on which most of its samples fell."""
     lines: defaultdict[object, dict[object, list[tuple[float, Location]]]] = defaultdict(dict)
     for stack, seconds in weights.items():
-        if stack:
+        if stack and seconds:
             at = stack.frames[hot_frame(stack)]
             function = (at.module, at.file, at.function or at.offset)
             lines[function].setdefault(at.line, []).append((seconds, at))
@@ -107,8 +107,10 @@ def _divided(stats: FunctionStats, samples: _Weights) -> _Weights:
         if stack:
             key, from_site = _site_of(stack, keys)
             groups[key][from_site] += seconds
-    scale = stats.seconds / sum(sites.values())
     paths: _Weights = defaultdict(float)
+    # Samples whose stacks found no room.
+    paths[None] = stats.seconds * samples.get(None, 0.0) / (sum(samples.values()) or 1.0)
+    scale = (stats.seconds - paths[None]) / sum(sites.values())
     for key, seconds in sites.items():
         shares = _merged(groups[key], False) or {_unsampled(places.get(key)): 1.0}
         whole = sum(shares.values())

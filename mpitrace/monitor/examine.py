@@ -6,7 +6,7 @@ import sys
 import threading
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from mpitrace.analysis.policy import OVERTIME_SECONDS
 from mpitrace.capture.backend import CaptureOptions
@@ -47,8 +47,7 @@ class Examination:
     def of_target(self, target: Target, is_ours: bool = False) -> Profile:
         """A command that `is_ours` may take long to have a rank, and may launch more than once."""
         finder, stop, seconds = Finder(target), self.stop, self.duration or math.inf
-        options = replace(self.options, hot_functions=True)
-        with Session(Processes(finder, options, AUTO, tell)) as session:
+        with Session(Processes(finder, self.options, AUTO, tell)) as session:
             patience = math.inf if is_ours else begin(session)
             if not session.has_seen_ranks:
                 if not is_ours:

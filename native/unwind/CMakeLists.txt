@@ -17,8 +17,8 @@ add_executable(mpitrace-symbols symbols_main.c source.c)
 target_link_libraries(mpitrace-symbols PRIVATE unwind_common -l:libstdc++.so.6)
 
 add_executable(mpitrace-stacks
-  stacks_main.c awake.c call_frames.c machine.c module.c mpi_names.c pause.c peek.c process.c
-  ring.c rule.c sampler.c snapshot.c tally.c walk.c watch.c)
+  stacks_main.c awake.c call_frames.c link.c machine.c module.c mpi_names.c pause.c peek.c
+  process.c ring.c rule.c sampler.c snapshot.c tally.c walk.c watch.c)
 target_link_libraries(mpitrace-stacks PRIVATE unwind_common)
 
 install(TARGETS mpitrace-symbols mpitrace-stacks DESTINATION libexec)

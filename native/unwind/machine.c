@@ -9,11 +9,35 @@
 #include <sys/uio.h>
 #include <sys/user.h>
 
+#define MAX_STACK_BYTES (64ULL << 30)
+
+static bool live_read(struct live_stack *live, uint64_t address, uint64_t *value)
+{
+    /* A frame's saved registers lie close together, and are read in no order. */
+    enum { MAX_READS = 128, BYTES_BELOW = 128 };
+    if (!live->reads || address < live->start ||
+        address - live->start + sizeof *value > live->bytes) {
+        if (live->reads++ >= MAX_READS)
+            return false;
+        live->start = address - BYTES_BELOW;
+        struct iovec here = {live->window, sizeof live->window};
+        struct iovec there = {(void *)live->start, sizeof live->window};
+        ssize_t copied = process_vm_readv(live->tid, &here, 1, &there, 1, 0);
+        live->bytes = copied > 0 ? (size_t)copied : 0;
+        if (live->bytes < BYTES_BELOW + sizeof *value)
+            return false;
+    }
+    memcpy(value, live->window + (address - live->start), sizeof *value);
+    live->was_used = true;
+    return true;
+}
+
 bool capture_read(const struct capture *capture, uint64_t address, uint64_t *value)
 {
     uint64_t offset = address - capture->registers.value[STACK_POINTER];
     if (offset >= capture->stack_bytes || capture->stack_bytes - offset < sizeof *value)
-        return false;
+        return capture->live && offset < MAX_STACK_BYTES &&
+               live_read(capture->live, address, value);
     memcpy(value, capture->stack + offset, sizeof *value);
     return true;
 }

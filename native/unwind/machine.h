@@ -28,11 +28,23 @@ struct registers {
     uint64_t value[REGISTER_COUNT];
 };
 
+/* A thread's stack as it is now, for what lies beyond a copy. Set `tid`, and `reads` to 0. */
+struct live_stack {
+    pid_t tid;
+    unsigned reads;
+    bool was_used; /* by a read since it was last cleared */
+    uint64_t start;
+    size_t bytes;
+    unsigned char window[4096];
+};
+
 /* A thread at one moment. `stack` is a borrowed copy of its memory from the stack pointer up. */
 struct capture {
     struct registers registers;
     const unsigned char *stack;
     size_t stack_bytes;
+    struct live_stack *live; /* or NULL */
+    bool has_run_on;         /* for so long that `live` may show a later call */
 };
 
 static inline bool register_is_known(const struct registers *registers, uint64_t number)
@@ -46,7 +58,7 @@ static inline void register_set(struct registers *registers, unsigned number, ui
     registers->known |= 1ULL << number;
 }
 
-/* False for an address outside the copy. */
+/* False for an address outside the copy, unless the live stack has it. */
 bool capture_read(const struct capture *capture, uint64_t address, uint64_t *value);
 
 /* Copies as much of the stack as exists and fits, from a thread that is not running. */

@@ -156,6 +156,7 @@ void process_deinit(struct process *process)
 {
     forget_mappings(process);
     free(process->mappings);
+    free(process->hidden_returns);
     for (size_t i = 0; i < process->module_count; i++)
         module_release(process->modules[i]);
     free((void *)process->modules);

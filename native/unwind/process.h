@@ -28,6 +28,8 @@ struct process {
     int64_t next_reading;
     struct module **modules; /* all that were ever opened, so that tallies can point into them */
     size_t module_count;
+    uint64_t *hidden_returns; /* the return addresses that return probes may have replaced */
+    size_t hidden_count;
 };
 
 struct thread_status {

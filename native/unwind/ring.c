@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <string.h>
+#include <sys/epoll.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
@@ -27,7 +28,7 @@ static struct perf_event_attr software_event(uint64_t event, uint64_t period)
         .sample_regs_user = PERF_REGISTER_MASK,
         .use_clockid = 1,
         .clockid = CLOCK_MONOTONIC,
-        /* Nobody waits on a ring, and each wake-up would cost the thread an interrupt. */
+        /* Each wake-up would cost the thread an interrupt. */
         .watermark = 1,
         .wakeup_watermark = INT32_MAX,
     };
@@ -49,17 +50,33 @@ static size_t ring_bytes_for(size_t bytes)
 static bool map(struct ring *ring, int fd, size_t data_bytes, int protection)
 {
     void *page = mmap(NULL, getpagesize() + data_bytes, protection, MAP_SHARED, fd, 0);
-    *ring = (struct ring){page == MAP_FAILED ? NULL : page, data_bytes};
+    *ring = (struct ring){.page = page == MAP_FAILED ? NULL : page, .data_bytes = data_bytes};
     return ring->page != NULL;
 }
 
-bool ring_open_clock(struct ring *ring, pid_t tid, int64_t period, size_t stack_bytes,
-                     size_t samples)
+int ring_bell(void)
+{
+    static int bell = -1;
+    if (bell < 0)
+        bell = epoll_create1(0);
+    return bell;
+}
+
+void ring_silence_bell(void)
+{
+    struct epoll_event events[64];
+    epoll_wait(ring_bell(), events, sizeof events / sizeof *events, 0);
+}
+
+static bool open_clock(struct ring *ring, pid_t tid, int64_t period, size_t stack_bytes,
+                       size_t samples, bool is_prompt)
 {
     struct perf_event_attr event = software_event(PERF_COUNT_SW_CPU_CLOCK, (uint64_t)period);
     event.sample_type |= PERF_SAMPLE_STACK_USER;
     event.sample_stack_user = (uint32_t)stack_bytes;
     event.disabled = 1;
+    if (is_prompt)
+        event.wakeup_watermark = 1;
     int fd = open_event(&event, tid);
     if (fd < 0 && (errno == EACCES || errno == EPERM)) {
         event.exclude_kernel = event.exclude_hv = 1;
@@ -71,10 +88,25 @@ bool ring_open_clock(struct ring *ring, pid_t tid, int64_t period, size_t stack_
     size_t bytes = ring_bytes_for(samples * record);
     while (!map(ring, fd, bytes, PROT_READ | PROT_WRITE) && bytes / 2 >= record)
         bytes /= 2;
+    /* The mapping keeps the event in the set too. */
+    if (ring->page && is_prompt)
+        epoll_ctl(ring_bell(), EPOLL_CTL_ADD, fd, &(struct epoll_event){EPOLLIN | EPOLLET, {0}});
     if (ring->page)
         ioctl(fd, samples == 1 ? PERF_EVENT_IOC_REFRESH : PERF_EVENT_IOC_ENABLE, samples == 1);
     close(fd);
     return ring->page != NULL;
+}
+
+bool ring_open_clock(struct ring *ring, pid_t tid, int64_t period, size_t stack_bytes,
+                     size_t samples)
+{
+    return open_clock(ring, tid, period, stack_bytes, samples, false);
+}
+
+bool ring_open_prompt_clock(struct ring *ring, pid_t tid, int64_t period, size_t stack_bytes,
+                            size_t samples)
+{
+    return open_clock(ring, tid, period, stack_bytes, samples, true);
 }
 
 bool ring_open_switches(struct ring *ring, pid_t tid)
@@ -136,6 +168,7 @@ bool ring_next(struct ring *ring, struct capture *capture)
             /* The copy ends at an untouched page, so a large, unused frame can hide the caller. */
             copy_out(ring, tail + sizeof sample + sizeof valid, stack, capture->stack_bytes);
             registers_from_perf(&capture->registers, sample.registers);
+            ring->sampled_at = (int64_t)sample.time;
         }
         tail += sample.header.size;
     }

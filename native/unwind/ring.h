@@ -13,6 +13,7 @@ enum { RING_MAX_STACK_BYTES = 60 * 1024 };
 struct ring {
     struct perf_event_mmap_page *page;
     size_t data_bytes;
+    int64_t sampled_at; /* of the sample that was last taken from it */
 };
 
 /* Samples after each `period` nanoseconds of CPU time, in the kernel too where that is allowed.
@@ -20,6 +21,14 @@ struct ring {
  * just one. That is 68 KB of locked memory for most threads, and no descriptor. */
 bool ring_open_clock(struct ring *ring, pid_t tid, int64_t period, size_t stack_bytes,
                      size_t samples);
+
+/* The same, but each sample rings the bell. That costs the thread another interrupt. */
+bool ring_open_prompt_clock(struct ring *ring, pid_t tid, int64_t period, size_t stack_bytes,
+                            size_t samples);
+
+/* A descriptor that polls as readable once it has rung, and the way to silence it. */
+int ring_bell(void);
+void ring_silence_bell(void);
 
 /* Takes the next sample, valid until the next call on any ring. */
 bool ring_next(struct ring *ring, struct capture *capture);

@@ -163,6 +163,35 @@ void sampler_limit(double samples_per_second)
     next_tick = next_pauses = now();
 }
 
+void sampler_set_hidden_returns(char *request)
+{
+    pid_t pid = (pid_t)strtol(request, &request, 10);
+    struct rank *rank = ranks;
+    while (rank && rank->process.pid != pid)
+        rank = rank->next;
+    if (!rank)
+        return;
+    struct process *process = &rank->process;
+    process->hidden_count = 0;
+    for (uint64_t address; (address = strtoull(request, &request, 10));) {
+        process->hidden_returns =
+            must_resize(process->hidden_returns, process->hidden_count + 1, sizeof address);
+        process->hidden_returns[process->hidden_count++] = address;
+    }
+}
+
+void sampler_answer_bell(void)
+{
+    ring_silence_bell();
+    for (struct rank *rank = ranks; rank; rank = rank->next) {
+        confine_blame(rank->process.pid);
+        for (struct watch *watch = rank->watches; watch < rank->watches + rank->count; watch++)
+            if (watch->is_prompt)
+                watch_collect(watch, &rank->process);
+    }
+    confine_blame(0);
+}
+
 struct pending {
     struct rank *rank;
     struct watch *watch;

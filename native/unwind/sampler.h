@@ -11,6 +11,12 @@ void sampler_remove(pid_t pid);
 
 void sampler_limit(double samples_per_second);
 
+/* Takes "PID ADDRESS...": the return addresses that return probes may have replaced. */
+void sampler_set_hidden_returns(char *request);
+
+/* Call it as soon as `ring_bell` rings. */
+void sampler_answer_bell(void);
+
 /* Does what is due, and returns when it next wants to be called. */
 int64_t sampler_run(void);
 

@@ -3,6 +3,7 @@
  *   snapshot ...            see snapshot.h
  *   add PID START_TICKS     replies "refused PID ERRNO" if it cannot
  *   remove PID
+ *   returns PID ADDRESS...  see sampler.h
  *   limit SAMPLES_PER_SECOND
  *   drain                   see sampler.h
  */
@@ -10,6 +11,7 @@
 #include "confine.h"
 #include "pause.h"
 #include "process.h"
+#include "ring.h"
 #include "sampler.h"
 #include "snapshot.h"
 
@@ -35,6 +37,8 @@ static void serve(char *request)
         }
     } else if (!strcmp(request, "remove")) {
         sampler_remove((pid_t)strtol(rest, NULL, 10));
+    } else if (!strcmp(request, "returns")) {
+        sampler_set_hidden_returns(rest);
     } else if (!strcmp(request, "limit")) {
         sampler_limit(strtod(rest, NULL));
     } else if (!strcmp(request, "drain")) {
@@ -54,14 +58,18 @@ int main(void)
         /* Even when it cannot keep up, it leaves the CPU to the job for a while. */
         if (wait < MILLISECOND)
             wait = MILLISECOND;
-        struct pollfd channel = {.fd = CHANNEL_FD, .events = POLLIN};
-        if (ppoll(&channel, 1, &(struct timespec){wait / SECOND, wait % SECOND}, NULL) <= 0)
+        struct pollfd events[] = {{.fd = CHANNEL_FD, .events = POLLIN},
+                                  {.fd = ring_bell(), .events = POLLIN}};
+        ppoll(events, 2, &(struct timespec){wait / SECOND, wait % SECOND}, NULL);
+        confine_time(STEP_SECONDS);
+        if (events[1].revents)
+            sampler_answer_bell();
+        if (!events[0].revents)
             continue;
         int fd;
         char *request = channel_receive(&fd);
         if (!request)
             return 0;
-        confine_time(STEP_SECONDS);
         serve(request);
         confine_time(0);
         channel_end_reply();

@@ -5,13 +5,21 @@
 enum {
     /* With its registers, a sample then takes just under 8 KB. */
     FIRST_STACK_BYTES = 7680,
-    SHORT_COPIES_TO_GROW = 3,
+    SHORT_COPIES_TO_GROW = 2,
+    PROMPT_SAMPLES = 512,
+    /* How long a thread may have run since a sample, for its live stack to be trusted, and to be
+     * read at all. */
+    FRESH_AGE = 100 * MICROSECOND,
+    OLDEST_AGE = 500 * MICROSECOND,
     /* A late tick stands for at most this many intervals. */
     MAX_INTERVALS = 4,
 };
 
-static unsigned char stack_buffer[256 * 1024];
+static unsigned char stack_buffer[RING_MAX_STACK_BYTES];
 static struct walk walk;
+static struct live_stack live;
+/* What the latest walk has shown. */
+static struct observation seen;
 
 static int64_t smaller(int64_t a, int64_t b)
 {
@@ -30,32 +38,50 @@ void watch_deinit(struct watch *watch)
     tally_deinit(&watch->tally);
 }
 
-static struct observation judge_walk(struct watch *watch)
+static void judge_walk(struct watch *watch)
 {
     struct activity activity = walk_activity(&walk);
     watch->samples++;
-    watch->short_copies += activity.wants_more;
     watch->calls_mpi |= activity.call != NULL;
-    return observation_of(&walk, &activity);
+    observation_init(&seen, &walk, &activity);
 }
 
-static struct observation observe(struct watch *watch, struct process *process,
-                                  const struct capture *capture)
+/* `age` is for how long the thread may have run since the capture. */
+static void observe(struct watch *watch, struct process *process, struct capture capture,
+                    int64_t age)
 {
-    walk_stack(&walk, process, capture);
-    return judge_walk(watch);
+    live.tid = watch->tid;
+    live.reads = 0;
+    capture.live = age <= OLDEST_AGE ? &live : NULL;
+    capture.has_run_on = age > FRESH_AGE;
+    walk_stack(&walk, process, &capture);
+    judge_walk(watch);
 }
 
 static void open_clock(struct watch *watch, const struct tick *tick)
 {
     ring_close(&watch->clock);
     watch->period = tick->period;
-    watch->short_copies = 0;
-    if (!ring_open_clock(&watch->clock, watch->tid, tick->period, watch->stack_bytes,
-                         tick->ring_samples)) {
+    watch->short_copies = watch->broken_copies = 0;
+    watch->is_prompt = watch->promptness > 0;
+    if (!(watch->is_prompt ? ring_open_prompt_clock : ring_open_clock)(
+            &watch->clock, watch->tid, tick->period, watch->stack_bytes, tick->ring_samples)) {
         ring_close(&watch->switches);
         watch->method = METHOD_PAUSES;
     }
+}
+
+/* A longer copy is cheaper than a wake-up for each sample, but the kernel limits its length. */
+static void fit_clock(struct watch *watch, const struct tick *tick)
+{
+    bool is_short = watch->short_copies >= SHORT_COPIES_TO_GROW;
+    bool grow = is_short && !watch->is_prompt && watch->stack_bytes < RING_MAX_STACK_BYTES;
+    if (grow)
+        watch->stack_bytes = (size_t)smaller(4 * (int64_t)watch->stack_bytes, RING_MAX_STACK_BYTES);
+    else if (!watch->is_prompt && (is_short || watch->broken_copies >= SHORT_COPIES_TO_GROW))
+        watch->promptness = PROMPT_SAMPLES;
+    if (grow || watch->period != tick->period || watch->is_prompt != (watch->promptness > 0))
+        open_clock(watch, tick);
 }
 
 void watch_start(struct watch *watch, const struct tick *tick)
@@ -66,7 +92,7 @@ void watch_start(struct watch *watch, const struct tick *tick)
         watch->method = METHOD_WALL_CLOCK;
     watch->ticked_at = watch->active_at = now();
     watch->unclaimed = 0;
-    watch->resting = (struct observation){0};
+    watch->resting.known = false;
 }
 
 void watch_stop(struct watch *watch, struct process *process)
@@ -77,60 +103,70 @@ void watch_stop(struct watch *watch, struct process *process)
     watch->method = METHOD_NONE;
 }
 
+/* Often the thread has made way for us, and stands where it was sampled. */
+static int64_t age_of_sample(const struct watch *watch)
+{
+    struct registers registers;
+    int64_t until;
+    if (!watch->is_prompt || !watch->switches.page ||
+        !ring_switched_out(&watch->switches, ring_position(&watch->switches), &registers, &until))
+        until = now();
+    return until - watch->clock.sampled_at;
+}
+
 void watch_collect(struct watch *watch, struct process *process)
 {
     struct capture capture;
     while (watch->clock.page && ring_next(&watch->clock, &capture)) {
-        struct observation observation = observe(watch, process, &capture);
-        tally_add(&watch->tally, &observation, watch->period);
+        observe(watch, process, capture, age_of_sample(watch));
+        tally_add(&watch->tally, &seen, watch->period);
         watch->unclaimed -= watch->period;
         watch->active_at = watch->ticked_at;
+        bool was_cut = walk.end == WALK_TRUNCATED || (live.reads && walk.end == WALK_COMPLETE);
+        bool was_full = capture.stack_bytes == watch->stack_bytes;
+        watch->short_copies += was_cut && was_full;
+        watch->broken_copies += was_cut && !was_full;
+        if (watch->promptness)
+            watch->promptness = was_cut ? PROMPT_SAMPLES : watch->promptness - 1;
     }
 }
 
-static size_t copy_bytes(const struct watch *watch)
-{
-    return watch->stack_bytes < RING_MAX_STACK_BYTES ? 4 * watch->stack_bytes : sizeof stack_buffer;
-}
-
-static bool observe_sleeper(struct watch *watch, struct process *process,
-                            struct observation *observation)
+static bool observe_sleeper(struct watch *watch, struct process *process)
 {
     struct blocked_call call;
+    seen.known = false;
     if (!peek(&walk, &call, process, watch->tid))
         return false;
     awake_note_sleep(&watch->awake, may_be_cut_short(call.number, call.arguments));
-    *observation = judge_walk(watch);
+    judge_walk(watch);
     return true;
 }
 
 bool watch_sleeps_in_mpi(struct watch *watch, struct process *process)
 {
-    struct observation observation;
-    return observe_sleeper(watch, process, &observation) && observation.call;
+    return observe_sleeper(watch, process) && seen.path.call;
 }
 
-static struct observation observe_switched_out(struct watch *watch, struct process *process,
-                                               const struct tick *tick)
+static const struct observation *observe_switched_out(struct watch *watch, struct process *process,
+                                                      const struct tick *tick)
 {
-    const struct observation nothing = {0};
     uint64_t position = ring_position(&watch->switches);
     if (position == watch->resting_position && watch->resting.known)
-        return watch->resting;
-    struct observation observation = nothing;
-    struct capture capture;
+        return &watch->resting;
+    struct capture capture = {0};
     int64_t since;
+    seen.known = false;
     if (position == 0) {
-        observe_sleeper(watch, process, &observation);
+        observe_sleeper(watch, process);
     } else if (ring_switched_out(&watch->switches, position, &capture.registers, &since) &&
                since < tick->displaced_after) {
-        capture_copy_stack(&capture, watch->tid, stack_buffer, copy_bytes(watch));
-        if (ring_position(&watch->switches) == position)
-            observation = observe(watch, process, &capture);
+        capture_copy_stack(&capture, watch->tid, stack_buffer, watch->stack_bytes);
+        observe(watch, process, capture, 0);
+        seen.known &= ring_position(&watch->switches) == position;
     }
     watch->resting_position = position;
-    watch->resting = observation;
-    return observation;
+    watch->resting = seen;
+    return &watch->resting;
 }
 
 static int64_t advance(struct watch *watch, const struct tick *tick)
@@ -145,40 +181,36 @@ bool watch_tick(struct watch *watch, struct process *process, const struct tick 
 {
     int64_t weight = advance(watch, tick);
     watch_collect(watch, process);
-    struct observation observation = {0};
+    bool is_absent = false;
     if (watch->calls_mpi && watch->unclaimed > 0) {
+        const struct observation *observation = &seen;
         if (watch->method == METHOD_WALL_CLOCK) {
             observation = observe_switched_out(watch, process, tick);
             /* This method sees every reason for being off the CPU, so a tick may also claim time
              * that earlier ticks missed. */
             weight += weight / 4;
         } else {
-            observe_sleeper(watch, process, &observation);
+            observe_sleeper(watch, process);
         }
-        if (observation.known) {
+        is_absent = observation->known;
+        if (is_absent) {
             weight = smaller(weight, watch->unclaimed);
-            tally_add(&watch->tally, &observation, weight);
+            tally_add(&watch->tally, observation, weight);
             watch->unclaimed -= weight;
             watch->active_at = tick->at;
         }
     }
-    bool grow =
-        watch->short_copies >= SHORT_COPIES_TO_GROW && watch->stack_bytes < RING_MAX_STACK_BYTES;
-    if (grow)
-        watch->stack_bytes = (size_t)smaller(4 * (int64_t)watch->stack_bytes, RING_MAX_STACK_BYTES);
-    if (grow || watch->period != tick->period)
-        open_clock(watch, tick);
-    return observation.known;
+    fit_clock(watch, tick);
+    return is_absent;
 }
 
 int64_t watch_peek(struct watch *watch, struct process *process, const struct tick *tick)
 {
     int64_t weight = advance(watch, tick);
-    struct observation observation;
-    if (!observe_sleeper(watch, process, &observation))
+    if (!observe_sleeper(watch, process))
         return weight;
     if (watch->calls_mpi) {
-        tally_add(&watch->tally, &observation, weight);
+        tally_add(&watch->tally, &seen, weight);
         watch->active_at = tick->at;
     }
     return 0;
@@ -187,8 +219,9 @@ int64_t watch_peek(struct watch *watch, struct process *process, const struct ti
 void watch_paused(struct watch *watch, struct process *process, const struct pause *pause,
                   int64_t weight)
 {
-    struct observation observation = observe(watch, process, &pause->capture);
-    tally_add(&watch->tally, &observation, weight);
+    /* The copy is long, and the thread has only just been let go. */
+    observe(watch, process, pause->capture, OLDEST_AGE);
+    tally_add(&watch->tally, &seen, weight);
     watch->active_at = watch->ticked_at;
     watch->paused += pause->length;
 }

@@ -22,7 +22,12 @@ struct watch {
     int64_t period, ticked_at, active_at, unclaimed;
     struct awake awake;
     size_t stack_bytes;
-    unsigned short_copies;
+    /* Samples whose copy ended too soon: at its length, and before it, at an untouched page. */
+    unsigned short_copies, broken_copies;
+    /* While not 0, each sample is unwound at once, and so can go on into the live stack. It counts
+     * down the samples that had no need to. */
+    unsigned promptness;
+    bool is_prompt; /* as the clock was opened */
     struct ring clock, switches;
     uint64_t resting_position;
     struct observation resting;

@@ -7,11 +7,13 @@ import time
 import pytest
 from sample.common import PROGRAMS, key_of, site_line, stack_helpers
 
+from mpitrace.capture.paths import with_paths
 from mpitrace.capture.sample.sampler import Method
 from mpitrace.capture.sample.totals import SampleTotals
 from mpitrace.errors import TargetError
 from support.mpis import MPICH4, OPENMPI4
 from support.processes import PATIENCE, wait_until
+from support.profiles import rank
 from support.programs import build
 
 # About five standard deviations, for the few hundred samples that a test waits for.
@@ -42,10 +44,13 @@ def sample_phases(sampler, launch, mpi, mode, seconds=2, **options):
     return [(total, job.told("share")[pid]) for total, pid in zip(totals, pids, strict=True)]
 
 
-def hottest(sampler, symbolizer, total):
-    total.hot_functions(sampler.locate)
+def hottest(symbolizer, total):
     symbolizer.settle(PATIENCE)
-    return total.hot_functions(sampler.locate)[0].location.function
+    return (
+        with_paths(rank(0, mpi_seconds=None), total.paths.samples())
+        .hot_functions[0]
+        .location.function
+    )
 
 
 def test_shares_sites_and_hot_functions(mpi, launch, sampler, symbolizer):
@@ -54,7 +59,7 @@ def test_shares_sites_and_hot_functions(mpi, launch, sampler, symbolizer):
     assert waiter.mpi_seconds / waiter.seen_seconds == pytest.approx(waiter_share, abs=TOLERANCE)
     assert list(waiter.function_seconds) == ["MPI_Allreduce"]
     waiter.sites("MPI_Allreduce", sampler.locate)
-    assert hottest(sampler, symbolizer, worker) == "compute"
+    assert hottest(symbolizer, worker) == "compute"
     site = waiter.sites("MPI_Allreduce", sampler.locate)[0].location
     assert (site.function, site.line) == ("main", site_line("phases.c"))
 
@@ -62,7 +67,7 @@ def test_shares_sites_and_hot_functions(mpi, launch, sampler, symbolizer):
 def test_sleep_counts_where_it_happens(launch, sampler, symbolizer):
     (sleeper, share), _ = sample_phases(sampler, launch, OPENMPI4, "sleep")
     assert sleeper.mpi_seconds / sleeper.seen_seconds == pytest.approx(share, abs=TOLERANCE)
-    assert hottest(sampler, symbolizer, sleeper) == "doze"
+    assert hottest(symbolizer, sleeper) == "doze"
 
 
 @pytest.mark.parametrize("mpi", [OPENMPI4, MPICH4], ids=["yielding", "spinning"])
@@ -131,7 +136,7 @@ def test_sampling_goes_on_after_the_helper_is_killed(launch, sampler, symbolizer
     [helper] = stack_helpers()
     helper.kill()
     [after] = gather(sampler, pids, 0.2)
-    assert hottest(sampler, symbolizer, before) == hottest(sampler, symbolizer, after) == "spin"
+    assert hottest(symbolizer, before) == hottest(sampler, symbolizer, after) == "spin"
 
 
 def test_nothing_is_left_after_the_last_rank(launch, sampler, symbolizer):

@@ -101,7 +101,7 @@ class BpfBackend:
                 raise
             raise _refused(f"the probes on process {process.pid}", error) from None
         rank.visibility.attached_at = time.monotonic_ns()
-        self._sampling.follow([rank])
+        self._sampling.add(rank)
         if self._calls:
             self._calls.add(rank)
 
@@ -118,7 +118,7 @@ class BpfBackend:
                 rank.follow_loads()
         if self._throttle:
             self._throttle.tick(self._ranks, totals)
-        self._sampling.follow(self._ranks.values())
+        self._sampling.set_rate(self._throttle.spare_share if self._throttle else 1.0)
 
     def read(
         self, keys: Container[ProcessKey], ended: Mapping[ProcessKey, int]
@@ -214,6 +214,7 @@ class BpfBackend:
         for slot in slots:
             self._ranks[slot].known_sites = totals[slot]["sites"]
             self._ranks[slot].note_sites(sites.get(slot))
+            self._sampling.note_sites(self._ranks[slot], sites.get(slot, _NO_SITES))
         return slots
 
     def _note_hits(self, totals: Mapping[int, Totals]) -> None:

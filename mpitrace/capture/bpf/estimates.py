@@ -3,12 +3,11 @@
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
+from mpitrace.capture.paths import with_paths
 from mpitrace.capture.sample.sampler import ThreadSamples
 from mpitrace.capture.sample.totals import Locate, SampleTotals
 from mpitrace.profile.classes import INIT_FUNCTIONS, LIFECYCLE_FUNCTIONS
 from mpitrace.profile.model import Call, CallSite, FunctionStats, Rank
-from mpitrace.profile.values import Location
-from mpitrace.stacks.unwinder import Place
 
 _NEVER_COUNTED = FunctionStats(calls=0, seconds=0.0)
 
@@ -17,8 +16,7 @@ class Estimates:
     """For one rank."""
 
     def __init__(self, locate: Locate) -> None:
-        self._sampler_locate = locate
-        self._locations: dict[Place | None, Location] = {}
+        self._locate = locate
         self._work = SampleTotals()
         self._lifecycle: dict[str, float] = {}
         # Over the intervals in which some call depended on samples for its time.
@@ -55,10 +53,8 @@ class Estimates:
         """Nothing watched the rank for this long."""
         self._needed_seconds += seconds
 
-    def name_places(self) -> None:
-        for name in self._work.function_seconds:
-            self._work.sites(name, self._locate)
-        self._work.hot_functions(self._locate)
+    def with_paths(self, rank: Rank) -> Rank:
+        return with_paths(rank, self._work.paths.samples())
 
     def call_in_flight(self) -> Call | None:
         if not (self._work.in_call and self._work.latest_call):
@@ -77,9 +73,8 @@ class Estimates:
             functions[name] = self._function(
                 stats, sampled.get(name, 0.0), self._work.sites(name, self._locate)
             )
-        hot_functions = self._work.hot_functions(self._locate)
         if not self._needed_seconds and functions == rank.functions:
-            return replace(rank, hot_functions=hot_functions)
+            return rank
 
         init = sum(self._lifecycle.get(name, 0.0) for name in INIT_FUNCTIONS)
         # Finalize has begun before the attach if it was sampled and never counted.
@@ -98,15 +93,7 @@ class Estimates:
             mpi_seconds=None if any(stats.seconds is None for stats in work) else mpi,
             mpi_seconds_exact=rank.mpi_seconds_exact and all(s.seconds_exact for s in work),
             unobserved_seconds=self._unobserved_seconds,
-            hot_functions=hot_functions,
         )
-
-    def _locate(self, place: Place | None) -> Location:
-        """Remembers the answers, which the sampler has only while it follows the rank."""
-        location = self._sampler_locate(place)
-        if location.module:
-            self._locations[place] = location
-        return self._locations.get(place, location)
 
     def _function(
         self, stats: FunctionStats, seconds: float, sampled_sites: tuple[CallSite, ...]

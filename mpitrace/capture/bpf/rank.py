@@ -124,9 +124,8 @@ class TracedRank:
             outer = min(visibility.earlier_calls, default=None)
             threads = {tid: _renamed(thread, inner, outer) for tid, thread in threads.items()}
         is_needed = visibility.depends_on_samples and visibility.started_at is not None
-        if is_needed or self._options.hot_functions:
-            seconds = max(now - max(since, visibility.started_at or now), 0) / 1e9
-            self.estimates.credit(threads, seconds, visibility.is_untimed if is_needed else None)
+        seconds = max(now - max(since, visibility.started_at or now), 0) / 1e9
+        self.estimates.credit(threads, seconds, visibility.is_untimed if is_needed else None)
         visibility.release_finished_calls(threads, entered.keys())
 
     def figures(self, reading: Reading, probe_seconds: float) -> Rank:
@@ -153,7 +152,7 @@ class TracedRank:
                 if stats.payload and name not in self.probes.decoded
             ),
         )
-        return replace(
+        rank = replace(
             rank,
             coverage=coverage,
             mpi_seconds_exact=rank.mpi_seconds_exact
@@ -165,6 +164,7 @@ class TracedRank:
             overhead_seconds=probe_seconds + sampling_seconds,
             notes=(*measured.notes, *self._notes(rank, measured)),
         ).in_state(state)
+        return self.estimates.with_paths(rank) if reading.wants_sites else rank
 
     @property
     def gaps(self) -> list[Note]:
@@ -281,7 +281,7 @@ def _renamed(thread: ThreadSamples, inner: set[str], outer: str | None) -> Threa
     """A return probe cuts a stack short, so a call of the library's own hides the one around it."""
     if outer is None:
         hidden = sum(seconds for call, seconds in thread.calls.items() if call[0] in inner)
-        return ThreadSamples(thread.seen_seconds - hidden, functions=thread.functions)
+        return ThreadSamples(thread.seen_seconds - hidden, paths=thread.paths)
     calls: dict[SampledCall, float] = {}
     for call, seconds in thread.calls.items():
         call = (outer, None) if call[0] in inner else call

@@ -1,28 +1,26 @@
-"""Runs the stack sampler on the ranks whose probes leave something out."""
+"""Runs the stack sampler on probed ranks, for call paths and for what the probes leave out."""
 
 import contextlib
 import time
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 from mpitrace.capture.backend import CaptureOptions
 from mpitrace.capture.bpf.rank import TracedRank
 from mpitrace.capture.bpf.tables import Tables
+from mpitrace.capture.records import Records
 from mpitrace.capture.sample.sampler import affordable_rate, open_sampler
 from mpitrace.errors import MpitraceError
 from mpitrace.stacks.symbols import Symbolizer
 from mpitrace.target.process import ProcessKey
 
-SAMPLING_BUDGET_SHARE = 0.3
-_LINGER_NS = 500_000_000
+# Of the budget: the most that samples take, and the least while they serve only for paths.
+_BUDGET_SHARE, _PATHS_BUDGET_SHARE = 0.3, 0.075
 
 
 @dataclass(slots=True)
 class _Run:
     rank: TracedRank
     collected_at: int
-    earlier_cost: float
-    needed_at: int = 0
 
 
 class Sampling:
@@ -31,26 +29,31 @@ class Sampling:
         self._options = options
         self._sampler = open_sampler(options, symbolizer)
         self._collected_at = 0
+        self._spare_share = 1.0
+        # What is set aside for samples now.
+        self.budget_share = _BUDGET_SHARE
         self.locate = self._sampler.locate
         self._runs: dict[ProcessKey, _Run] = {}
 
-    def follow(self, ranks: Iterable[TracedRank]) -> None:
-        """Starts and stops sampling to suit what each rank's probes now cover."""
-        now = time.monotonic_ns()
-        for rank in ranks:
-            run = self._runs.get(rank.process.key)
-            if self._options.hot_functions or rank.visibility.needs_samples:
-                (run or self._start(rank)).needed_at = now
-            elif run:
-                # The sampler's files close with it, so places get time to be named first.
-                rank.estimates.name_places()
-                if now - run.needed_at > _LINGER_NS:
-                    self.forget(rank.process.key)
+    def add(self, rank: TracedRank) -> None:
+        self._runs[rank.process.key] = _Run(rank, time.monotonic_ns())
+        self.set_rate(self._spare_share)
+        # The time of a rank that cannot be sampled is reported as unobserved.
+        with contextlib.suppress(MpitraceError):
+            self._sampler.add(rank.process.key)
 
-    @property
-    def budget_share(self) -> float:
-        """What is set aside for samples now. While none are taken, the probes may have it all."""
-        return SAMPLING_BUDGET_SHARE if self._runs else 0.0
+    def set_rate(self, spare_share: float) -> None:
+        """Exact figures come first, so paths get what the probes leave of the budget."""
+        self._spare_share = spare_share
+        is_needed = any(run.rank.visibility.needs_samples for run in self._runs.values())
+        self.budget_share = _BUDGET_SHARE if is_needed else _PATHS_BUDGET_SHARE
+        share = min(max(spare_share, self.budget_share), _BUDGET_SHARE)
+        rate = affordable_rate(self._options, len(self._runs), share)
+        self._sampler.max_rate = rate if is_needed else min(rate, self._options.path_sample_rate)
+
+    def note_sites(self, rank: TracedRank, sites: Records) -> None:
+        if rank.probes.returns == "return":
+            self._sampler.set_hidden_returns(rank.process.key, sites["return_address"].tolist())
 
     def collect(self, unless_within_ns: int = 0) -> None:
         if not self._runs or time.monotonic_ns() - self._collected_at < unless_within_ns:
@@ -64,26 +67,11 @@ class Sampling:
             run.rank.take_samples(drained.get(key, {}), run.collected_at, now, own_sites)
             run.collected_at = now
             if key in drained:
-                cost = self._sampler.status(key).overhead_seconds
-                run.rank.sampling_seconds = run.earlier_cost + cost
+                run.rank.sampling_seconds = self._sampler.status(key).overhead_seconds
 
     def forget(self, key: ProcessKey) -> None:
         if self._runs.pop(key, None):
             self._sampler.remove(key)
-            self._limit_rate()
 
     def close(self) -> None:
         self._sampler.close()
-
-    def _start(self, rank: TracedRank) -> _Run:
-        run = self._runs[rank.process.key] = _Run(rank, time.monotonic_ns(), rank.sampling_seconds)
-        self._limit_rate()
-        # The time of a rank that cannot be sampled is reported as unobserved.
-        with contextlib.suppress(MpitraceError):
-            self._sampler.add(rank.process.key)
-        return run
-
-    def _limit_rate(self) -> None:
-        self._sampler.max_rate = affordable_rate(
-            self._options, len(self._runs), SAMPLING_BUDGET_SHARE
-        )

@@ -33,6 +33,7 @@ class _Account:
     counted_at: float
     decision: governor.Decision = field(default_factory=governor.Decision)
     spent: float = 0.0
+    spent_before: float = 0.0
     calls: dict[str, int] = field(default_factory=dict)
     next_peek: float = 0.0
     # As of the last review: the timed calls, the cost of their returns, and what one then cost.
@@ -59,6 +60,9 @@ class Throttle:
         self._sampling = sampling
         self._accounts: dict[int, _Account] = {}
         self._next_peek = 0.0
+        # The share of its budget that the costliest rank's probes have lately left unspent.
+        self.spare_share = 1.0
+        self._spare_since = time.monotonic()
 
     def forget(self, slot: int) -> None:
         self._accounts.pop(slot, None)
@@ -68,6 +72,7 @@ class Throttle:
         budget = self._budget * (1 - self._sampling.budget_share)
         budget = min(budget, MAX_NODE_HITS_A_SECOND / len(ranks) * self._costs.entry)
         due = [slot for slot in ranks if self._charge(slot, ranks[slot], totals[slot], budget, now)]
+        self._measure_spare(now)
         peeked = {} if due else self._peek_at_one(ranks, budget, now)
         if not due and not peeked:
             return
@@ -104,6 +109,13 @@ class Throttle:
         account.charged_at, account.spent = now, spent
         credit = account.decision.credit
         return credit <= 0 or credit < min(before, governor.BURST_SECONDS * 0.9)
+
+    def _measure_spare(self, now: float) -> None:
+        if (seconds := now - self._spare_since) >= _REVIEW_SECONDS:
+            most = max(each.spent - each.spent_before for each in self._accounts.values())
+            self.spare_share, self._spare_since = 1 - most / seconds / self._budget, now
+            for account in self._accounts.values():
+                account.spent_before = account.spent
 
     def _review(
         self,

@@ -3,10 +3,11 @@
 import contextlib
 from collections.abc import Sequence
 
+from mpitrace.capture.paths import with_paths
 from mpitrace.capture.sample.sampler import Sampler
 from mpitrace.capture.sample.totals import SampleTotals
 from mpitrace.errors import MpitraceError
-from mpitrace.profile.model import HotFunction
+from mpitrace.profile.model import HotFunction, Rank
 from mpitrace.stacks.symbols import Symbolizer
 from mpitrace.target.process import ProcessKey
 
@@ -16,7 +17,6 @@ _NODE_SAMPLES_A_SECOND = 1000
 
 class HotFunctions:
     def __init__(self, symbolizer: Symbolizer) -> None:
-        self.functions: dict[int, tuple[HotFunction, ...]] = {}
         self._symbolizer = symbolizer
         self._sampler = Sampler(symbolizer)
         self._totals: dict[ProcessKey, SampleTotals] = {}
@@ -36,7 +36,10 @@ class HotFunctions:
         if self._totals:
             self._drain()
             self._symbolizer.settle(1.0)
-            self._drain()
+
+    def of(self, rank: Rank) -> tuple[HotFunction, ...]:
+        totals = (totals for key, totals in self._totals.items() if key.pid == rank.pid)
+        return with_paths(rank, [s for each in totals for s in each.paths.samples()]).hot_functions
 
     def close(self) -> None:
         self._sampler.close()
@@ -44,4 +47,3 @@ class HotFunctions:
     def _drain(self) -> None:
         for key, threads in self._sampler.drain().items():
             self._totals[key].add(threads)
-            self.functions[key.pid] = self._totals[key].hot_functions(self._sampler.locate)

@@ -136,7 +136,7 @@ class Inspector:
             coverage=replace(rank.coverage, has_stacks=has_stacks),
             threads=tuple(_with_calls(seen.threads, rank)) or rank.threads,
             inspection=replace(seen.inspection, absent_ranks=absent),
-            hot_functions=rank.hot_functions or self._hot.functions.get(rank.pid, ()),
+            hot_functions=rank.hot_functions or self._hot.of(rank),
             notes=notes,
         )
 

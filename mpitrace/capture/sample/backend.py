@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from mpitrace.capture.backend import CaptureOptions, blank_rank
 from mpitrace.capture.ledger import is_progress
+from mpitrace.capture.paths import with_paths
 from mpitrace.capture.sample.exit_status import ExitStatus
 from mpitrace.capture.sample.sampler import (
     Method,
@@ -66,6 +67,8 @@ class SampleBackend:
                 continue
             until = ended[key] / 1e9 if key in ended else now
             sampled.rank = self._figures(sampled, self._sampler.status(key), until)
+            if self._options.live_sites or key in ended:
+                sampled.rank = with_paths(sampled.rank, sampled.totals.paths.samples())
             if key in ended:
                 sampled.rank = _ended(sampled.rank, sampled.exit_status)
         return {key: sampled.rank for key, sampled in self._ranks.items() if key in keys}
@@ -117,13 +120,12 @@ class SampleBackend:
             else None,
             overhead_seconds=status.overhead_seconds,
             notes=_notes(status, self._options.messages),
-            hot_functions=totals.hot_functions(locate),
         )
 
 
 def _shows_progress(thread: ThreadSamples) -> bool:
     """A thread that was seen both in a call and elsewhere has entered it or left it."""
-    has_moved = len(thread.calls) > 1 or bool(thread.functions)
+    has_moved = len(thread.calls) > 1 or any(name is None for name, _ in thread.paths)
     return has_moved and any(is_progress(name) for name, _ in thread.calls)
 
 

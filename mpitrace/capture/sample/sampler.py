@@ -1,12 +1,13 @@
 """Samples the stacks of many ranks at a bounded cost."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from enum import IntEnum
 from functools import lru_cache
 
 from mpitrace.capture.backend import CaptureOptions
+from mpitrace.capture.sample.traces import Trace, Traces
 from mpitrace.profile.classes import LIFECYCLE_FUNCTIONS
 from mpitrace.profile.selection import is_selected
 from mpitrace.stacks.helper import HelperDiedError
@@ -16,12 +17,16 @@ from mpitrace.target import procfs
 from mpitrace.target.process import ProcessKey
 
 SampledCall = tuple[str, Place | None]
+# The MPI function, or None outside MPI, and the stack.
+SampledPath = tuple[str | None, Trace | None]
 
 # What a sample takes from a rank on a full node, roughly: an interrupt, a copy and the unwinding.
 SECONDS_PER_SAMPLE = 30e-6
 # Each failure of the helper can take ten seconds. After a user's second, their ranks are
 # not sampled for this long.
 _BACKOFF_SECONDS = 600.0
+# As many as fit in one request.
+_MAX_HIDDEN_RETURNS = 1500
 
 
 class Method(IntEnum):
@@ -39,8 +44,8 @@ class ThreadSamples:
 
     seen_seconds: float = 0.0
     calls: dict[SampledCall, float] = field(default_factory=dict)
-    # Outside MPI, by the start of the program's innermost function.
-    functions: dict[Place, float] = field(default_factory=dict)
+    # All the time in which the stack showed a frame of the program's.
+    paths: dict[SampledPath, float] = field(default_factory=dict)
     latest_call: SampledCall | None = None
     # Whether the very last sample was in `latest_call`.
     in_call: bool = False
@@ -79,6 +84,8 @@ class Sampler:
     ) -> None:
         self._unwinder = Unwinder(symbolizer)
         self.locate = self._unwinder.locate
+        self._traces = Traces(self._unwinder, symbolizer)
+        self._hidden_returns: dict[int, str] = {}
         self._max_rate = max_rate
         self._is_traced = lru_cache(maxsize=4096)(is_traced)
         self._keys: dict[int, ProcessKey] = {}
@@ -103,6 +110,7 @@ class Sampler:
         if key.pid in self._keys:
             self._ask(f"remove {key.pid}")
             del self._keys[key.pid]
+        self._hidden_returns.pop(key.pid, None)
         try:
             uid = procfs.status_number(key.pid, "Uid")
         except OSError as error:
@@ -121,9 +129,17 @@ class Sampler:
         self._statuses.pop(key, None)
         if self._keys.get(key.pid) == key:
             del self._keys[key.pid]
+            self._hidden_returns.pop(key.pid, None)
             self._ask(f"remove {key.pid}")
         if not self._statuses:
             self._unwinder.close()
+
+    def set_hidden_returns(self, key: ProcessKey, addresses: Iterable[int]) -> None:
+        """The return addresses that uretprobes may replace. Stacks are then unwound past those."""
+        if self._keys.get(key.pid) == key:
+            words = ("returns", key.pid, *sorted({*addresses} - {0})[:_MAX_HIDDEN_RETURNS])
+            self._hidden_returns[key.pid] = " ".join(map(str, words))
+            self._ask(self._hidden_returns[key.pid])
 
     def status(self, key: ProcessKey) -> Status:
         return self._statuses[key]
@@ -156,16 +172,17 @@ class Sampler:
         self._unwinder.close()
 
     def _add_time(self, thread: ThreadSamples, line: list[str]) -> SampledCall | None:
-        _, nanoseconds, name, module, site, function = line
+        _, nanoseconds, name, *stack = line
         seconds = int(nanoseconds) / 1e9
         thread.seen_seconds += seconds
-        if name and self._is_traced(name):
-            call = (name, self._unwinder.place(module, site))
+        trace = self._traces.parse(*stack)
+        call = (name, trace and trace.site) if name and self._is_traced(name) else None
+        if call:
             thread.calls[call] = thread.calls.get(call, 0.0) + seconds
-            return call
-        if place := self._unwinder.place(module, function):
-            thread.functions[place] = thread.functions.get(place, 0.0) + seconds
-        return None
+        if trace:
+            path = (name if call else None, trace)
+            thread.paths[path] = thread.paths.get(path, 0.0) + seconds
+        return call
 
     def _limit_request(self) -> str:
         return f"limit {max(self._max_rate, 1.0)}"
@@ -175,9 +192,12 @@ class Sampler:
         for _ in range(2):
             try:
                 if not self._unwinder.is_running:
+                    self._traces.forget_numbers()
                     self._unwinder.ask(self._limit_request())
                     for key in self._keys.values():
                         self._unwinder.ask(f"add {key.pid} {key.start_ticks}")
+                    for returns in self._hidden_returns.values():
+                        self._unwinder.ask(returns)
                 return self._unwinder.ask(request)
             except HelperDiedError as death:
                 if culprit := self._keys.get(death.culprit or 0):

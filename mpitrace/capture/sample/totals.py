@@ -1,19 +1,17 @@
 """One rank's running sums of samples."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import replace
-from heapq import nlargest
 from operator import itemgetter
 
+from mpitrace.capture.sample.path_sums import PathSums
 from mpitrace.capture.sample.sampler import SampledCall, ThreadSamples
-from mpitrace.profile.model import CallSite, HotFunction
+from mpitrace.profile.model import CallSite
 from mpitrace.profile.values import Location
 from mpitrace.stacks.unwinder import Place
 
 Locate = Callable[[Place | None], Location]
 
 _MAX_SITES_PER_FUNCTION = 256
-_MAX_HOT_FUNCTIONS = 4096
 
 
 class SampleTotals:
@@ -25,8 +23,8 @@ class SampleTotals:
         self.function_seconds: dict[str, float] = {}
         self.latest_call: SampledCall | None = None
         self.in_call = False
+        self.paths = PathSums()
         self._sites: dict[str, dict[Place | None, float]] = {}
-        self._hot: dict[Place, float] = {}
 
     def add(self, threads: Mapping[int, ThreadSamples]) -> None:
         if not threads:
@@ -43,23 +41,9 @@ class SampleTotals:
                 sites = self._sites.setdefault(name, {})
                 kept = site if site in sites or len(sites) < _MAX_SITES_PER_FUNCTION else None
                 sites[kept] = sites.get(kept, 0.0) + seconds
-            for place, seconds in thread.functions.items():
-                if place in self._hot or len(self._hot) < _MAX_HOT_FUNCTIONS:
-                    self._hot[place] = self._hot.get(place, 0.0) + seconds
+            self.paths.add(thread.paths)
 
     def sites(self, function: str, locate: Locate) -> tuple[CallSite, ...]:
         """Longest first. Time whose site is unknown is left out."""
         sites = sorted(self._sites.get(function, {}).items(), key=itemgetter(1), reverse=True)
         return tuple(CallSite(locate(site), None, seconds) for site, seconds in sites if site)
-
-    def hot_functions(self, locate: Locate, limit: int = 10) -> tuple[HotFunction, ...]:
-        """Longest first, with the parts that a compiler split a function into put together."""
-        merged: dict[object, HotFunction] = {}
-        for place, seconds in nlargest(2 * limit, self._hot.items(), key=itemgetter(1)):
-            location = locate(place)
-            key = (place.module, location.function, location.file) if location.function else place
-            if known := merged.get(key):
-                merged[key] = replace(known, seconds=known.seconds + seconds)
-            else:
-                merged[key] = HotFunction(location, seconds)
-        return tuple(nlargest(limit, merged.values(), key=lambda hot: hot.seconds))

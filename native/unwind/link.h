@@ -1,0 +1,22 @@
+/* Whether the call before a return address can have led to the function that was found inside it.
+ */
+#ifndef MPITRACE_LINK_H
+#define MPITRACE_LINK_H
+
+#include "walk.h"
+
+/* From the worst to the best. */
+enum link {
+    LINK_NONE,     /* there is no call */
+    LINK_JUMPED,   /* it calls another function, which may have ended with a jump */
+    LINK_POSSIBLE, /* it calls through a pointer */
+    LINK_PROVEN,
+};
+
+/* How a call that returns to `address` was made; `*callee` is set for a direct one. */
+enum call_kind call_before(struct process *process, uint64_t address, struct frame *callee);
+
+/* From the walk's frame at `index` to the next one inwards. */
+enum link link_at(const struct walk *walk, struct process *process, int index);
+
+#endif
