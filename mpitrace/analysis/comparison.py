@@ -1,9 +1,12 @@
 """What changed between two runs. Figures are means over ranks, so sizes may differ."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from mpitrace.analysis import totals, traffic
+from mpitrace.analysis.call_tree import has_paths
+from mpitrace.analysis.path_changes import PathChange, path_changes
+from mpitrace.analysis.totals import difference
 from mpitrace.profile.classes import LIFECYCLE_FUNCTIONS
 from mpitrace.profile.coverage import Coverage
 from mpitrace.profile.model import Job, Profile
@@ -25,6 +28,7 @@ class Run:
     has_messages: bool
     # Those of `--functions`. None if they are unknown, or differ between ranks.
     patterns: tuple[str, ...] | None
+    has_paths: bool
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,6 +66,11 @@ class Comparison:
     current: Run
     # The largest change first.
     functions: Mapping[str, Change]
+    paths: Sequence[PathChange]
+
+    @property
+    def has_whole_runs(self) -> bool:
+        return self.baseline.finalized and self.current.finalized
 
 
 _UNCALLED = Usage(
@@ -94,11 +103,9 @@ def compare(baseline: Profile, current: Profile) -> Comparison:
         return abs(time), abs(difference(change.baseline.calls, change.current.calls) or 0.0)
 
     ordered = sorted(changes, key=size, reverse=True)
-    return Comparison(*runs, {name: changes[name] for name in ordered})
-
-
-def difference(before: float | None, after: float | None) -> float | None:
-    return None if before is None or after is None else after - before
+    old, new = ([rank for _, rank in each.each_rank()] for each in (baseline, current))
+    paths = path_changes(old, new, whole_runs)
+    return Comparison(*runs, {name: changes[name] for name in ordered}, paths)
 
 
 def _run(profile: Profile, watched: set[Coverage]) -> Run:
@@ -118,6 +125,7 @@ def _run(profile: Profile, watched: set[Coverage]) -> Run:
         mpi_seconds_exact=len(known) == len(ranks) and all(r.mpi_seconds_exact for r in ranks),
         has_messages=traffic.has_messages(ranks),
         patterns=patterns.pop() if len(patterns) == 1 else None,
+        has_paths=has_paths(ranks),
     )
 
 

@@ -18,6 +18,9 @@ _NOTABLE_SHARE, _NOTABLE_SECONDS = 0.05, 0.1
 _PART, _MOST = 0.25, 0.7
 # A function that keeps less of its excess than this has passed it on to one that is named.
 _KEPT = 0.8
+_MAX_PARTS = 2
+# The most of an excess that may be owed to time with no known path.
+_DOUBT = 0.3
 
 
 class Excess(NamedTuple):
@@ -55,18 +58,18 @@ def excess(busy: Sequence[Rank], rest: Sequence[Rank]) -> list[Excess]:
     if gap < least:
         return []
     ours, theirs = _chains(busy, 1.0), _chains(rest, stretch)
-    # What samples missed on the other ranks may all have been in the function.
-    unseen = fmean(rank.unobserved_seconds for rank in rest) * stretch
-    doubt = unseen + max(rest_useful - sum(seconds for _, seconds in theirs), 0.0)
+    # What samples missed on the other ranks, and not on these, may all have been in the function.
+    doubt = _unplaced(rest, theirs, stretch) - _unplaced(busy, ours, 1.0)
     busy_seconds, rest_seconds = _inclusive(ours), _inclusive(theirs)
     more = {name: seconds - rest_seconds.get(name, 0.0) for name, seconds in busy_seconds.items()}
     signed = [*ours, *((frames, -seconds) for frames, seconds in theirs)]
     parts = _innermost(signed, more, _PART * gap)
-    if sum(more[name] for name in parts) < _MOST * gap:
+    if len(parts) > _MAX_PARTS or sum(more[name] for name in parts) < _MOST * gap:
         parts = _innermost(signed, more, _MOST * gap) or parts
     places = _places(ours)
     found = [Excess(places[n], busy_seconds[n], rest_seconds.get(n, 0.0)) for n in parts]
-    return sorted((e for e in found if e.seconds - doubt > least / 2), key=lambda e: -e.seconds)
+    sure = [each for each in found if each.seconds > least / 2 and doubt < _DOUBT * each.seconds]
+    return sorted(sure, key=lambda each: -each.seconds)[:_MAX_PARTS]
 
 
 _Chains = Sequence[tuple[Sequence[Location], float]]
@@ -98,6 +101,11 @@ def _chains(ranks: Sequence[Rank], stretch: float) -> _Chains:
             first = own[0] if len(own) > 1 else 0
             chains.append((frames[first:], seconds * stretch / len(ranks)))
     return chains
+
+
+def _unplaced(ranks: Sequence[Rank], chains: _Chains, stretch: float) -> float:
+    outside = fmean(rank.observed_seconds - (rank.mpi_seconds or 0.0) for rank in ranks)
+    return max(outside * stretch - sum(seconds for _, seconds in chains), 0.0)
 
 
 def _inclusive(chains: _Chains) -> dict[str, float]:

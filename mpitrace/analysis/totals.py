@@ -137,6 +137,10 @@ def ratio(part: float | None, whole: float) -> float | None:
     return None if part is None or whole < 1e-9 else part / whole
 
 
+def difference(before: float | None, after: float | None) -> float | None:
+    return None if before is None or after is None else after - before
+
+
 def mpi_share(rank: Rank) -> float | None:
     return ratio(rank.mpi_seconds, rank.observed_seconds)
 

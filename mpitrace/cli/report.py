@@ -46,11 +46,11 @@ def command(
     if not baseline:
         shown = [_load(profiles, totals_only=format in ("text", "csv", "folded"))]
         show_profile(shown[0], format)
-    elif format in ("text", "json"):
+    elif format in ("text", "json", "html"):
         shown = [_load_run(baseline), _load_run(profiles)]
         _show_comparison(shown[0], shown[1], format)
     else:
-        raise click.UsageError(f"--baseline is shown as text or json, not as {format}.")
+        raise click.UsageError(f"--baseline is shown as text, json or html, not as {format}.")
     for profile in shown if strict else ():
         refuse_gaps(profile)
 
@@ -61,6 +61,10 @@ def _show_comparison(baseline: Profile, current: Profile, format: str) -> None:
     with results() as out:
         if format == "json":
             click.echo(comparison_json(comparison), out)
+        elif format == "html":
+            from mpitrace.output.html.page import render_comparison
+
+            print(render_comparison(comparison), file=out)
         else:
             show_lines(comparison_text(comparison, width_of(out)), out)
 

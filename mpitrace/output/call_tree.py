@@ -73,9 +73,7 @@ def _table(
     title: str, share: str, routes: list[tuple[Route, float]], rows: int, width: int
 ) -> Table:
     root = call_tree(routes)
-    limbs = pruned(root, lambda node: node.seconds, root.seconds, rows)
-    if not any(limb.chain for limb in limbs):
-        limbs = []
+    limbs = pruned(root, root.seconds, rows, lambda node: node.seconds)
     has_lines = any(limb.chain and limb.chain[0].callers for limb in limbs)
 
     def figures(limb: Limb) -> list[str]:

@@ -1,11 +1,17 @@
-"""A comparison of two runs, for a terminal and as JSON."""
+"""A comparison of two runs, as tables and as JSON."""
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import asdict
+from dataclasses import asdict, replace
+from functools import cache
 
-from mpitrace.analysis.comparison import Change, Comparison, Run, difference
+from mpitrace.analysis.call_tree import Node, name_of
+from mpitrace.analysis.comparison import Change, Comparison, Run
+from mpitrace.analysis.path_changes import ChangeTree, PathChange
+from mpitrace.analysis.pruning import Limb, pruned
+from mpitrace.analysis.totals import difference, ratio
 from mpitrace.analysis.traffic import has_bandwidth
+from mpitrace.output.call_tree import tree_table
 from mpitrace.output.encoding import to_json
 from mpitrace.output.table import Column, Table
 from mpitrace.output.text import headed, noted, section
@@ -24,21 +30,45 @@ from mpitrace.output.wording import (
 from mpitrace.profile.model import FORMAT_VERSION
 
 _FUNCTIONS = 15
+_PATH_ROWS = 14
+_NOTABLE_SHARE = 0.02
 
 
 def comparison_json(comparison: Comparison) -> str:
-    return to_json({"format_version": FORMAT_VERSION, **asdict(comparison)})
+    fields = asdict(replace(comparison, paths=()))
+    paths = list(map(_path_fields, comparison.paths))
+    return to_json({"format_version": FORMAT_VERSION, **fields, "paths": paths})
 
 
 def comparison_text(comparison: Comparison, width: int) -> Iterator[str]:
-    before, after = comparison.baseline, comparison.current
-    yield from headed([("Baseline", _title(before)), ("Current", _title(after))], width)
+    yield from headed(titles(comparison), width)
+    lines = [line for each in tables(comparison, width) for line in section(each, width)]
+    yield from lines
+    yield from noted(remarks(comparison), lines, width)
+
+
+def titles(comparison: Comparison) -> list[tuple[str, str]]:
+    return [("Baseline", _title(comparison.baseline)), ("Current", _title(comparison.current))]
+
+
+def tables(comparison: Comparison, width: int) -> list[Table]:
     changes = list(comparison.functions.items())
-    parts = _runs(before, after), _functions(changes), _data(changes), _errors(changes)
-    tables = [line for each in parts for line in section(each, width)]
-    yield from tables
+    inside = [each for each in comparison.paths if each.route.function]
+    outside = [each for each in comparison.paths if not each.route.function]
+    return [
+        _runs(comparison.baseline, comparison.current),
+        _functions(changes),
+        _paths("MPI time by call path", inside, comparison, width),
+        _paths("Time outside MPI by call path", outside, comparison, width),
+        _data(changes),
+        _errors(changes),
+    ]
+
+
+def remarks(comparison: Comparison) -> list[str]:
+    before, after, changes = comparison.baseline, comparison.current, comparison.functions
     notes = ["Figures are means over ranks, without Init and Finalize; pt is percentage points."]
-    if not (before.finalized and after.finalized):
+    if not comparison.has_whole_runs:
         notes.append("A profile covers only part of its run, so compare shares, not times.")
     if not _chose_alike(before, after):
         notes.append(
@@ -48,7 +78,74 @@ def comparison_text(comparison: Comparison, width: int) -> Iterator[str]:
         notes.append("Only one of the runs was traced with --messages.")
     if len(changes) > _FUNCTIONS:
         notes.append(f"--format json has {plural(len(changes) - _FUNCTIONS, 'more function')}.")
-    yield from noted(notes, tables, width)
+    return notes + _unknown_paths(comparison)
+
+
+def _unknown_paths(comparison: Comparison) -> list[str]:
+    before, after = comparison.baseline, comparison.current
+    if before.has_paths != after.has_paths:
+        lacking = "baseline" if after.has_paths else "current run"
+        return [f"The {lacking} has no call paths, so their changes are unknown."]
+    unknown = [each for each in comparison.paths if each.seconds_change is None]
+    share = max(
+        sum(each.baseline.share or 0.0 for each in unknown),
+        sum(each.current.share or 0.0 for each in unknown),
+    )
+    if share < _NOTABLE_SHARE:
+        return []
+    return [
+        f"The trees leave out {percent(share, False)} of the time, whose paths are not known in "
+        "both runs."
+    ]
+
+
+def _path_fields(change: PathChange) -> dict[str, object]:
+    return {
+        "frames": list(map(name_of, change.route.frames)),
+        "function": change.route.function,
+        "baseline": change.baseline,
+        "current": change.current,
+        "seconds_change": change.seconds_change,
+        "share_change": change.share_change,
+    }
+
+
+def _paths(title: str, changes: list[PathChange], comparison: Comparison, width: int) -> Table:
+    """The branches that hold a notable change, in time or, for parts of runs, in share."""
+    tree = ChangeTree(changes)
+    observed = comparison.baseline.observed_seconds, comparison.current.observed_seconds
+
+    def seconds(*nodes: Node) -> tuple[float, float]:
+        return sum(tree.baseline[n].seconds for n in nodes), sum(n.seconds for n in nodes)
+
+    def shares(*nodes: Node) -> tuple[float, float]:
+        old, new = seconds(*nodes)
+        return ratio(old, observed[0]) or 0.0, ratio(new, observed[1]) or 0.0
+
+    measure, whole = (seconds, max(observed)) if comparison.has_whole_runs else (shares, 1.0)
+
+    @cache
+    def weight(node: Node) -> float:
+        # Changes below a function may cancel out.
+        old, new = measure(node)
+        return max([abs(new - old), *map(weight, node.children.values())])
+
+    def figures(limb: Limb) -> list[str]:
+        times, parts = seconds(*limb.nodes), shares(*limb.nodes)
+        return [
+            " -> ".join(duration(each, False) for each in times),
+            _signed(times[1] - times[0], False),
+            _share_change(parts[1] - parts[0], False),
+        ]
+
+    limbs = pruned(tree.root, whole / 2, _PATH_ROWS, lambda node: sum(measure(node)), weight)
+    columns = [
+        Column(f"{title} (estimated)", text=True),
+        Column("Time", expendable=1),
+        Column("Change"),
+        Column("In share"),
+    ]
+    return tree_table(columns, limbs, figures, width)
 
 
 def _title(run: Run) -> str:

@@ -8,8 +8,11 @@ import subprocess
 
 import pytest
 
+from mpitrace.analysis.diagnose import diagnose
+from mpitrace.output.html.page import render
 from support.requirements import require_program
 
+_SIDEWAYS = "document.documentElement.scrollWidth - document.documentElement.clientWidth"
 _FLAGS = [
     "--headless",
     "--no-sandbox",  # Tests run as root, where Chromium has none.
@@ -98,3 +101,23 @@ def browser(tmp_path_factory):
             yield Browser(process)
         finally:
             os.killpg(process.pid, signal.SIGKILL)
+
+
+@pytest.fixture
+def show(browser, tmp_path):
+    """show(profile or page, width=, scheme=) -> its path, once it has opened without a fault"""
+
+    def show(what, **window):
+        path = tmp_path / "report.html"
+        page = what if isinstance(what, str) else render(what, diagnose(what))
+        path.write_text(page, encoding="ascii")
+        browser.open(path, **window)
+        requests = browser.announced("Network.requestWillBeSent")
+        assert [each["request"]["url"] for each in requests] == [path.as_uri()]
+        assert not browser.announced("Log.entryAdded") + browser.announced(
+            "Runtime.exceptionThrown"
+        )
+        assert browser.evaluate(_SIDEWAYS) == 0
+        return path
+
+    return show

@@ -2,8 +2,6 @@
 
 import pytest
 
-from mpitrace.analysis.diagnose import diagnose
-from mpitrace.output.html.page import render
 from mpitrace.profile.model import Checkpoint, FunctionStats, Peer
 from support.profiles import (
     awkward_profile,
@@ -13,25 +11,6 @@ from support.profiles import (
     realistic_profile,
     talking_profile,
 )
-
-SIDEWAYS = "document.documentElement.scrollWidth - document.documentElement.clientWidth"
-
-
-@pytest.fixture
-def show(browser, tmp_path):
-    def show(what, **window):
-        path = tmp_path / "report.html"
-        path.write_text(render(what, diagnose(what)), encoding="ascii")
-        browser.open(path, **window)
-        requests = browser.announced("Network.requestWillBeSent")
-        assert [each["request"]["url"] for each in requests] == [path.as_uri()]
-        assert not browser.announced("Log.entryAdded") + browser.announced(
-            "Runtime.exceptionThrown"
-        )
-        assert browser.evaluate(SIDEWAYS) == 0
-        return path
-
-    return show
 
 
 def test_the_charts_show_the_profiles_figures(show, browser):

@@ -205,4 +205,4 @@ def test_a_baseline_compares_means_over_ranks(workdir, mpitrace):
     document = json.loads(mpitrace(*arguments, "--format", "json").stdout)
     assert (document["baseline"]["ranks"], document["current"]["ranks"]) == (1, 2)
     assert document["functions"]["MPI_Send"]["seconds_change"] == -4.0
-    assert "text or json" in mpitrace(*arguments, "--format", "csv", status=2).stderr
+    assert "text, json or html" in mpitrace(*arguments, "--format", "csv", status=2).stderr

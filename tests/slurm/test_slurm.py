@@ -1,5 +1,6 @@
 """Jobs under a real Slurm, on two nodes."""
 
+import contextlib
 import json
 import pwd
 import signal
@@ -42,6 +43,16 @@ def diagnose(slurm, job_id, *arguments, user=None, node=None, status=3):
     command = [mpitrace_command(UNPRIVILEGED), "diagnose", "--job", job_id, "--duration", "2"]
     place = slurm.node(node) if node else slurm.head(user)
     return run([*place, *command, *arguments], env=slurm.env, cwd="/", status=status)
+
+
+@contextlib.contextmanager
+def without_installation(slurm, node):
+    installation = mpitrace_command(UNPRIVILEGED).parents[1]
+    run([*slurm.node(node), "mount", "-t", "tmpfs", "tmpfs", installation])
+    try:
+        yield
+    finally:
+        run([*slurm.node(node), "umount", installation])
 
 
 @pytest.fixture
@@ -133,6 +144,26 @@ def test_diagnose_finds_a_hang_across_nodes_for_the_owner_and_for_root(slurm, hu
     hung_job.finish()
 
 
+def test_stacks_merges_the_nodes_and_names_one_that_does_not_answer(slurm, hung_job):
+    def stacks(*arguments, user=None):
+        command = [mpitrace_command(UNPRIVILEGED), "stacks", "--job", hung_job.id, *arguments]
+        return run([*slurm.head(user), *command], env=slurm.env, cwd="/")
+
+    def ends(branches):
+        for each in branches:
+            yield from ends(each["children"]) if each["children"] else [each]
+
+    def places():
+        [job] = json.loads(stacks("--format", "json", user=UNPRIVILEGED).stdout)["jobs"]
+        return {each["ranges"]: each["function"] for each in ends(job["tree"])}
+
+    wait_until(lambda: places() == {"0": "MPI_Barrier", "1": "read"}, "both ranks' stacks")
+    with without_installation(slurm, "n2"):
+        result = stacks()
+    assert "Node n2 did not answer" in result.stderr
+    assert "Unseen    1 rank: 1\n" in result.stdout and "MPI_Barrier" in result.stdout
+
+
 def test_diagnose_saves_the_nodes_evidence_as_it_comes_and_judges_on_ctrl_c(
     slurm, hung_job, workdir
 ):
@@ -163,12 +194,7 @@ def test_nodes_share_a_step_when_there_are_more_than_steps(slurm, hung_job):
 
 
 def test_a_node_that_does_not_answer_is_named(slurm, hung_job):
-    """On n2, the installation is missing."""
-    installation = mpitrace_command(UNPRIVILEGED).parents[1]
-    run([*slurm.node("n2"), "mount", "-t", "tmpfs", "tmpfs", installation])
-    try:
+    with without_installation(slurm, "n2"):
         result = diagnose(slurm, hung_job.id, status=None)
-    finally:
-        run([*slurm.node("n2"), "umount", installation])
     assert "Node n2 did not answer" in result.stderr and "not found" in result.stderr
     assert "partial" in result.stdout.lower() and "n2" in result.stdout

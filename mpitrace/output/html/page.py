@@ -9,10 +9,15 @@ from types import SimpleNamespace
 import jinja2
 
 from mpitrace.analysis import totals, traffic
+from mpitrace.analysis.comparison import Comparison
 from mpitrace.analysis.efficiency import ACCEPTABLE_EFFICIENCY
+from mpitrace.analysis.path_changes import ChangeTree
 from mpitrace.analysis.result import Diagnosis, JobDiagnosis
-from mpitrace.output import messages, overview, wording
-from mpitrace.output.html import charts
+from mpitrace.analysis.stack_tree import has_stacks, stack_tree
+from mpitrace.analysis.waste.load_imbalance import Imbalance
+from mpitrace.output import call_tree, comparison, messages, overview, wording
+from mpitrace.output import stack_tree as stack_words
+from mpitrace.output.html import charts, flame
 from mpitrace.output.verdict import headline, verdict_lines
 from mpitrace.profile.classes import LIFECYCLE_FUNCTIONS, function_class
 from mpitrace.profile.model import Job, Profile
@@ -20,21 +25,43 @@ from mpitrace.profile.model import Job, Profile
 _HISTOGRAMS = 10
 _SITES = 200
 _HOT_FUNCTIONS = 10
+# In characters.
+_TABLE_WIDTH = 130
 
 
 def render(profile: Profile, diagnosis: Diagnosis) -> str:
-    """Plain ASCII, so that it is the same page whatever the locale's encoding."""
     sections = [_section(result.job, result) for result in diagnosis.jobs]
     sections += [_section(job, None) for job in profile.jobs if not job.ranks]
+    return _page("page.html.jinja", sections=sections, warnings=overview.warnings(profile))
+
+
+def render_comparison(changes: Comparison) -> str:
+    # Parts of runs compare only in share.
+    stretch = totals.ratio(changes.current.observed_seconds, changes.baseline.observed_seconds)
+    stretch = 1.0 if changes.has_whole_runs or stretch is None else stretch
+    return _page(
+        "comparison.html.jinja",
+        titles=comparison.titles(changes),
+        notes=comparison.remarks(changes),
+        tables=comparison.tables(changes, _TABLE_WIDTH),
+        flames=flame.of_changes(ChangeTree(changes.paths, stretch)),
+        is_stretched=stretch != 1.0,
+    )
+
+
+def _page(template: str, **content: object) -> str:
+    """Plain ASCII, so that it is the same page whatever the locale's encoding."""
     assets = files(__package__)
-    script = (assets / "sort.js").read_text()
-    template = _environment().get_template("page.html.jinja")
-    page = template.render(
-        sections=sections,
-        warnings=overview.warnings(profile),
-        style=(assets / "page.css").read_text(),
-        script=script,
-        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+    script = "".join((assets / name).read_text() for name in ("sort.js", "flame.js"))
+    page = (
+        _environment()
+        .get_template(template)
+        .render(
+            **content,
+            style=(assets / "page.css").read_text(),
+            script=script,
+            script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        )
     )
     return page.encode("ascii", "xmlcharrefreplace").decode()
 
@@ -44,10 +71,13 @@ def _section(job: Job, diagnosis: JobDiagnosis | None) -> SimpleNamespace:
     functions = totals.function_totals(job)
     volumes = traffic.function_volumes(job.ranks)
     busiest = [each.name for each in functions if each.name not in LIFECYCLE_FUNCTIONS]
+    is_said = diagnosis and any(isinstance(each, Imbalance) for each in diagnosis.findings[:1])
     return SimpleNamespace(
         job=job,
         diagnosis=diagnosis,
-        facts=overview.facts(job, functions, volumes),
+        facts=overview.facts(job, functions, volumes) + ([] if is_said else call_tree.busiest(job)),
+        stacks=stack_tree(job) if has_stacks(job) else None,
+        flames=flame.of_job(job),
         observed=sum(rank.observed_seconds for rank in job.ranks),
         ranks=charts.rank_chart(job),
         functions=functions,
@@ -72,6 +102,7 @@ def _environment() -> jinja2.Environment:
         say=wording,
         overview=overview,
         messages=messages,
+        stack_tree=stack_words,
         headline=headline,
         verdict_lines=verdict_lines,
         ACCEPTABLE_EFFICIENCY=ACCEPTABLE_EFFICIENCY,

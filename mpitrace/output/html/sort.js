@@ -1,5 +1,5 @@
 // A click on a heading sorts its table: figures largest first, names from A. Another reverses it.
-for (const heading of document.querySelectorAll("th")) {
+for (const heading of document.querySelectorAll("th:has(button)")) {
   heading.addEventListener("click", () => {
     const isFigure = heading.classList.contains("figure");
     const before = heading.getAttribute("aria-sort");
