@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from mpitrace.profile.owners import owner_by_name, owner_of
 from mpitrace.profile.values import ELIDED, Location, Stack
+from mpitrace.profile.values import line_key as line_key
 
 # A function, whichever of its lines or inlined copies a frame is in.
 FunctionKey = tuple[str | None, str | int | None]
@@ -35,11 +36,6 @@ class UserPlace:
 
 def function_key(frame: Location) -> FunctionKey:
     return frame.module, frame.function or frame.offset
-
-
-def line_key(frame: Location) -> tuple[object, ...]:
-    """The addresses of one source line are one place."""
-    return (frame.file, frame.line) if frame.line else (frame.module, frame.offset, frame.function)
 
 
 def user_place(

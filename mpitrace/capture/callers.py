@@ -98,5 +98,5 @@ class Callers:
         with contextlib.suppress(OSError):
             fd = procfs.open_mapping(self._image.pid, file.mapping)
             with procfs.closing(fd):
-                self._symbolizer.add_module(file.key, file.mapping.name, fd)
+                self._symbolizer.add_module(file.key, file.mapping.name, fd, self._image.pid)
                 self._held.add(file.key)

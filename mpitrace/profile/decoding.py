@@ -145,7 +145,7 @@ class Decoder:
         assign(rank, "functions", dict(zip(names, rank.functions.values(), strict=True)))
 
     def _location(self, at: Location) -> Location:
-        key = (at.module, at.offset, at.function, at.file, at.line, at.owner, at.inlined)
+        key = at.module, at.offset, at.function, at.file, at.line, at.owner, at.inlined, at.wrapper
         return self._locations.setdefault(key, at)
 
 

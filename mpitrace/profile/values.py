@@ -38,6 +38,13 @@ class Location:
     owner: Owner | None = None
     # The compiler has put it inside the next frame outwards, whose address it shares.
     inlined: bool = False
+    # Its code is small, makes a call or two, and is called from several lines.
+    wrapper: bool = False
+
+
+def line_key(frame: Location) -> tuple[object, ...]:
+    """The addresses of one source line are one place."""
+    return (frame.file, frame.line) if frame.line else (frame.module, frame.offset, frame.function)
 
 
 # Stands in a stack for frames that were left out.

@@ -2,14 +2,23 @@
 
 import re
 
-_CLONE = re.compile(r"( \[clone [^\]]*\])+$|(\.(cold|part|isra|constprop|lto_priv|llvm|\d+))+$")
-_FORTRAN_PROCEDURES = (
-    re.compile(r"__([a-z]\w*)_MOD_(\w+)"),  # GNU
-    re.compile(r"([a-z][a-z0-9_]*)_mp_([a-z0-9_]+)_"),  # Intel
-    re.compile(r"_QM([a-z0-9_]+)P([a-z0-9_]+)"),  # Flang
+# What compilers append to a part, a copy or an OpenMP region of a function.
+_CLONE = re.compile(
+    r" \[clone .*"
+    r"|(?<=\w)\.(cold|part|isra|constprop|lto_priv|llvm|localalias|_?omp_\w+|DIR|extracted|\d+)"
+    r"(\..*)?$"
 )
-_FORTRAN_FILE = re.compile(r"\.(f|for|ftn|f\d\d)$", re.IGNORECASE)
-_QUALIFIERS = re.compile(r"\)( const| volatile| &&?)+$")
+_FORTRAN_PROCEDURES = (
+    re.compile(r"__([a-z][\w.]*?)_MOD_(\w+)"),  # GNU
+    re.compile(r"([a-z][a-z0-9_]*?)_(?:mp|MP|IP)_([a-z0-9_]+)_"),  # Intel
+    # Flang: a module, its submodules or a host procedure, and then the procedure.
+    re.compile(r"_Q(?:M([a-z0-9_]+))?(?:S[a-z0-9_]+)*(?:F([a-z0-9_]*))?P([a-z0-9_]+)"),
+)
+_FORTRAN_FILE = re.compile(r"\.(f|for|ftn|fpp|f\d\d)$", re.IGNORECASE)
+_NOISE = re.compile(r"\[abi:\w+\]|\(anonymous namespace\)::|(?<=\))( const| volatile| &&?)+")
+_TOKEN = re.compile(r"\boperator(?:\(\)|<=>|<<=?|>>=?|->\*?|[<>]=?| (?=\w))|[<>(){} ]|\w+|.")
+_NAMESPACE = re.compile(r"\b\w+::")
+_LONGEST_ARGUMENTS = 20
 
 
 def readable_name(symbol: str, file: str | None) -> str:
@@ -17,26 +26,37 @@ def readable_name(symbol: str, file: str | None) -> str:
     name = _CLONE.sub("", symbol.partition("@")[0]) or symbol
     for pattern in _FORTRAN_PROCEDURES:
         if match := pattern.fullmatch(name):
-            return f"{match[1]}::{match[2]}"
-    if file and _FORTRAN_FILE.search(file) and not name.endswith("__"):
+            return "::".join(filter(None, match.groups()))
+    if file and is_fortran(file) and not name.endswith("__"):
         return name.removesuffix("_")
-    name = _QUALIFIERS.sub(")", re.sub(r"\[abi:\w+\]", "", name))
-    return _without_signature(name) if name.endswith(")") else name
+    return _shortened(_NOISE.sub("", name)) or name if re.search("[(<]", name) else name
 
 
-def _without_signature(name: str) -> str:
-    name = name[: _last_outside_brackets(name, "(")] if "(" in name else name
-    # Only a template's name comes with a return type.
-    if name.endswith(">") and "operator" not in name:
-        return name[_last_outside_brackets(name, " ") + 1 :]
-    return name
+def is_fortran(file: str) -> bool:
+    return bool(_FORTRAN_FILE.search(file))
 
 
-def _last_outside_brackets(name: str, wanted: str) -> int:
-    opening, closing = ("(", ")") if wanted == "(" else ("(<", ")>")
-    depth = 0
-    for index in range(len(name) - 1, -1, -1):
-        depth += (name[index] in closing) - (name[index] in opening)
-        if depth == 0 and name[index] == wanted:
-            return index
-    return -1
+def _shortened(name: str) -> str:
+    """Without its return type and parameters, and with only short template arguments."""
+    # The text so far at each open bracket, which it starts with.
+    levels = [""]
+    for token in _TOKEN.findall(name):
+        if token in "<({":
+            levels.append(token)
+        elif token in ">)}" and len(levels) > 1:
+            inner = levels.pop()
+            levels[-1] += _bracketed(inner, token)
+        elif token == " " and len(levels) == 1 and "operator" not in levels[0]:
+            levels[0] = ""
+        else:
+            levels[-1] += token
+    return levels[0].strip().replace("}::operator()", "}")
+
+
+def _bracketed(inner: str, closing: str) -> str:
+    if inner[0] == "(":
+        return ""
+    if inner[0] == "{":
+        return inner + closing
+    arguments = _NAMESPACE.sub("", inner[1:]).strip()
+    return f"<{arguments}>" if len(arguments) <= _LONGEST_ARGUMENTS else "<...>"

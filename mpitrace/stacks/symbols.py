@@ -1,6 +1,5 @@
 """Names places in programs, in the background."""
 
-import os
 import threading
 from collections import deque
 from collections.abc import Hashable
@@ -10,24 +9,20 @@ from itertools import count
 from mpitrace.errors import BackendUnavailableError
 from mpitrace.profile.values import Location
 from mpitrace.stacks.helper import Helper, HelperDiedError
-from mpitrace.stacks.names import readable_name
-from mpitrace.target import procfs
+from mpitrace.stacks.module_file import ModuleFile
 from mpitrace.target.background import ReaderThreads
 
 _BATCH = 64
 _MAX_PLACES_PER_MODULE = 65_536
-_OPEN_SECONDS = 5.0
 
 
 @dataclass(eq=False)
 class _Module:
-    number: int
-    name: str
-    fd: int
+    file: ModuleFile
     users: int = 1
     # After one failure its debug information is left unread; after two, all of it.
     failures: int = 0
-    places: dict[int, Location] = field(default_factory=dict)
+    places: dict[int, tuple[Location, ...]] = field(default_factory=dict)
     wanted: list[int] = field(default_factory=list)
     queued: bool = False
 
@@ -46,13 +41,17 @@ class Symbolizer:
         self._helper: Helper | None = None
         self._worker: threading.Thread | None = None
 
-    def add_module(self, key: Hashable, name: str, fd: int) -> None:
-        """Keeps a handle on `fd`. A key that was added twice stays until it is dropped twice."""
+    def add_module(self, key: Hashable, name: str, fd: int, pid: int | None = None) -> None:
+        """Keeps a handle on `fd`. A key that was added twice stays until it is dropped twice.
+
+        `pid` is a process that maps the file, in whose mount namespace debug files may lie.
+        """
         with self._changed:
             if key in self._modules:
                 self._modules[key].users += 1
             elif not self._closed:
-                self._modules[key] = _Module(next(self._numbers), name, procfs.handle_of(fd))
+                file = ModuleFile(next(self._numbers), name, fd, pid, self._readers)
+                self._modules[key] = _Module(file)
 
     def drop_module(self, key: Hashable) -> None:
         with self._changed:
@@ -63,16 +62,22 @@ class Symbolizer:
                     self._enqueue(module)
 
     def locate(self, key: Hashable, file_offset: int) -> Location:
-        """Gives the module and the offset alone until the answer has arrived.
+        """Of its `frames`, the innermost that was not inlined from somebody else's header."""
+        frames = self.frames(key, file_offset)
+        return next(frame for frame in frames if frame.owner in ("user", frames[-1].owner))
 
-        For a call site, pass an offset inside the call instruction.
+    def frames(self, key: Hashable, file_offset: int) -> tuple[Location, ...]:
+        """The functions that are inlined at a place, innermost first, and then their host.
+
+        Gives the module and the offset alone until the answer has arrived. For a call site, pass
+        an offset inside the call instruction. A function's first byte stands for all of it.
         """
         module = self._modules.get(key)
         if module is None:
-            return Location(offset=file_offset)
+            return (Location(offset=file_offset),)
         if known := module.places.get(file_offset):
             return known
-        bare = Location(module.name, file_offset)
+        bare = (Location(module.file.name, file_offset),)
         with self._changed:
             if module.users and len(module.places) < _MAX_PLACES_PER_MODULE:
                 module.places.setdefault(file_offset, bare)
@@ -80,12 +85,8 @@ class Symbolizer:
                 self._enqueue(module)
         return bare
 
-    def frames(self, key: Hashable, file_offset: int) -> tuple[Location, ...]:
-        """The functions that are inlined at a place, innermost first, and then their host."""
-        return (self.locate(key, file_offset),)
-
     def settle(self, timeout: float) -> None:
-        """Waits until all that `locate` was asked has been answered."""
+        """Waits until all that was asked has been answered."""
         with self._changed:
             self._changed.wait_for(lambda: self._closed or not (self._queue or self._busy), timeout)
 
@@ -100,7 +101,7 @@ class Symbolizer:
         if self._helper:
             self._helper.close()
         for module in {*self._modules.values(), *self._queue}:
-            os.close(module.fd)
+            module.file.close(None)
         self._modules.clear()
         self._queue.clear()
 
@@ -128,9 +129,7 @@ class Symbolizer:
                 dropped = not module.users
                 offsets, module.wanted = module.wanted[:_BATCH], module.wanted[_BATCH:]
             if dropped:
-                os.close(module.fd)
-                if self._helper:
-                    self._ask(f"drop {module.number}")
+                module.file.close(self._helper)
                 continue
             self._resolve(module, offsets)
             with self._changed:
@@ -139,52 +138,27 @@ class Symbolizer:
 
     def _resolve(self, module: _Module, offsets: list[int]) -> None:
         while module.failures < 2:
-            words = ("find", module.number, int(module.failures == 0), *offsets)
-            reply = self._ask(" ".join(map(str, words)), module.fd)
-            if reply is None:
-                module.failures += 1
-                continue
-            for _, offset, line, function, file in reply:
-                module.places[int(offset)] = Location(
-                    module.name,
-                    int(offset),
-                    readable_name(function, file) if function else None,
-                    file or None,
-                    int(line) if file and int(line) > 0 else None,
-                )
-            return
+            # A helper may have died of another module, so a fresh one tries too.
+            for _ in range(2 if self._helper else 1):
+                try:
+                    module.places.update(
+                        module.file.frames(self._started(), offsets, not module.failures)
+                    )
+                except (HelperDiedError, BackendUnavailableError, OSError):
+                    self._end_helper()
+                else:
+                    return
+            module.failures += 1
 
-    def _ask(self, request: str, handle: int | None = None) -> list[list[str]] | None:
-        # A helper that has served other modules may have died of them, so a fresh one tries too.
-        for _ in range(2 if self._helper else 1):
-            try:
-                with self._changed:
-                    if self._closed:
-                        break
-                    helper = self._helper = self._helper or Helper("mpitrace-symbols")
-                if handle is None:
-                    helper.send(request)
-                elif not self._send_file(helper, request, handle):
-                    break
-                return helper.reply()
-            except (HelperDiedError, BackendUnavailableError, OSError):
-                self._helper = None
-        return None
+    def _started(self) -> Helper:
+        with self._changed:
+            if self._closed:
+                raise HelperDiedError(None)
+            self._helper = self._helper or Helper("mpitrace-symbols")
+            return self._helper
 
-    def _send_file(self, helper: Helper, request: str, handle: int) -> bool:
-        """The helper has given up root, so the file is opened here."""
-
-        def send() -> None:
-            fd = procfs.open_to_read(handle)
-            helper.send(request, fd)
-            os.close(fd)
-
-        try:
-            # Keyed by mount, so that one that hangs cannot take all the reader threads.
-            self._readers.start(procfs.mount_of(handle), send).result(_OPEN_SECONDS)
-        except OSError:
-            # A request that is sent late must not be taken for the next.
-            helper.close()
-            self._helper = None
-            return False
-        return True
+    def _end_helper(self) -> None:
+        """A request that is sent late must not be taken for the next."""
+        if self._helper:
+            self._helper.close()
+        self._helper = None

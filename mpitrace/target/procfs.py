@@ -157,7 +157,7 @@ def open_mapping(pid: int, mapping: Mapping) -> int:
         return os.open(f"/proc/{pid}/map_files/{mapping.start:x}-{mapping.end:x}", os.O_PATH)
     except PermissionError:
         # map_files needs a capability. The path does not, but may name another file by now.
-        handle = _open_without_links(f"/proc/{pid}/root", mapping.path)
+        handle = open_without_links(f"/proc/{pid}/root", mapping.path)
     with contextlib.ExitStack() as unless_kept:
         unless_kept.callback(os.close, handle)
         if os.fstat(handle).st_ino != mapping.inode:
@@ -189,7 +189,7 @@ def open_mapping_to_read(pid: int, mapping: Mapping) -> int:
         return open_to_read(handle)
 
 
-def _open_without_links(root: str, path: str) -> int:
+def open_without_links(root: str, path: str) -> int:
     """A mapping's path has no links in it, unless its owner has put one there since."""
     handle = os.open(root, os.O_PATH)
     for name in filter(None, path.split("/")):

@@ -12,7 +12,7 @@ add_library(unwind_common STATIC channel.c confine.c elf_file.c)
 target_include_directories(unwind_common SYSTEM PUBLIC "${LIBDW_INCLUDE_DIR}")
 target_link_libraries(unwind_common PUBLIC "${LIBDW_LIBRARY}" "${LIBELF_LIBRARY}" Threads::Threads)
 
-add_executable(mpitrace-symbols symbols_main.c source.c)
+add_executable(mpitrace-symbols symbols_main.c call_scan.c debug_file.c scopes.c source.c)
 # The C++ runtime is there for its demangler alone, so no C++ compiler is needed.
 target_link_libraries(mpitrace-symbols PRIVATE unwind_common -l:libstdc++.so.6)
 

@@ -1,86 +1,28 @@
 #include "source.h"
 
+#include "call_scan.h"
 #include "confine.h"
 #include "elf_file.h"
+#include "scopes.h"
 
 #include <dwarf.h>
-#include <elfutils/libdw.h>
-#include <elfutils/libdwelf.h>
-#include <fcntl.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
-#define DEBUG_ROOT "/usr/lib/debug/"
+/* A wrapper's second call is for an error or a timer. Unoptimised Fortran needs the bytes. */
+enum { WRAPPER_BYTES = 640, WRAPPER_CALLS = 2, CALLERS_COMPARED = 8 };
 
-enum { MAX_BUILD_ID_BYTES = 64, MAX_SCOPE_DEPTH = 64 };
+enum verdict { UNJUDGED, WRAPPER, NO_WRAPPER };
 
 struct source {
-    Elf *elf, *debug_elf, *shared_elf;
-    Dwarf *dwarf, *shared_dwarf;
+    Elf *elf;
+    struct debug_file debug;
+    struct scopes *units;
     struct elf_function *functions;
     size_t count, capacity;
+    unsigned char *verdicts; /* for each of `functions` */
+    bool main_has_lines;
 };
-
-static Elf *map_and_close(int fd)
-{
-    struct stat status;
-    Elf *elf = NULL;
-    if (fd < 0)
-        return NULL;
-    if (fstat(fd, &status) == 0 && S_ISREG(status.st_mode))
-        elf = elf_begin(fd, ELF_C_READ_MMAP, NULL);
-    if (elf)
-        elf_cntl(elf, ELF_C_FDDONE);
-    close(fd);
-    return elf;
-}
-
-static Elf *open_by_build_id(const unsigned char *id, ssize_t length)
-{
-    char hex[2 * MAX_BUILD_ID_BYTES + 1];
-    char path[sizeof hex + 64];
-    if (length < 2 || length > MAX_BUILD_ID_BYTES)
-        return NULL;
-    for (ssize_t i = 0; i < length; i++)
-        (void)snprintf(hex + 2 * i, 3, "%02x", id[i]);
-    (void)snprintf(path, sizeof path, DEBUG_ROOT ".build-id/%.2s/%s.debug", hex, hex + 2);
-    return map_and_close(open(path, O_RDONLY | O_NONBLOCK));
-}
-
-/* Left to itself, libdw would open whatever path the file gives for its shared (dwz) part. */
-static bool attach_shared_part(struct source *source)
-{
-    const char *path;
-    const void *id;
-    ssize_t length = dwelf_dwarf_gnu_debugaltlink(source->dwarf, &path, &id);
-    if (length <= 0)
-        return length == 0;
-    source->shared_elf = open_by_build_id(id, length);
-    if (!source->shared_elf && !strncmp(path, DEBUG_ROOT, strlen(DEBUG_ROOT)) &&
-        !strstr(path, ".."))
-        source->shared_elf = map_and_close(open(path, O_RDONLY | O_NONBLOCK));
-    if (source->shared_elf)
-        source->shared_dwarf = dwarf_begin_elf(source->shared_elf, DWARF_C_READ, NULL);
-    if (source->shared_dwarf)
-        dwarf_setalt(source->dwarf, source->shared_dwarf);
-    return source->shared_dwarf != NULL;
-}
-
-static void open_debug_information(struct source *source)
-{
-    const void *id = NULL;
-    ssize_t length = dwelf_elf_gnu_build_id(source->elf, &id);
-    source->debug_elf = open_by_build_id(id, length);
-    source->dwarf =
-        dwarf_begin_elf(source->debug_elf ? source->debug_elf : source->elf, DWARF_C_READ, NULL);
-    if (source->dwarf && !attach_shared_part(source)) {
-        dwarf_end(source->dwarf);
-        source->dwarf = NULL;
-    }
-}
 
 static void keep_function(const struct elf_function *function, void *context)
 {
@@ -110,33 +52,6 @@ static int by_address_then_preference(const void *left, const void *right)
     return length ? length : strcmp(a->name, b->name);
 }
 
-struct source *source_open(int fd, bool with_lines)
-{
-    struct source *source = must_allocate(sizeof *source);
-    source->elf = map_and_close(fd);
-    if (!source->elf)
-        return source;
-    if (with_lines)
-        open_debug_information(source);
-    elf_each_function(source->elf, keep_function, source);
-    elf_each_function(source->debug_elf, keep_function, source);
-    if (source->count)
-        qsort(source->functions, source->count, sizeof *source->functions,
-              by_address_then_preference);
-    return source;
-}
-
-void source_close(struct source *source)
-{
-    dwarf_end(source->dwarf);
-    dwarf_end(source->shared_dwarf);
-    elf_end(source->shared_elf);
-    elf_end(source->debug_elf);
-    elf_end(source->elf);
-    free(source->functions);
-    free(source);
-}
-
 /* Only a symbol whose size covers the address will do: a stripped file has gaps. */
 static const struct elf_function *function_at(const struct source *source, uint64_t address)
 {
@@ -163,30 +78,96 @@ static bool unit_at(Dwarf *dwarf, uint64_t address, Dwarf_Die *unit)
     return false;
 }
 
-/* Appends the functions around `address`, outermost first, and returns the new count. */
-// NOLINTNEXTLINE(misc-no-recursion): bounded by MAX_SCOPE_DEPTH
-static int find_scopes(Dwarf_Die *parent, uint64_t address, int depth, Dwarf_Die *scopes, int count)
+static struct source_frame line_at(const struct source *source, uint64_t address, Dwarf_Die *unit)
 {
-    Dwarf_Die child;
-    if (depth == MAX_SCOPE_DEPTH || dwarf_child(parent, &child) != 0)
-        return count;
-    do {
-        int tag = dwarf_tag(&child);
-        bool is_function = tag == DW_TAG_subprogram || tag == DW_TAG_inlined_subroutine;
-        if ((is_function || tag == DW_TAG_lexical_block) && dwarf_haspc(&child, address) > 0) {
-            if (is_function)
-                scopes[count++] = child;
-            return find_scopes(&child, address, depth + 1, scopes, count);
-        }
-        /* These hold functions whose code lies outside their own. */
-        if (tag == DW_TAG_namespace || tag == DW_TAG_module ||
-            (tag == DW_TAG_subprogram && count == 0)) {
-            int found = find_scopes(&child, address, depth + 1, scopes, count);
-            if (found > count)
-                return found;
-        }
-    } while (dwarf_siblingof(&child, &child) == 0);
-    return count;
+    struct source_frame frame = {0};
+    if (!source->debug.dwarf || !unit_at(source->debug.dwarf, address, unit))
+        return frame;
+    Dwarf_Line *line = dwarf_getsrc_die(unit, address);
+    if (line && dwarf_lineno(line, &frame.line) == 0)
+        frame.file = dwarf_linesrc(line, NULL, NULL);
+    return frame;
+}
+
+struct source *source_open(int fd, debug_file_finder *find)
+{
+    struct source *source = must_allocate(sizeof *source);
+    source->elf = map_and_close(fd);
+    if (!source->elf)
+        return source;
+    if (find)
+        debug_file_init(&source->debug, source->elf, find);
+    elf_each_function(source->elf, keep_function, source);
+    elf_each_function(source->debug.elf, keep_function, source);
+    if (source->count)
+        qsort(source->functions, source->count, sizeof *source->functions,
+              by_address_then_preference);
+    source->verdicts = must_allocate(source->count);
+    Dwarf_Die unit;
+    for (size_t i = 0; i < source->count; i++)
+        if (!strcmp(source->functions[i].name, "main"))
+            source->main_has_lines = line_at(source, source->functions[i].address, &unit).file;
+    return source;
+}
+
+void source_close(struct source *source)
+{
+    scopes_free(source->units);
+    debug_file_deinit(&source->debug);
+    elf_end(source->elf);
+    free(source->functions);
+    free(source->verdicts);
+    free(source);
+}
+
+bool source_main_has_lines(const struct source *source)
+{
+    return source->main_has_lines;
+}
+
+/* Unrolling and inlining make several instructions of one call, so lines count where known. */
+static bool has_several_callers(const struct source *source, uint64_t address)
+{
+    uint64_t callers[CALLERS_COMPARED];
+    Dwarf_Die unit;
+    int count = calls_to(source->elf, address, callers, CALLERS_COMPARED);
+    for (int i = 1; i < count; i++) {
+        int line = line_at(source, callers[i], &unit).line;
+        if (line ? line != line_at(source, callers[0], &unit).line
+                 : function_at(source, callers[i]) != function_at(source, callers[0]))
+            return true;
+    }
+    return false;
+}
+
+static bool is_wrapper(struct source *source, const struct elf_function *function)
+{
+    unsigned char *verdict = &source->verdicts[function - source->functions];
+    uint64_t start = function->address;
+    if (*verdict == UNJUDGED) {
+        int calls = function->size <= WRAPPER_BYTES
+                        ? calls_between(source->elf, start, start + function->size)
+                        : 0;
+        bool is_thin = calls > 0 && calls <= WRAPPER_CALLS;
+        *verdict = is_thin && has_several_callers(source, start) ? WRAPPER : NO_WRAPPER;
+    }
+    return *verdict == WRAPPER;
+}
+
+static bool is_inlined_wrapper(const struct source *source, struct scopes *unit, Dwarf_Die *copy)
+{
+    Dwarf_Addr base;
+    Dwarf_Addr start;
+    Dwarf_Addr end;
+    uint64_t bytes = 0;
+    int calls = 0;
+    for (ptrdiff_t at = 0; (at = dwarf_ranges(copy, at, &base, &start, &end)) > 0;) {
+        if (end - start > WRAPPER_BYTES - bytes)
+            return false;
+        bytes += end - start;
+        calls += calls_between(source->elf, start, end);
+    }
+    return calls > 0 && calls <= WRAPPER_CALLS && scopes_inline_elsewhere(unit, copy);
 }
 
 static const char *text_of(Dwarf_Die *die, unsigned name)
@@ -195,59 +176,53 @@ static const char *text_of(Dwarf_Die *die, unsigned name)
     return dwarf_formstring(dwarf_attr_integrate(die, name, &attribute));
 }
 
-static Dwarf_Word number_of(Dwarf_Die *die, unsigned name)
+/* A Fortran program has the same symbol whatever its name. */
+static bool is_telling(const char *symbol)
 {
-    Dwarf_Attribute attribute;
-    Dwarf_Word value;
-    return dwarf_formudata(dwarf_attr(die, name, &attribute), &value) == 0 ? value : 0;
+    return symbol && strcmp(symbol, "MAIN__") != 0 && strcmp(symbol, "MAIN_") != 0 &&
+           strcmp(symbol, "_QQmain") != 0;
 }
 
-static bool is_system_header(const char *file)
+static const char *name_of(Dwarf_Die *scope, const char *symbol)
 {
-    return file && (!strncmp(file, "/usr/include/", 13) || !strncmp(file, "/usr/lib/gcc/", 13) ||
-                    strstr(file, "/include/c++/"));
+    if (is_telling(symbol))
+        return symbol;
+    const char *name = text_of(scope, DW_AT_linkage_name);
+    if (!is_telling(name))
+        name = text_of(scope, DW_AT_name);
+    return name ? name : symbol;
 }
 
-static void add_debug_information(Dwarf_Die *unit, uint64_t address, bool whole_function,
-                                  struct source_place *place)
+int source_find(struct source *source, uint64_t offset,
+                struct source_frame frames[static MAX_INLINED_FRAMES])
 {
-    Dwarf_Line *line = dwarf_getsrc_die(unit, address);
-    if (line && dwarf_lineno(line, &place->line) == 0)
-        place->file = dwarf_linesrc(line, NULL, NULL);
-
-    Dwarf_Die scopes[MAX_SCOPE_DEPTH];
-    Dwarf_Files *files;
-    int inner = find_scopes(unit, address, 0, scopes, 0) - 1;
-    if (inner < 0 || dwarf_getsrcfiles(unit, &files, NULL) != 0)
-        return;
-    for (; inner > 0 && (whole_function || is_system_header(place->file)); inner--) {
-        place->file = dwarf_filesrc(files, number_of(&scopes[inner], DW_AT_call_file), NULL, NULL);
-        place->line = (int)number_of(&scopes[inner], DW_AT_call_line);
-    }
-    if (whole_function)
-        dwarf_decl_line(&scopes[0], &place->line);
-
-    /* A Fortran program's symbol is MAIN__, whatever its name. */
-    if (inner > 0 || !place->function || !strcmp(place->function, "MAIN__")) {
-        const char *name = text_of(&scopes[inner], DW_AT_linkage_name);
-        if (!name || !strcmp(name, "MAIN__"))
-            name = text_of(&scopes[inner], DW_AT_name);
-        if (name)
-            place->function = name;
-    }
-}
-
-struct source_place source_find(struct source *source, uint64_t offset)
-{
-    struct source_place place = {0};
     uint64_t address;
     if (!elf_address_of(source->elf, offset, &address))
-        return place;
+        return 0;
     const struct elf_function *function = function_at(source, address);
-    if (function)
-        place.function = function->name;
+    bool is_whole = function && function->address == address;
     Dwarf_Die unit;
-    if (source->dwarf && unit_at(source->dwarf, address, &unit))
-        add_debug_information(&unit, address, function && function->address == address, &place);
-    return place;
+    struct source_frame frame = line_at(source, address, &unit);
+    frame.function = function ? function->name : NULL;
+
+    Dwarf_Die around[MAX_INLINED_FRAMES];
+    Dwarf_Files *files;
+    int count = 0;
+    struct scopes *scopes = frame.file ? scopes_of_unit(&source->units, &unit) : NULL;
+    int depth = scopes ? scopes_at(scopes, address, around, MAX_INLINED_FRAMES) : 0;
+    if (depth > 0 && dwarf_getsrcfiles(&unit, &files, NULL) == 0) {
+        for (Dwarf_Die *copy = &around[depth - 1]; copy > around; copy--) {
+            if (!is_whole)
+                frames[count++] = (struct source_frame){name_of(copy, NULL), frame.file, frame.line,
+                                                        is_inlined_wrapper(source, scopes, copy)};
+            frame.file = dwarf_filesrc(files, scope_number(copy, DW_AT_call_file), NULL, NULL);
+            frame.line = (int)scope_number(copy, DW_AT_call_line);
+        }
+        if (is_whole)
+            dwarf_decl_line(around, &frame.line);
+        frame.function = name_of(around, frame.function);
+    }
+    frame.is_wrapper = function && is_wrapper(source, function);
+    frames[count++] = frame;
+    return count;
 }

@@ -1,7 +1,12 @@
 /* mpitrace-symbols: names places in ELF files. Its requests are
  *
- *   find MODULE WITH_LINES OFFSET...   with the file; replies "place OFFSET LINE FUNCTION FILE"
+ *   open MODULE WITH_LINES   with the file; replies "opened MAIN_HAS_LINES"
+ *   find MODULE OFFSET...    replies "frame OFFSET LINE IS_WRAPPER FUNCTION FILE" for each frame,
+ *                            innermost first, or "closed" if the module must be opened (again)
  *   drop MODULE
+ *
+ * It opens no file. Before "opened" it replies "need KIND BUILD_ID LINK" for each separate debug
+ * file that it wants, and the next request brings the next candidate, or no file.
  */
 #include "channel.h"
 #include "confine.h"
@@ -10,9 +15,8 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
-enum { OPEN_MODULES = 8, REQUEST_SECONDS = 20 };
+enum { OPEN_MODULES = 32, REQUEST_SECONDS = 20 };
 
 char *__cxa_demangle(const char *mangled, char *buffer, size_t *length, int *status);
 
@@ -40,17 +44,31 @@ static struct slot *own_or_oldest_slot(uint64_t module)
     return oldest;
 }
 
-static void print_place(struct source *source, uint64_t offset)
+static void print_frames(struct source *source, uint64_t offset)
 {
-    struct source_place place = source_find(source, offset);
-    char *demangled = NULL;
-    if (place.function && !strncmp(place.function, "_Z", 2))
-        demangled = __cxa_demangle(place.function, NULL, NULL, NULL);
-    channel_print("place\t%" PRIu64 "\t%d", offset, place.line);
-    channel_text(demangled ? demangled : place.function);
-    channel_text(place.file);
+    struct source_frame frames[MAX_INLINED_FRAMES];
+    int count = source_find(source, offset, frames);
+    for (const struct source_frame *frame = frames; frame < frames + count; frame++) {
+        char *demangled = NULL;
+        if (frame->function && !strncmp(frame->function, "_Z", 2))
+            demangled = __cxa_demangle(frame->function, NULL, NULL, NULL);
+        channel_print("frame\t%" PRIu64 "\t%d\t%d", offset, frame->line, frame->is_wrapper);
+        channel_text(demangled ? demangled : frame->function);
+        channel_text(frame->file);
+        channel_end_line();
+        free(demangled);
+    }
+}
+
+static int ask_for_file(const char *kind, const char *build_id, const char *link)
+{
+    int fd;
+    channel_print("need\t%s\t%s", kind, build_id);
+    channel_text(link);
     channel_end_line();
-    free(demangled);
+    channel_end_reply();
+    channel_receive(&fd);
+    return fd;
 }
 
 static void serve(char *request, int fd)
@@ -60,21 +78,21 @@ static void serve(char *request, int fd)
     uint64_t module = strtoull(rest, &rest, 10);
     struct slot *slot = own_or_oldest_slot(module);
     bool is_open = slot->source && slot->module == module;
-    if (!strncmp(request, "drop ", 5)) {
-        if (is_open)
-            vacate(slot);
-        return;
-    }
-    bool with_lines = strtoul(rest, &rest, 10);
-    if (is_open) {
-        close(fd);
-    } else {
+    if (!strncmp(request, "open ", 5)) {
+        bool with_lines = strtoul(rest, NULL, 10);
         vacate(slot);
-        *slot = (struct slot){.module = module, .source = source_open(fd, with_lines)};
+        *slot =
+            (struct slot){module, ++requests, source_open(fd, with_lines ? ask_for_file : NULL)};
+        channel_print("opened\t%d\n", source_main_has_lines(slot->source));
+    } else if (!is_open) {
+        channel_print("closed\n");
+    } else if (!strncmp(request, "drop ", 5)) {
+        vacate(slot);
+    } else {
+        slot->last_used = ++requests;
+        while (*rest == ' ')
+            print_frames(slot->source, strtoull(rest + 1, &rest, 10));
     }
-    slot->last_used = ++requests;
-    while (*rest == ' ')
-        print_place(slot->source, strtoull(rest + 1, &rest, 10));
 }
 
 int main(void)

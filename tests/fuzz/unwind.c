@@ -26,6 +26,13 @@ static void unwind_from(struct module *module, uint64_t offset, const uint8_t *d
         abort();
 }
 
+static int no_file(const char *kind, const char *build_id, const char *link)
+{
+    if (strlen(kind) + strlen(build_id) + strlen(link) > 1 << 30)
+        abort();
+    return -1;
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     elf_version(EV_CURRENT);
@@ -33,17 +40,18 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (write(fd, data, size) != (ssize_t)size)
         abort();
     struct module *module = module_acquire(fd, size % 2 ? "libmpi.so" : "solver");
-    struct source *source = source_open(fd, true);
+    struct source *source = source_open(fd, no_file);
     /* Around the starts of functions, where there is most to read, and all over the file. */
     for (size_t i = 0; module && i < PLACES; i++) {
         uint64_t offset = size * i / (PLACES - 1);
         if (i % 4 && module->start_count)
             elf_offset_of(module->elf, module->starts[i % module->start_count] + i / 4, &offset);
         unwind_from(module, offset, data, size);
-        struct source_place place = source_find(source, offset);
-        if ((place.function && strlen(place.function) > 1 << 30) ||
-            (place.file && strlen(place.file) > 1 << 30))
-            abort();
+        struct source_frame frames[MAX_INLINED_FRAMES];
+        for (int at = source_find(source, offset, frames); at--;)
+            if ((frames[at].function && strlen(frames[at].function) > 1 << 30) ||
+                (frames[at].file && strlen(frames[at].file) > 1 << 30))
+                abort();
     }
     source_close(source);
     if (module)

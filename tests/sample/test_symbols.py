@@ -105,9 +105,9 @@ def test_damaged_files_and_a_killed_helper_do_not_affect_a_sound_file(symbolizer
     ("symbol", "file", "name"),
     [
         ("LAMMPS_NS::PairLJCut::compute(int, int)", None, "LAMMPS_NS::PairLJCut::compute"),
-        ("void run<1, A<int> >(void (*)(int)) [clone .cold]", None, "run<1, A<int> >"),
-        ("(anonymous namespace)::Grid::at(int) const", None, "(anonymous namespace)::Grid::at"),
-        ("main::{lambda(int)#1}::operator()(int) const", None, "main::{lambda(int)#1}::operator()"),
+        ("void run<1, A<int> >(void (*)(int)) [clone .cold]", None, "run<1, A<int>>"),
+        ("(anonymous namespace)::Grid::at(int) const", None, "Grid::at"),
+        ("main::{lambda(int)#1}::operator()(int) const", None, "main::{lambda#1}"),
         ("label[abi:cxx11]()", None, "label"),
         ("halo.constprop.0.isra.0", None, "halo"),
         ("read@@GLIBC_2.2.5", None, "read"),
