@@ -59,6 +59,17 @@ def user_place(
     )
 
 
+def running_place(frames: Frames) -> UserPlace:
+    """For time outside MPI. Within a library it also has the function that ran."""
+    place, every = user_place(frames), calling_frames(frames, None)
+    for frame in every[: every.index(place.frame)] if place.library_calls else ():
+        if owner_of(frame) == "library" and _is_telling(frame) and not frame.inlined:
+            if frame not in place.library_calls:
+                return replace(place, library_calls=(*place.library_calls, frame))
+            break
+    return place
+
+
 def trimmed(
     frames: Frames, function: str | None = None, *, inside_libraries: bool = True
 ) -> tuple[Location, ...]:
@@ -113,9 +124,7 @@ def _library_calls(
 ) -> tuple[Location, ...]:
     """`inner` runs from the frame that `caller` called, inwards."""
     library = [frame for frame in inner if owner_of(frame) == "library"]
-    # Cython's functions only pass a Python call on.
-    named = [each for each in library if each.function and not each.function.startswith("__pyx_")]
-    if named:
+    if named := list(filter(_is_telling, library)):
         native = next((frame for frame in named if not _is_python(frame)), named[0])
         return (named[0],) if native is named[0] else (named[0], native)
     if library:
@@ -123,6 +132,11 @@ def _library_calls(
     if function or _is_python(caller):
         return ()
     return tuple(frame for frame in inner[:1] if frame.function and frame != ELIDED)
+
+
+def _is_telling(frame: Location) -> bool:
+    """Cython's functions only pass a Python call on."""
+    return frame.function is not None and not frame.function.startswith("__pyx_")
 
 
 def _is_python(frame: Location) -> bool:

@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from mpitrace.analysis.totals import ratio, site_key
+from mpitrace.analysis.totals import ratio
 from mpitrace.profile.model import CallSite, FunctionStats, Payload, Rank
 from mpitrace.profile.payloads import PayloadSum
-from mpitrace.profile.values import Accuracy, Location, sum_accuracy
+from mpitrace.profile.values import Accuracy, Location, line_key, sum_accuracy
 
 # The names of the calls that return before their data has moved, in any letter case.
 STARTS_ONLY = (
@@ -98,7 +98,7 @@ def site_volumes(ranks: Sequence[Rank]) -> list[Volume]:
         for name, stats in rank.functions.items():
             for site in stats.sites if name in moving else ():
                 if site.payload or not rank.coverage.has_arguments:
-                    key = site_key(name, site.location)
+                    key = name, line_key(site.location)
                     if key not in volumes:
                         volumes[key] = Volume(name, site.location)
                     volumes[key].add(stats, site)

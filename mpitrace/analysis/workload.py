@@ -6,9 +6,11 @@ from statistics import fmean
 
 from mpitrace.analysis.efficiency import efficiency, useful_shares
 from mpitrace.analysis.finding import Finding, Unknown, Verdict
-from mpitrace.analysis.sites import Site, costliest_site
+from mpitrace.analysis.places import UserPlace
+from mpitrace.analysis.sites import costliest_site
 from mpitrace.profile.classes import LIFECYCLE_FUNCTIONS, FunctionClass, function_class
 from mpitrace.profile.model import Rank
+from mpitrace.profile.values import line_key
 
 # A cause that wastes less of the job's core time than this is not reported.
 NOTABLE_SHARE = 0.1
@@ -23,7 +25,7 @@ class Waste(Finding, kw_only=True):
 
     verdict: Verdict = "inefficient"
     # Where most of the time is lost.
-    site: Site | None = None
+    site: UserPlace | None = None
 
 
 class Workload:
@@ -95,15 +97,15 @@ def coordinator(ranks: Sequence[Rank]) -> Rank | None:
         return None
     stats = master.functions[name]
     theirs = [worker.functions[name] for worker in workers if name in worker.functions]
-    sites = {site.location for each in theirs for site in each.sites}
-    has_own_code = not theirs or (bool(stats.sites) and stats.sites[0].location not in sites)
+    sites = {line_key(site.location) for each in theirs for site in each.sites}
+    has_own_code = not theirs or (bool(stats.sites) and line_key(stats.sites[0].location) not in sites)
     serves_all = (stats.calls or 0) >= 0.8 * sum(each.calls or 0 for each in theirs) > 0
     serves_all &= not any(each.calls_lower_bound for each in theirs)
     # A rank with no work in a halo exchange waits in the same place as the rest, and as often.
     return master if has_own_code or (serves_all and len(theirs) > 1) else None
 
 
-def time_in_class(work: Workload, kind: FunctionClass) -> tuple[float, list[Rank], Site | None]:
+def time_in_class(work: Workload, kind: FunctionClass) -> tuple[float, list[Rank], UserPlace | None]:
     """The seconds in such functions, the ranks that spend the most there, and at which site."""
     called = {name for rank in work.ranks for name in rank.functions}
     names = {name for name in called if function_class(name) == kind}

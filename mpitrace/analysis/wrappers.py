@@ -1,7 +1,8 @@
 """Finds the thin functions through which many parts of a program reach MPI."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 from itertools import pairwise
 
 from mpitrace.analysis.places import (
@@ -9,46 +10,66 @@ from mpitrace.analysis.places import (
     Wrappers,
     calling_frames,
     function_key,
-    line_key,
     own_indices,
 )
 from mpitrace.profile.model import Rank
-from mpitrace.profile.values import Stack
+from mpitrace.profile.values import ELIDED, Stack, line_key
 
 # A function that reaches MPI from more of its lines has a logic of its own, as a halo exchange has.
 _MAX_LINES = 2
 # So has one that does more than this share of the work outside MPI.
 _MAX_WORK = 0.05
+# One calling function alone makes a wrapper shared only from so many of its lines.
+_MANY_LINES = 3
+# More ranks would show no other sites.
+_RANKS_FOR_SITES = 16
+
+
+@dataclass(slots=True)
+class _Evidence:
+    # Its machine code says that it is a wrapper, whichever callers were sampled.
+    is_marked: bool = False
+    callers: set[FunctionKey] = field(default_factory=set)
+    calling_lines: set[object] = field(default_factory=set)
+    own_lines: set[object] = field(default_factory=set)
+    work_seconds: float = 0.0
+
+    def is_wrapper(self, all_work_seconds: float) -> bool:
+        is_shared = len(self.callers) > 1 or len(self.calling_lines) >= _MANY_LINES
+        return (
+            (is_shared or self.is_marked)
+            and len(self.own_lines) <= _MAX_LINES
+            and self.work_seconds <= _MAX_WORK * all_work_seconds
+        )
 
 
 def wrappers_of(ranks: Iterable[Rank]) -> Wrappers:
     """Judged from every stack that the ranks hold."""
     seconds: defaultdict[tuple[str | None, Stack], float] = defaultdict(float)
-    for rank in ranks:
+    functions: defaultdict[FunctionKey, _Evidence] = defaultdict(_Evidence)
+    for index, rank in enumerate(ranks):
         for function, stack, spent in _stacks(rank):
             seconds[function, stack] += spent
-    callers: defaultdict[FunctionKey, set[object]] = defaultdict(set)
-    lines: defaultdict[FunctionKey, set[object]] = defaultdict(set)
-    work: Counter[FunctionKey] = Counter()
-    all_work = 0
+        for stats in rank.functions.values() if index < _RANKS_FOR_SITES else ():
+            for site in stats.sites:
+                functions[function_key(site.location)].own_lines.add(line_key(site.location))
     for (function, stack), spent in seconds.items():
         frames = calling_frames(stack, function)
-        own = [frames[index] for index in own_indices(frames)]
+        own = own_indices(frames)
         if function is None:
-            all_work += round(spent * 1e6)
-            work.update(dict.fromkeys(map(function_key, own), round(spent * 1e6)))
+            for key in {function_key(frames[index]) for index in own}:
+                functions[key].work_seconds += spent
             continue
-        for frame, caller in pairwise(own):
-            if function_key(caller) != function_key(frame):
-                callers[function_key(frame)].add(line_key(caller))
-            lines[function_key(frame)].add(line_key(frame))
-    return frozenset(
-        key
-        for key, its_callers in callers.items()
-        if len(its_callers) > 1
-        and len(lines[key]) <= _MAX_LINES
-        and work[key] <= _MAX_WORK * all_work
-    )
+        for inner, outer in pairwise(own):
+            frame, caller = frames[inner], frames[outer]
+            evidence = functions[function_key(frame)]
+            evidence.is_marked |= frame.wrapper
+            evidence.own_lines.add(line_key(frame))
+            if function_key(caller) != function_key(frame) and ELIDED not in frames[inner:outer]:
+                evidence.callers.add(function_key(caller))
+                evidence.calling_lines.add(line_key(caller))
+    work = sum(spent for (function, _), spent in seconds.items() if function is None)
+    return frozenset(key for key, evidence in functions.items() if evidence.is_wrapper(work))
 
 
 def _stacks(rank: Rank) -> Iterator[tuple[str | None, Stack, float]]:

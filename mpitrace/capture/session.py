@@ -12,6 +12,7 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from mpitrace.capture.history import History
+from mpitrace.capture.sites import with_line_sites
 from mpitrace.capture.source import FoundT, Source
 from mpitrace.errors import InternalError, MpitraceError, TargetError
 from mpitrace.profile.model import Job, Profile, Rank
@@ -295,7 +296,7 @@ class Session(Generic[SourceT]):
                         self._drop_faulty(self._live[key].found, error)
         for key, rank in ranks.items():
             followed = self._live[key]
-            ranks[key] = followed.latest = replace(rank, history=followed.history.add(rank))
+            ranks[key] = followed.latest = replace(with_line_sites(rank), history=followed.history.add(rank))
         return ranks
 
 

@@ -115,7 +115,8 @@ def _end(history: list[Checkpoint], window_start: float) -> float:
 
 
 def _call(series: Series) -> Call:
-    site = series.metric.get("site", "")
+    # The user's frame leads, and the calls that it made follow.
+    site = series.metric.get("site", "").partition(" > ")[0]
     location = Location(function=site or None)
     if source := _SITE.fullmatch(site):
         location = Location(function=source[1], file=source[2], line=int(source[3]))

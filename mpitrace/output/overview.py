@@ -8,8 +8,9 @@ from mpitrace.analysis.totals import FunctionTotal, missing_ranks, mpi_share, sp
 from mpitrace.analysis.traffic import Volume, has_messages
 from mpitrace.output import messages
 from mpitrace.output.notes import sentence
+from mpitrace.analysis.attribution import Places
+from mpitrace.output.places import chain
 from mpitrace.output.wording import (
-    call_at,
     count,
     duration,
     no_calls_note,
@@ -180,9 +181,10 @@ def _errors(functions: Sequence[FunctionTotal]) -> list[tuple[str, str]]:
 
 def _deaths(job: Job) -> list[tuple[str, str]]:
     groups: defaultdict[str, list[Rank]] = defaultdict(list)
+    places = Places(job.ranks)
     for rank in job.ranks:
         if rank.state == "died":
-            groups[_last_call(rank)].append(rank)
+            groups[_last_call(rank, places)].append(rank)
     # The odd one out is the likeliest to have brought down the others.
     ordered = sorted(groups.items(), key=lambda group: len(group[1]))
     found = [("Died", f"{rank_list(ranks)} {words}") for words, ranks in ordered[:_LISTED_GROUPS]]
@@ -191,7 +193,9 @@ def _deaths(job: Job) -> list[tuple[str, str]]:
     return found
 
 
-def _last_call(rank: Rank) -> str:
+def _last_call(rank: Rank, places: Places) -> str:
     if rank.current_call:
-        return f"during {call_at(rank.current_call)}"
-    return f"after {call_at(rank.last_call)}" if rank.last_call else "with no known last call"
+        return f"during {chain(places.of_call(rank, rank.current_call))}"
+    if rank.last_call:
+        return f"after {chain(places.of_call(rank, rank.last_call))}"
+    return "with no known last call"

@@ -21,7 +21,10 @@ from mpitrace.output.counters import (
     figures,
 )
 from mpitrace.output.families import Exposition, name_label
-from mpitrace.output.wording import UNKNOWN, place
+from mpitrace.analysis.attribution import Places
+from mpitrace.output.places import route
+from mpitrace.output.table import shorten
+from mpitrace.output.wording import UNKNOWN
 from mpitrace.profile.classes import LIFECYCLE_FUNCTIONS
 from mpitrace.profile.model import FunctionState, FunctionStats, Job, Profile, Rank
 from mpitrace.profile.values import Accuracy, sum_accuracy
@@ -185,8 +188,9 @@ class _Launch:
                 out.add("rank_sent_bytes", labels, known_sum(sent))
         # A label has one set of gauges, even if two processes claim its number.
         by_age = sorted(self._job.ranks, key=lambda rank: rank.state == "running")
+        places = Places(by_age)
         for label, rank in {rank.label: rank for rank in by_age}.items():
-            _export_rank_gauges(out, {**self.labels, "rank": label}, rank)
+            _export_rank_gauges(out, {**self.labels, "rank": label}, rank, places)
 
     def _functions(self, out: Exposition, named: set[str]) -> None:
         for metric, figure in _PER_FUNCTION:
@@ -250,7 +254,7 @@ class _Launch:
                     out.add(f"rank_{metric}", labels, values[name])
 
 
-def _export_rank_gauges(out: Exposition, labels: dict[str, str], rank: Rank) -> None:
+def _export_rank_gauges(out: Exposition, labels: dict[str, str], rank: Rank, places: Places) -> None:
     texts = {"user": rank.user, "command": rank.command, "mpi": rank.mpi}
     about = {label: (text or "")[:_LONGEST_LABEL] for label, text in texts.items()}
     out.add("rank_info", {**labels, "pid": str(rank.pid), **about, "backend": rank.backend}, 1)
@@ -261,10 +265,10 @@ def _export_rank_gauges(out: Exposition, labels: dict[str, str], rank: Rank) -> 
     if rank.state != "running":
         out.add("rank_ended", {**labels, "state": rank.state}, 1)
     elif call := rank.current_call:
-        site = place(call.location)
+        site = route(places.of_call(rank, call))
         where = {
             "function": call.function,
-            "site": "" if site == UNKNOWN else site[-_LONGEST_LABEL:],
+            "site": "" if site == UNKNOWN else shorten(site, _LONGEST_LABEL),
         }
         # The value is a lower bound, so zero is true of a call whose start is unknown.
         out.add("rank_current_call_seconds", labels | where, call.seconds or 0.0)

@@ -9,10 +9,11 @@ from rich.style import Style
 
 from mpitrace.output.interval import FunctionInterval, Interval, RankInterval
 from mpitrace.output.overview import job_title
+from mpitrace.analysis.attribution import Places
+from mpitrace.output.places import chain
 from mpitrace.output.table import Column, shorten, table
 from mpitrace.output.wording import (
     bandwidth,
-    call_at,
     duration,
     percent,
     plural,
@@ -109,12 +110,13 @@ def _ranks(ranks: list[RankInterval], width: int, rows: int, blocks: str) -> lis
         Column("Share"),
         Column("Now", text=True),
     ]
+    places = Places([each.rank for each in shown])
     cells = [
         [
             printable(each.rank.label),
             _bar(each.share, bar_width, blocks),
             percent(each.share, each.rank.mpi_seconds_exact),
-            _whereabouts(each.rank),
+            _whereabouts(each.rank, places),
         ]
         for each in shown
     ]
@@ -132,11 +134,13 @@ def _bar(share: float | None, width: int, blocks: str) -> str:
     return "" if share is None else (blocks[0] * round(share * width)).ljust(width, blocks[1])
 
 
-def _whereabouts(rank: Rank) -> str:
+def _whereabouts(rank: Rank, places: Places) -> str:
     if rank.state != "running":
         return rank.state
     if call := rank.current_call:
         is_long = call.seconds is not None and call.seconds >= 1
-        return call_at(call) + (f" for {duration(call.seconds, call.seconds_exact)}" * is_long)
+        age = f" for {duration(call.seconds, call.seconds_exact)}" * is_long
+        return chain(places.of_call(rank, call)) + age
     # Without return probes, a call that has begun may or may not have ended.
-    return f"last call {call_at(rank.last_call)}" if rank.last_call else "no call seen"
+    last = rank.last_call
+    return f"last call {chain(places.of_call(rank, last))}" if last else "no call seen"

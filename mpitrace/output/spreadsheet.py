@@ -1,14 +1,18 @@
 """CSV: a row for each rank and function. An unknown figure is an empty cell."""
 
 import csv
+from collections.abc import Iterator
 from functools import cache
 from typing import TextIO
 
 from mpitrace.analysis.totals import longest_call
 from mpitrace.analysis.traffic import Volume
-from mpitrace.output.wording import printable
+from mpitrace.analysis.attribution import Places
+from mpitrace.analysis.places import UserPlace
+from mpitrace.output.places import chain, route
+from mpitrace.output.wording import UNKNOWN, printable
 from mpitrace.profile.classes import function_class
-from mpitrace.profile.model import FunctionStats, Profile, Rank
+from mpitrace.profile.model import FunctionStats, Job, Profile, Rank
 
 _RANK_COLUMNS = "job_id,launch,rank,host,pid,command,state,observed_seconds,mpi_seconds"
 _FUNCTION_COLUMNS = "function,class,calls,seconds,min_seconds,max_seconds,calls_exact,seconds_exact"
@@ -20,9 +24,9 @@ _BOOLEANS = {True: "true", False: "false"}
 
 def write_csv(profile: Profile, stream: TextIO) -> None:
     writer = csv.writer(stream, lineterminator="\n")
-    function_columns = f"{_FUNCTION_COLUMNS},errors,{_DATA_COLUMNS},{_BOUND_COLUMNS}".split(",")
+    function_columns = f"{_FUNCTION_COLUMNS},errors,{_DATA_COLUMNS},{_BOUND_COLUMNS},place".split(",")
     writer.writerow([*_RANK_COLUMNS.split(","), "mpi_seconds_exact", *function_columns])
-    for job, rank in profile.each_rank():
+    for job, rank, places in _each_rank(profile):
         lead = (
             *(_text(job.job_id), _text(job.launch), rank.rank, _text(rank.host), rank.pid),
             *(_text(rank.command or ""), rank.state),
@@ -40,9 +44,21 @@ def write_csv(profile: Profile, stream: TextIO) -> None:
                 stats.errors,
                 *(_data(name, stats) if stats.payload else _NO_DATA),
                 *_bounds(rank, name, stats),
+                _place(places.costliest(rank, name)),
             )
             for name, stats in sorted(rank.functions.items())
         )
+
+
+def _each_rank(profile: Profile) -> Iterator[tuple[Job, Rank, Places]]:
+    for job in profile.jobs:
+        places = Places(job.ranks)
+        yield from ((job, rank, places) for rank in job.ranks)
+
+
+@cache
+def _place(where: UserPlace) -> str | None:
+    return None if route(where) == UNKNOWN else _text(chain(where))
 
 
 def _data(name: str, stats: FunctionStats) -> tuple[object, ...]:

@@ -11,8 +11,13 @@ from mpitrace.output.wording import for_terminal, plural
 _GAP = "  "
 _SHORTEST_NAME = 24
 _ANY_WIDTH = 10_000
-# A bare address after a function's name, then C++ scopes from the outermost.
-_DETAILS = (re.compile(r" \([^ ()]+\+0x[0-9a-f]+\)"), re.compile(r"\b\w+::"))
+# A bare address after a function's name, C++ scopes from the outermost, and then the calls between
+# the user's frame and the last one.
+_DETAILS = (
+    re.compile(r" \([^ ()]+\+0x[0-9a-f]+\)"),
+    re.compile(r"\b\w+::"),
+    re.compile(r" > .+?(?= > )"),
+)
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,7 +8,10 @@ from rich.text import Text
 
 from mpitrace.analysis import totals as summary
 from mpitrace.analysis import traffic
+from mpitrace.analysis.sites import hot_totals, site_totals
 from mpitrace.output import call_tree, messages, overview
+from mpitrace.output.place_tables import hot_table, site_table
+from mpitrace.output.places import missing_lines
 from mpitrace.output.table import Column, Table, more_functions, table
 from mpitrace.output.wording import (
     ASCII_AT_LEAST,
@@ -83,14 +86,16 @@ def _job(job: Job, width: int) -> Iterator[str]:
     functions, volumes = summary.function_totals(job), traffic.function_volumes(job.ranks)
     facts = overview.facts(job, functions, volumes) + call_tree.busiest(job) + _deadlock(job)
     yield from headed(facts, width)
-    details = [_sites(job, observed), _hot_functions(job, observed), *call_tree.tables(job, width)]
+    sites, hot = site_totals(job.ranks)[:_SITES], hot_totals(job.ranks)[:_HOT_FUNCTIONS]
+    details = [site_table(sites, observed, width), hot_table(hot, observed, width)]
+    details += call_tree.tables(job, width)
     if traffic.has_messages(job.ranks):
         details += messages.tables(job, volumes, width)
     tables = section(_functions(functions, observed), width) + _ranks(job, width)
     for each in details:
         tables += section(each, width)
     yield from tables
-    notes = overview.notes(job)
+    notes = overview.notes(job) + missing_lines(each.place for each in (*sites, *hot))
     if not functions:
         notes.insert(0, "No MPI call was seen.")
     if any(function.name in LIFECYCLE_FUNCTIONS for function in functions[:_FUNCTIONS]):
@@ -195,45 +200,3 @@ def _rank_row(rank: Rank) -> list[str]:
         printable(max(timed, key=timed.__getitem__, default="-")),
         rank.state,
     ]
-
-
-def _sites(job: Job, observed: float) -> Table:
-    columns = [
-        Column("Call site", text=True),
-        Column("Function", text=True),
-        Column("Calls", expendable=1),
-        Column("Time"),
-        Column("Share", expendable=2),
-    ]
-    rows = [
-        [
-            place(total.location),
-            printable(total.function),
-            count(total.calls, total.calls_accuracy),
-            duration(total.seconds, total.seconds_exact),
-            _share(total, observed),
-        ]
-        for total in summary.site_totals(job)[:_SITES]
-    ]
-    return Table(columns, rows)
-
-
-def _hot_functions(job: Job, observed: float) -> Table:
-    columns = [
-        Column("Hottest outside MPI", text=True),
-        Column("Time"),
-        Column("Share", expendable=1),
-        Column("Rank max", expendable=2),
-        Column("on rank", expendable=3),
-    ]
-    rows = [
-        [
-            whole_function(hot.location),
-            duration(hot.seconds, exact=False),
-            percent(summary.ratio(hot.seconds, observed), exact=False),
-            duration(hot.max_seconds, exact=False),
-            printable(hot.max_rank),
-        ]
-        for hot in summary.hot_totals(job)[:_HOT_FUNCTIONS]
-    ]
-    return Table(columns, rows)

@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 
-from mpitrace.analysis.sites import Site, each_site, program_site
+from mpitrace.analysis.attribution import Places
+from mpitrace.analysis.places import UserPlace
 from mpitrace.analysis.workload import Waste, Workload
 from mpitrace.profile.classes import LIFECYCLE_FUNCTIONS
 
@@ -15,7 +16,7 @@ class Communication(Waste):
     # The busiest rank's.
     mpi_share: float
     # The costliest, each with its share of all time, and the most of that which can be waiting.
-    sites: list[tuple[Site, float, float | None]]
+    sites: list[tuple[UserPlace, float, float | None]]
 
 
 def find(work: Workload, explained_seconds: float) -> Waste | None:
@@ -35,25 +36,30 @@ def find(work: Workload, explained_seconds: float) -> Waste | None:
     )
 
 
-def _costliest_sites(work: Workload) -> list[tuple[Site, float, float | None]]:
-    seconds: defaultdict[Site, float] = defaultdict(float)
-    # Calls times the shortest call, on each rank. It is known only if every call was timed.
-    transfer: defaultdict[Site, float] = defaultdict(float)
-    untimed = set()
-    for site, stats, each in each_site(work.ranks):
-        if site.function not in LIFECYCLE_FUNCTIONS:
-            seconds[site] += each.seconds or 0.0
-        is_timed = stats.calls_exact and stats.state == "timed"
-        if is_timed and each.calls is not None and each.min_seconds is not None:
-            transfer[site] += min(each.calls * each.min_seconds, each.seconds or 0.0)
-        else:
-            untimed.add(site)
+def _costliest_sites(work: Workload) -> list[tuple[UserPlace, float, float | None]]:
+    places = Places(work.ranks)
+    seconds: defaultdict[UserPlace, float] = defaultdict(float)
+    # Calls times the shortest call, on each rank. It is known only if every call was timed, and
+    # the site serves one place.
+    transfer: defaultdict[UserPlace, float] = defaultdict(float)
+    untimed: set[UserPlace] = set()
+    for rank in work.ranks:
+        for name, stats in rank.functions.items():
+            is_timed = stats.calls_exact and stats.state == "timed"
+            for site, shares in () if name in LIFECYCLE_FUNCTIONS else places.each_site(rank, name):
+                calls, shortest, spent = site.calls, site.min_seconds, site.seconds or 0.0
+                for place, share in shares:
+                    seconds[place] += spent * share
+                    if is_timed and len(shares) == 1 and calls is not None and shortest is not None:
+                        transfer[place] += min(calls * shortest, spent)
+                    else:
+                        untimed.add(place)
     return [
         (
-            program_site(work.ranks, site),
-            seconds[site] / work.core_seconds,
-            None if site in untimed else 1 - transfer[site] / seconds[site],
+            place,
+            seconds[place] / work.core_seconds,
+            None if place in untimed else 1 - transfer[place] / seconds[place],
         )
-        for site in sorted(seconds, key=lambda site: -seconds[site])[:_LISTED_SITES]
-        if seconds[site] >= 0.02 * work.core_seconds
+        for place in sorted(seconds, key=lambda place: -seconds[place])[:_LISTED_SITES]
+        if seconds[place] >= 0.02 * work.core_seconds
     ]

@@ -5,10 +5,10 @@ from statistics import fmean
 from mpitrace.analysis.efficiency import ACCEPTABLE_EFFICIENCY, Shares
 from mpitrace.analysis.excess import Excess, excess
 from mpitrace.analysis.finding import Confidence
+from mpitrace.analysis.places import UserPlace
 from mpitrace.analysis.sites import costliest_site, hottest_functions
 from mpitrace.analysis.workload import NOTABLE_SHARE, Waste, Workload, hidden_share, run_queue_share
 from mpitrace.profile.model import Rank
-from mpitrace.profile.values import Location
 
 
 class Imbalance(Waste):
@@ -16,7 +16,7 @@ class Imbalance(Waste):
     # The mean shares of useful time.
     culprits_share: float
     waiting_share: float
-    hottest: list[tuple[Location, float]]
+    hottest: list[tuple[UserPlace, float]]
     excess: list[Excess]
 
     @classmethod

@@ -1,7 +1,8 @@
 """The short calls that the time goes into are messages that hardly carry anything."""
 
 from mpitrace.analysis import traffic
-from mpitrace.analysis.sites import Site, program_site
+from mpitrace.analysis.places import UserPlace
+from mpitrace.analysis.sites import main_place
 from mpitrace.analysis.traffic import Volume
 from mpitrace.analysis.waste.short_calls import Rate, rank_rate, short_calls_by_function
 from mpitrace.analysis.workload import Waste, Workload, is_between_two_ranks
@@ -21,7 +22,7 @@ class TinyMessages(Waste):
     total: Volume
     # The calls that send the most of them.
     source: Volume
-    location: Location
+    place: UserPlace
 
 
 def find(work: Workload) -> Waste | None:
@@ -38,13 +39,12 @@ def find(work: Workload) -> Waste | None:
         return None
     sites = [v for v in traffic.site_volumes(work.ranks) if is_between_two_ranks(v.function)]
     source = max(sites or volumes, key=_tiny_calls)
-    site = program_site(work.ranks, Site(source.function, source.location or Location()))
     return TinyMessages(
         rate=rank_rate(work, _tiny_share),
         share=tiny / messages,
         total=total,
         source=source,
-        location=site.location,
+        place=main_place(work.ranks, source.function, source.location or Location()),
         confidence="high" if work.efficiency.exact and total.exact else "medium",
         wasted_core_seconds=wasted,
     )

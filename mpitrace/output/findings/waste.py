@@ -17,16 +17,16 @@ from mpitrace.output.findings.phrases import (
     Line,
     Words,
     and_others_wait,
-    at,
     subject,
     whereabouts,
     words,
 )
-from mpitrace.output.wording import bandwidth, duration, place, plural, rank_list, rate, size
+from mpitrace.output.places import chain
+from mpitrace.output.wording import bandwidth, duration, plural, rank_list, rate, size
 
 
 def _waiting(waste: Waste, who: str = "") -> Line:
-    where = f"; mostly in {waste.site.function}{at(waste.site.location)}" if waste.site else ""
+    where = f"; mostly in {chain(waste.site)}" if waste.site else ""
     return "Waiting", (who or rank_list(waste.waiting)) + where
 
 
@@ -37,7 +37,7 @@ def _often(calls: Rate) -> str:
 
 
 def _imbalance_lines(waste: Imbalance) -> list[Line]:
-    hottest = ", ".join(f"{place(where)} ~{share:.0%}" for where, share in waste.hottest)
+    hottest = ", ".join(f"{chain(where)} ~{share:.0%}" for where, share in waste.hottest)
     return [
         ("Culprit", f"{whereabouts(waste.culprits)}: busy {waste.culprits_share:.0%} of the time"),
         *([("Excess", spends_more(waste.culprits, waste.excess))] if waste.excess else []),
@@ -142,7 +142,7 @@ def _tiny_messages(waste: TinyMessages) -> Words:
         [
             ("Evidence", f"{share} of the messages{seen} hold under {size(2**TINY_EXPONENT)}"),
             ("Evidence", f"each rank sends {_often(waste.rate)} of those a second"),
-            ("Source", f"mostly {waste.source.function}, with {mean} a call{at(waste.location)}"),
+            ("Source", f"mostly {chain(waste.place)}, with {mean} a call"),
         ],
     )
 
@@ -164,7 +164,7 @@ def _mpi_io(waste: MpiIo) -> Words:
 def _communication(waste: Communication) -> Words:
     lines = []
     for site, share, waiting in waste.sites:
-        text = f"{site.function}{at(site.location)}: {share:.0%} of the time"
+        text = f"{chain(site)}: {share:.0%} of the time"
         if waiting is not None:
             text += f", of which at most {waiting:.0%} is waiting and the rest transfer"
         lines.append(("Calls", text))
