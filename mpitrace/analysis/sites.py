@@ -98,7 +98,9 @@ def hot_totals(ranks: Sequence[Rank]) -> list[HotTotal]:
         for key, seconds in own.items():
             if key not in most or seconds > most[key][0]:
                 most[key] = seconds, rank.label
-    totals = (HotTotal(_typical(each), sum(each.values()), *most[key]) for key, each in lines.items())
+    totals = (
+        HotTotal(_typical(each), sum(each.values()), *most[key]) for key, each in lines.items()
+    )
     return sorted(totals, key=lambda total: -total.seconds)
 
 

@@ -10,7 +10,7 @@ from typing import TypeVar
 from mpitrace.profile.classes import LIFECYCLE_FUNCTIONS
 from mpitrace.profile.coverage import Coverage
 from mpitrace.profile.model import CallSite, FunctionStats, Job, Rank
-from mpitrace.profile.values import Accuracy, Location, sum_accuracy
+from mpitrace.profile.values import Accuracy, line_key, sum_accuracy
 
 _Number = TypeVar("_Number", int, float)
 
@@ -97,41 +97,6 @@ class FunctionTotal(Total):
             self._least = 0.0, ranks[0].label
 
 
-@dataclass(slots=True)
-class SiteTotal(Total):
-    function: str
-    location: Location
-    # With the calls in flight.
-    longest_seconds: float | None = None
-    _longest_accuracy: Accuracy = "unknown"
-    _latest_rank: Rank | None = None
-
-    @property
-    def longest_accuracy(self) -> Accuracy:
-        is_bound = self._longest_accuracy == "exact" and not self.seconds_exact
-        return "lower_bound" if is_bound else self._longest_accuracy
-
-    def add(self, rank: Rank, stats: FunctionStats, site: CallSite) -> None:
-        self._add(stats, site)
-        if rank is not self._latest_rank:
-            self.ranks += 1
-            self._latest_rank = rank
-        longest, call = self.longest_seconds or 0.0, rank.current_call
-        may_be_in_flight = site.in_flight_seconds or (call and call.function == self.function)
-        if may_be_in_flight or (site.max_seconds or 0.0) > longest:
-            seconds, accuracy = longest_call(rank, self.function, site)
-            if seconds and seconds > longest:
-                self.longest_seconds, self._longest_accuracy = seconds, accuracy
-
-
-@dataclass(frozen=True, slots=True)
-class HotTotal:
-    location: Location
-    seconds: float
-    max_seconds: float
-    max_rank: str
-
-
 def ratio(part: float | None, whole: float) -> float | None:
     """Unknown if the part is, or if the whole is too small to measure."""
     return None if part is None or whole < 1e-9 else part / whole
@@ -193,24 +158,6 @@ def without_calls(ranks: Iterable[Rank]) -> list[Rank]:
     ]
 
 
-def site_totals(job: Job) -> list[SiteTotal]:
-    """Most time first, without Init and Finalize."""
-    totals: dict[tuple[object, ...], SiteTotal] = {}
-    for rank in job.ranks:
-        for name, stats in rank.functions.items():
-            for site in () if name in LIFECYCLE_FUNCTIONS else stats.sites:
-                key = site_key(name, site.location)
-                if (total := totals.get(key)) is None:
-                    total = totals[key] = SiteTotal(name, site.location)
-                total.add(rank, stats, site)
-    return sorted(totals.values(), key=_weight)
-
-
-def site_key(function: str, at: Location) -> tuple[object, ...]:
-    """Addresses of one source line are one site."""
-    return (function, at.function, at.file, at.line) if at.line else (function, at)
-
-
 def longest_call(
     rank: Rank, function: str, site: CallSite | None = None
 ) -> tuple[float | None, Accuracy]:
@@ -222,7 +169,7 @@ def longest_call(
         in_flight is None
         and call
         and call.function == function
-        and (not site or site_key(function, site.location) == site_key(function, call.location))
+        and (not site or line_key(site.location) == line_key(call.location))
     ):
         in_flight = call.seconds
     is_in_flight = (in_flight or 0.0) > (part.max_seconds or 0.0)
@@ -231,23 +178,6 @@ def longest_call(
         return seconds, "estimated"
     is_exact = stats.seconds_exact and seconds is not None and not is_in_flight
     return seconds, "exact" if is_exact else "lower_bound"
-
-
-def hot_totals(job: Job) -> list[HotTotal]:
-    """The application's own functions, most time first."""
-    seconds: defaultdict[object, float] = defaultdict(float)
-    most: dict[object, tuple[float, Rank, Location]] = {}
-    for rank in job.ranks:
-        own: dict[object, float] = {}
-        for hot in rank.hot_functions:
-            at = hot.location
-            key = (at.module, at.function or at.offset)
-            seconds[key] += hot.seconds
-            own[key] = own.get(key, 0.0) + hot.seconds
-            if key not in most or own[key] > most[key][0]:
-                most[key] = own[key], rank, at
-    totals = (HotTotal(at, seconds[key], top, rank.label) for key, (top, rank, at) in most.items())
-    return sorted(totals, key=lambda total: -total.seconds)
 
 
 def missing_ranks(job: Job) -> list[range]:

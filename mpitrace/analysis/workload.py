@@ -98,14 +98,18 @@ def coordinator(ranks: Sequence[Rank]) -> Rank | None:
     stats = master.functions[name]
     theirs = [worker.functions[name] for worker in workers if name in worker.functions]
     sites = {line_key(site.location) for each in theirs for site in each.sites}
-    has_own_code = not theirs or (bool(stats.sites) and line_key(stats.sites[0].location) not in sites)
+    has_own_code = not theirs or (
+        bool(stats.sites) and line_key(stats.sites[0].location) not in sites
+    )
     serves_all = (stats.calls or 0) >= 0.8 * sum(each.calls or 0 for each in theirs) > 0
     serves_all &= not any(each.calls_lower_bound for each in theirs)
     # A rank with no work in a halo exchange waits in the same place as the rest, and as often.
     return master if has_own_code or (serves_all and len(theirs) > 1) else None
 
 
-def time_in_class(work: Workload, kind: FunctionClass) -> tuple[float, list[Rank], UserPlace | None]:
+def time_in_class(
+    work: Workload, kind: FunctionClass
+) -> tuple[float, list[Rank], UserPlace | None]:
     """The seconds in such functions, the ranks that spend the most there, and at which site."""
     called = {name for rank in work.ranks for name in rank.functions}
     names = {name for name in called if function_class(name) == kind}

@@ -296,7 +296,9 @@ class Session(Generic[SourceT]):
                         self._drop_faulty(self._live[key].found, error)
         for key, rank in ranks.items():
             followed = self._live[key]
-            ranks[key] = followed.latest = replace(with_line_sites(rank), history=followed.history.add(rank))
+            ranks[key] = followed.latest = replace(
+                with_line_sites(rank), history=followed.history.add(rank)
+            )
         return ranks
 
 

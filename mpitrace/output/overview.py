@@ -4,11 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from statistics import fmean
 
+from mpitrace.analysis.attribution import Places
 from mpitrace.analysis.totals import FunctionTotal, missing_ranks, mpi_share, spread, without_calls
 from mpitrace.analysis.traffic import Volume, has_messages
 from mpitrace.output import messages
 from mpitrace.output.notes import sentence
-from mpitrace.analysis.attribution import Places
 from mpitrace.output.places import chain
 from mpitrace.output.wording import (
     count,

@@ -46,7 +46,9 @@ def missing_lines(places: Iterable[UserPlace]) -> list[str]:
     modules = [at for at in lacking if owner_of(at) in ("user", "library")]
     if not modules:
         return []
-    names = list(dict.fromkeys(frame_name(replace(at, function=None, offset=None)) for at in modules))
+    names = list(
+        dict.fromkeys(frame_name(replace(at, function=None, offset=None)) for at in modules)
+    )
     listed = ", ".join(names[:_LISTED_MODULES]) + " and others" * (len(names) > _LISTED_MODULES)
     is_packaged = all(owner_of(at) == "library" for at in modules)
     remedy = "install the debug package, or build with -g" if is_packaged else "build with -g"

@@ -11,6 +11,7 @@ from typing import NamedTuple, get_args
 from prometheus_client.metrics_core import Metric
 from prometheus_client.registry import Collector
 
+from mpitrace.analysis.attribution import Places
 from mpitrace.analysis.totals import known_sum
 from mpitrace.output.cap import OTHER, Allotment, Request, Splitter
 from mpitrace.output.counters import (
@@ -21,7 +22,6 @@ from mpitrace.output.counters import (
     figures,
 )
 from mpitrace.output.families import Exposition, name_label
-from mpitrace.analysis.attribution import Places
 from mpitrace.output.places import route
 from mpitrace.output.table import shorten
 from mpitrace.output.wording import UNKNOWN
@@ -254,7 +254,9 @@ class _Launch:
                     out.add(f"rank_{metric}", labels, values[name])
 
 
-def _export_rank_gauges(out: Exposition, labels: dict[str, str], rank: Rank, places: Places) -> None:
+def _export_rank_gauges(
+    out: Exposition, labels: dict[str, str], rank: Rank, places: Places
+) -> None:
     texts = {"user": rank.user, "command": rank.command, "mpi": rank.mpi}
     about = {label: (text or "")[:_LONGEST_LABEL] for label, text in texts.items()}
     out.add("rank_info", {**labels, "pid": str(rank.pid), **about, "backend": rank.backend}, 1)

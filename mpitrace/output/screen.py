@@ -7,9 +7,9 @@ from rich.live import Live
 from rich.segment import Segment, Segments
 from rich.style import Style
 
+from mpitrace.analysis.attribution import Places
 from mpitrace.output.interval import FunctionInterval, Interval, RankInterval
 from mpitrace.output.overview import job_title
-from mpitrace.analysis.attribution import Places
 from mpitrace.output.places import chain
 from mpitrace.output.table import Column, shorten, table
 from mpitrace.output.wording import (

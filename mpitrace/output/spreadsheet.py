@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from functools import cache
 from typing import TextIO
 
-from mpitrace.analysis.totals import longest_call
-from mpitrace.analysis.traffic import Volume
 from mpitrace.analysis.attribution import Places
 from mpitrace.analysis.places import UserPlace
+from mpitrace.analysis.totals import longest_call
+from mpitrace.analysis.traffic import Volume
 from mpitrace.output.places import chain, route
 from mpitrace.output.wording import UNKNOWN, printable
 from mpitrace.profile.classes import function_class
@@ -24,7 +24,9 @@ _BOOLEANS = {True: "true", False: "false"}
 
 def write_csv(profile: Profile, stream: TextIO) -> None:
     writer = csv.writer(stream, lineterminator="\n")
-    function_columns = f"{_FUNCTION_COLUMNS},errors,{_DATA_COLUMNS},{_BOUND_COLUMNS},place".split(",")
+    function_columns = f"{_FUNCTION_COLUMNS},errors,{_DATA_COLUMNS},{_BOUND_COLUMNS},place".split(
+        ","
+    )
     writer.writerow([*_RANK_COLUMNS.split(","), "mpi_seconds_exact", *function_columns])
     for job, rank, places in _each_rank(profile):
         lead = (

@@ -23,10 +23,8 @@ from mpitrace.output.wording import (
     duration,
     for_terminal,
     percent,
-    place,
     plural,
     printable,
-    whole_function,
 )
 from mpitrace.profile.classes import LIFECYCLE_FUNCTIONS
 from mpitrace.profile.model import Job, Profile, Rank

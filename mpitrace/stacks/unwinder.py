@@ -80,8 +80,8 @@ class Unwinder:
 
     def _add_module(self, line: list[str], fd: int) -> None:
         if line[0] == "module":
-            _, number, key, name = line
-            self._symbolizer.add_module(key, name, fd)
+            _, number, key, name, pid = line
+            self._symbolizer.add_module(key, name, fd, int(pid))
             self._modules[number] = key
 
     def _orphan_modules(self) -> None:

@@ -252,6 +252,7 @@ uint64_t module_announce(struct module *module)
                       (uintmax_t)file->st_dev, (uintmax_t)file->st_ino, (intmax_t)file->st_size,
                       (intmax_t)file->st_mtim.tv_sec, file->st_mtim.tv_nsec);
         channel_text(module->name);
+        channel_print("\t%d", module->pid);
         int handle = reopen(module->fd, O_PATH);
         channel_end_line_with(handle);
         close(handle);

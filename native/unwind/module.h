@@ -24,6 +24,7 @@ struct module {
     uint64_t number; /* never reused */
     unsigned users;
     bool announced;
+    pid_t pid; /* of the latest process to map it */
     int fd;
     struct stat identity;
     char name[NAME_MAX + 1];
@@ -53,8 +54,8 @@ void module_settle_role(struct module *module, bool is_component);
 /* Writes "forget NUMBER" to the channel when an announced module goes. */
 void module_release(struct module *module);
 
-/* The module's number, or 0 for NULL. The first time, it sends "module NUMBER IDENTITY NAME" with
- * an O_PATH descriptor of the file, so call it between lines. */
+/* The module's number, or 0 for NULL. The first time, it sends "module NUMBER IDENTITY NAME PID"
+ * with an O_PATH descriptor of the file, so call it between lines. */
 uint64_t module_announce(struct module *module);
 
 /* Where the function around `offset` starts; this needs no symbols. */

@@ -207,7 +207,7 @@ def test_tiny_messages_are_a_finding_only_where_the_time_goes_into_them(
 
 def test_tiny_messages_are_traced_to_their_site():
     finding = worst(*(talker(n, [1 - n], 4_000_000, 8) for n in (0, 1)))
-    assert said(finding, "Source") == ["mostly MPI_Send, with 8 B a call"]
+    assert said(finding, "Source") == ["mostly main (solver.c:141) > MPI_Send, with 8 B a call"]
     assert said(finding, "Evidence")[1] == "each rank sends ~400,000 of those a second"
 
 

@@ -33,14 +33,15 @@ def test_tiny_messages(program, running, diagnose):
     findings = {finding["kind"]: finding for finding in diagnose(job, favoured=True).findings}
     assert "tiny_messages" in findings and "short_calls" not in findings, findings
     evidence = "\n".join(findings["tiny_messages"]["evidence"])
-    assert "MPI_Send, with 8 B a call, in main (tiny_messages.c:" in evidence, evidence
+    assert re.search(r"main \(tiny_messages\.c:\d+\) > MPI_Send, with 8 B", evidence), evidence
 
 
 def test_a_hot_spot(program, running, diagnose, draw):
     hub = draw(4)
     job = running(OPENMPI4, program(OPENMPI4, "hot_spot"), hub, ranks=4, prefix=RUN)
     evidence = diagnose(job, favoured=True).expect("inefficient", "hot_spot", [hub])
-    assert "100% of all bytes" in evidence and "MPI_Send, in main (hot_spot.c:" in evidence
+    assert "100% of all bytes" in evidence
+    assert re.search(r"main \(hot_spot\.c:\d+\) > MPI_Send", evidence)
 
 
 @pytest.mark.parametrize("shape", ["halo", "master_worker"])

@@ -1,6 +1,7 @@
 """Real jobs that make progress badly, or that pause with good reason."""
 
 import os
+import re
 
 import pytest
 
@@ -39,7 +40,8 @@ def test_imbalance_names_the_rank_and_its_function(mpi, program, running, diagno
     faulty = draw(2)
     result = diagnose(running(mpi, program(mpi, "load_imbalance"), faulty), favoured=True)
     evidence = result.expect("inefficient", "load_imbalance", [faulty])
-    assert "Hottest: compute (" in evidence and "MPI_Allreduce, in main" in evidence, evidence
+    assert "Hottest: compute (" in evidence, evidence
+    assert re.search(r"mostly in main \(\w+\.c:\d+\) > MPI_Allreduce", evidence), evidence
 
 
 def test_imbalance_is_found_among_more_ranks_than_cores(program, running, diagnose, draw):
@@ -66,15 +68,15 @@ def test_fortran_imbalance_is_placed_in_the_program(program, running, diagnose, 
     [
         (OPENMPI4, "moving_imbalance", "MPI_Allreduce"),
         (MPICH4, "short_calls", "MPI_Allreduce took ~"),
-        (OPENMPI4, "communication", "MPI_Sendrecv, in main (communication.c:"),
-        (MPICH4, "polling", "MPI_Test, in main"),
-        (MPICH4, "mpi_io", "MPI_File_write_at, in main"),
+        (OPENMPI4, "communication", r"main \(communication\.c:\d+\) > MPI_Sendrecv"),
+        (MPICH4, "polling", r"main \(.*\) > MPI_Test"),
+        (MPICH4, "mpi_io", r"main \(.*\) > MPI_File_write_at"),
     ],
-    ids=lambda value: str(value).split()[0],
+    ids=lambda value: str(value).split(" > ")[-1].split()[0],
 )
 def test_waste_that_is_no_ranks_fault(mpi, kind, clue, program, running, diagnose):
     result = diagnose(running(mpi, program(mpi, kind)), seconds=2, favoured=True)
-    assert clue in result.expect("inefficient", kind, [])
+    assert re.search(clue, result.expect("inefficient", kind, []))
     assert result.findings[0]["wasted_core_seconds"] > 0
 
 

@@ -79,7 +79,8 @@ def uncertain(number=0, **fields):
 def test_a_count_of_the_calls_that_were_seen_is_a_lower_bound():
     job = profile(shed())
     text, page = shown(job), shown(job, "html")
-    counts = row(text, "MPI_Send")[1], row(text, "0")[3], row(text, "exchange (halo.c:88)")[2]
+    site = row(text, "exchange (halo.c:88) > MPI_Send")
+    counts = row(text, "MPI_Send")[1], row(text, "0")[3], site[1]
     assert {*counts, html_row(page, "functions")[2], html_row(page, "sites")[3]} == {"≥30,912"}
     assert "≥ a lower bound" in text
     assert (csv_row(job)["calls_lower_bound"], csv_row(job)["calls_per_second"]) == ("true", "")

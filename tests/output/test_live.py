@@ -52,8 +52,8 @@ def test_bars_and_whereabouts():
         sender(2, 1.0, 0.0, 1, state="died"),
     )
     assert [re.split("  +", line.strip()) for line in drawn(before, now)[2:5]] == [
-        ["0", "############....", "75.0%", "MPI_Recv in main (a.c:7) for 12.0 s"],
-        ["1", "?", "last call MPI_Recv in main (a.c:7)"],
+        ["0", "############....", "75.0%", "main (a.c:7) > MPI_Recv for 12.0 s"],
+        ["1", "?", "last call main (a.c:7) > MPI_Recv"],
         ["2", "?", "died"],
     ]
 

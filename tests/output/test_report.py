@@ -57,7 +57,7 @@ def test_figures_over_ranks_count_a_rank_that_never_called_as_zero():
     ]
     assert rows(text, "1 ") == [["1", "n01", "1001", "7", "5.00 s", "50.0%", "MPI_Send", "running"]]
     assert rows(text, "exchange") == [
-        ["exchange (halo.c:88)", "MPI_Send", "1,016", "6.00 s", "20.0%"]
+        ["exchange (halo.c:88) > MPI_Send", "1,016", "6.00 s", "20.0%"]
     ]
     assert rows(text, "relax") == [["relax (solver)", "~6.00 s", "~20.0%", "~6.00 s", "2"]]
     assert "20.0% of the time; min 0.0% (rank 2), max 50.0% (rank 1)" in text
@@ -82,8 +82,8 @@ def test_dead_and_missing_ranks_notes_and_overhead():
     last = rank(5, state="died", last_call=call, overhead_seconds=0.15, dropped_records=3)
     text = shown(profile(*ranks, last, size=10**9))
     assert [cells[1] for cells in rows(text, "Died")] == [
-        "rank 5 after MPI_Recv in exchange (halo.c:88)",
-        "ranks 0-2 during MPI_Recv in exchange (halo.c:88)",
+        "rank 5 after exchange (halo.c:88) > MPI_Recv",
+        "ranks 0-2 during exchange (halo.c:88) > MPI_Recv",
     ]
     assert "999,999,996 ranks, left out of every figure: 3-4,6-999999999" in text
     assert "On ranks 0-2: Sampled." in text

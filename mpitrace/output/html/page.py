@@ -13,9 +13,10 @@ from mpitrace.analysis.comparison import Comparison
 from mpitrace.analysis.efficiency import ACCEPTABLE_EFFICIENCY
 from mpitrace.analysis.path_changes import ChangeTree
 from mpitrace.analysis.result import Diagnosis, JobDiagnosis
+from mpitrace.analysis.sites import hot_totals, site_totals
 from mpitrace.analysis.stack_tree import has_stacks, stack_tree
 from mpitrace.analysis.waste.load_imbalance import Imbalance
-from mpitrace.output import call_tree, comparison, messages, overview, wording
+from mpitrace.output import call_tree, comparison, messages, overview, places, wording
 from mpitrace.output import stack_tree as stack_words
 from mpitrace.output.html import charts, flame
 from mpitrace.output.verdict import headline, verdict_lines
@@ -72,8 +73,11 @@ def _section(job: Job, diagnosis: JobDiagnosis | None) -> SimpleNamespace:
     volumes = traffic.function_volumes(job.ranks)
     busiest = [each.name for each in functions if each.name not in LIFECYCLE_FUNCTIONS]
     is_said = diagnosis and any(isinstance(each, Imbalance) for each in diagnosis.findings[:1])
+    sites, hot = site_totals(job.ranks), hot_totals(job.ranks)[:_HOT_FUNCTIONS]
+    shown = (each.place for each in (*sites[:_SITES], *hot))
     return SimpleNamespace(
         job=job,
+        notes=overview.notes(job) + places.missing_lines(shown),
         diagnosis=diagnosis,
         facts=overview.facts(job, functions, volumes) + ([] if is_said else call_tree.busiest(job)),
         stacks=stack_tree(job) if has_stacks(job) else None,
@@ -82,8 +86,8 @@ def _section(job: Job, diagnosis: JobDiagnosis | None) -> SimpleNamespace:
         ranks=charts.rank_chart(job),
         functions=functions,
         histograms=charts.histograms(job, busiest[:_HISTOGRAMS]),
-        sites=totals.site_totals(job),
-        hot_functions=totals.hot_totals(job)[:_HOT_FUNCTIONS],
+        sites=sites,
+        hot_functions=hot,
         data=charts.messages(job, volumes) if traffic.has_messages(job.ranks) else None,
     )
 
@@ -100,6 +104,7 @@ def _environment() -> jinja2.Environment:
     )
     environment.globals.update(
         say=wording,
+        places=places,
         overview=overview,
         messages=messages,
         stack_tree=stack_words,
