@@ -1,50 +1,65 @@
 """Cuts a call tree down to the few rows that say the most."""
 
 from collections.abc import Callable, Iterator
+from functools import cache
 from typing import NamedTuple
 
 from mpitrace.analysis.call_tree import OTHER, Node
 
-# Shares of the whole tree's weight: what earns a row, and what a row may gloss over.
-_NOTABLE, _SLIGHT = 0.02, 0.01
-_STEP = 1.2
-
+# A seconds figure of a node, or a change in one. That of its children is part of it.
 Measure = Callable[[Node], float]
+
+# The share of the whole that earns a row. It rises in steps until the rows fit.
+_NOTABLE, _STEP = 0.02, 1.1
+# A function shares its caller's row if it has this much of the caller's weight.
+_NEARLY_ALL = 0.9
 
 
 class Limb(NamedTuple):
-    """One row."""
+    """One row: a chain of calls with the figures of its last, or what a fork has besides."""
 
     # For each fork above it, whether it is on the last branch.
     lasts: tuple[bool, ...]
-    # Each passes nearly all its time on to the next. None for the row of what was cut off.
-    chain: tuple[Node, ...] | None
-    # Those whose figures the row gives.
-    nodes: tuple[Node, ...]
+    chain: tuple[Node, ...]
+    # For the row of the rest, whose chain is the fork: the nodes that have rows of their own.
+    without: tuple[Node, ...] = ()
+
+    def figure(self, measure: Measure) -> float:
+        return measure(self.chain[-1]) - sum(map(measure, self.without))
 
 
-def pruned(
-    root: Node, whole: float, rows: int, size: Measure, weight: Measure | None = None
-) -> list[Limb]:
-    """A node earns a row by its `weight`, against `whole`. That is its `size` unless given."""
-    weigh, least, slight = weight or size, _NOTABLE * whole, _SLIGHT * whole
+def pruned(root: Node, measure: Measure, whole: float, rows: int) -> list[Limb]:
+    """`whole` is what a measure is notable against."""
+    least = _NOTABLE * whole
+
+    @cache
+    def weight(node: Node) -> float:
+        # Changes below a function may cancel out.
+        return max([abs(measure(node)), *map(weight, node.children.values())])
+
+    def notable(fork: Node) -> list[Node]:
+        children = (each for each in fork.children.values() if each.frame != OTHER)
+        return sorted((each for each in children if weight(each) > least), key=weight, reverse=True)
+
+    def chain_from(first: Node) -> tuple[Node, ...]:
+        chain = [first]
+        while (last := chain[-1]).children and len(notable(last)) < 2:
+            heir = max(last.children.values(), key=weight)
+            if weight(heir) < _NEARLY_ALL * weight(first):
+                break
+            chain.append(heir)
+        return tuple(chain)
 
     def below(fork: Node, lasts: tuple[bool, ...]) -> Iterator[Limb]:
-        children = sorted(fork.children.values(), key=weigh, reverse=True)
-        kept = [each for each in children if weigh(each) > least and each.frame != OTHER]
-        rest = tuple(each for each in children if each not in kept)
-        has_rest = bool(kept) and sum(map(weigh, rest)) > max(slight, least / 2)
-        for child in kept:
-            own = () if fork is root else (*lasts, child is kept[-1] and not has_rest)
-            chain = [child]
-            while heir := max(chain[-1].children.values(), key=size, default=None):
-                if size(child) - size(heir) > min(slight, size(child) / 10):
-                    break
-                chain.append(heir)
-            yield Limb(own, tuple(chain), (child,))
-            yield from below(chain[-1], own)
-        if has_rest:
-            yield Limb(() if fork is root else (*lasts, True), None, rest)
+        limbs = [Limb((), chain_from(child)) for child in notable(fork)]
+        rest = Limb((), (fork,), tuple(limb.chain[-1] for limb in limbs))
+        if limbs and abs(rest.figure(measure)) > least / 2:
+            limbs.append(rest)
+        for limb in limbs:
+            own = () if fork is root else (*lasts, limb is limbs[-1])
+            yield limb._replace(lasts=own)
+            if limb is not rest:
+                yield from below(limb.chain[-1], own)
 
     while len(limbs := list(below(root, ()))) > rows and least > 0:
         least *= _STEP

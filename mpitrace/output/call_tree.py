@@ -1,6 +1,7 @@
 """Call paths as top-down trees for a terminal, and the sentence on the busiest rank."""
 
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable, Iterator, Sequence
 from posixpath import basename
 
 from rich.cells import cell_len
@@ -21,10 +22,13 @@ from mpitrace.output.table import Column, Table, guides, natural_width
 from mpitrace.output.wording import duration, percent, printable, rank_list, whole_function
 from mpitrace.profile.model import Job, Rank
 
-_MPI_ROWS, _OUTSIDE_ROWS = 22, 12
+_MPI_ROWS, _OUTSIDE_ROWS = 24, 14
 _LISTED_LINES = 3
 # The names get this much before any figure is given up.
 _NAME_WIDTH = 56
+_TEMPLATE_ARGUMENTS = re.compile(r"(?<=\w)<.*>")
+# All but the class and the function.
+_NAMESPACES = re.compile(r"^(\w+::)+(?=\w+(<.*>)?::)")
 
 
 def tables(job: Job, width: int) -> list[Table]:
@@ -73,12 +77,12 @@ def _table(
     title: str, share: str, routes: list[tuple[Route, float]], rows: int, width: int
 ) -> Table:
     root = call_tree(routes)
-    limbs = pruned(root, root.seconds, rows, lambda node: node.seconds)
-    has_lines = any(limb.chain and limb.chain[0].callers for limb in limbs)
+    limbs = pruned(root, _seconds, root.seconds, rows)
+    has_lines = any(map(_callers, limbs))
 
     def figures(limb: Limb) -> list[str]:
-        seconds = sum(node.seconds for node in limb.nodes)
-        lines = [_callers(limb.chain[0]) if limb.chain else ""] * has_lines
+        seconds = limb.figure(_seconds)
+        lines = [_callers(limb)] * has_lines
         return [duration(seconds, False), percent(seconds / root.seconds, False), *lines]
 
     columns = [Column(title, text=True), Column("Time", expendable=1), Column(share)]
@@ -86,10 +90,14 @@ def _table(
     return tree_table(columns, limbs, figures, width)
 
 
-def _callers(node: Node) -> str:
+def _seconds(node: Node) -> float:
+    return node.seconds
+
+
+def _callers(limb: Limb) -> str:
     """`solver.c:88,141`, the costliest line first."""
-    calls = [call for call, _ in node.callers.most_common()]
-    if not calls:
+    calls = [call for call, _ in limb.chain[0].callers.most_common()]
+    if limb.without or not calls:
         return ""
     file = calls[0][0]
     lines = [str(line) for name, line in calls if name == file][:_LISTED_LINES]
@@ -97,17 +105,25 @@ def _callers(node: Node) -> str:
 
 
 def _chain(limb: Limb, room: int) -> str:
-    """Of a long one, the ends say the most."""
-    names = [printable(name_of(node.frame)) for node in limb.chain or [Node(OTHER)]]
-    if limb.chain and limb.chain[-1].frame.owner == "mpi" and len(names) > 3:
-        # The innermost callers of MPI are wrappers, which every path has.
-        order = list(range(len(names) - 2, 0, -1))
-    else:
-        order = list(range(1, len(names) - 1))
-    text = " > ".join(names)
-    for count in range(1, len(order) + 1):
-        if cell_len(text) <= room:
+    frames = [OTHER] if limb.without else [node.frame for node in limb.chain]
+    names = [printable(name_of(frame)) for frame in frames]
+    for spelling in _spellings(names, frames[-1].owner == "mpi"):
+        if cell_len(text := " > ".join(spelling)) <= room:
             break
-        first, last = min(order[:count]), max(order[:count])
-        text = " > ".join([*names[:first], "...", *names[last + 1 :]])
     return text
+
+
+def _spellings(names: list[str], ends_in_mpi: bool) -> Iterator[list[str]]:
+    """Ever shorter. Of a long chain, the ends say the most."""
+    yield names
+    names = [_NAMESPACES.sub("", name) for name in names]
+    yield names
+    for kept in reversed(range(len(names) - 2)):
+        # The innermost callers of MPI are wrappers, which every path has.
+        outer = kept if ends_in_mpi else 0
+        yield [*names[: 1 + outer], "...", *names[len(names) - 1 - kept + outer :]]
+    ends = names if len(names) < 3 else [names[0], "...", names[-1]]
+    for spelling in (ends, [_TEMPLATE_ARGUMENTS.sub("<>", name) for name in ends]):
+        yield spelling
+        if len(ends) > 1 and not ends_in_mpi:
+            yield ["...", spelling[-1]]

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, replace
-from functools import cache
 
 from mpitrace.analysis.call_tree import Node, name_of
 from mpitrace.analysis.comparison import Change, Comparison, Run
@@ -113,32 +112,29 @@ def _path_fields(change: PathChange) -> dict[str, object]:
 def _paths(title: str, changes: list[PathChange], comparison: Comparison, width: int) -> Table:
     """The branches that hold a notable change, in time or, for parts of runs, in share."""
     tree = ChangeTree(changes)
-    observed = comparison.baseline.observed_seconds, comparison.current.observed_seconds
+    then, now = comparison.baseline.observed_seconds, comparison.current.observed_seconds
 
-    def seconds(*nodes: Node) -> tuple[float, float]:
-        return sum(tree.baseline[n].seconds for n in nodes), sum(n.seconds for n in nodes)
+    def before(node: Node) -> float:
+        return tree.baseline[node].seconds
 
-    def shares(*nodes: Node) -> tuple[float, float]:
-        old, new = seconds(*nodes)
-        return ratio(old, observed[0]) or 0.0, ratio(new, observed[1]) or 0.0
+    def after(node: Node) -> float:
+        return node.seconds
 
-    measure, whole = (seconds, max(observed)) if comparison.has_whole_runs else (shares, 1.0)
+    def in_seconds(node: Node) -> float:
+        return after(node) - before(node)
 
-    @cache
-    def weight(node: Node) -> float:
-        # Changes below a function may cancel out.
-        old, new = measure(node)
-        return max([abs(new - old), *map(weight, node.children.values())])
+    def in_share(node: Node) -> float:
+        return (ratio(after(node), now) or 0.0) - (ratio(before(node), then) or 0.0)
 
     def figures(limb: Limb) -> list[str]:
-        times, parts = seconds(*limb.nodes), shares(*limb.nodes)
         return [
-            " -> ".join(duration(each, False) for each in times),
-            _signed(times[1] - times[0], False),
-            _share_change(parts[1] - parts[0], False),
+            " -> ".join(duration(limb.figure(each), False) for each in (before, after)),
+            _signed(limb.figure(in_seconds), False),
+            _share_change(limb.figure(in_share), False),
         ]
 
-    limbs = pruned(tree.root, whole / 2, _PATH_ROWS, lambda node: sum(measure(node)), weight)
+    measure, whole = (in_seconds, max(then, now)) if comparison.has_whole_runs else (in_share, 1.0)
+    limbs = pruned(tree.root, measure, whole / 2, _PATH_ROWS)
     columns = [
         Column(f"{title} (estimated)", text=True),
         Column("Time", expendable=1),
