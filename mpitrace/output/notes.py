@@ -8,6 +8,8 @@ _LISTED_NODES = 16
 _SENTENCES: dict[Code, str] = {
     "functions_chosen": "Only the calls that --functions chose are shown, and count as MPI time.",
     "no_stack": "No stack: {cause}",
+    "python_unread": "The Python interpreter could not be read, so stacks have only native frames. "
+    "That takes CPython 3.9 to 3.15, and the right to read the rank's memory.",
     "rank_abandoned": "The figures end early, because of a fault in mpitrace.",
     "agent_restarted": "The agent was restarted, and the figures cover only the time before that.",
     "returns_off": "No return probes, because --returns is off: {untimed}.",

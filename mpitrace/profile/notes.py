@@ -9,6 +9,7 @@ Code = Literal[
     # On a rank, from any backend.
     "functions_chosen",
     "no_stack",
+    "python_unread",
     "rank_abandoned",
     "agent_restarted",
     # From probes.

@@ -1,15 +1,21 @@
 """Snapshots of what every thread of a process is doing."""
 
+import contextlib
 import errno
+import os
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import chain
 from typing import NamedTuple
 
 from mpitrace.errors import TargetError
+from mpitrace.profile.classes import function_class
 from mpitrace.profile.model import Call
 from mpitrace.profile.values import Location
 from mpitrace.stacks.call_frames import CallFrames
 from mpitrace.stacks.helper import HelperDiedError
+from mpitrace.stacks.python import evaluates, is_interpreter, is_interpreters, woven
+from mpitrace.stacks.python_spy import PythonReader, PythonStacks
 from mpitrace.stacks.symbols import Symbolizer
 from mpitrace.stacks.unwinder import Place, Unwinder, refusal
 from mpitrace.target.process import ProcessKey
@@ -19,6 +25,9 @@ _BATCH = 1024
 
 # The fields of a thread's line, its frames, and the lines of its `CallFrames`.
 _ThreadLines = tuple[list[str], list[Place | None], list[str]]
+# A thread, the MPI function that it waits in, and the addresses that led there.
+_Wait = tuple[int, str, tuple[int | None, ...]]
+_Waits = set[_Wait]
 
 
 class Syscall(NamedTuple):
@@ -58,6 +67,8 @@ class ProcessStacks:
 
     threads: tuple[ThreadStack, ...] = ()
     error: TargetError | None = None
+    # It runs Python code, whose frames could not be read.
+    lacks_python: bool = False
 
 
 class StackReader:
@@ -66,6 +77,8 @@ class StackReader:
     def __init__(self, symbolizer: Symbolizer) -> None:
         self._symbolizer = symbolizer
         self._unwinder = Unwinder(symbolizer)
+        self._python = PythonReader()
+        self._waits: dict[ProcessKey, _Waits] = {}
 
     def read(
         self, keys: Iterable[ProcessKey], timeout: float = 2.0, settle: float = 2.0
@@ -73,12 +86,44 @@ class StackReader:
         """Waits up to `timeout` for threads to get a CPU, then up to `settle` for names."""
         wanted = list(dict.fromkeys(keys))
         stacks: dict[ProcessKey, ProcessStacks] = {}
+        waits: dict[ProcessKey, _Waits] = {}
         for start in range(0, len(wanted), _BATCH):
-            stacks |= self._read_batch(wanted[start : start + _BATCH], timeout, settle)
+            batch = self._read_batch(wanted[start : start + _BATCH], timeout, settle)
+            waits |= {key: _waits(process) for key, process in batch.items()}
+            stacks |= batch | self._with_python(batch, timeout)
+        self._waits = waits
         return stacks
 
     def close(self) -> None:
         self._unwinder.close()
+
+    def _with_python(
+        self, stacks: dict[ProcessKey, ProcessStacks], timeout: float
+    ) -> dict[ProcessKey, ProcessStacks]:
+        """Python's frames take milliseconds to read, and so fit only a thread that stays put."""
+        keys = [
+            key
+            for key, process in stacks.items()
+            if _may_run_python(key.pid, process)
+            if key not in self._waits or self._waits[key] == _waits(process)
+        ]
+        python = self._python.read(keys)
+        is_any_waiting = any(_waits(stacks[key]) for key in python)
+        later = self._read_batch(list(stacks), timeout, 0) if is_any_waiting else stacks
+        result = {}
+        for key in keys:
+            left = _waits(stacks[key]) - _waits(later[key])
+            threads = stacks[key].threads
+            result[key] = replace(
+                stacks[key],
+                threads=tuple(
+                    thread if _wait(thread) in left else _woven(thread, python.get(key, {}))
+                    for thread in threads
+                ),
+                lacks_python=self._python.is_unreadable(key)
+                and any(evaluates(frame) for thread in threads for frame in thread.frames),
+            )
+        return result
 
     def _read_batch(
         self, keys: list[ProcessKey], timeout: float, settle: float
@@ -122,11 +167,14 @@ class StackReader:
         errors.update({key.pid: refusal(key.pid, errno.EIO) for key in keys})
         return []
 
-    def _thread(self, fields: list[str], places: list[Place | None], kept: list[str]) -> ThreadStack:
+    def _thread(
+        self, fields: list[str], places: list[Place | None], kept: list[str]
+    ) -> ThreadStack:
         tid, state, _, paused, complete, known, call, program = fields[:8]
         fingerprint, number, arguments = fields[8:11]
-        frames = tuple(map(self._unwinder.locate, places))
-        index = int(program) if int(program) >= 0 else None
+        parts = [self._symbolizer.frames(*place) if place else (Location(),) for place in places]
+        frames = tuple(chain.from_iterable(parts))
+        index = sum(map(len, parts[: int(program)])) if int(program) >= 0 else None
         syscall = Syscall(int(number), tuple(map(int, arguments.split())))
         return ThreadStack(
             tid=int(tid),
@@ -141,3 +189,36 @@ class StackReader:
             fingerprint=int(fingerprint) or None,
             call_frames=CallFrames.parse(*kept) if kept else None,
         )
+
+
+def _wait(thread: ThreadStack) -> _Wait | None:
+    if not thread.call or function_class(thread.call.function) == "poll":
+        return None
+    callers = () if thread.program_frame is None else thread.frames[thread.program_frame :]
+    offsets = tuple(frame.offset for frame in callers if not frame.inlined)
+    return thread.tid, thread.call.function, offsets
+
+
+def _waits(process: ProcessStacks) -> _Waits:
+    return {wait for thread in process.threads if (wait := _wait(thread))}
+
+
+def _may_run_python(pid: int, process: ProcessStacks) -> bool:
+    if any(is_interpreters(frame) for thread in process.threads for frame in thread.frames):
+        return True
+    # Code that was compiled at run time can hide the frames behind it.
+    with contextlib.suppress(OSError):
+        if not all(thread.complete for thread in process.threads):
+            return is_interpreter(os.path.basename(os.readlink(f"/proc/{pid}/exe")))
+    return False
+
+
+def _woven(thread: ThreadStack, python: PythonStacks) -> ThreadStack:
+    if thread.tid not in python or not thread.frames:
+        return thread
+    parts = woven(thread.frames, python[thread.tid], thread.complete)
+    frames = tuple(chain.from_iterable(parts))
+    index = thread.program_frame
+    if index is not None:
+        index = min(sum(map(len, parts[:index])), len(frames) - 1)
+    return replace(thread, frames=frames, program_frame=index)

@@ -21,4 +21,7 @@ add_executable(mpitrace-stacks
   process.c ring.c rule.c sampler.c snapshot.c tally.c walk.c watch.c)
 target_link_libraries(mpitrace-stacks PRIVATE unwind_common)
 
-install(TARGETS mpitrace-symbols mpitrace-stacks DESTINATION libexec)
+add_executable(mpitrace-as-owner as_owner_main.c)
+target_link_libraries(mpitrace-as-owner PRIVATE unwind_common)
+
+install(TARGETS mpitrace-symbols mpitrace-stacks mpitrace-as-owner DESTINATION libexec)

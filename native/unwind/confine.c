@@ -58,10 +58,15 @@ void confine_init(void)
     /* If mpitrace's parent ignored it, no stop of a traced thread would be announced. */
     (void)signal(SIGCHLD, SIG_DFL);
 
+    confine_limits();
+    elf_version(EV_CURRENT);
+}
+
+void confine_limits(void)
+{
     setrlimit(RLIMIT_DATA, &(struct rlimit){HEAP_BYTES, HEAP_BYTES});
     setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
     prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
-    elf_version(EV_CURRENT);
 }
 
 void confine_drop_root(void)

@@ -8,6 +8,9 @@
 /* Caps the heap, turns core dumps off, and blocks SIGCHLD for `sigtimedwait`. Call it first. */
 void confine_init(void);
 
+/* The part of that which also holds for a program that the helper executes. */
+void confine_limits(void);
+
 /* Gives up root, for a helper that is handed all that it reads. */
 void confine_drop_root(void);
 

@@ -17,7 +17,7 @@ from mpitrace.capture.inspection.snapshots import (
 from mpitrace.profile.classes import function_class
 from mpitrace.profile.inspection import Inspection, Snapshot
 from mpitrace.profile.model import Profile, Rank, Thread
-from mpitrace.profile.notes import Note
+from mpitrace.profile.notes import Note, has_note
 from mpitrace.profile.values import Stack
 from mpitrace.stacks.reader import ProcessStacks, StackReader, ThreadStack
 from mpitrace.stacks.symbols import Symbolizer
@@ -35,6 +35,7 @@ class _Inspected:
     snapshots: deque[Snapshot] = field(default_factory=lambda: deque(maxlen=_KEPT_SNAPSHOTS))
     threads: tuple[Thread, ...] = ()
     problem: str | None = None
+    lacks_python: bool = False
 
 
 class Inspector:
@@ -102,6 +103,7 @@ class Inspector:
         seen.problem = stacks.error.cause if stacks.error else None
         if not stacks.threads:
             return
+        seen.lacks_python = stacks.lacks_python
         usage, thread = seen.usage, representative_thread(stacks.threads)
         seen.threads = tuple(_thread(each, each is stacks.threads[0]) for each in stacks.threads)
         usage.update({pid, *(each.id for each in seen.threads if each.is_programs_own)})
@@ -130,6 +132,8 @@ class Inspector:
         notes = rank.notes
         if seen.problem and rank.state == "running":
             notes += (Note("no_stack", cause=seen.problem),)
+        if seen.lacks_python and not has_note(notes, "python_unread"):
+            notes += (Note("python_unread"),)
         has_stacks = rank.coverage.has_stacks or any(thread.stack for thread in seen.threads)
         return replace(
             rank,
