@@ -10,12 +10,36 @@ from mpitrace.profile.values import Count, Location, Seconds
 ThreadState = Literal["running", "sleeping", "uninterruptible", "stopped", "debugged"]
 # `thread`: the wait has none, but a thread that could end it is in a wait that has one.
 Timeout = Literal["set", "thread", "unknown"]
+# `thread` is one that is being joined.
+Held = Literal["pipe", "socket", "file_lock", "mutex", "thread", "child"]
 
 _GPU_DRIVERS = ("libcuda", "libhsa-runtime", "libamdhip", "libze_", "libOpenCL")
 
 
 def is_gpu_driver(location: Location) -> bool:
     return (location.module or "").startswith(_GPU_DRIVERS)
+
+
+@dataclass(frozen=True, slots=True)
+class Holder:
+    """Who holds the lock, or the other end, that a rank waits on outside MPI."""
+
+    holds: Held
+    # A process on the rank's node, perhaps the rank itself. None if it is known that none is left.
+    pid: Count | None = None
+    name: str | None = None
+    # One of the rank's own threads.
+    thread: Count | None = None
+    state: ThreadState | None = None
+    system_call: str | None = None
+    file: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Mount:
+    path: str
+    file_system: str
+    source: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,6 +71,9 @@ class Snapshot:
     timeout: Timeout | None = None
     # The name of the living child process that it waited for.
     child: str | None = None
+    holder: Holder | None = None
+    # Where it waited for a file server or a device.
+    mount: Mount | None = None
     # The program's other threads that were running, or in a wait that can end without this one.
     active_threads: Count = 0
     # A running total, of the rank alone.

@@ -9,6 +9,7 @@ import struct
 
 import psutil
 
+from mpitrace.profile.inspection import ThreadState
 from mpitrace.stacks.reader import Syscall
 from mpitrace.target import procfs
 
@@ -80,9 +81,19 @@ _NAMES = {
     )
     for name, numbers in table.items()
 }
+_STATES: dict[str, ThreadState] = {
+    "R": "running",
+    "D": "uninterruptible",
+    "T": "stopped",
+    "t": "debugged",
+}
 _MAX_PATH_BYTES = 512
 _MAX_DESCRIPTORS = 1024
 _POLLFD = struct.Struct("ihh")
+
+
+def thread_state(letter: str) -> ThreadState:
+    return _STATES.get(letter, "sleeping")
 
 
 def system_call_name(call: Syscall) -> str:
@@ -91,15 +102,29 @@ def system_call_name(call: Syscall) -> str:
 
 def awaited_file(pid: int, tid: int, call: Syscall) -> str | None:
     """Never opens or stats the file, which would hang us too on a file system that is stuck."""
-    name = system_call_name(call)
-    first, second, *_ = call.arguments
     with contextlib.suppress(OSError, OverflowError, struct.error, psutil.Error):
         if len(descriptors := awaited_descriptors(pid, call)) == 1:
             return _descriptor(pid, tid, descriptors[0])
-        if name in _ON_PATH or name in _ON_PATH_AT:
-            text = read_memory(pid, first if name in _ON_PATH else second, _MAX_PATH_BYTES)
-            return _with_kind(pid, tid, text.partition(b"\0")[0].decode(errors="replace"))
+        if path := _path_argument(pid, call):
+            return _with_kind(pid, tid, path)
     return None
+
+
+def awaited_path(pid: int, call: Syscall) -> str | None:
+    """The absolute path that a call such as `open` was given."""
+    if not (path := _path_argument(pid, call)):
+        return None
+    fd = ctypes.c_int(call.arguments[0]).value if system_call_name(call) in _ON_PATH_AT else -1
+    folder = os.readlink(f"/proc/{pid}/cwd") if fd < 0 else descriptor_target(pid, fd)
+    return os.path.join(folder, path)
+
+
+def _path_argument(pid: int, call: Syscall) -> str | None:
+    name = system_call_name(call)
+    if name not in _ON_PATH and name not in _ON_PATH_AT:
+        return None
+    text = read_memory(pid, call.arguments[name in _ON_PATH_AT], _MAX_PATH_BYTES)
+    return text.partition(b"\0")[0].decode(errors="replace")
 
 
 def awaited_descriptors(pid: int, call: Syscall) -> list[int]:
@@ -140,9 +165,12 @@ def _descriptor(pid: int, tid: int, fd: int) -> str:
 
 
 def _with_kind(pid: int, tid: int, path: str) -> str:
+    return f"FIFO {path}" if is_on_fifo(pid, tid) else path
+
+
+def is_on_fifo(pid: int, tid: int) -> bool:
     kernel_function = procfs.read_text(pid, f"task/{tid}/wchan")
-    is_fifo = any(word in kernel_function for word in ("pipe", "fifo", "wait_for_partner"))
-    return f"FIFO {path}" if is_fifo else path
+    return any(word in kernel_function for word in ("pipe", "fifo", "wait_for_partner"))
 
 
 def read_memory(pid: int, address: int, size: int) -> bytes:

@@ -10,6 +10,8 @@ from mpitrace.capture.inspection.blocking import (
     descriptor_target,
     system_call_name,
 )
+from mpitrace.capture.inspection.holders import process_holder
+from mpitrace.profile.inspection import Holder
 from mpitrace.stacks.reader import Syscall
 from mpitrace.target import procfs
 
@@ -29,8 +31,8 @@ def descendants(pid: int) -> list[int]:
     return found[1:_MAX_PROCESSES]
 
 
-def awaited_child(pid: int, call: Syscall) -> str | None:
-    """The name of a living descendant. Of a shell and its command, the command says more."""
+def awaited_child(pid: int, call: Syscall) -> Holder | None:
+    """A living descendant. Of a shell and its command, the command says more."""
     name, candidates = system_call_name(call), descendants(pid)
     if name == "wait4" and (child := ctypes.c_int(call.arguments[0]).value) in candidates:
         candidates = [child, *descendants(child)]
@@ -45,8 +47,8 @@ def awaited_child(pid: int, call: Syscall) -> str | None:
         candidates = holders or (candidates if "anon_inode:[pidfd]" in targets else [])
     for candidate in reversed(candidates):
         with contextlib.suppress(OSError):
-            if not (stat := procfs.read_stat(candidate)).has_exited:
-                return stat.name
+            if not procfs.read_stat(candidate).has_exited:
+                return process_holder("child", candidate)
     return None
 
 

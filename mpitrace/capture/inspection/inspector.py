@@ -7,6 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 
 from mpitrace.capture.inspection.accounting import ResourceUsage, allowed_cpus
+from mpitrace.capture.inspection.descriptors import OpenFiles
 from mpitrace.capture.inspection.hot import HotFunctions
 from mpitrace.capture.inspection.launch import absent_ranks, are_unconnected
 from mpitrace.capture.inspection.snapshots import (
@@ -84,20 +85,22 @@ class Inspector:
             self._round.result()
 
     def _take_round(self, processes: Sequence[RankProcess], ranks: dict[int, Rank]) -> None:
-        at = time.time()
+        at, files = time.time(), OpenFiles()
         stacks = self._reader.read(process.key for process in processes)
         launches: defaultdict[str, list[RankProcess]] = defaultdict(list)
         for process in processes:
             if stacks[process.key].threads:
                 launches[process.identity.launch].append(process)
-            self._record(process.image, stacks[process.key], ranks.get(process.pid), at)
+            self._record(process.image, stacks[process.key], ranks.get(process.pid), files, at)
         for members in launches.values():
             unconnected = are_unconnected(members)
             for seen in (self._inspected[process.pid] for process in members):
                 seen.inspection = replace(seen.inspection, unconnected=unconnected)
         self.rounds += 1
 
-    def _record(self, image: Image, stacks: ProcessStacks, rank: Rank | None, at: float) -> None:
+    def _record(
+        self, image: Image, stacks: ProcessStacks, rank: Rank | None, files: OpenFiles, at: float
+    ) -> None:
         pid = image.pid
         seen = self._inspected.setdefault(pid, _Inspected(ResourceUsage(pid)))
         seen.problem = stacks.error.cause if stacks.error else None
@@ -109,7 +112,7 @@ class Inspector:
         usage.update({pid, *(each.id for each in seen.threads if each.is_programs_own)})
         seen.snapshots.append(
             replace(
-                snapshot_of(image, thread, stacks.threads, at),
+                snapshot_of(image, thread, stacks.threads, files, at),
                 cpu_seconds=usage.cpu_seconds,
                 io_bytes=usage.io_bytes,
                 page_faults=usage.page_faults,

@@ -1,32 +1,24 @@
 """Sums up the stacks of a rank's threads as one thing that the rank is doing."""
 
-import contextlib
 import os
 import re
-import struct
 from collections.abc import Sequence
 
-from mpitrace.capture.inspection.blocking import awaited_file, read_memory, system_call_name
+from mpitrace.capture.inspection.blocking import awaited_file, system_call_name, thread_state
 from mpitrace.capture.inspection.children import awaited_child
+from mpitrace.capture.inspection.descriptors import OpenFiles
+from mpitrace.capture.inspection.holders import holder_of, mutex_owner, waits_for_mutex
+from mpitrace.capture.inspection.mounts import awaited_mount
 from mpitrace.capture.inspection.timeouts import sleep_seconds, timeout_of
-from mpitrace.profile.inspection import Snapshot, ThreadState, Timeout, is_gpu_driver
+from mpitrace.profile.inspection import Snapshot, Timeout, is_gpu_driver
 from mpitrace.profile.selection import is_local
 from mpitrace.profile.values import Location
 from mpitrace.stacks.reader import ThreadStack
 from mpitrace.target.image import Image
 
-_STATES: dict[str, ThreadState] = {
-    "R": "running",
-    "D": "uninterruptible",
-    "T": "stopped",
-    "t": "debugged",
-}
 _COPYING = re.compile(r"_*mem(cpy|move)|process_vm_|ompi_op_|MPIR_(SUM|PROD|MAX|MIN)|yaksuri_")
 _C_LIBRARY = re.compile(r"(libc|libpthread|ld)[.-]")
-_LOCKING = re.compile(r"mutex_lock|lock_wait")
 _IDLING = re.compile(r"poll|yield|select|sleep|wait", re.IGNORECASE)
-# The start of glibc's pthread_mutex_t, as far as the owner's thread ID.
-_MUTEX_OWNER = struct.Struct("8xi")
 
 
 def is_programs_own(thread: ThreadStack) -> bool:
@@ -46,17 +38,17 @@ def representative_thread(threads: Sequence[ThreadStack]) -> ThreadStack:
             return 0
         call = thread.syscall and system_call_name(thread.syscall)
         if call == "futex":
-            return 4 if _waits_for_mutex(thread) else 6
+            return 3 if waits_for_mutex(thread) else 6
         # An idle helper thread is common, and says less than a call that waits.
         if thread is threads[0]:
             return 1
-        return 5 if call in ("nanosleep", "clock_nanosleep") else 3
+        return 5 if call in ("nanosleep", "clock_nanosleep") else 4
 
     return min(threads, key=precedence)
 
 
 def snapshot_of(
-    image: Image, thread: ThreadStack, threads: Sequence[ThreadStack], at: float
+    image: Image, thread: ThreadStack, threads: Sequence[ThreadStack], files: OpenFiles, at: float
 ) -> Snapshot:
     """`thread` is the one of `threads` that stands for the rank."""
     pid, call = image.pid, _waiting_call(thread)
@@ -65,9 +57,12 @@ def snapshot_of(
     own_wait = None if call else thread.syscall
     timeout = own_wait and timeout_of(pid, own_wait)
     place = Location() if thread.program_frame is None else thread.frames[thread.program_frame]
+    child = own_wait and awaited_child(pid, own_wait)
+    # A wait that ends by itself is not worth a search of the node.
+    holder = holder_of(pid, thread, threads, files) if own_wait and timeout != "set" else None
     return Snapshot(
         at=at,
-        state=_STATES.get(thread.state, "sleeping"),
+        state=thread_state(thread.state),
         function=call,
         outside_mpi=thread.outside_mpi or (thread.call is not None and call is None),
         location=place,
@@ -78,7 +73,9 @@ def snapshot_of(
         sleep_seconds=thread.syscall and sleep_seconds(pid, thread.syscall),
         fingerprint=thread.fingerprint,
         timeout=timeout or _timeout_of_others(pid, thread, others),
-        child=own_wait and awaited_child(pid, own_wait),
+        child=child.name if child else None,
+        holder=holder or child or None,
+        mount=awaited_mount(pid, thread),
         active_threads=len(others),
     )
 
@@ -98,10 +95,8 @@ def _is_active(thread: ThreadStack) -> bool:
 def _timeout_of_others(
     pid: int, thread: ThreadStack, others: Sequence[ThreadStack]
 ) -> Timeout | None:
-    if thread.syscall and not thread.call and _waits_for_mutex(thread):
-        with contextlib.suppress(OSError, OverflowError, struct.error):
-            mutex = read_memory(pid, thread.syscall.arguments[0], _MUTEX_OWNER.size)
-            others = [each for each in others if (each.tid,) == _MUTEX_OWNER.unpack(mutex)]
+    if owner := None if thread.call else mutex_owner(pid, thread):
+        others = [each for each in others if each.tid == owner]
     # A GPU driver's own threads wake regularly in any job.
     waits = (
         each.syscall
@@ -109,11 +104,10 @@ def _timeout_of_others(
         if each.syscall and each.outside_mpi and each.program_frame is not None
         if not is_gpu_driver(each.frames[each.program_frame])
     )
-    return "thread" if any(timeout_of(pid, wait) == "set" for wait in waits) else None
-
-
-def _waits_for_mutex(thread: ThreadStack) -> bool:
-    return any(_LOCKING.search(frame.function or "") for frame in thread.frames[:4])
+    ends = (
+        timeout_of(pid, wait) == "set" or (owner and awaited_child(pid, wait)) for wait in waits
+    )
+    return "thread" if any(ends) else None
 
 
 def _waiting_call(thread: ThreadStack) -> str | None:

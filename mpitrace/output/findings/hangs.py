@@ -1,6 +1,5 @@
 """An entry for each finding about a stall. `job.evidence` adds what the other ranks do."""
 
-from mpitrace.analysis.activity import Activity
 from mpitrace.analysis.hangs.blocked_rank import BlockedRank
 from mpitrace.analysis.hangs.collective_mismatch import CollectiveMismatch
 from mpitrace.analysis.hangs.dead_rank import DeadRank
@@ -14,7 +13,7 @@ from mpitrace.analysis.hangs.stopped_rank import StoppedRank
 from mpitrace.analysis.hangs.unseen_ranks import UnseenRanks
 from mpitrace.analysis.hangs.wait_cycle import WaitCycle
 from mpitrace.analysis.stall import Hang
-from mpitrace.output.findings import phrases
+from mpitrace.output.findings import outside, phrases
 from mpitrace.output.findings.phrases import Words, and_others_wait, culprit_lines, subject, words
 from mpitrace.output.wording import plural, rank_list, run_list
 
@@ -64,7 +63,9 @@ def _spinning_rank(hang: SpinningRank) -> Words:
     advice = "read that loop's condition: what should change it, and why has that not happened?"
     summary, _, lines = _accusing(hang, cause, advice)
     repeats = "it keeps coming back to the same registers and the same stack"
-    return Words(summary, advice, [*lines, ("Evidence", repeats)])
+    return Words(
+        summary, advice, [*lines, ("Evidence", repeats), *outside.step_lines(hang.accused[0])]
+    )
 
 
 @words.register
@@ -75,32 +76,17 @@ def _serial_phase(hang: SerialPhase) -> Words:
     advice = "look again later, or with a longer --duration; if it is a phase, share that work"
     if "outside" in kinds:
         advice = f"on {host}, `mpitrace diagnose` on the running job shows its stack"
-    return _accusing(hang, f"{subject(hang.culprits, 'is', 'are')} still {what}", advice, "Busy")
+    cause = f"{subject(hang.culprits, 'is', 'are')} still {what}"
+    summary, _, lines = _accusing(hang, cause, advice, "Busy")
+    return Words(summary, advice, [*lines, *outside.step_lines(hang.accused[0])])
 
 
 @words.register
 def _blocked_rank(hang: BlockedRank) -> Words:
     cause = f"{subject(hang.culprits, 'is', 'are')} blocked outside MPI"
     cause = phrases.wait_for_child(hang.culprits, hang.child) if hang.child else cause
-    return _accusing(hang, cause, _unblocking(hang.accused[0]))
-
-
-def _unblocking(activity: Activity) -> str:
-    last = activity.snapshots[-1]
-    call, file = last.system_call or "", last.file or "the file"
-    if last.state == "uninterruptible":
-        return f"check the file system or device behind {file}, and `dmesg` on {activity.rank.host}"
-    if call == "futex":
-        return f"it waits for a lock or a thread: `eu-stack -p {activity.rank.pid}` shows them all"
-    if last.child or call.startswith("wait"):
-        return f"check its child process: `pstree -p {activity.rank.pid}`"
-    if call in ("flock", "fcntl"):
-        return f"find who holds the lock on {file}, with `lslocks`"
-    if file == "standard input":
-        return "give the job its input; launchers pass it to rank 0 only"
-    if last.file:
-        return f"check the process at the other end of {file}"
-    return "see in the code what that call waits for"
+    summary, advice, lines = _accusing(hang, cause, outside.unblocking(hang.accused[0]))
+    return Words(summary, advice, [*lines, *outside.holder_lines(hang.accused[0], hang.stall.job)])
 
 
 @words.register
