@@ -2,7 +2,7 @@
 
 quick    Tests that start no job, and those marked `smoke`.
 default  Also tests that start a job. Unless one is marked `every_mpi`, the `mpi` fixture gives it
-         only Debian's MPIs, and if it runs alone, each of its cases gets just one of its MPIs.
+         only Debian's MPIs, and each of its cases gets just one of those, by turns.
 all      Also the rest of the MPIs, and tests marked `extended`.
 """
 
@@ -81,10 +81,15 @@ def pytest_configure(config):
 @pytest.hookimpl(wrapper=True)
 def pytest_collection_modifyitems(config, items):
     yield
-    _take_turns([item for item in items if runs_alone(item) and tier_of(item) != ALL])
+    _take_turns([item for item in items if _takes_turns(item)])
     wanted = TIERS[: TIERS.index(config.getoption("--tier")) + 1]
     config.hook.pytest_deselected(items=[item for item in items if tier_of(item) not in wanted])
     items[:] = [item for item in items if tier_of(item) in wanted]
+
+
+def _takes_turns(item):
+    tier = tier_of(item)
+    return tier == DEFAULT or (tier == QUICK and runs_alone(item))
 
 
 def _take_turns(items):
