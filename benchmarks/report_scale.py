@@ -1,9 +1,10 @@
 """How `mpitrace report` grows from 10,000 to 100,000 ranks, and what the live outputs cost.
 
-Usage: benchmarks/report_scale.py [live] [folder] [file] [messages]    (all four by default)
+Usage: benchmarks/report_scale.py [live] [folder] [file] [messages] [paths]    (all by default)
 
 `folder` has a file for each node of 128 ranks, and `file` is one merged file. Each needs 3 GB of
-room in the temporary folder. `messages` compares 10,000 ranks with and without `--messages`.
+room in the temporary folder. `messages` compares 10,000 ranks with and without `--messages`, and
+`paths` with and without as many call paths as a rank can have.
 """
 
 import os
@@ -25,6 +26,7 @@ from mpitrace.cli.agent import DEFAULT_MAX_SERIES
 from mpitrace.output.file import save
 from mpitrace.output.live import LiveView
 from mpitrace.output.prometheus import ProfileCollector
+from support.call_paths import with_many_paths
 from support.product import mpitrace_command
 from support.profiles import profile, realistic_profile, realistic_rank, talking_profile
 
@@ -88,6 +90,24 @@ def measure_messages(card):
     card.ratio(f"report on {SMALL:,} ranks: with messages, over without", seconds, *reversed(paths))
 
 
+def measure_paths(card):
+    plain = [realistic_rank(number) for number in range(970)]
+    with tempfile.TemporaryDirectory() as folder:
+        files = {name: Path(folder, name) for name in ("plain", "paths")}
+        for name, patterns in (("plain", plain), ("paths", list(map(with_many_paths, plain)))):
+            ranks = (replace(patterns[n % len(patterns)], rank=n, pid=n) for n in range(SMALL))
+            save(profile(*ranks), files[name])
+        variants = {
+            name: lambda file=file: seconds_and_gigabytes(mpitrace_command(), "report", file)
+            for name, file in files.items()
+        }
+        runs = interleave(variants, rounds=3)
+    for index, kind in enumerate(("time", "memory")):
+        figures = {name: [each[index] for each in runs[name]] for name in runs}
+        label = f"report on {SMALL:,} ranks: {kind} with paths, over without"
+        card.ratio(label, figures, "paths", "plain", at_most=2)
+
+
 def milliseconds(action, snapshots):
     """The CPU time of `action` on each snapshot but the first."""
     spent = []
@@ -132,11 +152,13 @@ def measure_live(card):
 
 if __name__ == "__main__":
     scorecard = Scorecard()
-    for part in sys.argv[1:] or ("live", "folder", "file", "messages"):
+    for part in sys.argv[1:] or ("live", "folder", "file", "messages", "paths"):
         if part == "live":
             measure_live(scorecard)
         elif part == "messages":
             measure_messages(scorecard)
+        elif part == "paths":
+            measure_paths(scorecard)
         else:
             measure_report(scorecard, part)
     scorecard.exit()

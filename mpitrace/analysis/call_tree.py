@@ -12,6 +12,7 @@ from typing import NamedTuple
 from mpitrace.analysis.places import trimmed
 from mpitrace.profile.classes import LIFECYCLE_FUNCTIONS
 from mpitrace.profile.model import CallPath, Rank
+from mpitrace.profile.packed_paths import path_totals
 from mpitrace.profile.values import ELIDED, Location, Stack
 
 # Stands for the paths that found no room, or are not known.
@@ -61,11 +62,11 @@ def has_paths(ranks: Iterable[Rank]) -> bool:
     return any(rank.paths for rank in ranks)
 
 
-def route_seconds(ranks: Iterable[Rank]) -> list[tuple[Route, float]]:
+def route_seconds(ranks: Sequence[Rank]) -> list[tuple[Route, float]]:
     """Without Init and Finalize, which are outside the observed time."""
-    totals: defaultdict[tuple[str | None, Stack | None], float] = defaultdict(float)
+    totals = defaultdict(float, path_totals(ranks))
     for rank in ranks:
-        for path in rank.paths or _from_sites(rank):
+        for path in () if rank.paths else _from_sites(rank):
             totals[path.function, path.stack] += path.seconds
     return [
         (_route(function, stack), seconds)

@@ -7,10 +7,10 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
-from mpitrace.analysis.places import calling_frames, line_key, trimmed
+from mpitrace.analysis.places import calling_frames, trimmed
 from mpitrace.profile.model import Call, Job, Rank
 from mpitrace.profile.owners import owner_of
-from mpitrace.profile.values import ELIDED, Location, Stack
+from mpitrace.profile.values import ELIDED, Location, Stack, line_key
 
 # Why a rank is not in the tree. `unreadable` was tried, and `not_taken` never was.
 Absence = Literal["finalized", "unreadable", "not_taken"]
@@ -46,6 +46,10 @@ class Branch:
     def children(self) -> list["Branch"]:
         """The fewest ranks first."""
         return sorted(self.below.values(), key=lambda branch: len(branch.ranks))
+
+    @property
+    def is_mpi_call(self) -> bool:
+        return self.frame.owner == "mpi" and self.frame.module is None
 
     def lineage(self) -> list["Branch"]:
         """Innermost first, without the tree's root."""

@@ -1,7 +1,7 @@
 """Finds the thin functions through which many parts of a program reach MPI."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 
@@ -13,6 +13,7 @@ from mpitrace.analysis.places import (
     own_indices,
 )
 from mpitrace.profile.model import Rank
+from mpitrace.profile.packed_paths import path_totals
 from mpitrace.profile.values import ELIDED, Stack, line_key
 
 # A function that reaches MPI from more of its lines has a logic of its own, as a halo exchange has.
@@ -43,13 +44,13 @@ class _Evidence:
         )
 
 
-def wrappers_of(ranks: Iterable[Rank]) -> Wrappers:
+def wrappers_of(ranks: Sequence[Rank]) -> Wrappers:
     """Judged from every stack that the ranks hold."""
-    seconds: defaultdict[tuple[str | None, Stack], float] = defaultdict(float)
+    seconds = {(name, stack): s for (name, stack), s in path_totals(ranks).items() if stack}
     functions: defaultdict[FunctionKey, _Evidence] = defaultdict(_Evidence)
     for index, rank in enumerate(ranks):
-        for function, stack, spent in _stacks(rank):
-            seconds[function, stack] += spent
+        for key in _stacks(rank):
+            seconds.setdefault(key, 0.0)
         for stats in rank.functions.values() if index < _RANKS_FOR_SITES else ():
             for site in stats.sites:
                 functions[function_key(site.location)].own_lines.add(line_key(site.location))
@@ -72,13 +73,10 @@ def wrappers_of(ranks: Iterable[Rank]) -> Wrappers:
     return frozenset(key for key, evidence in functions.items() if evidence.is_wrapper(work))
 
 
-def _stacks(rank: Rank) -> Iterator[tuple[str | None, Stack, float]]:
-    for path in rank.paths:
-        if path.stack:
-            yield path.function, path.stack, path.seconds
+def _stacks(rank: Rank) -> Iterator[tuple[str, Stack]]:
     for thread in rank.threads:
         if thread.call and thread.stack:
-            yield thread.call.function, thread.stack, 0.0
+            yield thread.call.function, thread.stack
         for operation in thread.recent:
             if operation.stack:
-                yield operation.function, operation.stack, 0.0
+                yield operation.function, operation.stack

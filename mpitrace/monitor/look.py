@@ -1,15 +1,29 @@
 """One look at the stacks of a running job, with no probe and no sampling."""
 
 import contextlib
+import time
+from collections import Counter
 from dataclasses import replace
 
 from mpitrace.capture.backend import blank_rank
-from mpitrace.capture.inspection.inspector import Inspector
+from mpitrace.capture.inspection.snapshots import (
+    is_programs_own,
+    representative_thread,
+    snapshot_of,
+)
 from mpitrace.capture.session import jobs_of
 from mpitrace.output.streams import tell
-from mpitrace.profile.model import Profile
+from mpitrace.profile.inspection import Inspection
+from mpitrace.profile.model import Profile, Rank, Thread
+from mpitrace.profile.notes import Note
+from mpitrace.profile.values import Location, Stack
+from mpitrace.stacks.reader import ProcessStacks, StackReader
 from mpitrace.stacks.symbols import Symbolizer
 from mpitrace.target.finder import Finder, Target
+from mpitrace.target.process import RankProcess
+
+# Finding what a rank waits on can take tens of milliseconds, and is shown only for the odd ones.
+_FEW_RANKS = 4
 
 
 def look_at(target: Target, may_be_empty: bool = False) -> Profile:
@@ -19,10 +33,41 @@ def look_at(target: Target, may_be_empty: bool = False) -> Profile:
     processes = finder.poll()
     if not processes and not may_be_empty:
         raise finder.nothing_found()
-    members = ((p.identity, replace(blank_rank(p, "sample"), mpi_seconds=None)) for p in processes)
     with (
         contextlib.closing(Symbolizer()) as symbolizer,
-        contextlib.closing(Inspector(symbolizer)) as inspector,
+        contextlib.closing(StackReader(symbolizer)) as reader,
     ):
-        inspector.look(processes, Profile(()))
-        return inspector.annotated(Profile(jobs_of(members)), processes)
+        stacks = reader.read(process.key for process in processes)
+    crowds = Counter(map(_place, stacks.values()))
+    members = (
+        (each.identity, _rank(each, seen, crowds[_place(seen)] <= _FEW_RANKS))
+        for each in processes
+        for seen in [stacks[each.key]]
+    )
+    return Profile(jobs_of(members))
+
+
+def _place(stacks: ProcessStacks) -> Location | None:
+    thread = representative_thread(stacks.threads) if stacks.threads else None
+    return thread.frames[thread.program_frame or 0] if thread and thread.frames else None
+
+
+def _rank(process: RankProcess, stacks: ProcessStacks, is_rare: bool) -> Rank:
+    every, inspection = stacks.threads, Inspection()
+    if every and (is_rare or every[0].state in "Tt"):
+        snapshot = snapshot_of(process.image, representative_thread(every), every, time.time())
+        inspection = Inspection((snapshot,))
+    notes = [Note("no_stack", cause=stacks.error.cause)] if stacks.error else []
+    notes += [Note("python_unread")] * stacks.lacks_python
+    threads = (
+        Thread(each.tid, each is every[0] or is_programs_own(each), each.call, Stack(each.frames))
+        for each in every
+        if each.frames
+    )
+    return replace(
+        blank_rank(process, "sample"),
+        mpi_seconds=None,
+        threads=tuple(threads),
+        inspection=inspection,
+        notes=tuple(notes),
+    )

@@ -13,7 +13,7 @@ _MICROSECONDS = 1e6
 def folded_lines(profile: Profile) -> Iterator[str]:
     """Summed over all ranks of all jobs."""
     totals: defaultdict[str, float] = defaultdict(float)
-    for route, seconds in route_seconds(rank for _, rank in profile.each_rank()):
+    for route, seconds in route_seconds([rank for _, rank in profile.each_rank()]):
         totals[";".join(_spelled(name_of(frame)) for frame in route.steps)] += seconds
     for path in sorted(totals):
         if microseconds := round(totals[path] * _MICROSECONDS):

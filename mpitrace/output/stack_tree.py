@@ -9,7 +9,7 @@ from typing import NamedTuple
 import click
 
 from mpitrace.analysis.activity import snapshots_of
-from mpitrace.analysis.places import user_place
+from mpitrace.analysis.places import UserPlace, user_place
 from mpitrace.analysis.stack_tree import Absence, Branch, StackTree
 from mpitrace.analysis.totals import missing_ranks
 from mpitrace.output import places
@@ -29,6 +29,7 @@ from mpitrace.output.wording import (
     whole_function,
 )
 from mpitrace.profile.model import FORMAT_VERSION, Profile, Rank
+from mpitrace.profile.notes import Note, has_note
 
 # Of the places where stacks end, those with the fewest ranks and those with the most are shown.
 _RAREST, _COMMONEST = 16, 8
@@ -90,6 +91,10 @@ def notes(tree: StackTree) -> list[str]:
         found.append(f"Of {rank_list(tree.site_only)}, only the site of the call is known.")
     if sum(len(end.ending) for end in tree.ends) > len(tree.root.ranks):
         found.append("A rank with several threads is on the branch of each.")
+    native = [rank for rank in tree.root.ranks if has_note(rank.notes, "python_unread")]
+    if native:
+        found.append(printable(f"On {rank_list(native)}: {sentence(Note('python_unread'))}"))
+    found += places.missing_lines(_place(end) for end in tree.ends)
     if tree.helper_threads:
         threads = plural(tree.helper_threads, "thread")
         found.append(f"Left out: {threads} of the MPI library, or idle in a runtime.")
@@ -150,14 +155,17 @@ def _ranges(ranks: Iterable[Rank]) -> str:
     return rank_list(ranks).partition(" ")[2]
 
 
-def _doing(end: Branch) -> str:
+def _place(end: Branch) -> UserPlace:
     frames = [branch.frame for branch in end.lineage()]
-    is_call = frames[0].owner == "mpi"
-    text = places.chain(user_place(frames[is_call:], frames[0].function if is_call else None))
+    return user_place(frames[1:], end.frame.function) if end.is_mpi_call else user_place(frames)
+
+
+def _doing(end: Branch) -> str:
+    text = places.chain(_place(end))
     files = {seen[-1].file if (seen := snapshots_of(rank)) else None for rank in end.ending}
     # The snapshot is of one of the rank's threads, which may be another.
     lines = {seen[-1].location.line for rank in end.ending if (seen := snapshots_of(rank))}
-    is_own = not is_call and lines <= {frame.line for frame in frames}
+    is_own = not end.is_mpi_call and lines <= {branch.frame.line for branch in end.lineage()}
     return f"{text}, on {file}" if is_own and len(files) == 1 and (file := files.pop()) else text
 
 

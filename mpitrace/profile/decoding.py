@@ -8,7 +8,7 @@ import dataclasses
 import mmap
 import re
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from operator import attrgetter
 from typing import Annotated, Any
 
@@ -20,6 +20,7 @@ from mpitrace.profile.consistency import contradictions
 from mpitrace.profile.coverage import Coverage
 from mpitrace.profile.model import (
     FORMAT_VERSION,
+    CallPath,
     FunctionStats,
     Job,
     Peer,
@@ -28,6 +29,7 @@ from mpitrace.profile.model import (
     RankState,
 )
 from mpitrace.profile.notes import Note
+from mpitrace.profile.packed_paths import Packer, SavedPath
 from mpitrace.profile.values import MAX_STACK_FRAMES, Count, Location, Stack
 
 _WHAT_A_PROFILE_IS = "Give a file from `mpitrace attach --output` or a folder from `mpitrace run`."
@@ -50,7 +52,8 @@ def _as_saved(model: type, **changes: tuple[Any, ...]) -> Any:
     return msgspec.defstruct(model.__name__, specs, kw_only=True)
 
 
-_SavedRank = _as_saved(
+_as_saved_rank = partial(
+    _as_saved,
     Rank,
     functions=(dict[str, FunctionStats], {}),
     state=(RankState,),
@@ -61,6 +64,8 @@ _SavedRank = _as_saved(
     unhooked=(_Texts, ()),
     undecoded=(_Texts, ()),
 )
+_SavedRank = _as_saved_rank(paths=(tuple[CallPath, ...], ()))
+_RankToPack = _as_saved_rank(paths=(tuple[SavedPath, ...], ()))
 _RANK_FIELDS = attrgetter(*(each.name for each in dataclasses.fields(Rank)))
 # Ranks are left as text, so that they are counted before any is built.
 _SavedJob = _as_saved(Job, ranks=(list[msgspec.Raw],))
@@ -85,8 +90,11 @@ class Decoder:
     def __init__(self, totals_only: bool = False, checks_figures: bool = False) -> None:
         self._checks_figures = checks_figures
         self._totals_only = totals_only
-        self._rank_decoder = msgspec.json.Decoder(_SavedRank, strict=False, dec_hook=self._stack)
+        saved = _RankToPack if totals_only else _SavedRank
+        self._rank_decoder = msgspec.json.Decoder(saved, strict=False, dec_hook=self._stack)
         self._stacks: list[Stack] = []
+        self._packer = Packer(())
+        self._known_stacks: dict[Stack, Stack] = {}
         self._locations: dict[tuple[object, ...], Location] = {}
         self._buckets: dict[tuple[int, int], tuple[int, int]] = {}
         self._names: dict[str, str] = {}
@@ -96,9 +104,11 @@ class Decoder:
         limits.check_rank_count(sum(len(job.ranks) for job in document.jobs), name)
         frames = [self._location(frame) for frame in document.frames]
         try:
-            self._stacks = [Stack(frames[at] for at in stack) for stack in document.stacks]
+            stacks = [Stack(frames[at] for at in stack) for stack in document.stacks]
         except IndexError:
             raise _wrong_value(name, "Expected an index into `frames` - at `$.stacks`") from None
+        self._stacks = list(map(self._known_stacks.setdefault, stacks, stacks))
+        self._packer = Packer(self._stacks)
         jobs = []
         for job_index, job in enumerate(document.jobs):
             ranks = []
@@ -117,10 +127,16 @@ class Decoder:
 
     def _rank(self, text: msgspec.Raw, name: str, place: str) -> Rank:
         try:
-            rank = _restored(self._rank_decoder.decode(str(text, "utf-8", "replace")))
+            saved = self._rank_decoder.decode(str(text, "utf-8", "replace"))
+            if self._totals_only:
+                saved.paths = self._packer.pack(saved.paths)
+        except IndexError:
+            reason = f"Expected an index into `stacks` - at `{place}.paths`"
+            raise _wrong_value(name, reason) from None
         except msgspec.DecodeError as error:
             reason, _, inner_place = str(error).partition(" - at `$")
             raise _wrong_value(name, f"{reason} - at `{place}{inner_place or '`'}") from None
+        rank = _restored(saved)
         limits.check_function_count(len(rank.functions), name)
         if self._checks_figures and (problem := next(contradictions(rank), None)):
             raise ProfileError(

@@ -5,7 +5,7 @@ These fields are also the file format, but for the few that `profile.decoding` l
 needs a default, and none may be renamed.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
@@ -231,7 +231,7 @@ class Rank:
     notes: tuple[Note, ...] = ()
     hot_functions: tuple[HotFunction, ...] = ()
     # Those of one MPI function add up to its `seconds`.
-    paths: tuple[CallPath, ...] = ()
+    paths: Sequence[CallPath] = ()
     # Oldest first, thinned to a bounded number.
     history: tuple[Checkpoint, ...] = ()
     inspection: Inspection | None = None

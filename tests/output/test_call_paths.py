@@ -10,11 +10,13 @@ import pytest
 from mpitrace.analysis.comparison import compare
 from mpitrace.analysis.diagnose import diagnose
 from mpitrace.analysis.excess import busiest_excess
+from mpitrace.errors import ProfileError
 from mpitrace.output.comparison import comparison_json, comparison_text
 from mpitrace.output.file import save
 from mpitrace.output.folded import folded_lines
 from mpitrace.output.text import report
 from mpitrace.output.verdict import verdict_lines
+from mpitrace.profile.file import load
 from mpitrace.profile.model import CallPath
 from mpitrace.profile.values import ELIDED, Location, Stack
 from support.call_paths import frame, rank_with_paths, with_many_paths
@@ -53,14 +55,12 @@ def block(lines, title):
 def test_the_tree_tells_callers_of_one_wrapper_apart():
     lines = list(report(model(), 120))
     assert block(lines, "MPI time by call path (estimated)") == [
-        ["main", "~10.4 s", "~93.3%"],
-        ["+- step", "~10.3 s", "~92.0%", "solver.c:3"],
-        ["|  +- radiation > global_sum > MPI_Allreduce", "~8.20 s", "~73.2%", "solver.c:9"],
-        ["|  `- dynamics", "~2.10 s", "~18.8%", "solver.c:10,11"],
-        ["|     +- global_sum > MPI_Allreduce", "~1.20 s", "~10.7%", "solver.c:30"],
-        ["|     `- halo > MPI_Waitall", "~900 ms", "~8.0%", "solver.c:31"],
-        ["`- other", "~150 ms", "~1.3%"],
-        ["other", "~750 ms", "~6.7%"],
+        ["main > step", "~10.3 s", "~92.0%"],
+        ["+- radiation > global_sum > MPI_Allreduce", "~8.20 s", "~73.2%", "solver.c:9"],
+        ["`- dynamics", "~2.10 s", "~18.8%", "solver.c:10,11"],
+        ["   +- global_sum > MPI_Allreduce", "~1.20 s", "~10.7%", "solver.c:30"],
+        ["   `- halo > MPI_Waitall", "~900 ms", "~8.0%", "solver.c:31"],
+        ["other", "~900 ms", "~8.0%"],
     ]
 
 
@@ -70,7 +70,7 @@ def test_a_tree_of_many_long_paths_fits(width):
     assert max(len(click.unstyle(line)) for line in lines) <= width
     if width > 40:
         rows = block(lines, "MPI time by call path")
-        assert 10 < len(rows) <= 22 and any(row[0].endswith("- other") for row in rows)
+        assert 10 < len(rows) <= 24 and any(row[0].endswith("- other") for row in rows)
 
 
 def test_a_long_chain_keeps_its_ends_and_recursion_is_one_step():
@@ -179,7 +179,7 @@ def test_frame_names_stay_text_on_a_terminal():
     idle = rank(1, mpi_seconds=10.0, has_stacks=True)
     lines = [click.unstyle(line) for line in report(profile(rank(0, paths=paths), idle), 300)]
     assert all(line.isprintable() for line in lines)
-    assert sum("<script>" in line for line in lines) == 3
+    assert sum("<script>" in line for line in lines) == 4
 
 
 def changes(baseline, current):
@@ -199,7 +199,7 @@ def test_a_baseline_compares_paths_of_builds_whose_lines_differ():
     )
     assert (last["frames"], last["seconds_change"]) == (["other"], None)
     assert block(comparison_text(compare(before, after), 120), "MPI time by call path")[-1] == [
-        "   `- radiation > global_sum > MPI_Allreduce",
+        "main > step > radiation > global_sum > MPI_Allreduce",
         *("~2.73 s -> ~733 ms", "~-2.00 s", "~-18.1 pt"),
     ]
 
@@ -234,3 +234,18 @@ def test_a_path_that_a_run_lacks_is_zero_only_if_it_would_have_shown(paths, fiel
     text = "\n".join(comparison_text(compare(before, after), 200))
     assert ("remesh" in text) == (seconds == 0)
     assert ("The baseline has no call paths" in text) == ("paths" in fields)
+
+
+def test_packed_paths_give_the_same_reports_and_a_bad_index_is_refused(tmp_path):
+    ranks = [with_many_paths(realistic_rank(number), 32) for number in range(4)]
+    for each in ranks:
+        save(profile(each, size=4), tmp_path / f"{each.rank}.json")
+    whole, packed = load([tmp_path]), load([tmp_path], totals_only=True)
+    assert [each.paths for each in packed.jobs[0].ranks] == [each.paths for each in ranks]
+    assert list(report(packed, 120)) == list(report(whole, 120))
+    assert list(folded_lines(packed)) == list(folded_lines(whole))
+
+    damaged = tmp_path / "0.json"
+    damaged.write_text(damaged.read_text().replace('"stack":3,', '"stack":999,'))
+    with pytest.raises(ProfileError, match="index into `stacks`"):
+        load([damaged], totals_only=True)

@@ -107,7 +107,7 @@ def test_a_comparison_colours_what_changed(show, browser):
     choose(browser, "graph", "Baseline")
     assert dict(boxes(browser))["assemble"] == 30
     assert titles["sum"][0] in browser.each(".boxes .faster", "e.title")
-    assert "└─ radiation > sum > MPI_Allreduce" in browser.each(".changes td")
+    assert "main > radiation > sum > MPI_Allreduce" in browser.each(".changes td")
 
 
 def test_the_verdicts_page_has_the_tree_of_stacks(show, browser):

@@ -51,6 +51,11 @@ def rank_with_paths(number, seconds_by_path, build=0, **fields):
     return rank(number, **defaults | fields)
 
 
+@cache
+def _from(site, callers):
+    return Stack([site, *stack(callers).frames])
+
+
 def with_many_paths(plain, count=256):
     """A realistic rank with `count` of a large program's paths, 12 frames deep, half in MPI."""
     chance = random.Random(plain.rank)
@@ -60,5 +65,7 @@ def with_many_paths(plain, count=256):
         function = names[number // 2 % len(names)] if number % 2 else None
         whole = plain.functions[function].seconds if function else plain.observed_seconds / 20
         callers = " ".join(f"level_{depth}_{number >> (11 - depth)}:7" for depth in range(12))
-        paths.append(CallPath(function, stack(callers), round(whole * chance.random() / 4, 6)))
+        sites = plain.functions[function].sites if function else ()
+        called = _from(sites[number // 64 % 2].location, callers) if sites else stack(callers)
+        paths.append(CallPath(function, called, round(whole * chance.random() / 4, 6)))
     return replace(plain, paths=tuple(paths))
