@@ -3,6 +3,7 @@
 Nothing here is guessed. None is unknown, or does not apply to the function.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -113,3 +114,17 @@ class FlightRecord:
     channels: tuple[Channel, ...] = ()
     # False if some found no room, or were left out because the rank has finalized.
     has_all_channels: bool = False
+
+
+def as_runs(numbers: Iterable[int]) -> tuple[tuple[int, int, int], ...]:
+    """In their order, as runs of (first, count, step)."""
+    runs: list[tuple[int, int, int]] = []
+    for number in numbers:
+        first, count, step = runs[-1] if runs else (0, 0, 0)
+        if count == 1:
+            runs[-1] = (first, 2, number - first)
+        elif count and number == first + count * step:
+            runs[-1] = (first, count + 1, step)
+        else:
+            runs.append((number, 1, 1))
+    return tuple(runs)

@@ -1,9 +1,11 @@
 """What a library's handles say about themselves, for BPF, which cannot ask the library."""
 
+import re
 from dataclasses import dataclass
-from typing import Literal
+from functools import cache
+from typing import Literal, NamedTuple
 
-from mpitrace.bundle import read_defines
+from mpitrace.bundle import bundle_root, read_defines
 from mpitrace.target.elf import ElfFile, SymbolTable
 
 ABI = read_defines("record/mpitrace_abi.h")
@@ -46,6 +48,20 @@ class Handles:
 
 STANDARD_ABI = Handles("STANDARD_ABI", ABI["STANDARD_ABI_COMM_WORLD"], ABI["STANDARD_ABI_NO_OP"])
 _MPICH = Handles("MPICH", ABI["MPICH_COMM_WORLD"], ABI["MPICH_NO_OP"])
+
+
+class Predefined(NamedTuple):
+    open_mpi_symbol: str
+    mpich: int
+    standard_abi: int
+
+
+@cache
+def predefined() -> dict[str, Predefined]:
+    """The handles of predefined.def, by name."""
+    text = (bundle_root() / "share/record/predefined.def").read_text()
+    rows = re.findall(r"^HANDLE\((\w+), (\w+), (\w+), (\w+)\)$", text, re.M)
+    return {name: Predefined(symbol, int(a, 0), int(b, 0)) for name, symbol, a, b in rows}
 
 
 def read_handles(elf: ElfFile, table: SymbolTable) -> Handles | None:
