@@ -1,32 +1,21 @@
 """Brings a sampled stack to the form in which a profile keeps it."""
 
+from array import array
 from collections.abc import Hashable, Sequence
 from functools import lru_cache
 
 from mpitrace.profile.owners import owner_of
-from mpitrace.profile.values import ELIDED, Location, Stack
+from mpitrace.profile.values import ELIDED, Location, Stack, line_key
 
 MAX_PATH_FRAMES = 128
 # The most functions that a cycle of recursion may have.
 _LONGEST_CYCLE = 8
-_CACHED_STACKS = 8192
+_CACHED_STACKS = 16_384
 
-
-class Shape:
-    """What tells one path from another: its functions and lines, and not their addresses."""
-
-    __slots__ = ("_hash", "is_cut", "keys")
-
-    def __init__(self, keys: tuple[Hashable, ...], is_cut: bool) -> None:
-        self.keys = keys
-        self.is_cut = is_cut
-        self._hash = hash(keys)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Shape) and self.keys == other.keys
-
-    def __hash__(self) -> int:
-        return self._hash
+# What tells one path from another: its functions and lines, and not their addresses. It is a hash
+# of FRAME_BYTES for each frame, innermost first.
+Shape = bytes
+FRAME_BYTES = 8
 
 
 @lru_cache(maxsize=_CACHED_STACKS)
@@ -41,9 +30,12 @@ def shape_of(stack: Stack, is_hot: bool) -> tuple[Shape, Stack]:
     if len(frames) > MAX_PATH_FRAMES:
         half = MAX_PATH_FRAMES // 2
         frames[half : 1 - half] = [ELIDED]
-    keys = (*map(_function_key, frames[:ran]), *map(line_key, frames[ran:]))
+    keys = [
+        *map(_function_key, frames[:ran]),
+        *((at.function, line_key(at)) for at in frames[ran:]),
+    ]
     folded = stack if tuple(frames) == stack.frames else Stack(frames)
-    return Shape(keys, stack.frames[-1] == ELIDED), folded
+    return array("q", map(hash, keys)).tobytes(), folded
 
 
 def hot_frame(stack: Stack) -> int:
@@ -53,10 +45,6 @@ def hot_frame(stack: Stack) -> int:
         if owner == "user" or (owner == "library" and not at.inlined):
             return index
     return next((index for index, at in enumerate(stack.frames) if not at.inlined), 0)
-
-
-def line_key(at: Location) -> Hashable:
-    return (at.module, at.function, at.file, at.line) if at.line else (at.module, at.offset)
 
 
 def _function_key(at: Location) -> Hashable:

@@ -3,16 +3,18 @@
 Hooks time each call site exactly. Samples only say how a site's time divides among its callers.
 """
 
+import sys
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from heapq import nlargest
 from operator import attrgetter, itemgetter
 
-from mpitrace.capture.path_shapes import Shape, hot_frame, line_key, shape_of
+from mpitrace.capture.path_shapes import FRAME_BYTES, Shape, hot_frame, shape_of
 from mpitrace.profile.classes import LIFECYCLE_FUNCTIONS
 from mpitrace.profile.model import CallPath, FunctionStats, HotFunction, Rank
-from mpitrace.profile.values import ELIDED, Location, Stack
+from mpitrace.profile.owners import owner_of
+from mpitrace.profile.values import ELIDED, Location, Stack, line_key
 
 # For each rank: so many in MPI, and as many outside.
 MAX_PATHS = 128
@@ -21,6 +23,7 @@ _MAX_HOT_FUNCTIONS = 10
 _ONE_THREAD_TOLERANCE = 0.1
 # Time outside MPI that samples missed by more than this factor is not put down to chance.
 _MAX_STRETCH = 1.25
+_PRUNING_STEP = 1.05
 _DIGITS = 6
 
 # None stands for the paths that are not known.
@@ -58,7 +61,7 @@ def _hot_functions(weights: Mapping[Stack | None, float]) -> tuple[HotFunction, 
     """Longest first, each at the line on which most of its samples fell."""
     lines: defaultdict[object, dict[object, list[tuple[float, Location]]]] = defaultdict(dict)
     for stack, seconds in weights.items():
-        if stack and seconds:
+        if stack and seconds and stack.frames[0] != ELIDED:
             at = stack.frames[hot_frame(stack)]
             function = (at.module, at.file, at.function or at.offset)
             lines[function].setdefault(at.line, []).append((seconds, at))
@@ -143,26 +146,59 @@ def _merged(weights: _Weights, is_hot: bool) -> _Weights:
             shape, folded = shape_of(stack, is_hot)
             stacks.setdefault(shape, folded)
             totals[shape] += seconds
-    _complete(totals)
+    _complete(totals, stacks)
+    unknown = weights.get(None, 0.0) + (_prune(totals, stacks) if is_hot else 0.0)
     merged: _Weights = {stacks[shape]: seconds for shape, seconds in totals.items()}
-    return merged | {None: weights[None]} if weights.get(None) else merged
+    return merged | {None: unknown} if unknown else merged
 
 
-def _complete(totals: dict[Shape, float]) -> None:
+def _complete(totals: dict[Shape, float], stacks: Mapping[Shape, Stack]) -> None:
     """Shares out each stack that ends early among the whole ones that begin just as it does."""
-    cut = [shape for shape in totals if shape.is_cut]
-    whole: defaultdict[object, list[Shape]] = defaultdict(list)
+    cut = [shape for shape in totals if stacks[shape].frames[-1] is ELIDED]
+    whole: defaultdict[Shape, list[Shape]] = defaultdict(list)
     for shape in totals if cut else ():
-        if not shape.is_cut:
-            whole[shape.keys[0]].append(shape)
+        if stacks[shape].frames[-1] is not ELIDED:
+            whole[shape[:FRAME_BYTES]].append(shape)
     for shape in cut:
-        known = shape.keys[:-1]
-        longer = [each for each in whole[shape.keys[0]] if each.keys[: len(known)] == known]
+        known = shape[:-FRAME_BYTES]
+        longer = [each for each in whole[shape[:FRAME_BYTES]] if each.startswith(known)]
         weight = sum(totals[each] for each in longer)
         # A few whole stacks say too little about many cut ones.
         if weight and weight >= totals[shape] / 4:
             factor = 1 + totals.pop(shape) / weight
             totals.update({each: totals[each] * factor for each in longer})
+
+
+def _prune(totals: dict[Shape, float], stacks: dict[Shape, Stack]) -> float:
+    """Joins the lightest paths in their callers until all fit, so a tree's upper levels stay right.
+
+    Returns the time of those that have no caller left to show.
+    """
+    if len(totals) <= MAX_PATHS:
+        return 0.0
+    joined: dict[Shape, Stack] = {}
+    mark = shape_of(Stack([ELIDED]), False)[0]
+    while len(totals) > MAX_PATHS:
+        # Small steps, since light paths that are joined may together be heavy enough to stay.
+        least = max(nlargest(MAX_PATHS, totals.values())[-1] * _PRUNING_STEP, sys.float_info.min)
+        levels: defaultdict[int, list[Shape]] = defaultdict(list)
+        for shape in totals:
+            levels[len(shape.removeprefix(mark))].append(shape)
+        for length in range(max(levels), 0, -FRAME_BYTES):
+            for shape in (shape for shape in levels[length] if totals[shape] < least):
+                callers = mark + shape.removeprefix(mark)[FRAME_BYTES:].removeprefix(mark)
+                if callers not in totals:
+                    levels[len(callers) - FRAME_BYTES].append(callers)
+                joined[callers] = joined.get(shape) or stacks[shape]
+                totals[callers] = totals.get(callers, 0.0) + totals.pop(shape)
+    rest = 0.0
+    for shape in [shape for shape in totals if shape in joined]:
+        whole = joined[shape].frames
+        frames = whole[len(whole) + 1 - len(shape) // FRAME_BYTES :]
+        stacks[shape] = Stack([ELIDED, *frames])
+        if all(owner_of(at) == "runtime" or at.function == "_start" for at in frames):
+            rest += totals.pop(shape)
+    return rest
 
 
 def _capped(paths: Sequence[CallPath]) -> Iterator[CallPath]:

@@ -4,6 +4,7 @@ Only what no job can produce counts. A function's total is a sum over threads, a
 more than the rank's observed time.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator
 
 from mpitrace.profile.classes import LIFECYCLE_FUNCTIONS
@@ -14,6 +15,8 @@ _ROUNDING = 1.01
 # For figures that were read at slightly different moments, or from different clocks.
 _SKEW_SECONDS = 1.0
 _SKEW_CALLS = 1000
+# Each path is rounded.
+_SKEW_OF_PATHS = 0.01
 _MAX_THREADS = 1 << 14
 
 
@@ -38,6 +41,23 @@ def contradictions(rank: Rank) -> Iterator[str]:
     for name, stats in rank.functions.items():
         if problem := _function_problem(stats, lifetime):
             yield f"{problem} in {name}"
+    yield from _path_problems(rank, lifetime)
+
+
+def _path_problems(rank: Rank, lifetime: float) -> Iterator[str]:
+    totals: defaultdict[str | None, float] = defaultdict(float)
+    for path in rank.paths:
+        totals[path.function] += path.seconds
+        if path.stack is not None and not path.stack.frames:
+            yield "a call path with no frames"
+    for name, seconds in totals.items():
+        if name is None:
+            if _exceeds(seconds / _MAX_THREADS, lifetime):
+                yield f"a life of {lifetime:g} s and call paths of {seconds:g} s outside MPI"
+        elif name not in rank.functions:
+            yield f"call paths that lead to {name}, and no call of it"
+        elif seconds > (whole := rank.functions[name].seconds or 0.0) * _ROUNDING + _SKEW_OF_PATHS:
+            yield f"call paths of {seconds:g} s in {name}, of {whole:g} s"
 
 
 def _function_problem(stats: FunctionStats, lifetime: float) -> str | None:

@@ -51,7 +51,7 @@ def session(backend, launch, attach, mpitrace, workdir):
     def with_attach(*command, flags=(), **options):
         job = launch(*command, **options)
         job.wait_at("ready")
-        tracer = attach(job, "--backend", "bpf", "--overhead", "off", *flags)
+        tracer = attach(job, "--backend", backend, "--overhead", "off", *flags)
         return Session(job, tracer.address, tracer.output, mpitrace, tracer)
 
     def with_run(*command, flags=(), **options):
@@ -61,7 +61,7 @@ def session(backend, launch, attach, mpitrace, workdir):
         job.wait_at("ready")
         return Session(job, address, saved, mpitrace)
 
-    return with_attach if backend == "bpf" else with_run
+    return with_run if backend == "native" else with_attach
 
 
 @pytest.fixture

@@ -13,7 +13,8 @@ from mpitrace.errors import ProfileError
 from mpitrace.output.encoding import encode
 from mpitrace.output.file import save
 from mpitrace.profile.file import load
-from mpitrace.profile.model import Checkpoint, FunctionStats
+from mpitrace.profile.model import CallPath, Checkpoint, FunctionStats
+from mpitrace.profile.values import Stack
 from support.processes import run
 from support.product import mpitrace_command
 from support.profiles import profile, rank, realistic_profile, realistic_rank
@@ -72,6 +73,10 @@ def sends(**fields):
         (sends(max_seconds=50.0), "a call of 50 s"),
         (sends(min_seconds=2.0), "shortest call"),
         (sends(errors=10**6), "errors of 2 calls"),
+        (sends() | {"paths": (CallPath("MPI_Send", None, 1.5),) * 2}, "3 s in MPI_Send, of 2 s"),
+        ({"paths": (CallPath("MPI_Recv", None, 0.0),)}, "MPI_Recv, and no call"),
+        ({"paths": (CallPath(None, None, 1e9),)}, "1e.09 s outside MPI"),
+        ({"paths": (CallPath(None, Stack([]), 1.0),)}, "no frames"),
     ],
 )
 def test_impossible_figures_are_refused(tmp_path, fields, cause):

@@ -54,7 +54,8 @@ def test_time_that_cannot_be_seen_is_not_the_application_s(launch, attach):
     assert seen == pytest.approx(waiter["mpi_seconds"], abs=0.05)
     assert waiter["current_call"]["function"] == "MPI_Recv"
     assert sleeper["mpi_seconds"] == 0
-    assert sleeper["hot_functions"][0]["location"]["function"] == "load_step"
+    hottest = sleeper["hot_functions"][0]["location"]
+    assert (hottest["function"], hottest["inlined"]) == ("pause_at", True)
     job.finish()
 
 

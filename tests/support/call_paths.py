@@ -60,12 +60,12 @@ def with_many_paths(plain, count=256):
     """A realistic rank with `count` of a large program's paths, 12 frames deep, half in MPI."""
     chance = random.Random(plain.rank)
     names = list(plain.functions)
-    paths = []
+    paths, share = [], min(len(names) / count, 1 / 4)
     for number in chance.sample(range(2 * count), count):
         function = names[number // 2 % len(names)] if number % 2 else None
         whole = plain.functions[function].seconds if function else plain.observed_seconds / 20
         callers = " ".join(f"level_{depth}_{number >> (11 - depth)}:7" for depth in range(12))
         sites = plain.functions[function].sites if function else ()
         called = _from(sites[number // 64 % 2].location, callers) if sites else stack(callers)
-        paths.append(CallPath(function, called, round(whole * chance.random() / 4, 6)))
+        paths.append(CallPath(function, called, round(whole * chance.random() * share, 6)))
     return replace(plain, paths=tuple(paths))

@@ -7,7 +7,7 @@ from mpitrace.capture.paths import with_paths
 from mpitrace.capture.sample.sampler import ThreadSamples
 from mpitrace.capture.sample.totals import Locate, SampleTotals
 from mpitrace.profile.classes import INIT_FUNCTIONS, LIFECYCLE_FUNCTIONS
-from mpitrace.profile.model import Call, CallSite, FunctionStats, Rank
+from mpitrace.profile.model import Call, CallSite, FunctionStats, Rank, Thread
 
 _NEVER_COUNTED = FunctionStats(calls=0, seconds=0.0)
 
@@ -52,6 +52,26 @@ class Estimates:
     def note_gap(self, seconds: float) -> None:
         """Nothing watched the rank for this long."""
         self._needed_seconds += seconds
+
+    def note_lifecycle(self, name: str) -> None:
+        """What runs before Init and after Finalize is no part of the observed time."""
+        if name in INIT_FUNCTIONS:
+            self._work.paths.forget_hot_code()
+        else:
+            self._work.paths.takes_hot_code = False
+
+    def with_stacks(self, threads: tuple[Thread, ...], sampled_within: float) -> tuple[Thread, ...]:
+        """A call that is older than the latest samples, in seconds, has their stack."""
+        old = {
+            t.id: t.call.function
+            for t in threads
+            if t.call and (t.call.seconds or 0) > sampled_within
+        }
+        if not old:
+            return threads
+        sampled = self._work.calling_threads(self._locate)
+        stacks = {t.id: t.stack for t in sampled if t.call and t.call.function == old.get(t.id)}
+        return tuple(replace(thread, stack=stacks.get(thread.id)) for thread in threads)
 
     def with_paths(self, rank: Rank) -> Rank:
         return with_paths(rank, self._work.paths.samples())

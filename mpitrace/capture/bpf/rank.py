@@ -50,10 +50,12 @@ class TracedRank:
         self.estimates = Estimates(locate_sample)
         self.known_sites = 0
         self.sampling_seconds = 0.0
+        # The start of the interval of the latest samples.
+        self._sampled_since = 0
         self._options = options
         # In calls a second, of the functions that had no probe at the latest peek.
         self.peeked_rates: dict[str, float] = {}
-        self._called: set[str] = set()
+        self.called: set[str] = set()
         self._gap_seconds = 0.0
         self._failure: str | None = None
         self.callers = Callers(process.image, symbolizer)
@@ -68,18 +70,18 @@ class TracedRank:
         self.callers.hold_likely_files()
         self.probes.take_in_libraries()
         self.probes.apply(self.visibility.best, self.visibility.shed)
-        self.visibility.set_unreturned(self._called & self.probes.untimed, time.monotonic_ns())
+        self.visibility.set_unreturned(self.called & self.probes.untimed, time.monotonic_ns())
 
     def note_sites(self, sites: Records | None) -> None:
         """Samples begin once the program calls a function whose return cannot be probed."""
-        self._called = {name for name, by_program in self._entered(sites).items() if by_program}
-        self.visibility.set_unreturned(self._called & self.probes.untimed, time.monotonic_ns())
+        self.called = {name for name, by_program in self._entered(sites).items() if by_program}
+        self.visibility.set_unreturned(self.called & self.probes.untimed, time.monotonic_ns())
 
     def recover(self, lifted_at: int) -> None:
         """Puts back the probes that the watchdog took off."""
         self.probes.forget_links()
         with self._noting_failure():
-            self.probes.forget_calls(self._called)
+            self.probes.forget_calls(self.called)
             self.probes.apply(self.visibility.best, self.visibility.shed)
         now = time.monotonic_ns()
         self._gap_seconds += (now - lifted_at) / 1e9
@@ -117,6 +119,7 @@ class TracedRank:
     ) -> None:
         """`sites` were read after the samples, if the visibility was in doubt."""
         visibility = self.visibility
+        self._sampled_since = since if threads else self._sampled_since
         entered = self._entered(sites)
         visibility.find_earlier_calls(threads, entered, now)
         if visibility.earlier_calls or visibility.is_in_hidden_call:
@@ -155,6 +158,9 @@ class TracedRank:
         rank = replace(
             rank,
             coverage=coverage,
+            threads=self.estimates.with_stacks(
+                rank.threads, (reading.now - self._sampled_since) / 1e9
+            ),
             mpi_seconds_exact=rank.mpi_seconds_exact
             and not (self._may_miss_calls or self._gap_seconds),
             functions={name: self._marked(name, each) for name, each in rank.functions.items()},

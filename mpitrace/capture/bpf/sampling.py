@@ -2,7 +2,7 @@
 
 import contextlib
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from mpitrace.capture.backend import CaptureOptions
 from mpitrace.capture.bpf.rank import TracedRank
@@ -15,12 +15,15 @@ from mpitrace.target.process import ProcessKey
 
 # Of the budget: the most that samples take, and the least while they serve only for paths.
 _BUDGET_SHARE, _PATHS_BUDGET_SHARE = 0.3, 0.075
+_WORLD_LIFECYCLE = {"MPI_Init", "MPI_Init_thread", "MPI_Finalize"}
+_LIFECYCLE_NS = 50_000_000
 
 
 @dataclass(slots=True)
 class _Run:
     rank: TracedRank
     collected_at: int
+    lifecycle_calls: set[str] = field(default_factory=set)
 
 
 class Sampling:
@@ -54,6 +57,11 @@ class Sampling:
     def note_sites(self, rank: TracedRank, sites: Records) -> None:
         if rank.probes.returns == "return":
             self._sampler.set_hidden_returns(rank.process.key, sites["return_address"].tolist())
+        run = self._runs[rank.process.key]
+        for name in sorted(rank.called & _WORLD_LIFECYCLE - run.lifecycle_calls, reverse=True):
+            self.collect(unless_within_ns=_LIFECYCLE_NS)
+            rank.estimates.note_lifecycle(name)
+            run.lifecycle_calls.add(name)
 
     def collect(self, unless_within_ns: int = 0) -> None:
         if not self._runs or time.monotonic_ns() - self._collected_at < unless_within_ns:

@@ -113,6 +113,7 @@ class SampleBackend:
             },
             started_at=self._unix_offset + sampled.started_at,
             ended_at=self._unix_offset + until,
+            threads=totals.calling_threads(locate),
             current_call=last if totals.in_call else None,
             last_call=last,
             last_progress_at=self._unix_offset + sampled.progress_at
@@ -154,4 +155,5 @@ def _ended(rank: Rank, exit_status: ExitStatus | None) -> Rank:
     elif status is None:
         notes += (Note("finalize_unseen"),)
     current_call = rank.current_call if state == "died" else None
-    return replace(rank, notes=notes, current_call=current_call).in_state(state)
+    threads = rank.threads if state == "died" else ()
+    return replace(rank, notes=notes, current_call=current_call, threads=threads).in_state(state)

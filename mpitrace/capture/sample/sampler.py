@@ -49,6 +49,7 @@ class ThreadSamples:
     latest_call: SampledCall | None = None
     # Whether the very last sample was in `latest_call`.
     in_call: bool = False
+    latest_trace: Trace | None = None
 
 
 @dataclass(slots=True)
@@ -152,9 +153,10 @@ class Sampler:
         for line in self._ask("drain") if self._keys else ():
             if line[0] == "time":
                 position += 1
-                call = self._add_time(thread, line)
+                call, trace = self._add_time(thread, line)
                 if call and (position == latest_call or thread.latest_call is None):
                     thread.latest_call, thread.in_call = call, position == latest
+                    thread.latest_trace = trace
             elif line[0] == "thread":
                 thread = drained[self._keys[int(line[1])]][int(line[2])] = ThreadSamples()
                 position, latest, latest_call = 0, int(line[3]), int(line[4])
@@ -171,18 +173,20 @@ class Sampler:
         self._statuses.clear()
         self._unwinder.close()
 
-    def _add_time(self, thread: ThreadSamples, line: list[str]) -> SampledCall | None:
+    def _add_time(
+        self, thread: ThreadSamples, line: list[str]
+    ) -> tuple[SampledCall | None, Trace | None]:
         _, nanoseconds, name, *stack = line
         seconds = int(nanoseconds) / 1e9
         thread.seen_seconds += seconds
         trace = self._traces.parse(*stack)
-        call = (name, trace and trace.site) if name and self._is_traced(name) else None
+        call = (name, trace.site if trace else None) if name and self._is_traced(name) else None
         if call:
             thread.calls[call] = thread.calls.get(call, 0.0) + seconds
         if trace:
             path = (name if call else None, trace)
             thread.paths[path] = thread.paths.get(path, 0.0) + seconds
-        return call
+        return call, trace
 
     def _limit_request(self) -> str:
         return f"limit {max(self._max_rate, 1.0)}"

@@ -40,6 +40,15 @@ class Trace:
         places = (*self.places[:program], start, *self.places[program + 1 :])
         return self.table.intern(places, program, self.function)
 
+    def coarser(self) -> Trace | None:
+        """The next step in giving up detail: first the line, and then one function at a time."""
+        if (coarse := self.coarse()) is not self:
+            return coarse
+        callers = self.places[self.program + 1 :]
+        if not (callers and callers[0]):
+            return None
+        return self.table.intern((None, *callers), 1, callers[0].offset)
+
     def stack(self, is_hot: bool) -> Stack:
         """With the names that have arrived so far."""
         symbolizer = self.table.symbolizer
@@ -47,12 +56,12 @@ class Trace:
         # With no line to show, one address serves for all of a function, and for every rank.
         if is_hot and site and site.offset != self.function and not symbolizer.locate(*site).line:
             return self.coarse().stack(is_hot)
-        if self._stack is None or any(symbolizer.locate(*at).function for at in self._unnamed):
+        if self._stack is None or any(symbolizer.locate(*at).owner for at in self._unnamed):
             frames: list[Location] = []
             unnamed = []
             for place in self.places:
                 frames += symbolizer.frames(*place) if place else (ELIDED,)
-                if place and not frames[-1].function:
+                if place and not frames[-1].owner:
                     unnamed.append(place)
             self._stack, self._unnamed = Stack(frames), tuple(unnamed)
         return self._stack

@@ -16,7 +16,8 @@ static void finish(int number)
 __attribute__((noinline)) void compute(double seconds)
 {
     for (double end = now() + seconds; now() < end;)
-        ;
+        for (volatile int i = 0; i < 1000; i++)
+            ;
 }
 
 __attribute__((noinline)) void doze(void)
