@@ -159,6 +159,16 @@ class Ending:
 
 
 @dataclass(frozen=True, slots=True)
+class PythonException:
+    """One that nothing caught, and that so ended the rank's Python program."""
+
+    type: str
+    text: str
+    # From the line that raised it outwards.
+    stack: Stack
+
+
+@dataclass(frozen=True, slots=True)
 class HotFunction:
     """Time in one of the application's own functions, outside MPI, estimated from samples."""
 
@@ -247,6 +257,8 @@ class Rank:
     unexpected: tuple[Operation, ...] | None = None
     # False if more may have arrived than those.
     has_all_unexpected: bool = False
+    # Only the recorder sees one. The rank then goes on to MPI_Finalize, and may wait there.
+    exception: PythonException | None = None
 
     @property
     def label(self) -> str:

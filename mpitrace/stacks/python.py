@@ -22,13 +22,10 @@ class PythonFrame(NamedTuple):
 
 
 def python_frame(function: str, file: str, line: int) -> Location:
-    """Without a function, it marks frames that were left out."""
-    if not function:
-        return ELIDED
     file = file[-_MAX_TEXT:]
     return Location(
         module=os.path.basename(file),
-        function=function[-_MAX_TEXT:].replace(".<locals>", ""),
+        function=function[-_MAX_TEXT:].replace(".<locals>", "") or None,
         file=file,
         line=line if line > 0 else None,
         owner=owner_of_source(file),

@@ -100,8 +100,10 @@ def _stacks(pid: int) -> PythonStacks:
 
 @cache
 def _py_spy() -> Path:
-    package = distribution("py-spy")
-    return next(Path(str(file.locate())) for file in package.files or () if file.name == "py-spy")
+    for file in distribution("py-spy").files or ():
+        if file.name == "py-spy":
+            return Path(str(file.locate())).resolve()
+    raise FileNotFoundError("py-spy")
 
 
 def _dump(pid: int) -> bytes:

@@ -43,6 +43,7 @@ def _public_copy():
         )
     shutil.copytree(ROOT / "mpitrace", target / "mpitrace", dirs_exist_ok=True)
     compileall.compile_dir(target / "mpitrace", quiet=1)
+    shutil.copy2(Path(sys.executable).with_name("py-spy"), prefix / "bin")
     command = prefix / "bin/mpitrace"
     command.write_text(f"#!{prefix}/bin/python\nfrom mpitrace.cli.main import main\nmain()\n")
     command.chmod(0o755)
