@@ -6,14 +6,11 @@ from collections import Counter
 from dataclasses import replace
 
 from mpitrace.capture.backend import blank_rank
-from mpitrace.capture.inspection.snapshots import (
-    is_programs_own,
-    representative_thread,
-    snapshot_of,
-)
+from mpitrace.capture.inspection.blocking import awaited_file, thread_state
+from mpitrace.capture.inspection.snapshots import is_programs_own, representative_thread
 from mpitrace.capture.session import jobs_of
 from mpitrace.output.streams import tell
-from mpitrace.profile.inspection import Inspection
+from mpitrace.profile.inspection import Inspection, Snapshot
 from mpitrace.profile.model import Profile, Rank, Thread
 from mpitrace.profile.notes import Note
 from mpitrace.profile.values import Location, Stack
@@ -54,8 +51,15 @@ def _place(stacks: ProcessStacks) -> Location | None:
 
 def _rank(process: RankProcess, stacks: ProcessStacks, is_rare: bool) -> Rank:
     every, inspection = stacks.threads, Inspection()
-    if every and (is_rare or every[0].state in "Tt"):
-        snapshot = snapshot_of(process.image, representative_thread(every), every, time.time())
+    if every:
+        thread = representative_thread(every)
+        wait = thread.syscall if is_rare and not thread.call else None
+        snapshot = Snapshot(
+            time.time(),
+            thread_state(thread.state),
+            location=_place(stacks) or Location(),
+            file=wait and awaited_file(process.pid, thread.tid, wait),
+        )
         inspection = Inspection((snapshot,))
     notes = [Note("no_stack", cause=stacks.error.cause)] if stacks.error else []
     notes += [Note("python_unread")] * stacks.lacks_python
