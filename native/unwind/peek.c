@@ -35,10 +35,16 @@ bool peek_capture(struct walk *walk, struct blocked_call *call, struct process *
         return false;
     walk_stack(walk, process, capture);
     if (walk->end != WALK_COMPLETE && capture->stack_bytes == SHORT_COPY_BYTES) {
-        if (capture_sleeper(process->pid, tid, capture, call, LONG_COPY_BYTES))
+        static struct live_stack live;
+        live.tid = tid;
+        live.reads = 0;
+        if (capture_sleeper(process->pid, tid, capture, call, LONG_COPY_BYTES)) {
+            capture->live = &live;
+            capture->has_run_on = true;
             walk_stack(walk, process, capture);
-        else
+        } else {
             capture->stack_bytes = 0; /* the copy may be of a later moment than the walk */
+        }
     }
     return true;
 }

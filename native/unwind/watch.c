@@ -9,7 +9,7 @@ enum {
     PROMPT_SAMPLES = 512,
     /* How long a thread may have run since a sample, for its live stack to be trusted, and to be
      * read at all. */
-    FRESH_AGE = 100 * MICROSECOND,
+    FRESH_AGE = 20 * MICROSECOND,
     OLDEST_AGE = 500 * MICROSECOND,
     /* A late tick stands for at most this many intervals. */
     MAX_INTERVALS = 4,
@@ -161,8 +161,9 @@ static const struct observation *observe_switched_out(struct watch *watch, struc
     } else if (ring_switched_out(&watch->switches, position, &capture.registers, &since) &&
                since < tick->displaced_after) {
         capture_copy_stack(&capture, watch->tid, stack_buffer, watch->stack_bytes);
-        observe(watch, process, capture, 0);
-        seen.known &= ring_position(&watch->switches) == position;
+        if (ring_position(&watch->switches) == position)
+            observe(watch, process, capture, 0);
+        seen.known &= !live.reads || ring_position(&watch->switches) == position;
     }
     watch->resting_position = position;
     watch->resting = seen;
