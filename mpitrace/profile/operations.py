@@ -22,6 +22,8 @@ class Origin:
     # Indices into the rank's `communicators`: what it was made from, and a group besides.
     parent: Count | None = None
     group: Count | None = None
+    # Its place among all that the parent's ranks have made together.
+    ordinal: Count | None = None
     # Of a split: the colour, or the type, and the key.
     colour: int | None = None
     order: int | None = None
@@ -48,6 +50,8 @@ class Communicator:
     # The rank's own handle for it, while that is valid.
     handle: Count | None = None
     origin: Origin | None = None
+    # For ordinals below this, a communicator that was made from it is listed if it has this rank.
+    children_cover: Count = 0
     # Its collectives in order, as pairs of a sequence number and an index into the flight record's
     # `channels`. One that is not listed has the channel that last followed the one before it.
     turns: tuple[tuple[Count, Count], ...] = ()

@@ -14,6 +14,10 @@
 #define STANDARD_ABI_NO_OP 0x3d
 #define STANDARD_ABI_ANY_SOURCE (-1)
 #define STANDARD_ABI_ROOT (-4)
+#define STANDARD_ABI_PROC_NULL (-3)
+#define STANDARD_ABI_LOCK_EXCLUSIVE 301
+#define STANDARD_ABI_MODE_NOSUCCEED 16384
+#define STANDARD_ABI_COMM_TYPE_SHARED 221
 #define STANDARD_ABI_CART 211
 #define STANDARD_ABI_GRAPH 212
 
@@ -27,6 +31,10 @@
 #define OPEN_MPI_HANDLE_BYTES 8
 #define OPEN_MPI_ANY_SOURCE (-1)
 #define OPEN_MPI_ROOT (-4)
+#define OPEN_MPI_PROC_NULL (-2)
+#define OPEN_MPI_LOCK_EXCLUSIVE 1
+#define OPEN_MPI_MODE_NOSUCCEED 16
+#define OPEN_MPI_COMM_TYPE_SHARED 0
 #define OPEN_MPI_CART 1
 #define OPEN_MPI_GRAPH 2
 
@@ -38,6 +46,10 @@
 #define MPICH_NO_OP 0x5800000e
 #define MPICH_ANY_SOURCE (-2)
 #define MPICH_ROOT (-3)
+#define MPICH_PROC_NULL (-1)
+#define MPICH_LOCK_EXCLUSIVE 234
+#define MPICH_MODE_NOSUCCEED 16384
+#define MPICH_COMM_TYPE_SHARED 1
 #define MPICH_CART 2
 #define MPICH_GRAPH 1
 /* A basic datatype's handle has 0x4c in its top byte, and its size in the second lowest. */

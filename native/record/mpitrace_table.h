@@ -23,6 +23,7 @@
 #ifndef MPITRACE_TABLE_H
 #define MPITRACE_TABLE_H
 
+#include "mpitrace_flight.h"
 #include "mpitrace_record.h"
 
 #define MPITRACE_TABLE_MAGIC 0x656c62617469706d

@@ -6,16 +6,17 @@ if(NOT CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|aarch64)$")
   return()
 endif()
 
+set(flight_steps flight/awaited.c flight/channels.c flight/log.c flight/objects.c flight/returns.c)
 add_library(mpitrace_recording OBJECT
   calls.c clock.c detach.c hooks.c identity.c modules.c saving.c shm.c sites.c system.c table.c
-  trace.c trace_start.c trampoline.S
+  trace.c trace_start.c trampoline.S flight/plan.c ${flight_steps}
   messages/any_call.c messages/groups.c messages/library.c messages/reader.c messages/requests.c
   messages/signatures.c messages/sizes.c messages/traffic.c messages/fast_path.c)
 set_target_properties(mpitrace_recording PROPERTIES POSITION_INDEPENDENT_CODE ON)
 target_include_directories(mpitrace_recording PUBLIC . ../record)
 target_link_libraries(mpitrace_recording PUBLIC -pthread)
 # The trampoline saves no vector register, so nothing on its path may use one, not even memcpy.
-set_source_files_properties(calls.c trace.c PROPERTIES COMPILE_OPTIONS
+set_source_files_properties(calls.c trace.c ${flight_steps} PROPERTIES COMPILE_OPTIONS
   "-O2;-mgeneral-regs-only;-fno-builtin;-fno-stack-protector;-fasynchronous-unwind-tables")
 
 add_library(mpitrace-recorder SHARED gate.c preload.c stubs.S)

@@ -6,7 +6,7 @@
 #define STUB_SIZE 16
 #define ARCH_STACK_WORDS 8
 #define ARCH_CLOCKSOURCE "arch_sys_counter"
-#define CALL_SIZE 128
+#define CALL_SIZE 144
 #define ARCH_ARGUMENT_WORD(position)                                                               \
     (CALL_SIZE / 8 + ((position) < 8 ? (position) : 4 + (position)))
 

@@ -14,7 +14,7 @@
 #define MPITRACE_RECORDER_ARCH_H
 
 #define MAX_HOOKS 4096
-#define HOOK_SIZE 16
+#define HOOK_SIZE 64
 
 #ifdef __x86_64__
 #include "x86_64.h"

@@ -5,20 +5,14 @@
 #include "messages/messages.h"
 #include "sites.h"
 #include "system.h"
+#include "table.h"
 #include "trace.h"
 
-#define INLINE static inline __attribute__((always_inline))
-#define RARE static __attribute__((noinline, cold))
-#define OUTLINE static __attribute__((noinline))
 #ifdef __SANITIZE_ADDRESS__
 #define UNCHECKED OUTLINE __attribute__((no_sanitize_address))
 #else
 #define UNCHECKED INLINE
 #endif
-#define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
-
-/* Keeps stores in order, for a reader in another process and for a signal handler. */
-#define PUBLISH(field, value) __atomic_store_n(&(field), value, __ATOMIC_RELEASE)
 
 struct mpitrace_library_text mpitrace_library_text;
 
@@ -129,24 +123,28 @@ static void probe_page(void *page)
         *address = 0;
 }
 
+bool mpitrace_page_is_readable(uintptr_t page)
+{
+    static THREAD_LOCAL uintptr_t readable_pages[16];
+    uintptr_t *known = &readable_pages[(page * 0x9e3779b97f4a7c15) >> 60];
+    if (*known == page)
+        return true;
+    mpitrace_keeping_vectors(probe_page, &page);
+    if (page)
+        *known = page;
+    return page;
+}
+
 /*
  * How many stack arguments can be copied. The page after them may be unmapped, as at the top of a
  * fiber's stack.
  */
 static unsigned readable_words(const uint64_t *stack_pointer)
 {
-    static THREAD_LOCAL uintptr_t readable_pages[8];
     const uint64_t *arguments = arch_stack_arguments(stack_pointer);
     uintptr_t next = (uintptr_t)(arguments + ARCH_STACK_WORDS - 1) & ~(PAGE_BYTES - 1);
-    uintptr_t *known = &readable_pages[(next * 0x9e3779b97f4a7c15) >> 61];
-    if (*known != next) {
-        uintptr_t page = next;
-        mpitrace_keeping_vectors(probe_page, &page);
-        if (!page)
-            return (next - (uintptr_t)arguments) / sizeof *arguments;
-        *known = next;
-    }
-    return ARCH_STACK_WORDS;
+    return mpitrace_page_is_readable(next) ? ARCH_STACK_WORDS
+                                           : (next - (uintptr_t)arguments) / sizeof *arguments;
 }
 
 INLINE bool arguments_cross_pages(const uint64_t *stack_pointer)
@@ -179,6 +177,7 @@ INLINE void begin_call(struct call *call, const struct hook *hook, const uint64_
     call->entered_at = entered_at;
     call->mpi_ns_before = thread->mpi_ns;
     call->stack_pointer = (uintptr_t)stack_pointer;
+    call->hook = hook;
     call->depth = depth;
     call->kind = hook->kind;
     call->signature = hook->signature;
@@ -216,14 +215,37 @@ INLINE bool record_entry(struct call *call, const struct hook *hook, const uint6
                    arguments_cross_pages(stack_pointer) ? readable_words(stack_pointer)
                                                         : ARCH_STACK_WORDS);
     begin_call(call, hook, stack_pointer, thread, thread->depth, site, now());
+    hook->plan.enter(call, hook);
     if (hook->kind == HOOK_ABORT)
         mpitrace_keeping_vectors(mpitrace_save_now, NULL);
     return true;
 }
 
+/* Not inside another call, whose frame the personality routine would take this one's for. */
+static bool enter_uncounted(struct call *call, const struct hook *hook)
+{
+    const struct mpitrace_thread *thread = mpitrace_this_thread;
+    if (!mpitrace_table || mpitrace_is_querying || (thread && thread->depth))
+        return false;
+    call->site = NULL;
+    call->thread = NULL;
+    call->entered_at = now();
+    call->hook = hook;
+    call->kind = hook->kind;
+    return hook->plan.enter(call, hook);
+}
+
+OUTLINE bool enter_with_messages(struct call *call, const struct hook *hook)
+{
+    hook->plan.enter(call, hook);
+    return mpitrace_messages_enter(call);
+}
+
 OUTLINE bool enter_any(struct call *call, const struct hook *hook, const uint64_t *stack_pointer,
                        uintptr_t return_address)
 {
+    if (hook->kind == HOOK_UNCOUNTED)
+        return enter_uncounted(call, hook);
     bool is_recorded = record_entry(call, hook, stack_pointer, return_address);
     if (is_recorded && hook->signature)
         return mpitrace_messages_enter(call);
@@ -243,7 +265,13 @@ bool mpitrace_enter(struct call *call, const struct hook *hook, const uint64_t *
         return enter_any(call, hook, stack_pointer, return_address);
     copy_arguments(call, stack_pointer, ARCH_STACK_WORDS);
     begin_call(call, hook, stack_pointer, thread, 0, site, arch_counter());
-    return hook->signature ? mpitrace_messages_enter(call) : true;
+    return hook->signature ? enter_with_messages(call, hook) : hook->plan.enter(call, hook);
+}
+
+INLINE void leave_flight(const struct call *call, int32_t result)
+{
+    if (call->hook->plan.leave)
+        call->hook->plan.leave(call, result);
 }
 
 /*
@@ -267,12 +295,18 @@ RARE void leave_elsewhere(const struct call *call, uint64_t ns, uint64_t returne
     struct mpitrace_site *site = add_site(call->site->return_address, call->site->function, NULL);
     if (site)
         add_return(site, ns, returned_at, result);
+    leave_flight(call, result);
     trace_call(call->site, call->thread, call->entered_at, returned_at, result,
                MPITRACE_CALL_RETURNED);
 }
 
 OUTLINE void leave_any(const struct call *call, int32_t result, uint32_t outcome)
 {
+    if (call->kind == HOOK_UNCOUNTED) {
+        if (!mpitrace_is_forked)
+            leave_flight(call, result);
+        return;
+    }
     uint64_t returned_at = now();
     uint64_t ns = elapsed_ns(call->entered_at, returned_at);
     struct mpitrace_thread *thread = call->thread;
@@ -288,10 +322,23 @@ OUTLINE void leave_any(const struct call *call, int32_t result, uint32_t outcome
         PUBLISH(thread->mpi_ns, call->mpi_ns_before + ns);
     add_return(call->site, ns, returned_at, result);
     trace_call(call->site, thread, call->entered_at, returned_at, result, outcome);
+    if (outcome == MPITRACE_CALL_RETURNED)
+        leave_flight(call, result);
     if (call->signature)
         mpitrace_messages_leave(call, result);
     if (call->kind == HOOK_FINALIZE)
         mpitrace_keeping_vectors(mpitrace_save_now, NULL);
+}
+
+OUTLINE void leave_with_more(const struct call *call, int32_t result, uint64_t returned_at)
+{
+    leave_flight(call, result);
+    /* `trace` refuses --messages, so a call needs only one of the two. */
+    if (call->signature)
+        mpitrace_messages_leave(call, result);
+    else
+        trace_call(call->site, call->thread, call->entered_at, returned_at, result,
+                   MPITRACE_CALL_RETURNED);
 }
 
 /* The fast path of leave_any, for a call that has been the thread's only one since it began. */
@@ -309,12 +356,10 @@ void mpitrace_leave(const struct call *call, int32_t result)
     PUBLISH(thread->depth, 0);
     PUBLISH(thread->mpi_ns, thread->mpi_ns + ns);
     add_return(call->site, ns, returned_at, result);
-    /* `trace` refuses --messages, so a call needs only one of the two. */
-    if (call->signature)
-        mpitrace_messages_leave(call, result);
+    if (call->signature || UNLIKELY(mpitrace_trace_ring))
+        leave_with_more(call, result, returned_at);
     else
-        trace_call(call->site, thread, call->entered_at, returned_at, result,
-                   MPITRACE_CALL_RETURNED);
+        leave_flight(call, result);
 }
 
 /*

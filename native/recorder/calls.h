@@ -15,6 +15,14 @@
 
 #pragma GCC visibility push(hidden)
 
+#define INLINE static inline __attribute__((always_inline))
+#define RARE static __attribute__((noinline, cold))
+#define OUTLINE static __attribute__((noinline))
+#define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
+
+/* Keeps stores in order, for a reader in another process and for a signal handler. */
+#define PUBLISH(field, value) __atomic_store_n(&(field), value, __ATOMIC_RELEASE)
+
 /* Lives in the trampoline's frame, so it is right whichever fiber or thread the call returns on. */
 struct call {
     uint64_t stack_arguments[ARCH_STACK_WORDS];
@@ -23,13 +31,17 @@ struct call {
     uint64_t entered_at;
     uint64_t mpi_ns_before;
     uint64_t stack_pointer;
+    const struct hook *hook;
+    struct mpitrace_operation *operation; /* in the flight recorder's log */
     uint32_t depth;
     uint8_t kind;
     uint8_t signature;
     uint8_t library;
-    /* The rest is set only if there is a signature. */
+    /* These two are set only if there is a signature. */
     uint64_t frees_before;
     uint32_t freed;
+    /* The flight recorder's id for what the call frees. */
+    uint32_t freed_object;
 };
 _Static_assert(sizeof(struct call) == CALL_SIZE, "the trampoline reserves it");
 
@@ -50,6 +62,9 @@ _Unwind_Reason_Code mpitrace_personality(int version, _Unwind_Action actions,
                                          _Unwind_Exception_Class exception_class,
                                          struct _Unwind_Exception *exception,
                                          struct _Unwind_Context *context);
+
+/* Remembers a few pages of each thread, so as not to ask the kernel each time. */
+bool mpitrace_page_is_readable(uintptr_t page);
 
 void mpitrace_keeping_vectors(void (*function)(void *), void *argument);
 

@@ -32,7 +32,7 @@ static const struct {
 static const char *const longjmps[] = {"longjmp", "_longjmp", "siglongjmp", "__longjmp_chk"};
 
 /* Not fnmatch(), which is slow and depends on the locale. */
-static bool matches(const char *pattern, const char *name)
+bool mpitrace_matches(const char *pattern, const char *name)
 {
     const char *after_star = NULL;
     const char *retry = NULL;
@@ -58,7 +58,7 @@ static bool matches(const char *pattern, const char *name)
 static bool matches_any(const char *const *patterns, size_t count, const char *name)
 {
     for (size_t i = 0; i < count; i++)
-        if (matches(patterns[i], name))
+        if (mpitrace_matches(patterns[i], name))
             return true;
     return false;
 }
@@ -97,7 +97,7 @@ static enum hook_kind kind_of(const char *name)
     for (size_t i = 0; i < COUNT(special_calls); i++)
         if (strcmp(name, special_calls[i].name) == 0)
             return special_calls[i].kind;
-    return HOOK_PLAIN;
+    return mpitrace_flight_needs(name) ? HOOK_UNCOUNTED : HOOK_PLAIN;
 }
 
 static bool is_chosen(const char *patterns, const char *name)
@@ -152,7 +152,7 @@ bool mpitrace_wants(const char *symbol)
         return is_longjmp(symbol);
     const char *chosen = chosen_patterns();
     if (!chosen)
-        return !matches_any(local_calls, COUNT(local_calls), name);
+        return !matches_any(local_calls, COUNT(local_calls), name) || mpitrace_flight_needs(name);
     return kind_of(name) != HOOK_PLAIN || is_chosen(chosen, name) ||
            mpitrace_changes_handles(&mpitrace_signatures[signature_of(name)]);
 }
@@ -177,7 +177,7 @@ static uint32_t intern(const char *name)
     return count - 1;
 }
 
-struct hook mpitrace_make_hook(const char *symbol, void *target)
+struct hook mpitrace_make_hook(const char *symbol, void *target, uint8_t library)
 {
     const char *name = c_name(symbol);
     if (!name)
@@ -188,5 +188,7 @@ struct hook mpitrace_make_hook(const char *symbol, void *target)
         hook.kind = HOOK_IGNORED;
     }
     hook.signature = signature_of(name);
+    hook.library = library;
+    mpitrace_plan_flight(&hook);
     return hook;
 }

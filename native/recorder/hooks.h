@@ -4,6 +4,7 @@
 #define MPITRACE_RECORDER_HOOKS_H
 
 #include "arch.h"
+#include "flight/plan.h"
 #include "mpitrace_table.h"
 
 #include <stdbool.h>
@@ -16,6 +17,7 @@ enum hook_kind {
     HOOK_LIFECYCLE, /* starts or ends MPI, so it is no part of the rank's MPI time */
     HOOK_FINALIZE,  /* likewise, and the table is saved after the call */
     HOOK_LONGJMP,   /* not recorded; ends the calls in flight */
+    HOOK_UNCOUNTED, /* a local call that only the flight recorder needs */
     HOOK_IGNORED,
 };
 
@@ -26,7 +28,8 @@ struct hook {
     uint8_t signature; /* in mpitrace_signatures; 0 unless its arguments are read */
     uint8_t library;   /* in mpitrace_libraries: the library that defines the call's handles */
     bool from_tool;    /* the caller is an MPI profiler; nested calls from it are left out */
-};
+    struct flight_plan plan;
+} __attribute__((aligned(HOOK_SIZE)));
 _Static_assert(sizeof(struct hook) == HOOK_SIZE, "stubs index the hooks");
 
 extern struct hook mpitrace_hooks[MAX_HOOKS];
@@ -46,6 +49,9 @@ bool mpitrace_reads_messages(void);
 /* Whether MPITRACE_FUNCTIONS, a list of patterns with commas between, chooses the functions. */
 bool mpitrace_functions_chosen(void);
 
+/* `*` in the pattern matches anything. */
+bool mpitrace_matches(const char *pattern, const char *name);
+
 /* A quick first test, for the many symbols that are not MPI's. */
 bool mpitrace_may_want(const char *symbol);
 
@@ -53,7 +59,7 @@ bool mpitrace_may_want(const char *symbol);
 bool mpitrace_wants(const char *symbol);
 
 /* The hook for calls of a wanted symbol, or HOOK_IGNORED past a limit. Not thread-safe. */
-struct hook mpitrace_make_hook(const char *symbol, void *target);
+struct hook mpitrace_make_hook(const char *symbol, void *target, uint8_t library);
 
 #pragma GCC visibility pop
 #endif

@@ -23,6 +23,11 @@ extern char open_mpi_comm_world[] __asm__(OPEN_MPI_COMM_WORLD_SYMBOL) __attribut
 extern char open_mpi_comm_null[] __asm__(OPEN_MPI_COMM_NULL_SYMBOL) __attribute__((weak));
 extern char open_mpi_no_op[] __asm__(OPEN_MPI_NO_OP_SYMBOL) __attribute__((weak));
 
+#define HANDLE(name, symbol, ...) DATATYPE(symbol, 0)
+#define DATATYPE(symbol, bytes) extern char symbol[] __attribute__((weak));
+#include "predefined.def"
+#undef DATATYPE
+
 extern char PMPIX_Comm_test_threadcomm[] __attribute__((weak));
 
 static void *find_in_program(const void *unused, const char *name)
@@ -34,6 +39,8 @@ static void *find_in_program(const void *unused, const char *name)
         {OPEN_MPI_COMM_NULL_SYMBOL, open_mpi_comm_null},
         {OPEN_MPI_NO_OP_SYMBOL, open_mpi_no_op},
         {"PMPIX_Comm_test_threadcomm", PMPIX_Comm_test_threadcomm},
+#define DATATYPE(symbol, bytes) {#symbol, symbol},
+#include "predefined.def"
         {NULL, NULL},
     };
     const struct wrapped *entry = strstr(name, "MPI_") ? mpitrace_wrapped : others;
@@ -51,14 +58,12 @@ static void fill_hooks(int argc, char **argv, char **environment)
 
     /* A static library's code follows that of everything which needs it. */
     uintptr_t library_start = (uintptr_t)etext;
-    uint8_t library =
-        mpitrace_reads_messages() ? mpitrace_add_library(0, "", find_in_program, NULL) : 0;
+    uint8_t library = mpitrace_add_library(0, "", find_in_program, NULL);
     for (size_t i = 0; i < MAX_HOOKS && mpitrace_wrapped[i].symbol; i++) {
         const struct wrapped *wrapped = &mpitrace_wrapped[i];
         mpitrace_hooks[i] = mpitrace_wants(wrapped->symbol)
-                                ? mpitrace_make_hook(wrapped->symbol, wrapped->target)
+                                ? mpitrace_make_hook(wrapped->symbol, wrapped->target, library)
                                 : (struct hook){.target = wrapped->target, .kind = HOOK_IGNORED};
-        mpitrace_hooks[i].library = library;
         if (strncmp(wrapped->symbol, "PMPI", 4) == 0 && (uintptr_t)wrapped->target < library_start)
             library_start = (uintptr_t)wrapped->target;
     }

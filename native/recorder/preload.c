@@ -58,9 +58,15 @@ static bool accepts(struct interpose_layer *self, const struct interpose_object 
 /* The MPI library that the loader prefers, which is where a tool's calls go on to. */
 static const struct interpose_object *first_library;
 
+static const struct interpose_object *program;
+
 static void *find_in_object(const void *object, const char *name)
 {
-    return interpose_definition(object, name);
+    /* A copy relocation moves one of the library's variables into the program. */
+    void *copy =
+        program && strncmp(name, "ompi_", 5) == 0 ? interpose_definition(program, name) : NULL;
+    void *own = interpose_definition(object, name);
+    return own && copy ? copy : own;
 }
 
 /* A shim that has handles of its own, or gives the world another meaning, must define these. */
@@ -86,9 +92,9 @@ static void *wrap(struct interpose_layer *self, const char *name, void *next)
         mpitrace_note_unhooked(name);
         return NULL;
     }
-    struct hook hook = mpitrace_make_hook(name, next);
+    struct hook hook =
+        mpitrace_make_hook(name, next, strstr(name, "MPI") ? library_behind(next) : 0);
     hook.from_tool = ((struct recorder_layer *)self)->callers == TOOL;
-    hook.library = hook.signature ? library_behind(next) : 0;
     mpitrace_hooks[count] = hook;
     return mpitrace_stubs[count++];
 }
@@ -111,6 +117,8 @@ static void notice_mpi(struct interpose_layer *self, const struct interpose_obje
 
 static void notice_object(struct interpose_layer *self, const struct interpose_object *object)
 {
+    if (!program && !object->map->l_name[0])
+        program = object;
     remember_loaded(object);
     notice_mpi(self, object);
 }

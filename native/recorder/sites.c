@@ -2,6 +2,7 @@
 #include "sites.h"
 
 #include "calls.h"
+#include "flight/log.h"
 #include "modules.h"
 #include "table.h"
 
@@ -86,6 +87,7 @@ static bool claim_thread(void)
     if (thread == end && !mpitrace_append(THREADS, &(struct mpitrace_table_thread){0}))
         return false;
     thread->record.tid = syscall(SYS_gettid);
+    mpitrace_claim_log(thread - (struct mpitrace_table_thread *)mpitrace_elements(THREADS));
     mpitrace_this_thread = &thread->record;
     if (has_thread_exit)
         pthread_setspecific(thread_exit, mpitrace_this_thread);

@@ -6,7 +6,7 @@
 #define STUB_SIZE 16
 #define ARCH_STACK_WORDS 10
 #define ARCH_CLOCKSOURCE "tsc"
-#define CALL_SIZE 144
+#define CALL_SIZE 160
 #define ARCH_ARGUMENT_WORD(position)                                                               \
     (CALL_SIZE / 8 + ((position) < 6 ? 7 - (position) : 4 + (position)))
 

@@ -156,8 +156,10 @@ def _thread(thread: ThreadStack, is_main: bool) -> Thread:
 def _with_calls(inspected: Sequence[Thread], rank: Rank) -> Iterator[Thread]:
     """The backend's call is newer and has an age. A stack shows one that no hook saw begin."""
     calls = {thread.id: thread.call for thread in rank.threads}
+    recent = {thread.id: thread.recent for thread in rank.threads}
     for thread in inspected:
-        yield replace(thread, call=calls.get(thread.id) or (None if rank.ending else thread.call))
+        call = calls.get(thread.id) or (None if rank.ending else thread.call)
+        yield replace(thread, call=call, recent=recent.get(thread.id, ()))
 
 
 def _lacks_samples(rank: Rank | None) -> bool:

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from mpitrace.capture.callers import Caller
 from mpitrace.capture.ledger import Ledger, Reading
+from mpitrace.capture.recorder.flight import FlightReader
 from mpitrace.capture.recorder.table import LAYOUT, Module, Table, TableError
 from mpitrace.capture.records import Records
 from mpitrace.capture.traffic import Traffic
@@ -53,6 +54,7 @@ class TableReader:
         self._seen_alive = self._started
         self._drift = 0
         self._ledger = Ledger(blank, self._names, self._caller, patterns, started_unix_ns / 1e9)
+        self._flight = FlightReader(self._names, self._location, self._unix_time)
 
     def saw_alive(self) -> None:
         """A rank that is killed ends at the last such moment."""
@@ -100,6 +102,7 @@ class TableReader:
         self._names += table.functions(len(self._names))
         self._modules += table.modules(len(self._modules))
         _check(sites, threads)
+        as_written = threads.copy()
         sites["last_seen"] = self._nanoseconds(sites["last_seen"])
         threads["frames"]["entered_at"] = self._nanoseconds(threads["frames"]["entered_at"])
         saved_at, saved_unix_ns = table.header["saved"].item()
@@ -140,6 +143,8 @@ class TableReader:
                 unhooked=table.unhooked(),
             ),
         )
+        if not (misses_calls or dropped):
+            rank = self._flight.add_to(rank, table, sites, as_written, is_live)
         # Saved with the others, such a rank would make their file unreadable.
         if any(contradictions(rank)):
             raise TableError("holds impossible figures")
@@ -177,7 +182,14 @@ class TableReader:
 
     def _caller(self, return_address: int, nested: bool) -> Caller:
         # The recorder has already left out the library's own calls.
-        return Caller(self._locate(return_address, self._modules) if return_address else Location())
+        return Caller(self._location(return_address))
+
+    def _location(self, return_address: int) -> Location:
+        return self._locate(return_address, self._modules) if return_address else Location()
+
+    def _unix_time(self, timestamp: int) -> float:
+        nanoseconds = min(max((timestamp - self._started) * self._tick_ns, 0), _LONGEST_NS)
+        return self._ledger.unix_time(int(nanoseconds)) + self._drift
 
     def _nanoseconds(self, timestamps: NDArray[np.uint64]) -> NDArray[np.uint64]:
         """Since the table was created."""

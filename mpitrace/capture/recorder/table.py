@@ -16,7 +16,7 @@ from mpitrace.capture.records import RECORD_HEADER, Records, read_layout
 from mpitrace.target.identity import Identity, identify
 from mpitrace.target.names import call_name
 
-LAYOUT = read_layout(RECORD_HEADER, "record/mpitrace_table.h")
+LAYOUT = read_layout(RECORD_HEADER, "record/mpitrace_flight.h", "record/mpitrace_table.h")
 HEADER = LAYOUT.structures["mpitrace_table"]
 _ENTRY = LAYOUT.structures["mpitrace_section"]
 _DEFINITIONS = (bundle_root() / "share/record/sections.def").read_text()

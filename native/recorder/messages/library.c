@@ -8,6 +8,14 @@
 
 struct library mpitrace_libraries[MAX_LIBRARIES];
 
+const char *const mpitrace_predefined_symbols[] = {
+#define HANDLE(name, symbol, ...) #symbol,
+#define DATATYPE(symbol, bytes) #symbol,
+#include "predefined.def"
+    NULL};
+_Static_assert(sizeof mpitrace_predefined_symbols <= sizeof mpitrace_libraries->predefined,
+               "each symbol has its place");
+
 struct finder {
     void *(*find)(const void *where, const char *name);
     const void *where;
@@ -74,5 +82,7 @@ uint8_t mpitrace_add_library(unsigned long identity, const char *path,
 #define QUERY(name, ...) library->name = function(&finder, #name);
 #include "queries.def"
     library->Comm_test_threadcomm = find(where, "PMPIX_Comm_test_threadcomm");
+    for (size_t i = 0; mpitrace_predefined_symbols[i]; i++)
+        library->predefined[i] = find(where, mpitrace_predefined_symbols[i]);
     return count++;
 }

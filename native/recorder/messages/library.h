@@ -3,6 +3,8 @@
 #ifndef MPITRACE_MESSAGES_LIBRARY_H
 #define MPITRACE_MESSAGES_LIBRARY_H
 
+#include "mpitrace_flight.h"
+
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -25,7 +27,11 @@ struct library {
 #include "queries.def"
 #undef QUERY
     int (*Comm_test_threadcomm)(handle, int *); /* an extension of MPICH's */
+    const void *predefined[MPITRACE_MAX_SYMBOLS];
 };
+
+/* Those of predefined.def, and then NULL. */
+extern const char *const mpitrace_predefined_symbols[];
 
 /* Index 0 stands for an unknown library, and has no queries. */
 #define MAX_LIBRARIES 16

@@ -1,0 +1,269 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* What is written as a call begins. The common calls have paths that call nothing. */
+#include "log.h"
+
+#include "steps.h"
+
+THREAD_LOCAL struct mpitrace_log *mpitrace_this_log;
+struct link *mpitrace_index[1 << INDEX_BITS];
+
+struct task {
+    void (*work)(void *);
+    void *argument;
+};
+
+static void run_locked(void *argument)
+{
+    const struct task *task = argument;
+    mpitrace_exclusively(task->work, task->argument);
+}
+
+void mpitrace_flight_exclusively(void (*work)(void *), void *argument)
+{
+    mpitrace_keeping_vectors(run_locked, &(struct task){work, argument});
+}
+
+void mpitrace_claim_log(uint64_t thread_index)
+{
+
+    static struct mpitrace_log blank, unread;
+    mpitrace_this_log = &unread;
+    mpitrace_use_spill_of(thread_index);
+    if (!mpitrace_flight_is_on())
+        return;
+    while (mpitrace_count(LOGS) <= thread_index)
+        if (!mpitrace_append(LOGS, &blank)) {
+            note_loss(MPITRACE_TABLE_LOST_REQUESTS);
+            return;
+        }
+    mpitrace_this_log = (struct mpitrace_log *)mpitrace_elements(LOGS) + thread_index;
+    mpitrace_this_log->calls = mpitrace_this_log->polls = 0;
+}
+
+INLINE struct mpitrace_operation *begin_operation(struct call *call, const struct flight_plan *plan,
+                                                  uint32_t object, bool is_poll)
+{
+    struct mpitrace_log *log = mpitrace_this_log;
+    struct mpitrace_operation *operation =
+        is_poll ? &log->recent_polls[log->polls++ % MPITRACE_RECENT_POLLS]
+                : &log->recent_calls[log->calls++ % MPITRACE_RECENT_CALLS];
+    call->operation = operation;
+    operation->label = plan->label;
+    operation->object = object;
+    operation->return_address = call->site->return_address;
+    operation->at = call->entered_at;
+    return operation;
+}
+
+INLINE uint64_t calls_envelope(const struct call *call, const struct flight_plan *plan)
+{
+    return envelope_of(argument(call, plan->places.peer), argument(call, plan->places.tag));
+}
+
+INLINE void copy_words(struct mpitrace_operation *operation, const struct call *call,
+                       const struct flight_plan *plan, uint64_t envelope)
+{
+    operation->peer = (int32_t)envelope;
+    operation->tag = (int32_t)(envelope >> 32);
+    operation->count = argument(call, plan->places.count);
+    operation->type = argument(call, plan->places.type);
+}
+
+INLINE uint64_t calls_handle(const struct call *call, const struct flight_plan *plan)
+{
+    const void *freed = plan->places.freed ? pointer_argument(call, plan->places.freed) : NULL;
+    if (freed)
+        return handle_from(freed, 0, plan->is_object_wide);
+    return plan->places.object ? narrowed(argument(call, plan->places.object), plan->is_object_wide)
+                               : 0;
+}
+
+static void count_receiving_half(const struct call *call, struct link *object)
+{
+    struct mpitrace_operation half = *call->operation;
+    half.label.action = MPITRACE_ACTION_RECEIVE;
+    half.peer = (int32_t)half.other;
+    half.tag = (int32_t)(half.other >> 32);
+    struct key key = {(uintptr_t)call->site + RECEIVING_HALF, object->key.handle, half.other};
+    mpitrace_count_on(mpitrace_channel_for(key, object, &half), half.tag, half.at);
+}
+
+static void count_call(const struct call *call, struct link *object, uint64_t envelope)
+{
+    struct mpitrace_operation *operation = call->operation;
+    uint8_t action = operation->label.action;
+    bool is_message = action >= MPITRACE_ACTION_SEND && action <= MPITRACE_ACTION_SENDRECV;
+    bool is_collective = action == MPITRACE_ACTION_COLLECTIVE;
+    /* A persistent message counts at each start, and a persistent collective only now. */
+    if (is_message ? operation->label.traits & MPITRACE_IS_PERSISTENT : !is_collective)
+        return;
+    if (is_collective)
+        operation->sequence = object->object->collectives++;
+    struct key key = {(uintptr_t)call->site, object->key.handle, envelope};
+    const struct link *channel = mpitrace_channel_for(key, object, operation);
+    mpitrace_count_on(channel, operation->tag, operation->at);
+    if (is_collective)
+        mpitrace_turn(object->object, channel);
+    if (action == MPITRACE_ACTION_SENDRECV)
+        count_receiving_half(call, object);
+}
+
+OUTLINE bool enter_any(struct call *call, const struct hook *hook)
+{
+    const struct flight_plan *plan = &hook->plan;
+    const struct places *places = &plan->places;
+    uint64_t handle = calls_handle(call, plan);
+    struct link *object = handle ? mpitrace_object_for(hook, handle) : NULL;
+    struct mpitrace_operation *operation =
+        begin_operation(call, plan, object ? object->id : 0, plan->label.traits & MPITRACE_IS_POLL);
+    uint64_t envelope = calls_envelope(call, plan);
+    copy_words(operation, call, plan, envelope);
+    operation->other = argument(call, places->other);
+    if (places->source)
+        operation->other =
+            envelope_of(argument(call, places->source), argument(call, places->recvtag));
+    if (places->with) {
+        const struct link *group =
+            find_link(object_key(narrowed(argument(call, places->with), plan->is_wide)));
+        operation->other = group ? group->id : 0;
+    }
+    if (plan->label.action == MPITRACE_ACTION_AWAIT)
+        operation->count = 1;
+    if (object)
+        count_call(call, object, envelope);
+    call->freed_object = operation->object;
+    return true;
+}
+
+/* For a call that has no site, and so no place in the log. */
+static bool enter_uncounted(struct call *call, const struct hook *hook)
+{
+    const struct link *object = find_link(object_key(calls_handle(call, &hook->plan)));
+    call->freed_object = object ? object->id : 0;
+    return true;
+}
+
+static bool enter_plain(struct call *call, const struct hook *hook)
+{
+    begin_operation(call, &hook->plan, 0, false);
+    return true;
+}
+
+/* A call that is about an object, and counts on no channel. */
+INLINE bool enter_on_object(struct call *call, const struct hook *hook, bool is_poll)
+{
+    const struct flight_plan *plan = &hook->plan;
+    const struct link *object =
+        find_link(object_key(narrowed(argument(call, plan->places.object), plan->is_object_wide)));
+    if (UNLIKELY(!object))
+        return enter_any(call, hook);
+    struct mpitrace_operation *operation = begin_operation(call, plan, object->id, is_poll);
+    copy_words(operation, call, plan, calls_envelope(call, plan));
+    operation->other = argument(call, plan->places.other);
+    return true;
+}
+
+INLINE bool enter_on_channel(struct call *call, const struct hook *hook, bool is_collective)
+{
+    const struct flight_plan *plan = &hook->plan;
+    uint64_t handle = narrowed(argument(call, plan->places.object), plan->is_object_wide);
+    uint64_t envelope = calls_envelope(call, plan);
+    const struct link *link = find_link((struct key){(uintptr_t)call->site, handle, envelope});
+    if (UNLIKELY(!link))
+        return enter_any(call, hook);
+    struct mpitrace_channel *channel = link->record;
+    struct mpitrace_operation *operation = begin_operation(call, plan, link->id, false);
+    copy_words(operation, call, plan, envelope);
+    channel->calls++;
+    channel->last_at = call->entered_at;
+    if (!is_collective)
+        return true;
+    struct mpitrace_object *object = link->object;
+    operation->other = argument(call, plan->places.other);
+    operation->sequence = object->collectives++;
+    if (UNLIKELY(object->expected != link->number))
+        return mpitrace_turn(object, link);
+    object->latest = link->number;
+    object->expected = channel->successor;
+    return true;
+}
+
+INLINE bool enter_with_request(struct call *call, const struct hook *hook, bool is_poll)
+{
+    const struct flight_plan *plan = &hook->plan;
+    const void *request = pointer_argument(call, plan->places.requests);
+    struct mpitrace_operation *operation = begin_operation(call, plan, 0, is_poll);
+    operation->count = 1;
+    operation->other = request ? handle_from(request, 0, plan->is_wide) : 0;
+    return true;
+}
+
+OUTLINE bool keep_any_requests(struct call *call, const void *requests, uint64_t count)
+{
+    mpitrace_keep_awaited(call, requests, count);
+    return true;
+}
+
+INLINE bool enter_with_requests(struct call *call, const struct hook *hook, bool is_poll)
+{
+    const struct flight_plan *plan = &hook->plan;
+    const char *requests = pointer_argument(call, plan->places.requests);
+    int32_t length = (int32_t)argument(call, plan->places.length);
+    uint64_t count = requests && length > 0 ? length : 0;
+    struct mpitrace_operation *operation = begin_operation(call, plan, 0, is_poll);
+    operation->count = count;
+    uintptr_t end = (uintptr_t)requests % PAGE_BYTES + count * sizeof(uint64_t);
+    if (UNLIKELY(!count || end > PAGE_BYTES))
+        return keep_any_requests(call, requests, count);
+    _Static_assert(MPITRACE_MAX_AWAITED >= PAGE_BYTES / sizeof(uint64_t), "a page of them fits");
+    struct mpitrace_log *log = mpitrace_this_log;
+    if (plan->is_wide)
+        for (uint64_t i = 0; i < count; i++)
+            log->awaited[i] = handle_from(requests, i, true);
+    else
+        for (uint64_t i = 0; i < count; i++)
+            log->awaited[i] = handle_from(requests, i, false);
+    operation->other = log->awaited[0];
+    log->awaited_count = count;
+    log->awaited_at = call->entered_at;
+    return true;
+}
+
+#define VARIANTS(general, if_false, if_true)                                                       \
+    static bool if_false(struct call *call, const struct hook *hook)                               \
+    {                                                                                              \
+        return general(call, hook, false);                                                         \
+    }                                                                                              \
+    static bool if_true(struct call *call, const struct hook *hook)                                \
+    {                                                                                              \
+        return general(call, hook, true);                                                          \
+    }
+VARIANTS(enter_on_object, enter_access, enter_probe)
+VARIANTS(enter_on_channel, enter_message, enter_collective)
+VARIANTS(enter_with_request, enter_wait, enter_test)
+VARIANTS(enter_with_requests, enter_waitall, enter_testall)
+
+void mpitrace_choose_entry(struct flight_plan *plan, bool is_uncounted)
+{
+    const struct places *places = &plan->places;
+    uint8_t action = plan->label.action;
+    bool is_poll = plan->label.traits & MPITRACE_IS_POLL;
+    bool is_rare = places->freed || places->made || places->with || places->source ||
+                   plan->label.traits & MPITRACE_IS_PERSISTENT;
+    if (is_uncounted)
+        plan->enter = enter_uncounted;
+    else if (places->requests && places->length)
+        plan->enter = is_poll ? enter_testall : enter_waitall;
+    else if (places->requests)
+        plan->enter = is_poll ? enter_test : enter_wait;
+    else if (is_rare || action == MPITRACE_ACTION_AWAIT)
+        plan->enter = enter_any;
+    else if (!places->object)
+        plan->enter = enter_plain;
+    else if (action == MPITRACE_ACTION_SEND || action == MPITRACE_ACTION_RECEIVE)
+        plan->enter = enter_message;
+    else if (action == MPITRACE_ACTION_COLLECTIVE)
+        plan->enter = enter_collective;
+    else
+        plan->enter = is_poll ? enter_probe : enter_access;
+}
