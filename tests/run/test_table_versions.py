@@ -77,7 +77,8 @@ def test_the_recorder_lists_only_the_sections_that_it_fills(record, stand_in, wo
     [table] = workdir.glob("*.table")
     sections = sections_of(table.read_bytes())
     sizes = {kind: rows.shape[1] for kind, rows in sections.items()}
-    assert sizes == {1: 96, 2: 1024, 3: 256, 4: 384}
+    flight = {8: 13376, 9: 96, 10: 96, 11: 1640, 12: 40}
+    assert sizes == {1: 96, 2: 1024, 3: 256, 4: 384, **flight}
     assert table.stat().st_size == tables.HEAD_BYTES + sum(rows.size for rows in sections.values())
 
 
