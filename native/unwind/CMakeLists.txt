@@ -16,10 +16,13 @@ add_executable(mpitrace-symbols symbols_main.c call_scan.c debug_file.c scopes.c
 # The C++ runtime is there for its demangler alone, so no C++ compiler is needed.
 target_link_libraries(mpitrace-symbols PRIVATE unwind_common -l:libstdc++.so.6)
 
-add_executable(mpitrace-stacks
-  stacks_main.c awake.c call_frames.c link.c machine.c module.c mpi_names.c pause.c peek.c
-  process.c ring.c rule.c sampler.c snapshot.c tally.c walk.c watch.c)
-target_link_libraries(mpitrace-stacks PRIVATE unwind_common)
+add_library(unwind_walk STATIC
+  awake.c link.c machine.c module.c mpi_names.c pause.c peek.c process.c ring.c rule.c tally.c
+  walk.c)
+target_link_libraries(unwind_walk PUBLIC unwind_common)
+
+add_executable(mpitrace-stacks stacks_main.c call_frames.c sampler.c snapshot.c watch.c)
+target_link_libraries(mpitrace-stacks PRIVATE unwind_walk)
 
 add_executable(mpitrace-as-owner as_owner_main.c)
 target_link_libraries(mpitrace-as-owner PRIVATE unwind_common)

@@ -1,7 +1,5 @@
 #include "link.h"
 
-#include <sys/uio.h>
-
 enum call_kind call_before(struct process *process, uint64_t address, struct frame *callee)
 {
     const struct mapping *mapping = process_mapping(process, address);
@@ -22,8 +20,7 @@ static uint64_t bound_target(const struct process *process, const struct frame *
     uint64_t slot = caller->address + 1 + (uint64_t)distance;
     if (kind == CALL_DIRECT)
         slot = decode_stub(stub->module->image + stub->offset, slot);
-    process_vm_readv(process->pid, &(struct iovec){&target, sizeof target}, 1,
-                     &(struct iovec){(void *)slot, sizeof target}, 1, 0);
+    process_read(process, process->pid, slot, &target, sizeof target);
     return target;
 }
 

@@ -5,7 +5,8 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
-#include <sys/types.h>
+#include <sys/uio.h>
+#include <unistd.h>
 
 /* Registers go by their DWARF numbers. A callee saves those in SAVED_REGISTERS. */
 #if defined(__x86_64__)
@@ -28,9 +29,21 @@ struct registers {
     uint64_t value[REGISTER_COUNT];
 };
 
+/* Returns how many bytes it could read. `memory` is 0, or a descriptor of /proc/PID/mem that the
+ * process has handed over, which also serves where Yama forbids process_vm_readv. */
+static inline size_t memory_read(int memory, pid_t tid, uint64_t address, void *buffer,
+                                 size_t bytes)
+{
+    ssize_t copied = memory ? pread(memory, buffer, bytes, (off_t)address)
+                            : process_vm_readv(tid, &(struct iovec){buffer, bytes}, 1,
+                                               &(struct iovec){(void *)address, bytes}, 1, 0);
+    return copied > 0 ? (size_t)copied : 0;
+}
+
 /* A thread's stack as it is now, for what lies beyond a copy. Set `tid`, and `reads` to 0. */
 struct live_stack {
     pid_t tid;
+    int memory; /* for memory_read */
     unsigned reads;
     bool was_used; /* by a read since it was last cleared */
     uint64_t start;

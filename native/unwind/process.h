@@ -23,6 +23,7 @@ struct mapping {
 struct process {
     pid_t pid;
     uint64_t start_ticks;
+    int memory; /* for memory_read; borrowed */
     struct mapping *mappings;
     size_t mapping_count;
     int64_t next_reading;
@@ -43,6 +44,13 @@ int process_init(struct process *process, pid_t pid, uint64_t start_ticks);
 void process_deinit(struct process *process);
 
 bool process_is_alive(const struct process *process);
+
+/* Returns how many bytes it could read. */
+static inline size_t process_read(const struct process *process, pid_t tid, uint64_t address,
+                                  void *buffer, size_t bytes)
+{
+    return memory_read(process->memory, tid, address, buffer, bytes);
+}
 
 /* Fills `tids`, which holds MAX_THREADS. Returns 0 once the process has gone. */
 size_t process_threads(const struct process *process, pid_t *tids);
