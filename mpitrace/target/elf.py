@@ -35,6 +35,7 @@ _SECTION = _structure(
 _SEGMENT = _structure(
     56, type=(0, "<u4"), flags=(4, "<u4"), offset=(8, "<u8"), address=(16, "<u8"), size=(32, "<u8")
 )
+_EXTENT = _structure(56, type=(0, "<u4"), flags=(4, "<u4"), address=(16, "<u8"), size=(40, "<u8"))
 _SYMBOL = _structure(
     24, name=(0, "<u4"), info=(4, "u1"), section=(6, "<u2"), address=(8, "<u8"), size=(16, "<u8")
 )
@@ -44,7 +45,7 @@ _GNU_EH_FRAME = 0x6474E550
 _PLT_STUB = re.compile(rb"(?s)(?:\xf3\x0f\x1e\xfa)?\xf2?\xff\x25(....)")
 _MAX_DYNAMIC_BYTES = 1 << 14
 _ALLOCATED = 2
-_LOAD, _EXECUTABLE = 1, 1
+_LOAD, _EXECUTABLE, _WRITABLE = 1, 1, 2
 _FUNCTION = 2
 _MACHINE_AT, _AARCH64 = 18, b"\xb7\0"
 
@@ -160,6 +161,15 @@ class ElfFile:
                 return int(address - start)
         raise ElfError("an offset lies outside the code")
 
+    def writable_data(self) -> range | None:
+        """The addresses of the largest writable segment, with the part that starts as zeros."""
+        spans = [
+            range(address, address + size)
+            for kind, flags, address, size in self._program_headers(_EXTENT).tolist()
+            if kind == _LOAD and flags & _WRITABLE and address + size < 1 << 47
+        ]
+        return max(spans, key=len, default=None)
+
     def unwind_index_address(self) -> int | None:
         return next((segment[3] for segment in self._segments_of(_GNU_EH_FRAME)), None)
 
@@ -193,9 +203,12 @@ class ElfFile:
     def _segments(self) -> list[tuple[int, int, int, int, int]]:
         return self._segments_of(_LOAD)
 
-    def _segments_of(self, kind: int) -> list[tuple[int, int, int, int, int]]:
+    def _program_headers(self, dtype: np.dtype[np.void]) -> NDArray[np.void]:
         count = min(int(self._header["segments"]), 64)
-        segments = self._table(_SEGMENT, int(self._header["segments_at"]), count)
+        return self._table(dtype, int(self._header["segments_at"]), count)
+
+    def _segments_of(self, kind: int) -> list[tuple[int, int, int, int, int]]:
+        segments = self._program_headers(_SEGMENT)
         return list(segments[segments["type"] == kind].tolist())
 
     @cached_property

@@ -1,0 +1,83 @@
+"""Opens a rank's MPI library for reading. What ranks of one user share is worked out once."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+
+from mpitrace.stacks.arguments.files import Files
+from mpitrace.target.elf import ElfFile
+from mpitrace.target.handles import ABI, Handles
+from mpitrace.target.image import LoadedFile
+from mpitrace.target.memory import Memory
+from mpitrace.target.objects.library import Library, unless_unreadable
+from mpitrace.target.objects.mpich import Mpich
+from mpitrace.target.objects.mpich_layout import Layout, find_layout
+from mpitrace.target.objects.mpich_objects import Objects
+from mpitrace.target.objects.mpich_requests import is_on_ucx_alone
+from mpitrace.target.objects.mpich_ucx import find_address_table
+from mpitrace.target.objects.open_mpi import COMMUNICATORS_SYMBOL, OpenMpi
+from mpitrace.target.process import RankProcess
+
+_MAX_SEARCHES = 4
+_MAX_KEPT = 256
+
+
+@dataclass(slots=True)
+class _Learnt:
+    searches: int = 0
+    layout: Layout | None = None
+    table_at: int | None = None
+
+
+class Libraries:
+    def __init__(self, files: Files) -> None:
+        self._files = files
+        # By user too, since it comes from memory that the user controls.
+        self._learnt: dict[Hashable, _Learnt] = {}
+
+    def open(self, process: RankProcess, memory: Memory) -> Library | None:
+        """None for an unknown family, or two at once, as under a shim. Raises OSError."""
+        known = [
+            (file, file.catalogue.handles)
+            for file in process.image.libraries
+            if file.catalogue and file.catalogue.handles
+        ]
+        is_standard = [
+            file.mapping.name.startswith(ABI["STANDARD_ABI_FILE_PREFIX"])
+            for file in process.image.libraries
+        ]
+        if len(known) != 1 or any(is_standard) != all(is_standard):
+            return None
+        ((file, handles),) = known
+        bias = self._files.bias(process.pid, file)
+        if bias is None:
+            return None
+        if handles.family == "OPEN_MPI":
+            return self._open_mpi(process.pid, memory, file, bias, handles)
+        learnt = self._learn(process, memory, file, bias)
+        objects = learnt.layout and Objects(memory, bias, learnt.layout)
+        return Mpich(memory, objects, learnt.table_at, all(is_standard))
+
+    def _open_mpi(
+        self, pid: int, memory: Memory, file: LoadedFile, bias: int, handles: Handles
+    ) -> Library:
+        table = self._files.learn(pid, file, COMMUNICATORS_SYMBOL, _communicators_symbol)
+        world = memory.pointer(file.mapping.start - file.mapping.offset + handles.world)
+        return OpenMpi(memory, world, table and bias + table, handles.type_size_at)
+
+    def _learn(self, process: RankProcess, memory: Memory, file: LoadedFile, bias: int) -> _Learnt:
+        if len(self._learnt) > _MAX_KEPT:
+            self._learnt.clear()
+        learnt = self._learnt.setdefault((file.key, process.uid), _Learnt())
+        if learnt.layout or learnt.searches >= _MAX_SEARCHES:
+            return learnt
+        learnt.searches += 1
+        if data := self._files.learn(process.pid, file, "data", ElfFile.writable_data):
+            learnt.layout = unless_unreadable(find_layout, memory, bias, data)
+            if learnt.layout and is_on_ucx_alone(objects := Objects(memory, bias, learnt.layout)):
+                learnt.table_at = unless_unreadable(find_address_table, objects, data)
+        return learnt
+
+
+def _communicators_symbol(elf: ElfFile) -> int | None:
+    symbols = elf.all_symbols().starting_with(COMMUNICATORS_SYMBOL)
+    return next((s.address for s in symbols if s.defined and s.name == COMMUNICATORS_SYMBOL), None)

@@ -1,0 +1,160 @@
+"""The requests of MPICH's family, and the unexpected messages, which are requests too."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from mpitrace.target.objects import ucx
+from mpitrace.target.objects.library import (
+    MAX_UNEXPECTED,
+    Constants,
+    Message,
+    Unexpected,
+    unless_unreadable,
+)
+from mpitrace.target.objects.mpich_layout import CONTEXT_SHIFT, DATATYPE, REQUEST, kind_of
+from mpitrace.target.objects.mpich_objects import Objects
+from mpitrace.target.objects.mpich_ucx import Ucx
+
+_SEND, _RECEIVE, _PERSISTENT_SEND, _PERSISTENT_RECEIVE, _PERSISTENT_COLLECTIVE = range(1, 6)
+_KIND_AT, _COUNTER_AT = 8, 16
+_IS_UNEXPECTED = 4
+_MAX_SEARCHED = 1 << 14
+
+
+class _Queued(NamedTuple):
+    """The device's own part, for a message that MPICH matches itself, as in shared memory."""
+
+    # An int that is 1 if the request has this part.
+    marker_at: int
+    count_at: int
+    datatype_at: int
+    # Of a receive: the source, which the tag follows, and the context.
+    source_at: int
+    context_at: int
+    flags_at: int | None = None
+
+
+class _Shape(NamedTuple):
+    collective: int
+    communicator_at: int
+    # Of a persistent request: the one that is under way, and the peer, which the tag follows.
+    started_at: int
+    peer_at: int
+    queued: _Queued | None
+    ucx_at: int | None
+
+
+# By the size of MPIR_Request. Of any other, only its first words are read, which never change.
+_SHAPES = {
+    # MPICH 4.0 on UCX alone.
+    272: _Shape(10, 40, 72, 200, None, 176),
+    # MPICH 5.0.
+    520: _Shape(11, 32, 64, 280, _Queued(248, 480, 488, 48, 496), 256),
+    # Intel MPI 2021.
+    960: _Shape(11, 40, 72, 200, _Queued(136, 416, 436, 424, 432, flags_at=640), None),
+}
+
+
+def is_on_ucx_alone(objects: Objects) -> bool:
+    shape = _shape_of(objects)
+    return shape is not None and shape.queued is None
+
+
+def _shape_of(objects: Objects) -> _Shape | None:
+    pool = objects.layout.pools.get(REQUEST)
+    return _SHAPES.get(pool.object_bytes) if pool else None
+
+
+class Requests:
+    """Takes the addresses of live requests. Its methods may raise OSError."""
+
+    def __init__(
+        self,
+        objects: Objects,
+        on_ucx: Ucx,
+        constants: Constants,
+        size_of: Callable[[int, int], int | None],
+    ) -> None:
+        self._objects, self._memory, self._ucx = objects, objects.memory, on_ucx
+        self._constants, self._size_of = constants, size_of
+        self._shape = _shape_of(objects)
+
+    def is_idle(self, address: int) -> bool:
+        kinds = (_PERSISTENT_SEND, _PERSISTENT_RECEIVE, _PERSISTENT_COLLECTIVE)
+        if not self._shape or self._memory.integer(address + _KIND_AT) not in kinds:
+            return False
+        return not self._memory.pointer(address + self._shape.started_at)
+
+    def read(self, address: int) -> Message:
+        memory, shape = self._memory, self._shape
+        kind = memory.integer(address + _KIND_AT)
+        is_complete = memory.integer(memory.pointer(address + _COUNTER_AT)) == 0
+        message = Message("other", is_complete=is_complete)
+        if kind in (_SEND, _PERSISTENT_SEND, _RECEIVE, _PERSISTENT_RECEIVE):
+            message = message._replace(kind="send" if kind % 2 else "receive")
+        if not shape:
+            return message
+        owner = self._objects.communicator_at(memory.pointer(address + shape.communicator_at))
+        message = message._replace(communicator=owner)
+        if kind in (shape.collective, _PERSISTENT_COLLECTIVE):
+            return message._replace(kind="collective")
+        if kind in (_PERSISTENT_SEND, _PERSISTENT_RECEIVE):
+            peer, tag = memory.array(address + shape.peer_at, 2, "i")
+            return message._replace(peer=self._constants.peer(peer), tag=self._constants.tag(tag))
+        details = unless_unreadable(self._details, address, shape, message)
+        return details._replace(is_complete=is_complete) if details else message
+
+    def unexpected(self) -> Unexpected | None:
+        if not self._shape or not self._shape.queued:
+            return self._ucx.unexpected()
+        messages: list[Message] = []
+        uses_queues = False
+        for address in self._objects.live(REQUEST, _MAX_SEARCHED):
+            if address is None or len(messages) == MAX_UNEXPECTED:
+                return Unexpected(tuple(messages), "nothing")
+            if self._memory.integer(address + _KIND_AT) != _RECEIVE:
+                continue
+            if self._memory.integer(address + self._shape.queued.marker_at) == 1:
+                uses_queues = True
+                if message := self._arrival(address, self._shape, self._shape.queued):
+                    messages.append(message)
+        # Without such a request, the library may be sending everything through the network.
+        return Unexpected(tuple(messages), "node" if uses_queues else "nothing")
+
+    def _details(self, address: int, shape: _Shape, message: Message) -> Message | None:
+        if message.kind == "other":
+            return None
+        if shape.queued and self._memory.integer(address + shape.queued.marker_at) == 1:
+            # A send keeps neither its tag nor, unless it is large, its destination.
+            is_receive = message.kind == "receive"
+            return self._queued_receive(address, shape.queued, message) if is_receive else None
+        # UCX takes its request back as soon as it is complete.
+        if shape.ucx_at is None or message.is_complete:
+            return None
+        request = self._memory.pointer(address + shape.ucx_at)
+        if not ucx.belongs_to(self._memory, request, address):
+            return None
+        return self._ucx.send(request) if message.kind == "send" else self._ucx.receive(request)
+
+    def _queued_receive(self, address: int, queued: _Queued, message: Message) -> Message | None:
+        context = self._memory.integer(address + queued.context_at) & 0xFFFF
+        datatype = self._memory.array(address + queued.datatype_at, 1, "I")[0]
+        if context % (1 << CONTEXT_SHIFT) or kind_of(datatype) != DATATYPE:
+            return None
+        source, tag = self._memory.array(address + queued.source_at, 2, "i")
+        return Message(
+            "receive",
+            message.communicator or self._objects.with_context(context),
+            self._constants.peer(source),
+            self._constants.tag(tag),
+            self._size_of(self._memory.pointer(address + queued.count_at), datatype),
+        )
+
+    def _arrival(self, address: int, shape: _Shape, queued: _Queued) -> Message | None:
+        """A receive that the library has made for a message, and that the program has not."""
+        if queued.flags_at is None:
+            is_unexpected = not self._memory.pointer(address + shape.communicator_at)
+        else:
+            is_unexpected = bool(self._memory.integer(address + queued.flags_at) & _IS_UNEXPECTED)
+        found = is_unexpected and self._queued_receive(address, queued, Message("receive"))
+        return found._replace(kind="send") if found else None

@@ -1,0 +1,252 @@
+"""The objects of Open MPI 4 and 5. A handle is an object's address."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+from typing import NamedTuple
+
+from mpitrace.profile.operations import SELF, WORLD, Communicator, OperationKind, as_runs
+from mpitrace.target.handles import ABI, predefined
+from mpitrace.target.memory import Memory
+from mpitrace.target.objects import ob1, romio
+from mpitrace.target.objects.library import (
+    MAX_COMMUNICATORS,
+    MAX_MEMBERS,
+    MAX_UNEXPECTED,
+    Constants,
+    Library,
+    Message,
+    Unexpected,
+    opened_on,
+    unless_unreadable,
+)
+from mpitrace.target.objects.opal import Classes
+
+COMMUNICATORS_SYMBOL = "ompi_mpi_communicators"
+
+
+class _Layout(NamedTuple):
+    """Of ompi_communicator_t."""
+
+    has_name_inside: bool
+    # The context's ID, as struct's codes. In Open MPI 5 it has two parts.
+    context_at: int
+    context_parts: tuple[int, str]
+    flags_at: int
+    group_at: int
+    queues_at: int
+
+
+_LAYOUTS = (
+    _Layout(True, 224, (1, "I"), 232, 248, 328),
+    _Layout(False, 168, (2, "Q"), 224, 264, 328),
+)
+_NAME_AT, _NAME_BYTES = 160, 64
+_IS_INTER, _HAS_NAME = 1, 2
+_GROUP_SIZE_AT, _GROUP_MEMBERS_AT, _PROCESS_NAME_AT = 16, 32, 40
+_WINDOW_GROUP_AT = 224
+_FILE_COMMUNICATOR_AT, _FILE_NAME_AT = 96, 104
+# How far into a window's module or a file's data its own communicator is looked for.
+_SEARCHED_WORDS = 128
+_MADE_UP_NAME = re.compile(r"\w+ window [\d.]+")
+_OPERATOR_NAME_AT = 16
+
+_TYPE_AT, _COMPLETE_AT, _STATE_AT, _PERSISTENT_AT, _OBJECT_AT = 56, 88, 96, 100, 152
+_COLLECTIVE_TYPES, _NULL_TYPE = (4, 7), 5
+_INVALID, _INACTIVE = 0, 1
+# Of mca_pml_base_request_t. The last three are from its end, after a part that varies in size.
+_DIRECTION_AT, _COMMUNICATOR_AT, _DATATYPE_AT, _COUNT_AT, _PEER_AT, _TAG_AT = (
+    *(168, 176, 184),
+    *(-32, -24, -20),
+)
+_DIRECTIONS: dict[int, OperationKind] = {1: "send", 2: "receive", 4: "probe", 6: "probe"}
+
+
+class OpenMpi(Library):
+    constants = Constants(ABI["OPEN_MPI_HANDLE_BYTES"], ABI["OPEN_MPI_ANY_SOURCE"], -1, -2, 1)
+
+    def __init__(self, memory: Memory, world: int, table: int | None, type_size_at: int) -> None:
+        """`table` is the address of COMMUNICATORS_SYMBOL."""
+        self._memory, self._world, self._table = memory, world, table
+        self._type_size_at = type_size_at
+        self._classes = Classes(memory)
+        self._communicators: dict[int, Communicator | None] = {}
+        self._groups: dict[int, tuple[tuple[int, int, int], ...] | None] = {}
+
+    def communicator(self, handle: int) -> Communicator | None:
+        if handle not in self._communicators:
+            found = unless_unreadable(self._read_communicator, handle)
+            if handle == self._world:
+                found = replace(found or Communicator(name=WORLD, handle=handle), key=WORLD)
+            self._communicators[handle] = found
+        return self._communicators[handle]
+
+    def window(self, handle: int) -> Communicator | None:
+        size = self._classes.size(handle, "ompi_win_t")
+        if not (size and self._layout):
+            return None
+        group = self._memory.pointer(handle + _WINDOW_GROUP_AT)
+        if not self._classes.size(group, "ompi_group_t"):
+            return None
+        own = self._first_with(group, self._memory.pointer(handle + size - 16))
+        name = self._memory.text(handle + _NAME_AT, _NAME_BYTES)
+        window = opened_on("window", handle, own, None if _MADE_UP_NAME.fullmatch(name) else name)
+        return replace(window, members=self._members(group))
+
+    def file(self, handle: int) -> Communicator | None:
+        size = self._classes.size(handle, "ompi_file_t")
+        parent = size and self.communicator(self._memory.pointer(handle + _FILE_COMMUNICATOR_AT))
+        if not (size and parent and parent.handle and self._layout):
+            return None
+        data = self._memory.pointer(handle + size - 8)
+        if at := unless_unreadable(romio.communicator_at, self._memory, self._memory.pointer(data)):
+            data = at
+        group = self._memory.pointer(parent.handle + self._layout.group_at)
+        own = self._first_with(group, data, other_than=parent.handle)
+        name = self._memory.text(self._memory.pointer(handle + _FILE_NAME_AT), romio.MAX_NAME_BYTES)
+        return replace(opened_on("file", handle, own, name), members=parent.members)
+
+    def is_idle(self, request: int) -> bool:
+        if not (self._layout and self._classes.size(request, "ompi_request_t")):
+            return False
+        is_persistent = self._memory.read(request + _PERSISTENT_AT, 1) != b"\0"
+        is_inactive = self._memory.integer(request + _STATE_AT) == _INACTIVE
+        is_null = self._memory.integer(request + _TYPE_AT) == _NULL_TYPE
+        return is_inactive and (is_persistent or is_null)
+
+    def request(self, handle: int) -> Message | None:
+        memory = self._memory
+        if not (self._layout and self._classes.size(handle, "ompi_request_t")):
+            return None
+        if memory.integer(handle + _STATE_AT) == _INVALID:
+            return None
+        owner = memory.pointer(handle + _OBJECT_AT)
+        is_complete = memory.pointer(handle + _COMPLETE_AT) == 1
+        is_collective = memory.integer(handle + _TYPE_AT) in _COLLECTIVE_TYPES
+        kind: OperationKind = "collective" if is_collective else "other"
+        message = Message(kind, self.communicator(owner), is_complete=is_complete)
+        size = self._classes.size(handle, "mca_pml_base_request_t")
+        if not size or memory.pointer(handle + _COMMUNICATOR_AT) != owner:
+            return message
+        peer, end = memory.integer(handle + size + _PEER_AT), handle + size
+        count, datatype = memory.pointer(end + _COUNT_AT), memory.pointer(handle + _DATATYPE_AT)
+        return message._replace(
+            kind=_DIRECTIONS.get(memory.integer(handle + _DIRECTION_AT), "other"),
+            peer=self.constants.peer(peer),
+            tag=self.constants.tag(memory.integer(end + _TAG_AT)),
+            size_bytes=self.size_of(count, datatype),
+        )
+
+    def request_at(self, address: int) -> Message | None:
+        return self.request(address)
+
+    def type_size(self, handle: int) -> int | None:
+        is_known = self._type_size_at and self._classes.size(handle, "opal_datatype_t")
+        return self._memory.pointer(handle + self._type_size_at) if is_known else None
+
+    def operator(self, handle: int) -> str | None:
+        if not self._classes.size(handle, "ompi_op_t"):
+            return None
+        name = self._memory.text(handle + _OPERATOR_NAME_AT, _NAME_BYTES).replace("_OP_", "_")
+        return name if name in predefined() else None
+
+    def unexpected(self) -> Unexpected | None:
+        if not self._layout or self._all is None:
+            return None
+        messages: list[Message] = []
+        is_whole = True
+        for handle in self._all:
+            queues = self._memory.pointer(handle + self._layout.queues_at)
+            found = ob1.unexpected(self._memory, self._classes, queues)
+            if found is None and handle == self._world:
+                return None
+            is_whole &= found.covers == "all" if found else not queues
+            for message in found.messages if found else ():
+                messages.append(message._replace(communicator=self.communicator(handle)))
+            if len(messages) > MAX_UNEXPECTED:
+                return Unexpected(tuple(messages[:MAX_UNEXPECTED]), "nothing")
+        return Unexpected(tuple(messages), "all" if is_whole else "nothing")
+
+    @cached_property
+    def _all(self) -> list[int] | None:
+        slots = self._classes.pointers(self._table, MAX_COMMUNICATORS) if self._table else None
+        if slots is None:
+            return None
+        return [slot for slot in slots if slot and self._classes.size(slot, "ompi_communicator_t")]
+
+    @cached_property
+    def _layout(self) -> _Layout | None:
+        """The one by which the first two communicators are MPI_COMM_WORLD and MPI_COMM_SELF."""
+        return next((each for each in _LAYOUTS if unless_unreadable(self._fits, each)), None)
+
+    def _fits(self, layout: _Layout) -> bool:
+        if not self._all or len(self._all) < 2 or self._all[0] != self._world:
+            return False
+        for context, handle in enumerate(self._all[:2]):
+            group, remote = self._memory.array(handle + layout.group_at, 2, "Q")
+            if group != remote or not self._classes.size(group, "ompi_group_t"):
+                return False
+            if self._memory.array(handle + layout.context_at, *layout.context_parts)[-1] != context:
+                return False
+        return self._memory.integer(group + _GROUP_SIZE_AT) == 1
+
+    def _read_communicator(self, handle: int) -> Communicator | None:
+        if not self._classes.size(handle, "ompi_communicator_t"):
+            return None
+        layout, memory = self._layout, self._memory
+        if not layout:
+            return Communicator(handle=handle)
+        flags, name = memory.integer(handle + layout.flags_at), None
+        if flags & _HAS_NAME:
+            at = handle + _NAME_AT
+            name = memory.text(at if layout.has_name_inside else memory.pointer(at), _NAME_BYTES)
+        if flags & _IS_INTER:
+            # Its peers are ranks of the other group, which the model has no place for.
+            return Communicator(name=name or None, handle=handle)
+        parts = memory.array(handle + layout.context_at, *layout.context_parts)
+        context = ".".join(map(str, parts)).removeprefix("0.")
+        members = unless_unreadable(self._members, memory.pointer(handle + layout.group_at))
+        key = SELF if context == "1" else f"context:{context}"
+        return Communicator(key=key, name=name or None, members=members, handle=handle)
+
+    def _members(self, group: int) -> tuple[tuple[int, int, int], ...] | None:
+        if group not in self._groups:
+            self._groups[group] = self._read_members(group)
+        return self._groups[group]
+
+    def _read_members(self, group: int) -> tuple[tuple[int, int, int], ...] | None:
+        if not self._layout:
+            return None
+        world = self._memory.pointer(self._world + self._layout.group_at)
+        size = self._memory.integer(world + _GROUP_SIZE_AT)
+        if not 0 < size <= MAX_MEMBERS:
+            return None
+        if group == world:
+            return ((0, size, 1),)
+        ((job, last),) = self._processes(world, size - 1, 1)
+        count = self._memory.integer(group + _GROUP_SIZE_AT)
+        if last != size - 1 or not 0 < count <= size:
+            return None
+        members = list(self._processes(group, 0, count))
+        if any(other != job or rank >= size for other, rank in members):
+            return None
+        return as_runs(rank for _, rank in members)
+
+    def _processes(self, group: int, first: int, count: int) -> Iterator[tuple[int, ...]]:
+        """The job and the world rank of each. An odd pointer is those two, and no address."""
+        pointers = self._memory.pointer(group + _GROUP_MEMBERS_AT) + 8 * first
+        for pointer in self._memory.array(pointers, count, "Q"):
+            if pointer & 1:
+                yield pointer & 0xFFFF0000 | pointer >> 1 & 0x7FFF, pointer >> 32
+            else:
+                yield self._memory.array(pointer + _PROCESS_NAME_AT, 2, "I")
+
+    def _first_with(self, group: int, start: int, other_than: int = 0) -> Communicator | None:
+        """The first communicator of that group that a structure points to."""
+        known = set(self._all or ()) - {other_than, self._world}
+        for word in unless_unreadable(self._memory.array, start, _SEARCHED_WORDS, "Q") or ():
+            if word in known and self._layout:
+                if self._memory.pointer(word + self._layout.group_at) == group:
+                    return self.communicator(word)
+        return None
