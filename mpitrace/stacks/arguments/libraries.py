@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from mpitrace.stacks.arguments.files import Files
 from mpitrace.target.elf import ElfFile
-from mpitrace.target.handles import ABI, Handles
+from mpitrace.target.handles import ABI, STANDARD_ABI, Handles
 from mpitrace.target.image import LoadedFile
 from mpitrace.target.memory import Memory
 from mpitrace.target.objects.library import Library, unless_unreadable
@@ -36,18 +36,11 @@ class Libraries:
 
     def open(self, process: RankProcess, memory: Memory) -> Library | None:
         """None for an unknown family, or two at once, as under a shim. Raises OSError."""
-        known = [
-            (file, file.catalogue.handles)
-            for file in process.image.libraries
-            if file.catalogue and file.catalogue.handles
-        ]
-        is_standard = [
-            file.mapping.name.startswith(ABI["STANDARD_ABI_FILE_PREFIX"])
-            for file in process.image.libraries
-        ]
-        if len(known) != 1 or any(is_standard) != all(is_standard):
+        known = [(file, _handles(file)) for file in process.image.libraries]
+        known = [(file, handles) for file, handles in known if handles]
+        file, handles = known[0] if len(known) == 1 else (None, None)
+        if not (file and handles):
             return None
-        ((file, handles),) = known
         bias = self._files.bias(process.pid, file)
         if bias is None:
             return None
@@ -55,7 +48,7 @@ class Libraries:
             return self._open_mpi(process.pid, memory, file, bias, handles)
         learnt = self._learn(process, memory, file, bias)
         objects = learnt.layout and Objects(memory, bias, learnt.layout)
-        return Mpich(memory, objects, learnt.table_at, all(is_standard))
+        return Mpich(memory, objects, learnt.table_at, handles.family == "STANDARD_ABI")
 
     def _open_mpi(
         self, pid: int, memory: Memory, file: LoadedFile, bias: int, handles: Handles
@@ -76,6 +69,12 @@ class Libraries:
             if learnt.layout and is_on_ucx_alone(objects := Objects(memory, bias, learnt.layout)):
                 learnt.table_at = unless_unreadable(find_address_table, objects, data)
         return learnt
+
+
+def _handles(file: LoadedFile) -> Handles | None:
+    if file.mapping.name.startswith(ABI["STANDARD_ABI_FILE_PREFIX"]):
+        return STANDARD_ABI
+    return file.catalogue.handles if file.catalogue else None
 
 
 def _communicators_symbol(elf: ElfFile) -> int | None:

@@ -7,6 +7,7 @@ worked out from the two communicators whose contents are known.
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mpitrace.target.handles import ABI, predefined
 from mpitrace.target.memory import Memory
@@ -23,7 +24,8 @@ _NEAR_BYTES = 1 << 20
 _MAX_OBJECT_BYTES, _MAX_DIRECT = 1 << 14, 1 << 12
 # Where MPIR_Object_alloc_t has its kind and its array: in MPICH 3 and Intel MPI, 4, and 5.
 _POOL_SHAPES = ((28, 40), (36, 48), (40, 48))
-_POOL_BYTES = 64
+_IN_USE_AT, _POOL_BYTES = 8, 64
+_MAX_CANDIDATES = 4096
 _NO_MAP, _MAP_BYTES = 11, 40
 
 
@@ -57,13 +59,11 @@ def kind_of(handle: int) -> int:
 
 def find_layout(memory: Memory, bias: int, data: range) -> Layout | None:
     """`data` is the library's writable segment, in the file's addresses. Raises OSError."""
-    pools = _find_pools(memory, bias, data, data[:_MAX_DATA_BYTES])
+    pools = _find_pools(memory, bias, data)
     if COMMUNICATOR not in pools:
         return None
     communicators = pools[COMMUNICATOR]
-    start = max(communicators.direct - _NEAR_BYTES - data.start, 0)
-    near = data[start : start + 2 * _NEAR_BYTES]
-    pools = _find_pools(memory, bias, data, near) | pools
+    near = _around(communicators.direct, data)
     size = communicators.object_bytes
     words = _words(memory, bias, near)
     step = size // 4
@@ -99,25 +99,45 @@ def _aligned(span: range) -> range:
     return range(-(-span.start // 8) * 8, span.stop // 8 * 8)
 
 
-def _words(memory: Memory, bias: int, span: range) -> "np.ndarray[tuple[int], np.dtype[np.uint32]]":
+def _words(memory: Memory, bias: int, span: range) -> NDArray[np.uint32]:
     span = _aligned(span)
     return np.frombuffer(memory.read(bias + span.start, len(span)), "<u4")
 
 
-def _find_pools(memory: Memory, bias: int, data: range, span: range) -> dict[int, Pool]:
-    """The first of each kind. Requests have more pools, for threads that each have a channel."""
-    words, pools = _words(memory, bias, span), {}
-    count = max(len(words) - _POOL_BYTES // 4, 0)
-    for kind_at, direct_at in _POOL_SHAPES:
-        kinds, sizes = (words[at // 4 :][:count:2] for at in (kind_at, kind_at + 4))
-        is_likely = (kinds - 1 < REQUEST) & (sizes - 1 < _MAX_OBJECT_BYTES) & (sizes % 8 == 0)
-        for row in np.flatnonzero(is_likely)[:4096][::-1].tolist():
-            low, high, direct_count = words[2 * row + direct_at // 4 :][:3].tolist()
-            direct = (high << 32 | low) - bias
-            if direct in data and 0 < direct_count <= _MAX_DIRECT:
-                address = _aligned(span).start + 8 * row
-                pools[int(kinds[row])] = Pool(address, int(sizes[row]), direct, direct_count)
+def _find_pools(memory: Memory, bias: int, data: range) -> dict[int, Pool]:
+    """Those of the shape by which the most are in use. The pool of requests starts as zeros."""
+    span = data[:_MAX_DATA_BYTES]
+    words = _words(memory, bias, span)
+    found = [_pools_in(words, span, shape, bias, data) for shape in _POOL_SHAPES]
+    uses = [sum(memory.integer(bias + pool.address + _IN_USE_AT) for pool in each.values()) for each in found]
+    best = uses.index(max(uses))
+    pools = found[best]
+    if COMMUNICATOR in pools and REQUEST not in pools:
+        span = _around(pools[COMMUNICATOR].direct, data)
+        pools = _pools_in(_words(memory, bias, span), span, _POOL_SHAPES[best], bias, data) | pools
     return pools
+
+
+def _pools_in(
+    words: NDArray[np.uint32], span: range, shape: tuple[int, int], bias: int, data: range
+) -> dict[int, Pool]:
+    """The first of each kind. Requests have more pools, for threads that each have a channel."""
+    count = max(len(words) - _POOL_BYTES // 4, 0)
+    kind_at, direct_at = shape
+    in_use, kinds, sizes = (words[at // 4 :][:count:2] for at in (_IN_USE_AT, kind_at, kind_at + 4))
+    is_likely = (in_use <= 1) & (kinds - 1 < REQUEST) & (sizes - 1 < _MAX_OBJECT_BYTES)
+    pools: dict[int, Pool] = {}
+    for row in np.flatnonzero(is_likely & (sizes % 8 == 0))[:_MAX_CANDIDATES].tolist():
+        low, high, direct_count = words[2 * row + direct_at // 4 :][:3].tolist()
+        direct = (high << 32 | low) - bias
+        if direct in data and 0 < direct_count <= _MAX_DIRECT:
+            pool = Pool(_aligned(span).start + 8 * row, int(sizes[row]), direct, direct_count)
+            pools.setdefault(int(kinds[row]), pool)
+    return pools
+
+
+def _around(address: int, data: range) -> range:
+    return data[max(address - _NEAR_BYTES - data.start, 0) :][: 2 * _NEAR_BYTES]
 
 
 def _find_map(world: bytes, self: bytes) -> int | None:

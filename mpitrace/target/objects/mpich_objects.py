@@ -15,6 +15,7 @@ from mpitrace.target.objects.mpich_layout import (
     GROUP,
     INDIRECT,
     NAME_BYTES,
+    WINDOW,
     Layout,
     class_of,
     kind_of,
@@ -55,7 +56,8 @@ class Objects:
             return None
         address = start + index * pool.object_bytes
         own, users = self.memory.array(address, 2, "I")
-        return address if own == handle and _is_used(users) else None
+        # A window's users are not counted.
+        return address if own == handle and (kind == WINDOW or _is_used(users)) else None
 
     def handle_at(self, address: int, kind: int) -> int | None:
         handle = self.memory.array(address, 1, "I")[0]

@@ -142,12 +142,14 @@ class Requests:
         if context % (1 << CONTEXT_SHIFT) or kind_of(datatype) != DATATYPE:
             return None
         source, tag = self._memory.array(address + queued.source_at, 2, "i")
+        count = self._memory.pointer(address + queued.count_at)
         return Message(
             "receive",
             message.communicator or self._objects.with_context(context),
             self._constants.peer(source),
             self._constants.tag(tag),
-            self._size_of(self._memory.pointer(address + queued.count_at), datatype),
+            # A match may replace the count by the message's bytes.
+            None if message.is_complete else self._size_of(count, datatype),
         )
 
     def _arrival(self, address: int, shape: _Shape, queued: _Queued) -> Message | None:
