@@ -7,6 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 
 from mpitrace.capture.inspection.accounting import ResourceUsage, allowed_cpus
+from mpitrace.capture.inspection.arguments import ArgumentReader
 from mpitrace.capture.inspection.descriptors import OpenFiles
 from mpitrace.capture.inspection.hot import HotFunctions
 from mpitrace.capture.inspection.launch import absent_ranks, are_unconnected
@@ -45,6 +46,7 @@ class Inspector:
     def __init__(self, symbolizer: Symbolizer) -> None:
         self.rounds = 0
         self._reader = StackReader(symbolizer)
+        self._arguments = ArgumentReader()
         self._hot = HotFunctions(symbolizer)
         self._inspected: dict[int, _Inspected] = {}
         self._worker = ThreadPoolExecutor(1, "inspector")
@@ -87,6 +89,7 @@ class Inspector:
     def _take_round(self, processes: Sequence[RankProcess], ranks: dict[int, Rank]) -> None:
         at, files = time.time(), OpenFiles()
         stacks = self._reader.read(process.key for process in processes)
+        self._arguments.read(processes, stacks, ranks)
         launches: defaultdict[str, list[RankProcess]] = defaultdict(list)
         for process in processes:
             if stacks[process.key].threads:
@@ -138,7 +141,7 @@ class Inspector:
         if seen.lacks_python and not has_note(notes, "python_unread"):
             notes += (Note("python_unread"),)
         has_stacks = rank.coverage.has_stacks or any(thread.stack for thread in seen.threads)
-        return replace(
+        inspected = replace(
             rank,
             coverage=replace(rank.coverage, has_stacks=has_stacks),
             threads=tuple(_with_calls(seen.threads, rank)) or rank.threads,
@@ -146,6 +149,7 @@ class Inspector:
             hot_functions=rank.hot_functions or self._hot.of(rank),
             notes=notes,
         )
+        return self._arguments.annotated(inspected)
 
 
 def _thread(thread: ThreadStack, is_main: bool) -> Thread:

@@ -109,7 +109,10 @@ def _find_pools(memory: Memory, bias: int, data: range) -> dict[int, Pool]:
     span = data[:_MAX_DATA_BYTES]
     words = _words(memory, bias, span)
     found = [_pools_in(words, span, shape, bias, data) for shape in _POOL_SHAPES]
-    uses = [sum(memory.integer(bias + pool.address + _IN_USE_AT) for pool in each.values()) for each in found]
+    uses = [
+        sum(memory.integer(bias + pool.address + _IN_USE_AT) for pool in each.values())
+        for each in found
+    ]
     best = uses.index(max(uses))
     pools = found[best]
     if COMMUNICATOR in pools and REQUEST not in pools:

@@ -30,20 +30,17 @@ class _Layout(NamedTuple):
     """Of ompi_communicator_t."""
 
     has_name_inside: bool
-    # The context's ID, as struct's codes. In Open MPI 5 it has two parts.
     context_at: int
-    context_parts: tuple[int, str]
+    # In Open MPI 5, one that comes from a session has this pair instead of a common context.
+    extended_context_at: int | None
     flags_at: int
     group_at: int
     queues_at: int
 
 
-_LAYOUTS = (
-    _Layout(True, 224, (1, "I"), 232, 248, 328),
-    _Layout(False, 168, (2, "Q"), 224, 264, 328),
-)
+_LAYOUTS = (_Layout(True, 224, None, 232, 248, 328), _Layout(False, 216, 168, 224, 264, 328))
 _NAME_AT, _NAME_BYTES = 160, 64
-_IS_INTER, _HAS_NAME = 1, 2
+_IS_INTER, _HAS_NAME, _HAS_COMMON_CONTEXT = 1, 2, 0x10000
 _GROUP_SIZE_AT, _GROUP_MEMBERS_AT, _PROCESS_NAME_AT = 16, 32, 40
 _WINDOW_GROUP_AT = 224
 _FILE_COMMUNICATOR_AT, _FILE_NAME_AT = 96, 104
@@ -187,7 +184,7 @@ class OpenMpi(Library):
             group, remote = self._memory.array(handle + layout.group_at, 2, "Q")
             if group != remote or not self._classes.size(group, "ompi_group_t"):
                 return False
-            if self._memory.array(handle + layout.context_at, *layout.context_parts)[-1] != context:
+            if self._memory.integer(handle + layout.context_at) != context:
                 return False
         return self._memory.integer(group + _GROUP_SIZE_AT) == 1
 
@@ -204,8 +201,9 @@ class OpenMpi(Library):
         if flags & _IS_INTER:
             # Its peers are ranks of the other group, which the model has no place for.
             return Communicator(name=name or None, handle=handle)
-        parts = memory.array(handle + layout.context_at, *layout.context_parts)
-        context = ".".join(map(str, parts)).removeprefix("0.")
+        context = str(memory.integer(handle + layout.context_at))
+        if layout.extended_context_at and not flags & _HAS_COMMON_CONTEXT:
+            context = ".".join(map(str, memory.array(handle + layout.extended_context_at, 2, "Q")))
         members = unless_unreadable(self._members, memory.pointer(handle + layout.group_at))
         key = SELF if context == "1" else f"context:{context}"
         return Communicator(key=key, name=name or None, members=members, handle=handle)
