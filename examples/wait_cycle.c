@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* Every rank waits for the halos of both neighbours before it sends its own. With --messages, the
- * verdict shows the cycle. */
+/* Every rank waits for the halos of both neighbours before it sends its own. */
 #include "example.h"
 
 enum { RIGHTWARD = 1, LEFTWARD = 2 };

@@ -6,6 +6,7 @@ a control group kills the process without a word.
 
 import contextlib
 import errno
+import gc
 import math
 import os
 import resource
@@ -124,3 +125,15 @@ def _cgroup_room(
 
 def _numbers(path: Path) -> dict[str, int]:
     return {words[0]: int(words[1]) for words in map(str.split, path.read_text().splitlines())}
+
+
+@contextlib.contextmanager
+def collector_paused(freeze: bool = False) -> Iterator[None]:
+    """For work that makes millions of objects and no garbage. `freeze` exempts them for good."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        if freeze:
+            gc.freeze()
+        gc.enable()

@@ -3,14 +3,17 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from mpitrace.analysis import policy
+from mpitrace.analysis.attribution import Places
+from mpitrace.analysis.places import UserPlace
+from mpitrace.analysis.threads import is_beside_listeners, leading_thread, thread_at
 from mpitrace.profile.classes import function_class
 from mpitrace.profile.inspection import Snapshot, is_gpu_driver
-from mpitrace.profile.model import Call, Job, Rank
-from mpitrace.profile.values import Location
+from mpitrace.profile.model import Call, Job, Rank, Thread
+from mpitrace.profile.values import Location, Stack
 
 Kind = Literal[
     "dead",
@@ -44,6 +47,20 @@ class Activity:
     location: Location = Location()  # noqa: RUF009
     # The ones taken during the stall.
     snapshots: Sequence[Snapshot] = ()
+    # The one that stands for the rank, if that can be told.
+    thread: Thread | None = None
+    places: Places = field(default_factory=lambda: Places(()), compare=False)
+
+    @property
+    def frames(self) -> Stack | Location:
+        return (self.thread and self.thread.stack) or self.location
+
+    @property
+    def place(self) -> UserPlace:
+        frames = self.frames
+        if self.function and isinstance(frames, Location) and self.rank.paths:
+            return self.places.of_call(self.rank, Call(self.function, frames))
+        return self.places.of(frames, self.function)
 
     @property
     def is_waiting(self) -> bool:
@@ -70,6 +87,8 @@ def activities(job: Job) -> list[Activity]:
     running = [rank.ended_at or math.inf for rank in job.ranks if not rank.ending]
     last_running = max(running, default=-1.0)
 
+    places = Places(job.ranks)
+
     def activity(rank: Rank) -> Activity:
         ended_ago = max(last_end - (rank.ended_at or last_end), 0.0)
         if rank.state == "finalized":
@@ -83,13 +102,28 @@ def activities(job: Job) -> list[Activity]:
         has_survivors = last_running >= (rank.ended_at or 0.0)
         if rank.state == "died" and (has_survivors or ended_ago > together):
             return Activity(rank, "dead", ended_ago)
-        return _living(rank)
+        return _with_thread(_living(rank), places)
 
     return [activity(rank) for rank in job.ranks]
 
 
 def snapshots_of(rank: Rank) -> Sequence[Snapshot]:
     return rank.inspection.snapshots if rank.inspection else ()
+
+
+def _with_thread(seen: Activity, places: Places) -> Activity:
+    """Snapshots, and the oldest call in flight, may be those of a thread that only listens."""
+    rank = seen.rank
+    if seen.kind == "waiting" and not seen.snapshots and is_beside_listeners(rank):
+        main = next(each for each in rank.threads if each.id == rank.pid)
+        return Activity(rank, "outside", seen.stalled_seconds, thread=main, places=places)
+    function, location = seen.function, seen.location
+    if seen.kind == "waiting" and (thread := leading_thread(rank)) and thread.call:
+        function, location = _name_and_site(thread.call)
+    else:
+        thread = thread_at(rank, function, location)
+    stalled = seen.stalled_seconds
+    return Activity(rank, seen.kind, stalled, function, location, seen.snapshots, thread, places)
 
 
 def _living(rank: Rank) -> Activity:

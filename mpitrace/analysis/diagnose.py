@@ -5,13 +5,15 @@ from collections.abc import Sequence
 from statistics import fmean
 from typing import get_args
 
-from mpitrace.analysis import hangs, policy, singletons, waits, waste
+from mpitrace.analysis import hangs, policy, singletons, waste
 from mpitrace.analysis.activity import Activity, activities, snapshots_of
 from mpitrace.analysis.efficiency import ACCEPTABLE_EFFICIENCY
 from mpitrace.analysis.finding import Finding, Verdict
 from mpitrace.analysis.result import Diagnosis, JobDiagnosis, Reason
-from mpitrace.analysis.stall import find_stall, is_long, is_unusual, quiet_seconds
+from mpitrace.analysis.stall import Hang, Stall, is_long, is_unusual, quiet_seconds
+from mpitrace.analysis.waits.model import Certainty
 from mpitrace.analysis.workload import Workload, coordinator, hidden_share
+from mpitrace.memory import collector_paused
 from mpitrace.profile.model import Job, Profile, Rank
 
 # Over less time than this, shares of it are noise.
@@ -19,8 +21,20 @@ _MIN_OBSERVED_SECONDS = 0.25
 
 
 def diagnose(profile: Profile) -> Diagnosis:
-    results = [_diagnose_job(job, profile.silent_nodes) for job in profile.jobs if job.ranks]
+    with collector_paused():
+        results = [_diagnose_job(job, profile.silent_nodes) for job in profile.jobs if job.ranks]
     return Diagnosis(tuple(sorted(results, key=_severity, reverse=True)), profile.silent_nodes)
+
+
+def has_just_stalled(profile: Profile) -> bool:
+    """Whether some job stands still, but not yet for long enough to be judged."""
+    jobs = ((job, activities(job)) for job in profile.jobs)
+    stalls = (Stall(job, every, quiet_seconds(every)) for job, every in jobs)
+    return any(
+        stall.seconds >= policy.MIN_STALL_SECONDS
+        and not (is_unusual(stall.seconds, stall.job) or hangs.explain(stall))
+        for stall in stalls
+    )
 
 
 def _severity(result: JobDiagnosis) -> tuple[int, float]:
@@ -30,8 +44,8 @@ def _severity(result: JobDiagnosis) -> tuple[int, float]:
 
 def _diagnose_job(job: Job, silent_nodes: Sequence[str]) -> JobDiagnosis:
     every = activities(job)
-    stall = find_stall(job, every)
-    hang = hangs.explain(stall) if stall else None
+    stall = Stall(job, every, quiet_seconds(every))
+    hang = hangs.explain(stall)
     findings: list[Finding] = [each for each in (hang, singletons.find(job)) if each]
     if hang:
         return JobDiagnosis(job, silent_nodes, every, findings, "finding", Workload([]))
@@ -41,7 +55,7 @@ def _diagnose_job(job: Job, silent_nodes: Sequence[str]) -> JobDiagnosis:
     moving = [rank for rank in job.ranks if id(rank) not in left_out]
     master = coordinator(moving)
     work = Workload([rank for rank in moving if rank is not master], master)
-    quiet, left_waiting = quiet_seconds(every), []
+    quiet, left_waiting = stall.seconds, []
     if quiet < policy.MIN_STALL_SECONDS:
         quiet = 0.0
         left_waiting = [] if stuck else _long_waiters(job, every)
@@ -63,10 +77,20 @@ def _diagnose_job(job: Job, silent_nodes: Sequence[str]) -> JobDiagnosis:
         reason = "too_brief" if work.ranks else "untimed"
     else:
         reason = _without_findings(work, job)
-    parents, cycle = _parents(moving), waits.certain_cycle(left_waiting)
+    parents, cause = _parents(moving), _deadlock_among(job, every, left_waiting)
     return JobDiagnosis(
-        job, silent_nodes, every, findings, reason, work, stuck, parents, quiet, left_waiting, cycle
+        job, silent_nodes, every, findings, reason, work, stuck, parents, quiet, left_waiting, cause
     )
+
+
+def _deadlock_among(job: Job, every: Sequence[Activity], some: Sequence[Activity]) -> Hang | None:
+    """The others make progress, whatever call they were last seen in."""
+    if not some:
+        return None
+    still = set(map(id, some))
+    seen = [e if id(e) in still or not e.is_waiting else Activity(e.rank, "outside") for e in every]
+    stall = Stall(job, seen, quiet_seconds(some))
+    return hangs.explain_deadlock(stall, Certainty.EVIDENT)
 
 
 def _without_findings(work: Workload, job: Job) -> Reason:

@@ -10,7 +10,7 @@ from mpitrace.profile.model import Rank
 # From best to worst.
 Verdict = Literal["healthy", "inconclusive", "inefficient", "hung"]
 Confidence = Literal["low", "medium", "high"]
-# Why a job cannot go on, however long it is left: see `hangs.proof`.
+# Why a job cannot go on, however long it is left: see `waits.model.Certainty`.
 Proof = Literal["dead_rank", "cycle", "unmatched_calls"]
 # A question that the evidence leaves open.
 Unknown = Literal[
@@ -28,8 +28,13 @@ Unknown = Literal[
     "pending_transfer",
     "wrong_side",
     "extra_or_skipped_call",
+    "by_majority",
     "skipped_by_majority",
     "communicators",
+    "busy_ranks",
+    "sender",
+    "lock_holder",
+    "other_threads",
     "contention",
     "message_sizes",
     "node_or_work",

@@ -129,11 +129,12 @@ class Balance:
                 found += self._untaken_of_folded(shared, sender, receiver)
         return found
 
-    def is_unmatched(self, rank: Rank, operation: Operation) -> bool | None:
+    def is_unmatched(self, rank: Rank, operation: Operation, later: int = 0) -> bool | None:
         """For a send, a receive or a probe that is open or in flight.
 
         True if it is certain that an operation with its communicator, peer and tag has no
         counterpart yet, False if all of them have one, and None if the counts cannot tell.
+        Operations match in order, so the `later` ones that the rank has begun since are set aside.
         """
         shared = self._communicators.of(rank, operation.communicator)
         peer, number = self._communicators.world_rank(rank, operation), rank.rank
@@ -145,45 +146,46 @@ class Balance:
         if not (has_peers and self._has_counts(shared, number)):
             return None
         if operation.kind == "send" and peer != "any":
-            return self._is_send_unmatched(shared, number, peer, operation.tag)
+            return self._is_send_unmatched(shared, number, peer, operation.tag, later)
         if operation.kind in ("receive", "probe"):
-            return self._is_receive_unmatched(shared, peer, number, operation)
+            return self._is_receive_unmatched(shared, peer, number, operation, later)
         return None
 
     def _is_send_unmatched(
-        self, shared: Shared, sender: int, receiver: int, tag: _Part
+        self, shared: Shared, sender: int, receiver: int, tag: _Part, later: int
     ) -> bool | None:
         inbox = self._inboxes.get((shared, receiver)) or _Inbox()
-        if inbox.sends.at_least(sender, tag) > inbox.receives.calls.overlapping(sender, tag):
+        if inbox.sends.at_least(sender, tag) - later > inbox.receives.calls.overlapping(
+            sender, tag
+        ):
             return True
         if self._knows_pending(receiver):
-            if inbox.only_tag_left(sender) == tag:
+            if not later and inbox.only_tag_left(sender) == tag:
                 return not inbox.pending.calls[sender, tag]
-            if any(inbox.left(*each) <= 0 for each in self._classes(shared, sender, tag)):
+            if any(inbox.left(*each) <= later for each in self._classes(shared, sender, tag)):
                 return False
-        is_covered = inbox.receives.at_least(sender, tag) >= inbox.sends.calls.overlapping(
-            sender, tag
-        )
+        sent = inbox.sends.calls.overlapping(sender, tag) - later
+        is_covered = inbox.receives.at_least(sender, tag) >= sent
         return False if is_covered or inbox.is_even(sender) else None
 
     def _is_receive_unmatched(
-        self, shared: Shared, source: _Part, receiver: int, operation: Operation
+        self, shared: Shared, source: _Part, receiver: int, operation: Operation, later: int
     ) -> bool | None:
         inbox, is_probe = (
             self._inboxes.get((shared, receiver)) or _Inbox(),
             operation.kind == "probe",
         )
         peer, tag = (_ALL if each == "any" else each for each in (source, operation.tag))
-        posted = inbox.receives.at_least(source, operation.tag)
+        posted = inbox.receives.at_least(source, operation.tag) - later
         if posted > inbox.sends.calls.overlapping(peer, tag):
             return True
         if self._knows_pending(receiver):
-            alike = 1 if is_probe else max(inbox.pending.calls[source, operation.tag], 1)
+            alike = 1 if is_probe else max(inbox.pending.calls[source, operation.tag] - later, 1)
             if any(inbox.left(*each) < alike for each in self._classes(shared, peer, tag)):
                 return True
             if _ALL not in (peer, tag) and inbox.only_tag_left(peer) not in (None, tag):
                 return True
-        rivals = inbox.receives.calls.overlapping(peer, tag)
+        rivals = inbox.receives.calls.overlapping(peer, tag) - later
         if inbox.sends.at_least(peer, tag) >= max(rivals + is_probe, 1):
             return False
         return False if not is_probe and peer != _ALL and inbox.is_even(peer) else None

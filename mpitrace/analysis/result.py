@@ -9,8 +9,7 @@ from mpitrace.analysis.activity import Activity
 from mpitrace.analysis.efficiency import Efficiency, efficiency
 from mpitrace.analysis.finding import Finding, Verdict
 from mpitrace.analysis.hangs.missing_rank import MissingRank
-from mpitrace.analysis.stall import unseen_count
-from mpitrace.analysis.waits import Wait
+from mpitrace.analysis.stall import Hang, unseen_count
 from mpitrace.analysis.workload import Workload
 from mpitrace.profile.model import Job, Rank
 
@@ -47,7 +46,7 @@ class JobDiagnosis:
     quiet_seconds: float = 0.0
     # Ranks that have long waited in MPI while others went on, and a deadlock among them.
     left_waiting: Sequence[Activity] = ()
-    cycle: Sequence[Wait] = ()
+    deadlock: Hang | None = None
 
     @property
     def verdict(self) -> Verdict:

@@ -2,22 +2,40 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from mpitrace.analysis import policy
-from mpitrace.analysis.activity import Activity, Kind, activities, snapshots_of
+from mpitrace.analysis.activity import Activity, Kind, snapshots_of
 from mpitrace.analysis.finding import Finding, Unknown
-from mpitrace.profile.classes import LIFECYCLE_FUNCTIONS
+from mpitrace.analysis.waits.graph import WaitGraph, is_idle
+from mpitrace.analysis.waits.merged import MergedGraph, merged
+from mpitrace.profile.classes import LIFECYCLE_FUNCTIONS, function_class
 from mpitrace.profile.model import Job, Profile, Rank
 
+AT_WORK: tuple[Kind, ...] = ("computing", "doing I/O", "asleep", "outside")
+OUTSIDE_MPI: tuple[Kind, ...] = (*AT_WORK, "blocked", "spinning")
 
-@dataclass(frozen=True, slots=True)
+
+@dataclass(frozen=True)
 class Stall:
     job: Job
     activities: Sequence[Activity]
     seconds: float
 
+    @cached_property
+    def graph(self) -> WaitGraph:
+        return WaitGraph(self.activities, bool(self.unseen))
+
     def of(self, *kinds: Kind) -> list[Activity]:
         return [activity for activity in self.activities if activity.kind in kinds]
+
+    def awaited(self, *kinds: Kind) -> list[Activity]:
+        """Those at which the waits end. If they end at no rank outside MPI, all of these kinds."""
+        every = self.graph.calls.activities
+        ends = [every[number] for number in sorted(self.graph.awaited)]
+        if any(each.kind in OUTSIDE_MPI for each in ends):
+            return [each for each in ends if each.kind in kinds]
+        return self.of(*kinds)
 
     @property
     def waiters(self) -> list[Activity]:
@@ -26,6 +44,11 @@ class Stall:
     @property
     def unseen(self) -> int:
         return unseen_count(self.job)
+
+    @property
+    def survivors_are_idle(self) -> bool:
+        living = (each for each in self.activities if each.kind not in ("dead", "finished"))
+        return all(is_idle(e) and function_class(e.function or "") != "io" for e in living)
 
     @property
     def is_counted(self) -> bool:
@@ -59,24 +82,9 @@ class Hang(Finding):
         accused = set(map(id, self.accused))
         return [each for each in self.stall.activities if id(each) not in accused]
 
-
-class Deadlock(Hang, kw_only=True):
-    """A hang that rests on no rank being able to make another call."""
-
-    # Ranks with another thread in a timed wait, after which it may make the missing call.
-    may_wake: Sequence[Rank] = ()
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        # A rank that called MPI_Init, and not MPI_Init_thread, calls MPI from one thread only.
-        self.may_wake = [
-            each.rank
-            for each in (() if self.proof else self.stall.waiters)
-            if "MPI_Init" not in each.rank.functions
-            and any(snapshot.timeout == "thread" for snapshot in each.snapshots)
-        ]
-        if self.may_wake:
-            self.verdict, self.confidence = "inconclusive", "low"
+    @property
+    def merged_graph(self) -> MergedGraph:
+        return merged(self.stall.graph, self.culprits)
 
 
 def unseen_count(job: Job) -> int:
@@ -90,12 +98,6 @@ def quiet_seconds(every: Sequence[Activity]) -> float:
     return min(activity.stalled_seconds for activity in every)
 
 
-def find_stall(job: Job, every: Sequence[Activity]) -> Stall | None:
-    stall = Stall(job, every, quiet_seconds(every))
-    is_stall = is_long if stall.of("stopped", "dead") else is_unusual
-    return stall if is_stall(stall.seconds, job) else None
-
-
 def may_be_stalled(profile: Profile) -> bool:
     """Whether all the running ranks of some job stand still. It is cheap, and needs no stacks."""
 
@@ -107,15 +109,6 @@ def may_be_stalled(profile: Profile) -> bool:
 
     living = ([rank for rank in job.ranks if rank.state == "running"] for job in profile.jobs)
     return any(ranks and not any(map(is_moving, ranks)) for ranks in living)
-
-
-def has_just_stalled(profile: Profile) -> bool:
-    """Whether some job stands still, but not yet for long enough to be judged."""
-    jobs = ((job, activities(job)) for job in profile.jobs)
-    return any(
-        quiet_seconds(ranks) >= policy.MIN_STALL_SECONDS and not find_stall(job, ranks)
-        for job, ranks in jobs
-    )
 
 
 def is_long(stalled_seconds: float, job: Job) -> bool:

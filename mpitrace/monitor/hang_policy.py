@@ -7,6 +7,7 @@ from mpitrace.analysis.activity import Activity, activities
 from mpitrace.analysis.diagnose import diagnose
 from mpitrace.analysis.policy import ANNOUNCE_STALL_SECONDS, IDLE_SNAPSHOTS, PROOFS_IN_A_ROW
 from mpitrace.analysis.result import JobDiagnosis
+from mpitrace.analysis.stall import Hang
 from mpitrace.monitor.snapshots import QUIET_ROUND_SECONDS, Snapshots
 from mpitrace.output.findings import phrases
 from mpitrace.output.findings.job import summary
@@ -60,11 +61,15 @@ def is_hung_for_good(profile: Profile, announced: dict[str, object]) -> bool:
 
 def _is_beyond_help(result: JobDiagnosis) -> bool:
     """Beside a cycle, other ranks may have work to finish. Those that were not seen may too."""
-    if result.is_partial or not any(finding.proof for finding in result.findings):
+    proved = [each for each in result.findings if each.proof and isinstance(each, Hang)]
+    if result.is_partial or not proved:
         return False
+    graph = proved[0].stall.graph
     return not any(
-        each.kind in _AT_WORK or any(last.child for last in each.snapshots[-1:])
-        for each in activities(result.job)
+        each.kind in _AT_WORK
+        or any(last.child for last in each.snapshots[-1:])
+        or (each.kind == "waiting" and number in graph.free)
+        for number, each in graph.calls.activities.items()
     )
 
 
@@ -89,7 +94,7 @@ def _announce(result: JobDiagnosis, announced: dict[str, object]) -> None:
             # A proof may only lack its last few snapshots.
             if any(len(each.snapshots) <= IDLE_SNAPSHOTS for each in stalled if each.snapshots):
                 return
-            text = f"it looks like a {state}, and Ctrl-C gives the details"
+            text = f"it looks like {state}, and Ctrl-C gives the details"
     else:
         return
     if announced.get(result.job.launch) != state:

@@ -4,8 +4,9 @@ import math
 import time
 from dataclasses import replace
 
+from mpitrace.analysis.diagnose import has_just_stalled
 from mpitrace.analysis.policy import MIN_SNAPSHOT_ROUNDS
-from mpitrace.analysis.stall import has_just_stalled, may_be_stalled
+from mpitrace.analysis.stall import may_be_stalled
 from mpitrace.capture.inspection.inspector import Inspector
 from mpitrace.capture.processes import Processes
 from mpitrace.capture.session import Session

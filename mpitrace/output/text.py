@@ -107,18 +107,17 @@ def _job(job: Job, width: int) -> Iterator[str]:
 
 def _deadlock(job: Job) -> list[tuple[str, str]]:
     """Of a job that was killed as it hung, this is what its user wants to know."""
-    if not any(
-        r.state == "died" and r.current_call and r.current_call.waits_for for r in job.ranks
-    ):
+    calls = (rank.current_call for rank in job.ranks if rank.state == "died")
+    if not any(call and (call.operations or call.waits_for) for call in calls):
         return []
     from mpitrace.analysis.diagnose import diagnose
-    from mpitrace.analysis.hangs.wait_cycle import WaitCycle
+    from mpitrace.analysis.hangs.deadlock import Deadlock
     from mpitrace.output.findings.phrases import words
 
     for finding in diagnose(Profile((job,))).jobs[0].findings:
-        if isinstance(finding, WaitCycle):
-            cycle, _, steps = words(finding)
-            return [("Deadlock", printable(cycle)), *(("", printable(s)) for _, s in steps)]
+        if isinstance(finding, Deadlock):
+            cause, _, steps = words(finding)
+            return [("Deadlock", printable(cause)), *(("", printable(s)) for _, s in steps)]
     return []
 
 

@@ -9,6 +9,7 @@ import click
 from mpitrace.analysis.efficiency import Efficiency
 from mpitrace.analysis.finding import Finding
 from mpitrace.analysis.result import Diagnosis, JobDiagnosis
+from mpitrace.analysis.stall import Hang
 from mpitrace.output.encoding import to_json
 from mpitrace.output.findings.job import (
     evidence,
@@ -20,6 +21,7 @@ from mpitrace.output.findings.job import (
 from mpitrace.output.findings.phrases import Line, words
 from mpitrace.output.overview import job_title
 from mpitrace.output.text import headed, wrapped
+from mpitrace.output.wait_graph import hang_fields
 from mpitrace.output.wording import ESTIMATE, duration, plural, printable
 from mpitrace.profile.model import FORMAT_VERSION
 
@@ -28,7 +30,7 @@ _JOBS_IN_FULL = 5
 _PROOFS = {
     "dead_rank": "a rank has ended, and all the others are idle in MPI",
     "cycle": "each rank of the cycle is idle in a call that only the next can complete",
-    "unmatched_calls": "every rank is idle in a call that no other rank's call can complete",
+    "unmatched_calls": "these ranks are idle in calls that no other rank's call can complete",
 }
 
 
@@ -124,6 +126,7 @@ def _finding(finding: Finding, result: JobDiagnosis) -> dict[str, object]:
         "unknown": list(finding_unknowns(finding)),
         "advice": words(finding).advice,
         "wasted_core_seconds": finding.wasted_core_seconds,
+        **(hang_fields(finding) if isinstance(finding, Hang) else {}),
     }
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from posixpath import basename
 
-from mpitrace.profile.model import Call, Rank
+from mpitrace.profile.model import Rank
 from mpitrace.profile.values import Accuracy, Location
 from mpitrace.text import printable as printable
 
@@ -91,11 +91,6 @@ def place(location: Location) -> str:
 def whole_function(location: Location) -> str:
     """Without an address, for a figure that covers all of the function."""
     return place(replace(location, offset=None) if location.function else location)
-
-
-def call_at(call: Call) -> str:
-    where = place(call.location)
-    return printable(call.function) + ("" if where == UNKNOWN else f" in {where}")
 
 
 def runs(numbers: Iterable[int]) -> list[range]:

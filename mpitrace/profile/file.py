@@ -1,7 +1,6 @@
 """Reading profile files."""
 
 import errno
-import gc
 import gzip
 import mmap
 import os
@@ -9,11 +8,11 @@ import re
 import stat
 import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
 from mpitrace.errors import ProfileError
+from mpitrace.memory import collector_paused
 from mpitrace.profile import limits
 from mpitrace.profile.decoding import Decoder, check_opening
 from mpitrace.profile.merge import merge
@@ -38,7 +37,7 @@ def load(paths: Iterable[str | Path], *, totals_only: bool = False) -> Profile:
     decoder = Decoder(totals_only, checks_figures=True)
     profiles, failures = [], []
     ranks: set[tuple[str, str, str]] = set()
-    with _collector_paused():
+    with collector_paused(freeze=True):
         for file, is_named in _files(paths).items():
             try:
                 profile = decoder.decode(_read(file, is_named), str(file))
@@ -168,17 +167,6 @@ def _unreadable(path: Path, error: OSError) -> ProfileError:
     return ProfileError(
         f"cannot read {path}: {error.strerror}.", "Check the path and its permissions."
     )
-
-
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """A profile has millions of objects and no cycle, so searching it for one is wasted time."""
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()
-        gc.enable()
 
 
 def is_ours(status: os.stat_result) -> bool:

@@ -1,12 +1,10 @@
-"""Verdicts that need `--messages`, on made-up profiles."""
+"""Verdicts from what `--messages` reads, on made-up profiles."""
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mpitrace.analysis.activity import activities
 from mpitrace.analysis.diagnose import diagnose
-from mpitrace.analysis.waits import likely_cycle
 from mpitrace.output.findings.job import evidence, job_notes
 from mpitrace.output.findings.phrases import words
 from mpitrace.profile.model import Call, CallSite, FunctionStats, Peer, Transfer
@@ -70,26 +68,29 @@ def test_a_cycle_is_spelled_out_and_those_behind_it_only_wait():
     ]
 
 
-def test_a_cycle_of_ten_thousand_ranks_takes_six_lines():
+def test_a_cycle_of_ten_thousand_ranks_takes_five_lines():
     finding = worst(*(waiting(n, "MPI_Send", send((n + 1) % 10_000)) for n in range(10_000)))
     assert words(finding).summary.endswith("0 -> 1 -> 2 -> 3 -> ... -> 9999 -> 0")
-    assert said(finding, "Cycle")[4:] == [
-        "... 9,995 more ranks ...",
+    assert said(finding, "Cycle")[3:] == [
+        "... 9,996 more ranks ...",
         "rank 9999 in MPI_Send: send to rank 0, tag 7",
     ]
     assert len(numbers(finding.culprits)) == 10_000 and "large MPI_Send" in words(finding).advice
 
 
 @seeded
-@given(st.lists(st.sets(st.integers(0, 7), max_size=2), min_size=6, max_size=6))
-def test_a_cycle_is_found_in_any_graph_that_has_one(awaited):
+@given(st.lists(st.sets(st.integers(0, 5), min_size=1, max_size=2), min_size=6, max_size=6))
+def test_the_culprits_are_a_set_of_ranks_that_wait_only_for_each_other(awaited):
     ranks = [waiting(n, "MPI_Waitall", *map(receive, peers)) for n, peers in enumerate(awaited)]
-    cycle = [wait.waiter.rank.rank for wait in likely_cycle(activities(profile(*ranks).jobs[0]))]
-    left = set(range(6))
-    for _ in range(6):
-        left = {number for number in left if awaited[number] & left}
-    assert bool(cycle) == bool(left) and len(set(cycle)) == len(cycle)
+    finding = worst(*ranks)
+    cycle = [need.action.number for need in finding.cycle]
+    assert cycle and len(set(cycle)) == len(cycle)
     assert all(number in awaited[cycle[at - 1]] for at, number in enumerate(cycle))
+    reached = {cycle[0]}
+    for _ in range(6):
+        reached |= {peer for number in reached for peer in awaited[number]}
+    assert reached == set(finding.culprit_numbers)
+    assert all(any(number in awaited[other] for other in reached) for number in reached)
 
 
 def test_a_rank_can_wait_for_itself():
@@ -99,19 +100,22 @@ def test_a_rank_can_wait_for_itself():
 
 @pytest.mark.parametrize(
     ("tag", "culprits", "advice"),
-    [(8, (0, 1), "different tags"), (7, (), "communicators"), ("any", (), "communicators")],
+    [(8, (0, 1), "two tags agree"), (7, (), "communicators"), ("any", (), "communicators")],
 )
 def test_a_send_and_a_receive_are_a_cycle_only_if_they_cannot_match(tag, culprits, advice):
     finding = worst(waiting(0, "MPI_Ssend", send(1)), waiting(1, "MPI_Recv", receive(0, tag)))
     assert numbers(finding.culprits) == culprits and advice in words(finding).advice
 
 
-@pytest.mark.parametrize(("peer", "name"), [("any", "any rank"), (None, "an unknown rank")])
-def test_no_cycle_goes_through_any_source_or_an_untranslated_peer(peer, name):
+@pytest.mark.parametrize(
+    ("peer", "culprits", "heading", "name"),
+    [("any", (0, 1, 2), "Cycle", "any rank"), (None, (), "Peers", "an unknown rank")],
+)
+def test_a_cycle_goes_through_any_source_but_no_untranslated_peer(peer, culprits, heading, name):
     ranks = [waiting(n, "MPI_Recv", receive(each)) for n, each in enumerate((1, 2, peer))]
     finding = worst(*ranks)
-    assert (finding.kind, numbers(finding.culprits)) == ("point_to_point_deadlock", ())
-    assert said(finding, "Peers")[2] == f"rank 2 in MPI_Recv: receive from {name}, tag 7"
+    assert (finding.kind, numbers(finding.culprits)) == ("point_to_point_deadlock", culprits)
+    assert said(finding, heading)[2] == f"rank 2 in MPI_Recv: receive from {name}, tag 7"
 
 
 def halo(number, function="MPI_Waitall", **fields):
@@ -120,7 +124,8 @@ def halo(number, function="MPI_Waitall", **fields):
 
 def test_transfers_that_may_have_completed_do_not_hide_the_rank_that_left():
     finding = worst(halo(0), halo(1), halo(2), waiting(3, "MPI_Barrier"))
-    assert (finding.kind, numbers(finding.culprits)) == ("collective_mismatch", (3,))
+    assert (finding.kind, numbers(finding.culprits)) == ("unmatched_message", (0, 3))
+    assert finding.confidence == "medium"
 
 
 @pytest.mark.parametrize(
@@ -128,14 +133,15 @@ def test_transfers_that_may_have_completed_do_not_hide_the_rank_that_left():
     [
         ("MPI_Waitall", range(4), "medium"),
         ("MPI_Waitall", (), "high"),
-        ("MPI_Waitany", (), "medium"),
+        ("MPI_Waitany", range(4), "medium"),
+        ("MPI_Waitany", (), "high"),
     ],
 )
 def test_one_of_several_receives_is_certain_only_if_nothing_was_sent(function, sent_to, confidence):
     finding = worst(*(halo(number, function, sent_to=sent_to) for number in range(4)))
     assert finding.confidence == confidence
     assert ("seem to wait" in words(finding).summary) == (confidence == "medium")
-    assert said(finding, "Cycle")[0].endswith("from rank 3, tag 7 (and 1 other transfer)")
+    assert said(finding, "Cycle")[0].endswith("from rank 3, tag 7")
 
 
 def test_a_rank_that_was_attached_to_may_have_sent_before():
@@ -158,15 +164,15 @@ def test_a_rank_left_behind_is_shown_with_the_peer_that_went_on():
     finding = worst(
         waiting(0, "MPI_Recv", receive(2)), *(waiting(n, "MPI_Barrier") for n in (1, 2))
     )
-    assert finding.kind == "collective_mismatch"
-    assert said(finding, "Peers") == ["rank 0 in MPI_Recv: receive from rank 2, tag 7"]
+    assert (finding.kind, numbers(finding.culprits)) == ("unmatched_message", (0, 2))
+    assert said(finding, "Receiver") == ["rank 0 in MPI_Recv: receive from rank 2, tag 7"]
 
 
 def test_a_cycle_beside_ranks_that_make_progress_is_noted():
     stuck = [waiting(n, "MPI_Recv", receive(1 - n)) for n in (0, 1)]
     result = judged(*stuck, *(rank(n, mpi_seconds=0.1, stalled_seconds=0.0) for n in (2, 3)))
     assert result.verdict != "hung"
-    assert "some of them are deadlocked, in the cycle 0 -> 1 -> 0" in job_notes(result)
+    assert "deadlocked: ranks 0-1 wait for each other in a cycle" in "".join(job_notes(result))
 
 
 def talker(number, to, calls, size, seconds=8.0, function="MPI_Send"):

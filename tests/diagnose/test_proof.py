@@ -64,7 +64,7 @@ def test_a_send_and_a_receive_need_their_arguments():
     assert [is_ended(*pair(*tags)) for tags in ((), (7, 7), (7, 6))] == [False, False, True]
 
 
-@pytest.mark.parametrize("earlier", ["Isend", "Send", "Bsend", "Sendrecv", "Start", "Iallreduce"])
+@pytest.mark.parametrize("earlier", ["Isend", "Send", "Bsend", "Sendrecv", "Start"])
 @pytest.mark.parametrize("function", ["Recv", "Barrier", "Finalize", "cycle"])
 def test_what_was_begun_earlier_may_still_be_under_way(earlier, function):
     def ranks(*before):
@@ -115,7 +115,7 @@ def test_a_hang_without_proof_is_announced_once(capsys):
     announced = {}
     for _ in range(3):
         assert not is_hung_for_good(Profile((job(*ranks, launch="announced"),)), announced)
-    assert capsys.readouterr().err.count("it looks like a collective_mismatch") == 1
+    assert capsys.readouterr().err.count("it looks like collective_mismatch") == 1
 
 
 def test_a_timed_wait_is_no_hang_wherever_it_is():

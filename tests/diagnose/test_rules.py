@@ -226,7 +226,9 @@ def test_an_earlier_long_call_clears_no_job_that_stands_still():
     waiting = after_hours(stalled(1, "MPI_Recv", seconds=100.0))
     other = after_hours(stalled(0, "MPI_Recv", seconds=100.0))
     stopped = after_hours(stalled(0, state="stopped", seconds=100.0))
-    assert outcome(other, waiting) == ("inconclusive",)
+    sending = after_hours(stalled(0, "MPI_Send", seconds=100.0))
+    assert outcome(sending, waiting) == ("inconclusive",)
+    assert outcome(other, waiting) == ("hung", ("point_to_point_deadlock", []))
     assert outcome(stopped, waiting) == ("hung", ("stopped_rank", [0]))
 
 
@@ -252,13 +254,18 @@ def test_a_root_may_call_a_collective_from_a_branch_of_its_own():
 
 
 @pytest.mark.parametrize(
-    ("function", "confidence"),
-    [("MPI_Allreduce", "high"), ("MPI_Gather", "medium"), ("MPI_Waitall", "medium")],
+    ("function", "kind", "culprits", "unknown"),
+    [
+        ("MPI_Allreduce", "collective_mismatch", [0], "by_majority"),
+        ("MPI_Gather", "collective_mismatch", [0], "skipped_by_majority"),
+        ("MPI_Waitall", "unmatched_message", [], "peers"),
+    ],
 )
-def test_a_call_that_others_can_leave_early_is_no_certain_mismatch(function, confidence):
+def test_the_odd_one_out_may_be_the_victim(function, kind, culprits, unknown):
     ranks = stalled(0, function), stalled(1, "MPI_Barrier"), stalled(2, "MPI_Barrier")
     [finding] = diagnose(profile(*ranks)).jobs[0].findings
-    assert (finding.kind, finding.confidence) == ("collective_mismatch", confidence)
+    assert (finding.kind, finding.culprit_numbers) == (kind, culprits)
+    assert finding.confidence == "medium" and unknown in finding.unknowns
 
 
 def test_the_first_rank_to_be_killed_did_not_cause_the_hang():

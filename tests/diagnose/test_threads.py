@@ -20,7 +20,7 @@ def sleeping(tid, system_call, function):
     ("main_is_in", "helper_is_in", "representative"),
     [
         ("pthread_mutex_lock", "clock_nanosleep", 1),
-        ("pthread_mutex_lock", "read", 2),
+        ("pthread_mutex_lock", "read", 1),
         ("pthread_join", "clock_nanosleep", 2),
     ],
 )

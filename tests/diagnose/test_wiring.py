@@ -22,7 +22,11 @@ def subclasses(base):
 
 
 def test_every_rule_is_asked():
-    assert set(rules(hangs, "explain").values()) == set(hangs._RULES)
+    asked = {*hangs._ENDINGS, *hangs._OPEN_ENDS, hangs.long_call}
+    assert set(rules(hangs, "explain").values()) == asked
+    modules = rules(hangs, "__name__").values()
+    causes = {v for each in modules for name, v in vars(each).items() if name.startswith("of_")}
+    assert causes == set(hangs._CAUSES)
     assert rules(waste, "find").keys() - set(waste.find.__code__.co_names) == set()
 
 

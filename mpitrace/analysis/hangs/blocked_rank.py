@@ -2,7 +2,7 @@
 
 from mpitrace.analysis.activity import Activity
 from mpitrace.analysis.finding import Unknown
-from mpitrace.analysis.stall import Hang, Stall
+from mpitrace.analysis.stall import AT_WORK, Hang, Stall
 
 
 class BlockedRank(Hang):
@@ -12,11 +12,13 @@ class BlockedRank(Hang):
 
 
 def explain(stall: Stall) -> Hang | None:
-    blocked = stall.of("blocked")
+    blocked = stall.awaited("blocked")
     if not blocked or stall.of("moving data"):
         return None
     last = blocked[0].snapshots[-1]
     ways_out = list(dict.fromkeys(filter(None, map(_way_out, blocked))))
+    if stall.of(*AT_WORK):
+        ways_out.append("busy_ranks")
     has_one_child = all(each.snapshots[-1].child == last.child for each in blocked)
     is_certain = last.file and last.state == "sleeping" and last.file != "standard input"
     return BlockedRank(

@@ -1,30 +1,43 @@
-"""Every rank is in a call that may well complete, so nothing shows a deadlock."""
+"""Some rank is in a call that may well complete, so nothing shows a deadlock."""
 
+from collections.abc import Sequence
 from typing import Literal
 
+from mpitrace.analysis.activity import Activity
 from mpitrace.analysis.finding import Unknown
-from mpitrace.analysis.hangs.collective_mismatch import has_root
 from mpitrace.analysis.stall import Hang, Stall
+from mpitrace.analysis.waits.functions import kinds_of
 from mpitrace.profile.classes import FINALIZE_FUNCTIONS, INIT_FUNCTIONS, function_class
 
-Why = Literal["moving_data", "starting", "ending", "io", "same_call", "uncounted"]
+Why = Literal["moving_data", "starting", "ending", "io", "same_call", "matched", "uncounted"]
 
 
 class LongCall(Hang):
     kind = "long_call"
     reason: Why
+    # Those whose calls wait for no rank that is missing.
+    slow: Sequence[Activity]
 
 
 def explain(stall: Stall) -> Hang | None:
-    if not (reason := _reason(stall)):
+    if not (stall.waiters or stall.of("moving data")):
         return None
+    reason, every = _reason(stall), stall.graph.calls.activities
+    slow = stall.of("moving data") or [every[number] for number in sorted(stall.graph.free)]
     unknown: Unknown = "one_call_or_many" if reason == "uncounted" else "slow_or_stuck"
-    return LongCall(stall, [], reason, verdict="inconclusive", confidence="low", unknowns=[unknown])
+    return LongCall(
+        stall,
+        [],
+        reason,
+        slow or stall.waiters,
+        verdict="inconclusive",
+        confidence="low",
+        unknowns=[unknown],
+    )
 
 
-def _reason(stall: Stall) -> Why | None:
+def _reason(stall: Stall) -> Why:
     functions = {activity.function or "" for activity in stall.activities}
-    places = {(each.function, each.location.function, each.location.line) for each in stall.waiters}
     if stall.of("moving data"):
         return "moving_data"
     if functions <= INIT_FUNCTIONS:
@@ -33,24 +46,21 @@ def _reason(stall: Stall) -> Why | None:
         return "ending"
     if any(function_class(name) == "io" for name in functions):
         return "io"
-    if len(functions) == 1 and _may_be_one_call(min(functions), len(places)):
-        return "same_call"
-    return "uncounted" if not stall.is_counted and _may_be_matched(functions) else None
+    if may_be_a_loop(stall):
+        return "uncounted"
+    return "same_call" if len(functions) == 1 else "matched"
 
 
-def _may_be_one_call(function: str, places: int) -> bool:
-    """Whether they may be in one collective. Its root often calls it from a place of its own."""
-    if function_class(function) in ("point-to-point", "wait", "poll") or not function:
+def may_be_a_loop(stall: Stall) -> bool:
+    """Samples miss short calls, and a healthy loop could consist of the calls that were seen."""
+    if stall.is_counted or stall.of("polling"):
         return False
-    return places == 1 or has_root(function)
-
-
-def _may_be_matched(functions: set[str]) -> bool:
-    """Whether a healthy loop could consist of these calls alone."""
-    if any(
-        function_class(name) == "collective" or name in FINALIZE_FUNCTIONS for name in functions
-    ):
+    kinds = {kinds_of(activity.function or "") for activity in stall.activities}
+    if not kinds <= {("send",), ("receive",), ("probe",), ("send", "receive"), ("other",)}:
         return False
-    receiving = {name for name in functions if name.startswith(("MPI_Recv", "MPI_Probe"))}
-    sending = {name for name in functions if name.removesuffix("_c").lower().endswith("send")}
-    return functions not in (receiving, sending)
+    if kinds == {("send",)} or kinds <= {("receive",), ("probe",)}:
+        return False
+    needs = [need for number in stall.graph.waits for need in stall.graph.needs_of(number)]
+    return not needs or any(
+        need.peer is None or stall.graph.transfers.has_counterpart(need.action) for need in needs
+    )

@@ -2,9 +2,9 @@
 
 from collections import Counter
 
-from mpitrace.analysis.hangs.proof import survivors_are_idle, was_seen_from_init
 from mpitrace.analysis.stall import Hang, Stall
 from mpitrace.analysis.totals import missing_ranks
+from mpitrace.analysis.waits.tally import was_seen_from_init
 from mpitrace.profile.classes import INIT_FUNCTIONS
 
 
@@ -33,7 +33,7 @@ def explain(stall: Stall) -> Hang | None:
     is_starting = any(activity.function in INIT_FUNCTIONS for activity in stall.waiters)
     # No rank leaves MPI_Init before all have started, so the missing ones have ended.
     has_ended = not is_starting and all(map(was_seen_from_init, stall.job.ranks))
-    is_proved = has_ended and number == stall.unseen and survivors_are_idle(stall)
+    is_proved = has_ended and number == stall.unseen and stall.survivors_are_idle
     return MissingRank(
         stall,
         [],

@@ -1,7 +1,7 @@
 """Ranks wait for one that is at work or in a timed wait. That is not known to be a hang."""
 
 from mpitrace.analysis import policy
-from mpitrace.analysis.stall import Hang, Stall
+from mpitrace.analysis.stall import AT_WORK, Hang, Stall
 
 
 class SerialPhase(Hang):
@@ -9,7 +9,9 @@ class SerialPhase(Hang):
 
 
 def explain(stall: Stall) -> Hang | None:
-    working = stall.of("computing", "doing I/O", "asleep", "outside")
+    working = stall.awaited(*AT_WORK)
+    if not working and not stall.awaited("blocked"):
+        working = stall.of(*AT_WORK)
     if not working:
         return None
     has_no_stacks = all(activity.kind == "outside" for activity in working)

@@ -8,7 +8,7 @@ class SpinningRank(Hang):
 
 
 def explain(stall: Stall) -> Hang | None:
-    spinning = stall.of("spinning")
+    spinning = stall.awaited("spinning")
     # A rank may spin on shared memory, for a rank that is still at work or will wake.
     if not spinning or stall.of("computing", "doing I/O", "moving data", "asleep"):
         return None

@@ -10,6 +10,7 @@ from mpitrace.capture.inspection.descriptors import OpenFiles
 from mpitrace.capture.inspection.holders import holder_of, mutex_owner, waits_for_mutex
 from mpitrace.capture.inspection.mounts import awaited_mount
 from mpitrace.capture.inspection.timeouts import sleep_seconds, timeout_of
+from mpitrace.profile.classes import function_class
 from mpitrace.profile.inspection import Snapshot, Timeout, is_gpu_driver
 from mpitrace.profile.selection import is_local
 from mpitrace.profile.values import Location
@@ -32,8 +33,9 @@ def representative_thread(threads: Sequence[ThreadStack]) -> ThreadStack:
     def precedence(thread: ThreadStack) -> int:
         if not (thread is threads[0] or is_programs_own(thread)):
             return 7
-        if _waiting_call(thread) or not thread.frames:
-            return 2
+        if (waiting := _waiting_call(thread)) or not thread.frames:
+            # One that polls is outside MPI now and then, and must stand for the rank throughout.
+            return 1 if function_class(waiting or "") == "poll" else 2
         if thread.state == "R":
             return 0
         call = thread.syscall and system_call_name(thread.syscall)

@@ -1,5 +1,7 @@
 """The words of a diagnosis. They may hold a user's text, and need `printable` to be shown."""
 
 # Importing these registers their entries.
+from mpitrace.output.findings import collectives as collectives
 from mpitrace.output.findings import hangs as hangs
+from mpitrace.output.findings import transfers as transfers
 from mpitrace.output.findings import waste as waste

@@ -1,23 +1,18 @@
-"""An entry for each finding about a stall. `job.evidence` adds what the other ranks do."""
+"""An entry for each stall that a rank's own state explains. `job.evidence` adds the other ranks."""
 
 from mpitrace.analysis.hangs.blocked_rank import BlockedRank
-from mpitrace.analysis.hangs.collective_mismatch import CollectiveMismatch
 from mpitrace.analysis.hangs.dead_rank import DeadRank
-from mpitrace.analysis.hangs.endless_polling import EndlessPolling
+from mpitrace.analysis.hangs.exception import RaisedBeforeCollective, RaisedBeforeMessage
 from mpitrace.analysis.hangs.long_call import LongCall
 from mpitrace.analysis.hangs.missing_rank import MissingRank
-from mpitrace.analysis.hangs.point_to_point_deadlock import PointToPointDeadlock
 from mpitrace.analysis.hangs.serial_phase import SerialPhase
 from mpitrace.analysis.hangs.spinning_rank import SpinningRank
 from mpitrace.analysis.hangs.stopped_rank import StoppedRank
 from mpitrace.analysis.hangs.unseen_ranks import UnseenRanks
-from mpitrace.analysis.hangs.wait_cycle import WaitCycle
 from mpitrace.analysis.stall import Hang
 from mpitrace.output.findings import outside, phrases
 from mpitrace.output.findings.phrases import Words, and_others_wait, culprit_lines, subject, words
-from mpitrace.output.wording import plural, rank_list, run_list
-
-_SENDS_FIRST = "a large MPI_Send waits for its receive: use MPI_Sendrecv, or post MPI_Irecv first"
+from mpitrace.output.wording import plural, run_list
 
 
 def _accusing(hang: Hang, cause: str, advice: str, heading: str = "Culprit") -> Words:
@@ -30,6 +25,19 @@ def _dead_rank(hang: DeadRank) -> Words:
     cause = f"{subject(hang.culprits, 'has', 'have')} ended without MPI_Finalize"
     advice = "end the job; look for the cause in its output and in `dmesg` on"
     return _accusing(hang, cause, f"{advice} {hang.culprits[0].host}")
+
+
+@words.register(RaisedBeforeCollective)
+@words.register(RaisedBeforeMessage)
+def _exception(hang: RaisedBeforeCollective) -> Words:
+    first = hang.culprits[0]
+    assert first.exception
+    alike = [e for e in hang.culprits if e.exception and e.exception.type == first.exception.type]
+    return Words(
+        f"{subject(alike, 'raised', 'raised')} {phrases.exception_text(first.exception)}",
+        "mend that; under `python -m mpi4py PROGRAM` an exception aborts the job",
+        culprit_lines(hang.accused),
+    )
 
 
 @words.register
@@ -113,64 +121,11 @@ def _long_call(hang: LongCall) -> Words:
         "ending": "the job is ending: every rank has reached MPI_Finalize",
         "io": "the ranks wait for MPI-IO",
         "same_call": f"every rank is in the same {hang.stall.activities[0].function}",
+        "matched": f"{subject(hang.slow, 'is', 'are')} in {hang.slow[0].function}, "
+        "and no other rank is seen to hold that up",
     }
     return Words(
         summaries[hang.reason],
         "look again with a longer --duration; if nothing moves, check the network and the "
         "calls' communicators and counts",
     )
-
-
-@words.register
-def _endless_polling(hang: EndlessPolling) -> Words:
-    return Words(
-        f"{subject(hang.stall.of('polling'), 'polls', 'poll')} for something that does not come",
-        "find the send that should match the request or probe: its peer, tag and communicator",
-        culprit_lines(hang.accused),
-    )
-
-
-@words.register
-def _collective_mismatch(hang: CollectiveMismatch) -> Words:
-    call = hang.usual_call or "point-to-point calls"
-    where = "elsewhere in the code" if hang.by_place else f"not in {call}"
-    odd = f"{subject(hang.culprits, 'is', 'are')} {where}, unlike the other"
-    return Words(
-        f"{odd} {len(hang.bystanders):,}"
-        if hang.culprits
-        else "the ranks wait in calls that do not match",
-        "look for a branch or an early exit by which ranks skip a call that the others make",
-        culprit_lines(hang.accused) + phrases.peer_lines(hang.accused or hang.stall.waiters),
-    )
-
-
-@words.register
-def _point_to_point_deadlock(hang: PointToPointDeadlock) -> Words:
-    waiters = hang.stall.waiters
-    if hang.has_pair:
-        advice = "a send and a receive agree in ranks and tag: check their communicators"
-    elif all(activity.function == "MPI_Send" for activity in waiters):
-        advice = _SENDS_FIRST
-    else:
-        advice = "check that each receive has a send before it, with the same tag and communicator"
-    return Words(
-        "every rank waits for another, and none can go on", advice, phrases.peer_lines(waiters)
-    )
-
-
-@words.register
-def _wait_cycle(hang: WaitCycle) -> Words:
-    cycle, ranks = hang.cycle, rank_list(hang.culprits)
-    verb = "seem to wait" if "pending_transfer" in hang.unknowns else "wait"
-    summary = f"{ranks} {verb} for each other in a cycle, {phrases.chain(cycle)}"
-    directions = {wait.transfer.direction for wait in cycle}
-    if directions == {"send"}:
-        advice = _SENDS_FIRST
-    elif directions == {"receive"}:
-        advice = "one of them must send before it waits: use MPI_Sendrecv, or MPI_Isend first"
-    elif len(cycle) == 2:
-        advice = "the send and the receive have different tags: make them agree"
-    else:
-        advice = "give each send and receive its counterpart, in the same order on both ranks"
-    lines = [("Cycle", step) for step in phrases.cycle_steps(cycle)]
-    return Words(summary if len(cycle) > 1 else f"{ranks} waits for itself", advice, lines)

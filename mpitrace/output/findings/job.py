@@ -3,15 +3,23 @@
 from collections.abc import Iterator
 from itertools import islice
 
+from mpitrace.analysis.activity import Activity
 from mpitrace.analysis.finding import Finding, Unknown
+from mpitrace.analysis.hangs.collective_mismatch import CollectiveMismatch
+from mpitrace.analysis.hangs.deadlock import Deadlock
+from mpitrace.analysis.hangs.held_lock import HeldLock, HeldOutside
 from mpitrace.analysis.result import JobDiagnosis, Reason
-from mpitrace.analysis.stall import Deadlock, Hang, Stall, unseen_count
+from mpitrace.analysis.stall import Hang, Stall, unseen_count
 from mpitrace.analysis.totals import missing_ranks, without_calls
 from mpitrace.output.findings import phrases
 from mpitrace.output.findings.phrases import Line, doing, group_lines, subject, words
+from mpitrace.output.places import missing_lines
 from mpitrace.output.wording import duration, no_calls_note, plural, rank_list, run_list
 
 _LISTED_CHILDREN = 3
+_PYTHON_EXITS = ("Py_FinalizeEx", "Py_Finalize", "Py_Exit")
+# With the six lines that any hang may have, this makes a dozen.
+_EVIDENCE_LINES = 6
 _UNKNOWNS: dict[Unknown, str] = {
     "stall_start": "when the stall began",
     "stall_start_before_watch": "when the stall began: it was before the watch",
@@ -23,12 +31,18 @@ _UNKNOWNS: dict[Unknown, str] = {
     "thread_timeout": "whether another of its threads, whose wait has a timeout, will end the wait",
     "timeout": "whether the wait has a timeout, or an alarm will end it",
     "poll_results": "whether the polls succeed: their results are not read",
-    "peers": "which rank waits for which, as a job under `mpitrace run --messages` would show",
+    "peers": "which rank waits for which, as a job under `mpitrace run` would show",
     "pending_transfer": "which of a call's transfers it still waits for",
     "wrong_side": "which side is wrong: neither is a majority",
     "extra_or_skipped_call": "whether that call is one too many, or its peer skipped the "
     "counterpart",
-    "skipped_by_majority": "whether one of the majority skipped that call: its peers are not read",
+    "by_majority": "which side is wrong: only the majority breaks the tie",
+    "skipped_by_majority": "which side is wrong: the majority breaks the tie, but one of it may "
+    "have skipped that call, as a job under `mpitrace run` would show",
+    "busy_ranks": "whether a rank that is still at work will end the wait",
+    "sender": "which rank should have sent it",
+    "lock_holder": "which rank holds the lock, as a job under `mpitrace run` would show",
+    "other_threads": "whether a thread that is outside MPI will make the missing call",
     "communicators": "whether the calls are on separate communicators",
     "contention": "how much of this comes of waiting for a CPU",
     "message_sizes": "how much of the waiting is due to larger messages",
@@ -51,9 +65,18 @@ def evidence(finding: Finding) -> list[Line]:
     own = list(words(finding).evidence)
     if not isinstance(finding, Hang):
         return own
-    waiting = group_lines("Waiting", (each for each in finding.bystanders if each.is_waiting))
-    others = group_lines("Others", (each for each in finding.bystanders if not each.is_waiting))
-    return [("Progress", _progress(finding.stall)), *own, *waiting, *others]
+    rest = finding.bystanders
+    if isinstance(finding, CollectiveMismatch):
+        shown = {id(each.rank) for camp in finding.camps for each in camp if each.call}
+        rest = [each for each in rest if id(each.rank) not in shown]
+    elif isinstance(finding, HeldLock | HeldOutside):
+        rest = [each for each in rest if all(each is not e.activity for e in finding.sides[:2])]
+    waiting = [each for each in rest if each.is_waiting]
+    others = [each for each in rest if not each.is_waiting]
+    room = max(_EVIDENCE_LINES - len(own), 1)
+    lines = group_lines("Waiting", waiting, max(room - bool(others), 1))
+    lines += group_lines("Others", others, max(room - len(lines), 1))
+    return [("Progress", _progress(finding.stall)), *own, *lines]
 
 
 def _progress(stall: Stall) -> str:
@@ -68,10 +91,20 @@ def _progress(stall: Stall) -> str:
 
 
 def finding_unknowns(finding: Finding) -> Iterator[str]:
+    if isinstance(finding, Hang) and (left := list(filter(_has_left_python, finding.accused))):
+        yield (
+            f"why the Python program of {rank_list(each.rank for each in left)} has ended: look "
+            "for a traceback in the job's standard error, which `mpitrace run` would keep"
+        )
     if isinstance(finding, Deadlock) and finding.may_wake:
         who = subject(finding.may_wake, "has", "have")
         yield f"what follows the timed wait that {who} in another thread"
     yield from (_UNKNOWNS[code] for code in finding.unknowns)
+
+
+def _has_left_python(activity: Activity) -> bool:
+    stack = activity.thread.stack if activity.thread and not activity.rank.exception else None
+    return stack is not None and any(each.function in _PYTHON_EXITS for each in stack.frames)
 
 
 def summary(result: JobDiagnosis) -> str:
@@ -98,11 +131,14 @@ def job_notes(result: JobDiagnosis) -> Iterator[str]:
             f"{duration(min(each.stalled_seconds for each in left))} while others have, "
             f"and may be idle or deadlocked: {doing(left[0])}"
         )
-    if result.cycle:
-        yield f"some of them are deadlocked, in the cycle {phrases.chain(result.cycle)}"
-        yield from phrases.cycle_steps(result.cycle)
+    if result.deadlock:
+        cause, _, lines = words(result.deadlock)
+        yield f"some of them are deadlocked: {cause}"
+        yield from (sentence for _, sentence in lines)
     if ended := [each for each in result.activities if each.has_since_died]:
         yield f"{subject(ended, 'has', 'have')} since ended, with no MPI_Finalize seen"
+    for hang in (each for each in result.findings[:1] if isinstance(each, Hang)):
+        yield from missing_lines(each.place for each in hang.accused[:1] or hang.bystanders[:1])
     if idle := without_calls(result.job.ranks):
         yield no_calls_note(idle)
 

@@ -2,24 +2,24 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from functools import singledispatch
+from textwrap import shorten
 from typing import NamedTuple
 
 from mpitrace.analysis.activity import Activity
 from mpitrace.analysis.finding import Finding
-from mpitrace.analysis.waits import Wait, transfers
-from mpitrace.output.wording import UNKNOWN, call_at, place, plural, rank_list
-from mpitrace.profile.model import Rank, Transfer
-from mpitrace.profile.values import Location
+from mpitrace.analysis.places import UserPlace, user_place
+from mpitrace.output.places import route
+from mpitrace.output.wording import UNKNOWN, place, plural, rank_list
+from mpitrace.profile.model import PythonException, Rank
+from mpitrace.profile.owners import owner_of
 
 # A heading, such as "Culprit", and a sentence.
 Line = tuple[str, str]
 
-_PEERS: dict[object, str] = {"any": "any rank", None: "an unknown rank"}
-_TAGS: dict[object, str] = {"any": ", any tag", None: ""}
-_LISTED_WAITS = 6
-_LISTED_TRANSFERS = 3
 _LISTED_GROUPS = 4
+_EXCEPTION_WIDTH = 120
 
 
 class Words(NamedTuple):
@@ -48,6 +48,12 @@ def wait_for_child(ranks: Sequence[Rank], child: str) -> str:
     return f"{subject(ranks, 'waits for its', 'wait for their')} child process {child}"
 
 
+def exception_text(exception: PythonException) -> str:
+    """`ValueError: too dense`, with as much of the text as a headline has room for."""
+    text = shorten(exception.text, _EXCEPTION_WIDTH, placeholder="...")
+    return f"{exception.type}: {text}" if text else exception.type
+
+
 def whereabouts(ranks: Sequence[Rank]) -> str:
     """`rank 17 on n01, pid 20743`."""
     hosts = {rank.host for rank in ranks}
@@ -56,15 +62,17 @@ def whereabouts(ranks: Sequence[Rank]) -> str:
     return f"{rank_list(ranks)} on {nodes}{pid}"
 
 
-def at(location: Location) -> str:
-    """`, in solve (solver.c:141)`, or nothing."""
-    where = place(location)
-    return "" if where == UNKNOWN else f", in {where}"
+def at_place(where: UserPlace) -> str:
+    """`, in write_step (io.c:88) > H5Dwrite`, or nothing."""
+    # The sentence names the system call, so the C library's function for it adds nothing.
+    calls = tuple(each for each in where.library_calls if owner_of(each) != "runtime")
+    text = route(replace(where, library_calls=calls))
+    return "" if text == UNKNOWN else f", in {text}"
 
 
 def doing(activity: Activity) -> str:
     """`in MPI_Allreduce, in main (solver.c:141)`, or `read() on FIFO input, in load (io.c:88)`."""
-    kind, function, where = activity.kind, activity.function, at(activity.location)
+    kind, function, where = activity.kind, activity.function, at_place(activity.place)
     if kind == "finished":
         return "finished with MPI_Finalize"
     if kind == "polling":
@@ -86,9 +94,14 @@ def doing(activity: Activity) -> str:
 
 def _culprit_doing(activity: Activity) -> str:
     rank, snapshots, text = activity.rank, activity.snapshots, doing(activity)
+    if rank.exception:
+        raised = f"raised {rank.exception.type}{at_place(user_place(rank.exception.stack))}"
+        return f"{raised}; now {f'in {activity.function}' if activity.function else activity.kind}"
     if activity.kind == "dead":
         call, when = rank.current_call or rank.last_call, "during" if rank.current_call else "after"
-        return f"died {when} {call_at(call)}" if call and call.function else "died"
+        if not (call and call.function):
+            return "died"
+        return f"died {when} {call.function}{at_place(activity.places.of_call(rank, call))}"
     if activity.kind == "stopped":
         return f"{'held by a debugger' if activity.is_debugged else 'stopped by a signal'}, {text}"
     if activity.kind == "doing I/O" and snapshots[-1].io_bytes != snapshots[0].io_bytes:
@@ -97,22 +110,29 @@ def _culprit_doing(activity: Activity) -> str:
 
 
 def _grouped(
-    activities: Iterable[Activity], say: Callable[[Activity], str]
+    activities: Iterable[Activity], say: Callable[[Activity], str], room: int = _LISTED_GROUPS
 ) -> list[tuple[list[Rank], str]]:
     """The sets of ranks that would get the same line, the smallest first."""
     groups: defaultdict[str, list[Rank]] = defaultdict(list)
-    for activity in activities:
-        groups[say(activity)].append(activity.rank)
+    said: dict[object, str] = {}
+    for each in activities:
+        # Waiting ranks are many, and differ only in these.
+        key = (each.kind, each.function, id(each.place)) if each.is_waiting else id(each)
+        groups[said.get(key) or said.setdefault(key, say(each))].append(each.rank)
     ordered = [(groups[what], what) for what in sorted(groups, key=lambda what: len(groups[what]))]
-    if len(ordered) <= _LISTED_GROUPS:
+    room = min(room, _LISTED_GROUPS)
+    if len(ordered) <= room:
         return ordered
-    rest = [rank for ranks, _ in ordered[_LISTED_GROUPS - 2 : -1] for rank in ranks]
-    others = f"in {len(ordered) - _LISTED_GROUPS + 1:,} other places"
-    return [*ordered[: _LISTED_GROUPS - 2], ordered[-1], (rest, others)]
+    if room == 1:
+        return [([rank for ranks, _ in ordered for rank in ranks], f"in {len(ordered):,} places")]
+    rest = [rank for ranks, _ in ordered[room - 2 : -1] for rank in ranks]
+    others = f"in {len(ordered) - room + 1:,} other places"
+    return [*ordered[: room - 2], ordered[-1], (rest, others)]
 
 
-def group_lines(heading: str, activities: Iterable[Activity]) -> list[Line]:
-    return [(heading, f"{rank_list(ranks)} {what}") for ranks, what in _grouped(activities, doing)]
+def group_lines(heading: str, activities: Iterable[Activity], room: int) -> list[Line]:
+    groups = _grouped(activities, doing, room)
+    return [(heading, f"{rank_list(ranks)} {what}") for ranks, what in groups]
 
 
 def culprit_lines(activities: Iterable[Activity], heading: str = "Culprit") -> list[Line]:
@@ -125,51 +145,3 @@ def held_up(activities: Iterable[Activity]) -> str:
     openings = {"blocked": "in ", "asleep": "in ", "stopped": "stopped, "}
     groups = _grouped(activities, lambda each: openings.get(each.kind, "") + doing(each))
     return "; ".join(f"{rank_list(ranks)} {what}" for ranks, what in groups)
-
-
-def chain(cycle: Sequence[Wait]) -> str:
-    """`0 -> 2 -> 1 -> 0`."""
-    labels = [wait.waiter.rank.label for wait in cycle]
-    if len(labels) > _LISTED_WAITS:
-        labels[_LISTED_WAITS - 2 : -1] = ["..."]
-    return " -> ".join([*labels, labels[0]])
-
-
-def cycle_steps(cycle: Sequence[Wait]) -> list[str]:
-    def step(wait: Wait) -> str:
-        others = len(transfers(wait.waiter)) - 1
-        beside = f" (and {plural(others, 'other transfer')})" if others else ""
-        return _waiting(wait.waiter, _spelled(wait.transfer) + beside)
-
-    if len(cycle) <= _LISTED_WAITS:
-        return list(map(step, cycle))
-    first = list(map(step, cycle[: _LISTED_WAITS - 2]))
-    return [*first, f"... {plural(len(cycle) - len(first) - 1, 'more rank')} ...", step(cycle[-1])]
-
-
-def peer_lines(activities: Sequence[Activity]) -> list[Line]:
-    """What each of the first few waits for."""
-    known = [activity for activity in activities if transfers(activity)]
-    lines = []
-    for activity in known[:_LISTED_WAITS]:
-        every = transfers(activity)
-        parts = [_spelled(transfer) for transfer in every[:_LISTED_TRANSFERS]]
-        parts += [f"{len(every) - len(parts):,} more"] * (len(every) > len(parts))
-        lines.append(("Peers", _waiting(activity, "; ".join(parts))))
-    if rest := len(known) - len(lines):
-        lines.append(("Peers", f"... {plural(rest, 'more rank')}, in the profile's waits_for"))
-    return lines
-
-
-def _waiting(activity: Activity, what: str) -> str:
-    call = activity.rank.current_call
-    function = call.function if call else activity.function
-    return f"rank {activity.rank.label} in {function}: {what}{at(activity.location)}"
-
-
-def _spelled(transfer: Transfer) -> str:
-    if transfer.peer is None and transfer.tag is None:
-        return "a transfer that was not read"
-    peer = _PEERS.get(transfer.peer, f"rank {transfer.peer}")
-    tag = _TAGS.get(transfer.tag, f", tag {transfer.tag}")
-    return f"{'send to' if transfer.direction == 'send' else 'receive from'} {peer}{tag}"
