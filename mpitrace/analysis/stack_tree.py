@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
+from mpitrace.analysis.activity import snapshots_of
 from mpitrace.analysis.places import calling_frames, trimmed
 from mpitrace.profile.model import Call, Job, Rank
 from mpitrace.profile.owners import owner_of
@@ -75,7 +76,8 @@ class StackTree:
         total = len(self.root.ranks)
         fewest = len(self.ends[0].ending) if self.ends else 0
         most = min(max(_FEW * total, 1), _FAR_FEWER * fewest)
-        few = [end for end in self.ends if len(end.ending) <= most]
+        crowded = {end.frame.function for end in self.ends if len(end.ending) > most}
+        few = [e for e in self.ends if len(e.ending) <= most and not _passes_through(e, crowded)]
         is_minority = 2 * len({id(rank) for end in few for rank in end.ending}) < total
         return few[:_ODD_PLACES] if is_minority else []
 
@@ -107,6 +109,13 @@ def stack_tree(job: Job) -> StackTree:
 
 def has_stacks(job: Job) -> bool:
     return any(next(_positions(rank), None) for rank in job.ranks if rank.state != "finalized")
+
+
+def _passes_through(end: Branch, functions: set[str | None]) -> bool:
+    """Whether it was only caught in `sin` or the like, under a function that the crowd runs too."""
+    states = (each.state for rank in end.ending for each in snapshots_of(rank)[-1:])
+    is_brief = owner_of(end.frame) == "runtime" and set(states) == {"running"}
+    return is_brief and end.parent is not None and end.parent.frame.function in functions
 
 
 def _add(rank: Rank, end: Branch) -> None:

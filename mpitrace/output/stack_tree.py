@@ -71,7 +71,10 @@ def stacks_text(trees: Sequence[StackTree], width: int) -> Iterator[str]:
 
 def facts(tree: StackTree) -> list[Line]:
     """The ranks that stand out, and those that the tree lacks."""
-    found = [("Apart", f"{whereabouts(end.ending)}: {_doing(end)}") for end in tree.odd]
+    found = [
+        ("Apart", f"{whereabouts(end.ending)}: {places.chain(_place(end))}{_awaited(end)}")
+        for end in tree.odd
+    ]
     shown = tree.root.ranks
     if held := [rank for rank in shown if _is_held(rank)]:
         found.append(("Stopped", f"{rank_list(held)}, by a signal or a debugger"))
@@ -137,6 +140,7 @@ def _below(
         while not last.ending and len(last.below) == 1:
             [last] = last.below.values()
             names.append(whole_function(last.frame))
+        names[-1] += "" if last.below else _awaited(last)
         ranks, is_odd = _ranges(child.ranks), all(id(rank) in odd for rank in child.ranks)
         for index, name in enumerate(_shortened(names)):
             yield Row(ranks, len(child.ranks), guides(own, is_first=not index), name, is_odd)
@@ -160,13 +164,13 @@ def _place(end: Branch) -> UserPlace:
     return user_place(frames[1:], end.frame.function) if end.is_mpi_call else user_place(frames)
 
 
-def _doing(end: Branch) -> str:
-    text = places.chain(_place(end))
+def _awaited(end: Branch) -> str:
+    """`, on FIFO input`, if all the ranks that end here wait on the same."""
     files = {seen[-1].file if (seen := snapshots_of(rank)) else None for rank in end.ending}
     # The snapshot is of one of the rank's threads, which may be another.
     lines = {seen[-1].location.line for rank in end.ending if (seen := snapshots_of(rank))}
     is_own = not end.is_mpi_call and lines <= {branch.frame.line for branch in end.lineage()}
-    return f"{text}, on {file}" if is_own and len(files) == 1 and (file := files.pop()) else text
+    return printable(f", on {file}") if is_own and len(files) == 1 and (file := files.pop()) else ""
 
 
 def _is_held(rank: Rank) -> bool:

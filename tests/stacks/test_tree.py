@@ -9,6 +9,7 @@ import pytest
 from mpitrace.analysis.stack_tree import stack_tree
 from mpitrace.output.file import save
 from mpitrace.output.stack_tree import facts, notes, rows, stacks_text
+from mpitrace.profile.inspection import Inspection, Snapshot
 from mpitrace.profile.model import Call, Thread
 from mpitrace.profile.notes import Note
 from mpitrace.profile.values import Location, Stack
@@ -59,6 +60,18 @@ def test_no_rank_is_apart_without_a_crowd(sizes):
 def test_ranks_that_compute_in_one_function_are_one_branch():
     ranks = [rank(n, threads=(thread(f"main:6 relax:{20 + n}"),)) for n in range(3)]
     assert outline(*ranks) == [("0-2", "main (solver.c:6)"), ("0-2", "relax (solver.c)")]
+
+
+@pytest.mark.parametrize(("state", "is_apart"), [("running", False), ("sleeping", True)])
+def test_a_rank_in_the_runtime_is_apart_only_if_it_waits_there(state, is_apart):
+    ranks = [rank(n, threads=(thread("main:6 relax:20"),)) for n in range(5)]
+    inside = [Location("libc.so.6", 8, "write", owner="runtime")]
+    seen = Snapshot(0.0, state, location=frame("relax:21"), file="FIFO log" if is_apart else None)
+    ranks[3] = rank(
+        3, threads=(thread("main:6 relax:21", inside=inside),), inspection=Inspection((seen,))
+    )
+    apart = ("Apart", "rank 3 on n01, pid 1003: relax (solver.c:21) > write, on FIFO log")
+    assert facts(stack_tree(job(*ranks))) == [apart] * is_apart
 
 
 def test_the_stack_outranks_a_newer_call_and_shows_a_callback():
