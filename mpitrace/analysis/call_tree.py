@@ -3,7 +3,7 @@
 Frames go by name alone, so that ranks and builds match where their addresses and lines differ.
 """
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -46,7 +46,7 @@ class Node:
     outside_seconds: float = 0.0
     children: dict[str, "Node"] = field(default_factory=dict)
     # The seconds by the file and line of its parent from which it was called.
-    callers: Counter[tuple[str, int]] = field(default_factory=Counter)
+    callers: dict[tuple[str, int], float] = field(default_factory=lambda: defaultdict(float))
 
     @property
     def seconds(self) -> float:
@@ -99,7 +99,7 @@ def by_names(routes: Iterable[tuple[Route, float]]) -> Mapping[Route, float]:
     """Joins the routes that differ only in lines and addresses, which it drops."""
     totals: defaultdict[Route, float] = defaultdict(float)
     for route, seconds in routes:
-        frames = route.frames if route.is_other else map(_named, map(name_of, route.frames))
+        frames = (each if each is OTHER else _named(name_of(each)) for each in route.frames)
         totals[Route(tuple(frames), route.function)] += seconds
     return totals
 
@@ -127,6 +127,9 @@ def _route(function: str | None, stack: Stack | None) -> Route:
     for frame in trimmed(stack, function) if stack else ():
         if frame.function or not (frames and name_of(frames[-1]) == name_of(frame)):
             frames.append(frame)
+    # Light paths outside MPI are joined under their caller.
+    if frames[-1:] == [ELIDED] and not function:
+        frames[-1] = OTHER
     if stack and stack.frames[-1:] == (ELIDED,) and frames[:1] != [ELIDED]:
         frames.insert(0, ELIDED)
     return Route(tuple(frames) or (OTHER,), function)

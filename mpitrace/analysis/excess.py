@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from statistics import fmean
 from typing import NamedTuple
 
-from mpitrace.analysis.call_tree import evenly_chosen, name_of, route_seconds
+from mpitrace.analysis.call_tree import OTHER, evenly_chosen, name_of, route_seconds
 from mpitrace.analysis.places import own_indices
 from mpitrace.profile.model import Rank
 from mpitrace.profile.values import ELIDED, Location
@@ -95,7 +95,7 @@ def _chains(ranks: Sequence[Rank], stretch: float) -> _Chains:
     chains = []
     for route, seconds in route_seconds(ranks):
         if not route.function and not route.is_other:
-            frames = [frame for frame in reversed(route.frames) if frame != ELIDED]
+            frames = [frame for frame in reversed(route.frames) if frame not in (ELIDED, OTHER)]
             own = own_indices(frames)
             # A library's insides say nothing to its user, unless the program is only a driver.
             first = own[0] if len(own) > 1 else 0

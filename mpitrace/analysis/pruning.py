@@ -45,7 +45,7 @@ def pruned(root: Node, measure: Measure, whole: float, rows: int) -> list[Limb]:
         chain = [first]
         while (last := chain[-1]).children and len(notable(last)) < 2:
             heir = max(last.children.values(), key=weight)
-            if weight(heir) < _NEARLY_ALL * weight(first):
+            if weight(heir) < _NEARLY_ALL * weight(first) or heir.frame == OTHER:
                 break
             chain.append(heir)
         return tuple(chain)

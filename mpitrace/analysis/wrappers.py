@@ -49,8 +49,8 @@ def wrappers_of(ranks: Sequence[Rank]) -> Wrappers:
     seconds = {(name, stack): s for (name, stack), s in path_totals(ranks).items() if stack}
     functions: defaultdict[FunctionKey, _Evidence] = defaultdict(_Evidence)
     for index, rank in enumerate(ranks):
-        for key in _stacks(rank):
-            seconds.setdefault(key, 0.0)
+        for seen in _stacks(rank):
+            seconds.setdefault(seen, 0.0)
         for stats in rank.functions.values() if index < _RANKS_FOR_SITES else ():
             for site in stats.sites:
                 functions[function_key(site.location)].own_lines.add(line_key(site.location))

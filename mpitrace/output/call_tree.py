@@ -96,7 +96,8 @@ def _seconds(node: Node) -> float:
 
 def _callers(limb: Limb) -> str:
     """`solver.c:88,141`, the costliest line first."""
-    calls = [call for call, _ in limb.chain[0].callers.most_common()]
+    seconds = limb.chain[0].callers
+    calls = sorted(seconds, key=seconds.__getitem__, reverse=True)
     if limb.without or not calls:
         return ""
     file = calls[0][0]

@@ -44,7 +44,7 @@ _ABSENCES: dict[Absence, str] = {
 
 class Row(NamedTuple):
     ranks: str
-    count: int
+    size: int
     guide: str
     frame: str
     is_odd: bool = False
@@ -59,7 +59,7 @@ def stacks_text(trees: Sequence[StackTree], width: int) -> Iterator[str]:
         yield from headed([("Job", job_title(tree.job)), *facts(tree)], width)
         if shown := rows(tree):
             columns = [Column("Ranks", text=True), Column("Count"), Column("Stack", text=True)]
-            cells = [[row.ranks, f"{row.count:,}", row.guide + row.frame] for row in shown]
+            cells = [[row.ranks, f"{row.size:,}", row.guide + row.frame] for row in shown]
             heading, *lines = table(columns, cells, width)
             yield from ("", click.style(heading, bold=True))
             for row, line in zip(shown, lines, strict=True):

@@ -93,7 +93,7 @@ def _job(job: Job, width: int) -> Iterator[str]:
     for each in details:
         tables += section(each, width)
     yield from tables
-    notes = overview.notes(job) + missing_lines(each.place for each in (*sites, *hot))
+    notes = overview.notes(job) + missing_lines([x.place for x in sites] + [x.place for x in hot])
     if not functions:
         notes.insert(0, "No MPI call was seen.")
     if any(function.name in LIFECYCLE_FUNCTIONS for function in functions[:_FUNCTIONS]):

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 
 from mpitrace.profile.classes import LIFECYCLE_FUNCTIONS
 from mpitrace.profile.model import FunctionStats, Rank
+from mpitrace.profile.packed_paths import keyed
 
 # For figures that another tool has rounded.
 _ROUNDING = 1.01
@@ -46,9 +47,9 @@ def contradictions(rank: Rank) -> Iterator[str]:
 
 def _path_problems(rank: Rank, lifetime: float) -> Iterator[str]:
     totals: defaultdict[str | None, float] = defaultdict(float)
-    for path in rank.paths:
-        totals[path.function] += path.seconds
-        if path.stack is not None and not path.stack.frames:
+    for (name, stack), seconds in keyed(rank.paths):
+        totals[name] += seconds
+        if stack is not None and not stack.frames:
             yield "a call path with no frames"
     for name, seconds in totals.items():
         if name is None:

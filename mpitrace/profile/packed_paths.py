@@ -36,8 +36,7 @@ class PackedPaths(Sequence[CallPath]):
         return len(self.indices)
 
     def __iter__(self) -> Iterator[CallPath]:
-        for index, seconds in zip(self.indices, self.seconds, strict=True):
-            yield CallPath(*self.keys[index], seconds)
+        return (CallPath(*key, seconds) for key, seconds in keyed(self))
 
     @overload
     def __getitem__(self, at: int) -> CallPath: ...
@@ -67,6 +66,13 @@ class Packer(dict[tuple[str | None, int | None], int]):
         return PackedPaths(self._keys, indices, array("d", map(_SECONDS, paths))) if paths else ()
 
 
+def keyed(paths: Sequence[CallPath]) -> Iterator[tuple[PathKey, float]]:
+    """Several times as quick as iterating over packed paths, since it builds no `CallPath`."""
+    if isinstance(paths, PackedPaths):
+        return zip(map(paths.keys.__getitem__, paths.indices), paths.seconds, strict=True)
+    return zip(map(_KEY, paths), map(_SECONDS, paths), strict=True)
+
+
 def path_totals(ranks: Iterable[Rank]) -> dict[PathKey, float]:
     totals: defaultdict[PathKey, float] = defaultdict(float)
     documents: dict[int, tuple[list[PathKey], defaultdict[int, float]]] = {}
@@ -76,8 +82,8 @@ def path_totals(ranks: Iterable[Rank]) -> dict[PathKey, float]:
             for index, seconds in zip(paths.indices, paths.seconds, strict=True):
                 sums[index] += seconds
         else:
-            for path in paths:
-                totals[path.function, path.stack] += path.seconds
+            for key, seconds in keyed(paths):
+                totals[key] += seconds
     for keys, sums in documents.values():
         for index, seconds in sums.items():
             totals[keys[index]] += seconds

@@ -17,7 +17,7 @@ from mpitrace.output.folded import folded_lines
 from mpitrace.output.text import report
 from mpitrace.output.verdict import verdict_lines
 from mpitrace.profile.file import load
-from mpitrace.profile.model import CallPath
+from mpitrace.profile.model import CallPath, FunctionStats
 from mpitrace.profile.values import ELIDED, Location, Stack
 from support.call_paths import frame, rank_with_paths, with_many_paths
 from support.profiles import AWKWARD_TEXT, profile, rank, realistic_profile, realistic_rank
@@ -131,8 +131,9 @@ def test_no_excess_is_claimed_from_what_was_not_seen():
 
 
 def test_folded_stacks_sum_a_folders_ranks_in_microseconds(workdir, mpitrace):
-    for each in model(build=0).jobs[0].ranks:
+    for each in model().jobs[0].ranks:
         init = CallPath("MPI_Init", each.paths[0].stack, 9.0)
+        each = replace(each, functions={**each.functions, "MPI_Init": FunctionStats(1, 9.0)})
         save(
             profile(replace(each, paths=(*each.paths, init)), size=3), workdir / f"{each.rank}.json"
         )
@@ -166,6 +167,7 @@ def test_without_paths_folded_stacks_have_the_sites_and_a_warning(workdir, mpitr
         ([Location("a", 1, "# x")], "_# x 1000000"),
         ([Location("solver", 1), Location("solver", 2), frame("main")], "main;[solver] 1000000"),
         ([frame("deep"), ELIDED], "[...];deep 1000000"),
+        ([ELIDED, frame("main")], "main;other 1000000"),
     ],
 )
 def test_a_frame_is_one_field_of_one_folded_line(frames, line):

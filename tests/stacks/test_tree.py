@@ -91,7 +91,7 @@ def test_a_rank_is_on_the_branch_of_each_of_its_own_threads():
     workers = [thread("worker:3", "MPI_Recv")] * 2
     busy = rank(0, threads=(thread("main:6 solve:9", "MPI_Allreduce"), *workers, helper))
     tree = stack_tree(job(busy, waiting(1)))
-    assert [(row.ranks, row.count) for row in rows(tree)] == [("0", 1)] * 2 + [("0-1", 2)] * 3
+    assert [(row.ranks, row.size) for row in rows(tree)] == [("0", 1)] * 2 + [("0-1", 2)] * 3
     assert "several threads" in notes(tree)[0] and "Left out: 1 thread of" in notes(tree)[1]
 
 
@@ -128,7 +128,7 @@ def test_the_text_is_bounded_for_any_job_and_any_depth():
     shown = rows(stack_tree(job(*ranks)))
     assert len(shown) < 80 and shown[0].is_odd
     assert "down (solver.c:1), 40 times" in [row.frame for row in shown]
-    assert (shown[-1].count, shown[-1].frame[:22]) == (4770, "other: 477 more places")
+    assert (shown[-1].size, shown[-1].frame[:22]) == (4770, "other: 477 more places")
 
 
 def test_a_users_text_stays_text():

@@ -74,7 +74,7 @@ def _section(job: Job, diagnosis: JobDiagnosis | None) -> SimpleNamespace:
     busiest = [each.name for each in functions if each.name not in LIFECYCLE_FUNCTIONS]
     is_said = diagnosis and any(isinstance(each, Imbalance) for each in diagnosis.findings[:1])
     sites, hot = site_totals(job.ranks), hot_totals(job.ranks)[:_HOT_FUNCTIONS]
-    shown = (each.place for each in (*sites[:_SITES], *hot))
+    shown = [each.place for each in sites[:_SITES]] + [each.place for each in hot]
     return SimpleNamespace(
         job=job,
         notes=overview.notes(job) + places.missing_lines(shown),
