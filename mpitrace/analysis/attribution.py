@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 
 from mpitrace.analysis.places import UserPlace, Wrappers, user_place
@@ -40,9 +41,9 @@ class Places:
         stacks = self._stacks(rank, function).get(line_key(site), ()) if rank.paths else ()
         seconds: defaultdict[UserPlace, float] = defaultdict(float)
         for stack, spent in stacks:
-            seconds[self.of(stack, function)] += spent
+            seconds[self._in_totals(self.of(stack, function))] += spent
         if not (whole := sum(seconds.values())):
-            return [(self._as_inspected(rank, function, site), 1.0)]
+            return [(self._in_totals(self._as_inspected(rank, function, site)), 1.0)]
         shares = ((place, spent / whole) for place, spent in seconds.items())
         return sorted(shares, key=lambda pair: -pair[1])
 
@@ -78,6 +79,14 @@ class Places:
         if self._latest is None or self._latest[0] is not rank:
             self._latest = rank, _paths_by_site(rank)
         return self._latest[1].get(function, {})
+
+    def _in_totals(self, place: UserPlace) -> UserPlace:
+        """Nobody looks up an address in a package, so its whole function is one place."""
+        frame = place.frame
+        if frame.line or not frame.function or frame.owner != "library":
+            return place
+        whole = replace(place, frame=replace(frame, offset=None))
+        return self._by_key.setdefault(whole.key, whole)
 
     def _as_inspected(self, rank: Rank, function: str, site: Location) -> UserPlace:
         """A hook sees a Fortran call come from the binding library. Snapshots show the program."""

@@ -73,7 +73,7 @@ def site_totals(ranks: Sequence[Rank]) -> list[SiteTotal]:
                 for place, share in shares:
                     if (total := totals.get(id(place))) is None:
                         total = totals[id(place)] = SiteTotal(place)
-                    if len(shares) == 1 and _is_same_line(place, site):
+                    if len(shares) == 1 and _is_same_line(place, site.location):
                         total.add(rank, name, stats, site)
                     else:
                         total.add_share(rank, stats, site, share)
@@ -135,12 +135,13 @@ def main_place(ranks: Sequence[Rank], function: str, site: Location) -> UserPlac
         for place, share in places.of_site(rank, function, site):
             shares[place] += share
     # A rank that never came by gives the site itself, which says least.
-    itself = places.of(site, function)
-    return max(shares.keys() - {itself} or [itself], key=shares.__getitem__)
+    return max(shares, key=lambda place: (not _is_same_line(place, site), shares[place]))
 
 
-def _is_same_line(place: UserPlace, site: CallSite) -> bool:
-    return line_key(place.frame) == line_key(site.location)
+def _is_same_line(place: UserPlace, site: Location) -> bool:
+    if place.frame.offset is None:
+        return function_key(place.frame) == function_key(site)
+    return line_key(place.frame) == line_key(site)
 
 
 def _hot_places(rank: Rank, found: dict[Stack, UserPlace]) -> list[tuple[UserPlace, float]]:

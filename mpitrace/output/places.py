@@ -6,7 +6,7 @@ from posixpath import basename
 
 from mpitrace.analysis.places import UserPlace
 from mpitrace.output.wording import UNKNOWN, place, printable, whole_function
-from mpitrace.profile.owners import owner_of
+from mpitrace.profile.owners import owner_by_name, owner_of
 from mpitrace.profile.values import Location
 
 STEP = " > "
@@ -43,7 +43,9 @@ def missing_lines(places: Iterable[UserPlace]) -> list[str]:
     frames = [each.frame for each in places if not each.frame.file]
     # A frame with neither an owner nor a name was never looked up.
     lacking = [at for at in frames if at.module and (at.owner or at.function)]
-    modules = [at for at in lacking if owner_of(at) in ("user", "library")]
+    # A well-known library leads only where its caller is unknown, and its lines would not help.
+    own = [at for at in lacking if not owner_by_name(at.module or "")]
+    modules = [at for at in own if owner_of(at) in ("user", "library")]
     if not modules:
         return []
     names = list(

@@ -9,7 +9,8 @@ _BINDING = re.compile(
     r"libmpi\w*?(_mpifh|_usempi|fort|f90|f77|cxx|_java|gf|if)|libfmpich|MPI\.([\w-]+\.)*so$"
 )
 _MPI = re.compile(
-    r"lib(p?mpi|mpich|mpi_\w+|open-(pal|rte)|uc[cmpst]|uct_\w+|fabric|psm2?|pmi[2x]?|hcoll)[.-]"
+    r"libmpi_(abi|mt|ibm|intel|gnu|cray|nvidia|aocc|amd|gtl)[\w]*\.so"
+    r"|lib(p?mpi|mpich|open-(pal|rte)|uc[cmpst]|uct_\w+|fabric|psm2?|pmi[2x]?|hcoll)[.-]"
     r"|(lib)?mca_\w+\.so|lib\w+-fi\.so"
 )
 _RUNTIME = re.compile(

@@ -19,6 +19,10 @@ _NOISE = re.compile(r"\[abi:\w+\]|\(anonymous namespace\)::|(?<=\))( const| vola
 _TOKEN = re.compile(r"\boperator(?:\(\)|<=>|<<=?|>>=?|->\*?|[<>]=?| (?=\w))|[<>(){} ]|\w+|.")
 _NAMESPACE = re.compile(r"\b\w+::")
 _LONGEST_ARGUMENTS = 20
+# The C library's inner names, and its variants of a function for each processor.
+_INNER_NAME = re.compile(
+    r"__(?:GI_+)?(?:libc_|ieee754_)?([a-z]\w*?)_(?:internal|fma|sse|ssse3|avx|evex|erms|sve)\w*"
+)
 
 
 def readable_name(symbol: str, file: str | None) -> str:
@@ -27,6 +31,8 @@ def readable_name(symbol: str, file: str | None) -> str:
     for pattern in _FORTRAN_PROCEDURES:
         if match := pattern.fullmatch(name):
             return "::".join(filter(None, match.groups()))
+    if match := _INNER_NAME.fullmatch(name):
+        return match[1]
     if file and is_fortran(file) and not name.endswith("__"):
         return name.removesuffix("_")
     return _shortened(_NOISE.sub("", name)) or name if re.search("[(<]", name) else name
