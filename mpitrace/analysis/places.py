@@ -26,6 +26,8 @@ class UserPlace:
     # The library's entry point. From Python, its Python function and then its native one.
     library_calls: tuple[Location, ...] = ()
     function: str | None = None
+    # Of one call whose own stack was not seen: it is where the other calls of its site came from.
+    is_inferred: bool = False
 
     @property
     def key(self) -> tuple[object, ...]:
@@ -127,7 +129,7 @@ def _library_calls(
     if named := list(filter(_is_telling, library)):
         native = next((frame for frame in named if not _is_python(frame)), named[0])
         return (named[0],) if native is named[0] else (named[0], native)
-    if library:
+    if library and library[0].module != caller.module:
         return (replace(library[0], function=None, offset=None),)
     if function or _is_python(caller):
         return ()

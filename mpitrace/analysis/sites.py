@@ -1,20 +1,26 @@
 """Where in the user's code a set of ranks spends its time, in MPI and outside it."""
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 
-from mpitrace.analysis.attribution import Places
+from mpitrace.analysis.attribution import Places, is_at, sites_of
+from mpitrace.analysis.call_tree import evenly_chosen
 from mpitrace.analysis.places import UserPlace, function_key, running_place
-from mpitrace.analysis.totals import Total, longest_call
+from mpitrace.analysis.totals import Total, by_share, longest_call
 from mpitrace.profile.classes import INIT_FUNCTIONS, LIFECYCLE_FUNCTIONS
 from mpitrace.profile.model import CallSite, FunctionStats, Rank
 from mpitrace.profile.owners import owner_of
-from mpitrace.profile.values import Accuracy, Location, Stack, line_key
+from mpitrace.profile.packed_paths import path_totals
+from mpitrace.profile.values import ELIDED, Accuracy, Location, Stack, sum_accuracy
 
 _HOTTEST_FUNCTIONS = 3
-# More ranks than this would not change which function or site comes first.
+# More ranks than this would not change which site comes first, or how long the longest is.
 _ENOUGH_RANKS = 512
+
+# Which row of the hot functions a place is in, and the place.
+_Hot = tuple[object, UserPlace]
 
 
 @dataclass(slots=True)
@@ -34,7 +40,9 @@ class SiteTotal(Total):
 
     def add(self, rank: Rank, function: str, stats: FunctionStats, site: CallSite) -> None:
         self._add(stats, site)
-        self._count(rank)
+        if rank is not self._latest_rank:
+            self.ranks += 1
+            self._latest_rank = rank
         longest, call = self.longest_seconds or 0.0, rank.current_call
         may_be_in_flight = site.in_flight_seconds or (call and call.function == function)
         if may_be_in_flight or (site.max_seconds or 0.0) > longest:
@@ -42,17 +50,12 @@ class SiteTotal(Total):
             if seconds and seconds > longest:
                 self.longest_seconds, self._longest_accuracy = seconds, accuracy
 
-    def add_share(self, rank: Rank, stats: FunctionStats, site: CallSite, share: float) -> None:
+    def add_share(self, site: Total, share: float) -> None:
         """Samples divide a site's time. They say nothing about its calls."""
-        seconds = None if site.seconds is None else site.seconds * share
-        self._add(stats, CallSite(site.location, None, seconds))
-        self._count(rank)
+        if site.seconds is not None:
+            self.seconds = (self.seconds or 0.0) + site.seconds * share
+        self.calls_accuracy = sum_accuracy(self.calls_accuracy, "lower_bound")
         self.is_divided, self.seconds_exact = True, False
-
-    def _count(self, rank: Rank) -> None:
-        if rank is not self._latest_rank:
-            self.ranks += 1
-            self._latest_rank = rank
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,18 +68,26 @@ class HotTotal:
 
 def site_totals(ranks: Sequence[Rank]) -> list[SiteTotal]:
     """By the user's place, most time first, without Init and Finalize."""
-    places, totals = Places(ranks), dict[int, SiteTotal]()
+    places = Places(ranks)
+    totals: dict[UserPlace, SiteTotal] = {}
+    # Where each site's figures go: to its place, or to a sum that is divided in the end.
+    sums: dict[tuple[str, Location], SiteTotal] = {}
+    shared = []
     for rank in ranks:
         for name, stats in rank.functions.items():
             for site in () if name in LIFECYCLE_FUNCTIONS else stats.sites:
-                shares = places.of_site(rank, name, site.location)
-                for place, share in shares:
-                    if (total := totals.get(id(place))) is None:
-                        total = totals[id(place)] = SiteTotal(place)
-                    if len(shares) == 1 and _is_same_line(place, site.location):
-                        total.add(rank, name, stats, site)
+                if (total := sums.get((name, site.location))) is None:
+                    shares = places.of_site(name, site.location)
+                    total = SiteTotal(shares[0][0])
+                    if len(shares) == 1 and is_at(total.place, site.location):
+                        total = totals.setdefault(total.place, total)
                     else:
-                        total.add_share(rank, stats, site, share)
+                        shared.append((total, shares))
+                    sums[name, site.location] = total
+                total.add(rank, name, stats, site)
+    for total, shares in shared:
+        for place, share in shares:
+            totals.setdefault(place, SiteTotal(place)).add_share(total, share)
     return sorted(totals.values(), key=lambda total: (-(total.seconds or 0.0), -(total.calls or 0)))
 
 
@@ -85,28 +96,27 @@ def hot_totals(ranks: Sequence[Rank]) -> list[HotTotal]:
 
     What one spends in a library stands apart. What it spends in the runtime is its own.
     """
-    found: dict[Stack, UserPlace] = {}
+    found: dict[Stack | Location, _Hot | None] = {}
     lines: defaultdict[object, dict[UserPlace, float]] = defaultdict(lambda: defaultdict(float))
+    for (key, place), seconds in _hot_places(ranks, found):
+        lines[key][place] += seconds
     most: dict[object, tuple[float, str]] = {}
-    for rank in ranks:
+    is_large = len(ranks) > _ENOUGH_RANKS
+    busiest = by_share(ranks)[: _ENOUGH_RANKS // 2] if is_large else []
+    for rank in (*busiest, *evenly_chosen(ranks, _ENOUGH_RANKS)):
         own: defaultdict[object, float] = defaultdict(float)
-        for place, seconds in _hot_places(rank, found):
-            calls = (call for call in place.library_calls if owner_of(call) != "runtime")
-            key = (place.frame.file, *map(function_key, (place.frame, *calls)))
-            lines[key][place] += seconds
+        for (key, _), seconds in _hot_places([rank], found):
             own[key] += seconds
         for key, seconds in own.items():
             if key not in most or seconds > most[key][0]:
                 most[key] = seconds, rank.label
-    totals = (
-        HotTotal(_typical(each), sum(each.values()), *most[key]) for key, each in lines.items()
-    )
+    totals = (HotTotal(_typical(lines[key]), sum(lines[key].values()), *most[key]) for key in most)
     return sorted(totals, key=lambda total: -total.seconds)
 
 
 def hottest_functions(ranks: Sequence[Rank]) -> list[tuple[UserPlace, float]]:
     """Each with its share of the time outside MPI."""
-    totals = hot_totals(_some(ranks))
+    totals = hot_totals(evenly_chosen(ranks, _ENOUGH_RANKS))
     whole = sum(total.seconds for total in totals)
     return [
         (total.place, total.seconds / whole)
@@ -116,42 +126,42 @@ def hottest_functions(ranks: Sequence[Rank]) -> list[tuple[UserPlace, float]]:
 
 
 def costliest_site(ranks: Sequence[Rank], names: Collection[str] | None = None) -> UserPlace | None:
-    ranks = _some(ranks)
+    ranks = evenly_chosen(ranks, _ENOUGH_RANKS)
     places, seconds = Places(ranks), defaultdict[UserPlace, float](float)
     for rank in ranks:
-        for name in rank.functions:
+        for name, stats in rank.functions.items():
             if name not in INIT_FUNCTIONS and (names is None or name in names):
-                for site, shares in places.each_site(rank, name):
-                    for place, share in shares:
+                for site in sites_of(stats):
+                    for place, share in places.of_site(name, site.location):
                         seconds[place] += (site.seconds or 0.0) * share
     return max(seconds, key=seconds.__getitem__) if any(seconds.values()) else None
 
 
 def main_place(ranks: Sequence[Rank], function: str, site: Location) -> UserPlace:
     """The place that has the most of one site's time."""
-    ranks = _some(ranks)
-    places, shares = Places(ranks), defaultdict[UserPlace, float](float)
-    for rank in ranks:
-        for place, share in places.of_site(rank, function, site):
-            shares[place] += share
-    # A rank that never came by gives the site itself, which says least.
-    return max(shares, key=lambda place: (not _is_same_line(place, site), shares[place]))
+    return max(Places(ranks).of_site(function, site), key=lambda pair: pair[1])[0]
 
 
-def _is_same_line(place: UserPlace, site: Location) -> bool:
-    if place.frame.offset is None:
-        return function_key(place.frame) == function_key(site)
-    return line_key(place.frame) == line_key(site)
+def _hot_places(
+    ranks: Sequence[Rank], found: dict[Stack | Location, _Hot | None]
+) -> Iterator[tuple[_Hot, float]]:
+    """Older profiles have hot functions and no paths."""
+    paths = ((at, s) for (name, at), s in path_totals(ranks).items() if at and name is None)
+    old = ((hot.location, hot.seconds) for r in ranks if not r.paths for hot in r.hot_functions)
+    for frames, seconds in chain[tuple[Stack | Location, float]](paths, old):
+        if frames not in found:
+            found[frames] = _hot_place(frames)
+        if hot := found[frames]:
+            yield hot, seconds
 
 
-def _hot_places(rank: Rank, found: dict[Stack, UserPlace]) -> list[tuple[UserPlace, float]]:
-    places = []
-    for path in rank.paths:
-        if path.function is None and path.stack:
-            if path.stack not in found:
-                found[path.stack] = running_place(path.stack)
-            places.append((found[path.stack], path.seconds))
-    return places or [(UserPlace(hot.location), hot.seconds) for hot in rank.hot_functions]
+def _hot_place(frames: Stack | Location) -> _Hot | None:
+    place = running_place(frames)
+    # Such a path is the sum of several small functions that one line calls.
+    if isinstance(frames, Stack) and frames.frames[:2] == (ELIDED, place.frame):
+        return None
+    calls = (call for call in place.library_calls if owner_of(call) != "runtime")
+    return (place.frame.file, *map(function_key, (place.frame, *calls))), place
 
 
 def _typical(seconds: dict[UserPlace, float]) -> UserPlace:
@@ -160,7 +170,3 @@ def _typical(seconds: dict[UserPlace, float]) -> UserPlace:
     if sum(calling.values()) > sum(seconds.values()) / 2:
         return max(calling, key=calling.__getitem__)
     return replace(max(seconds, key=seconds.__getitem__), library_calls=())
-
-
-def _some(ranks: Sequence[Rank]) -> Sequence[Rank]:
-    return ranks[:: len(ranks) // _ENOUGH_RANKS + 1]

@@ -5,7 +5,7 @@ from dataclasses import replace
 from posixpath import basename
 
 from mpitrace.analysis.places import UserPlace
-from mpitrace.output.wording import UNKNOWN, place, printable, whole_function
+from mpitrace.output.wording import UNKNOWN, marked, place, printable, whole_function
 from mpitrace.profile.owners import owner_by_name, owner_of
 from mpitrace.profile.values import Location
 
@@ -62,4 +62,4 @@ def _route(where: UserPlace) -> list[str]:
     wrapper = [place(each) if each.line else frame_name(each) for each in where.wrappers[:1]]
     # Outside MPI an address is only that of one sample.
     lead = place(where.frame) if where.function else whole_function(where.frame)
-    return [lead, *wrapper, *map(frame_name, where.library_calls)]
+    return [marked(lead, not where.is_inferred), *wrapper, *map(frame_name, where.library_calls)]

@@ -46,16 +46,16 @@ def write_csv(profile: Profile, stream: TextIO) -> None:
                 stats.errors,
                 *(_data(name, stats) if stats.payload else _NO_DATA),
                 *_bounds(rank, name, stats),
-                _place(places.costliest(rank, name)),
+                _place(places[name]),
             )
             for name, stats in sorted(rank.functions.items())
         )
 
 
-def _each_rank(profile: Profile) -> Iterator[tuple[Job, Rank, Places]]:
+def _each_rank(profile: Profile) -> Iterator[tuple[Job, Rank, dict[str, UserPlace]]]:
     for job in profile.jobs:
         places = Places(job.ranks)
-        yield from ((job, rank, places) for rank in job.ranks)
+        yield from ((job, rank, dict(places.costliest(rank))) for rank in job.ranks)
 
 
 @cache

@@ -218,6 +218,7 @@ static struct module *open_module(struct process *process, const struct mapping 
     }
     if (!module)
         return NULL;
+    module->pid = process->pid;
     for (size_t i = 0; i < process->module_count; i++) {
         if (process->modules[i] == module) {
             module->users--;

@@ -77,8 +77,8 @@ def test_a_library_s_caller_and_an_inlined_function_are_named(way, profiled, mpi
 
 
 def fortran_cases():
-    usual = {("run", OPENMPI4, "MPIF_H"), ("bpf", MPICH4, "USE_MPI")}
-    usual.add(("sample", OPENMPI4, "USE_MPI_F08"))
+    usual = [("run", OPENMPI4, "MPIF_H"), ("bpf", MPICH4, "USE_MPI")]
+    usual.append(("sample", OPENMPI4, "USE_MPI_F08"))
     for binding, level in (("MPIF_H", "-O0"), ("USE_MPI", "-O1"), ("USE_MPI_F08", "-O3")):
         for way, mpi in ((way, mpi) for way in WAYS for mpi in DEBIAN_MPIS):
             marks = () if (way, mpi, binding) in usual else pytest.mark.extended

@@ -16,7 +16,10 @@ from mpitrace.stacks.ownership import frame_owner, module_owner
         ("/usr/bin/icoFoam", "library"),
         ("/usr/lib/x86_64-linux-gnu/liblammps.so.0", "library"),
         ("/home/ada/build/libhdf5.so.310", "library"),
-        ("/p/spack/opt/spack/zen2/silo-4.11-abcdefghijklmnopqrstuvwxyz234567/lib/libsilo.so", "library"),
+        (
+            "/p/spack/opt/spack/zen2/silo-4.11-abcdefghijklmnopqrstuvwxyz234567/lib/libsilo.so",
+            "library",
+        ),
         ("/gpfs/software/Silo/4.11-foss-2023a/lib/libsilo.so", "library"),
         ("/home/ada/miniforge3/envs/sim/lib/libsilo.so", "library"),
         ("/home/ada/venv/lib/python3.12/site-packages/h5py/defs.so", "library"),

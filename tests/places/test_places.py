@@ -47,7 +47,10 @@ SUM = own("global_sum", 6)
         ([*INSIDE_MPI, BINDING, WRITE, MAIN], "write_step (io.c:88)"),
         ([HDF5[0], WRITE], "write_step (io.c:88) > libhdf5.so.103"),
         ([*HDF5, ELIDED], "H5Dwrite (libhdf5.so.103+0x40)"),
-        ([*HDF5, foreign("libwave.so", "dump"), foreign("wave", "main")], "dump (libwave.so+0x40) > H5Dwrite"),
+        (
+            [*HDF5, foreign("libwave.so", "dump"), foreign("wave", "main")],
+            "dump (libwave.so+0x40) > H5Dwrite",
+        ),
         (
             [
                 *(*HDF5, foreign("h5d.so", "__pyx_pw_write"), INTERPRETER),
@@ -57,7 +60,10 @@ SUM = own("global_sum", 6)
             "save (run.py:7) > __setitem__ > H5Dwrite",
         ),
         # Older profiles have no owners.
-        ([replace(at, owner=None) for at in (BINDING, *HDF5, WRITE, START)], "write_step (io.c:88) > H5Dwrite"),
+        (
+            [replace(at, owner=None) for at in (BINDING, *HDF5, WRITE, START)],
+            "write_step (io.c:88) > H5Dwrite",
+        ),
     ],
 )
 def test_the_user_s_frame_leads(frames, place):
@@ -127,6 +133,18 @@ def test_a_call_in_flight_is_not_put_down_to_a_likely_caller():
     assert chain(Places([unseen]).of_call(unseen, call)) == WRAPPER_ALONE
     seen = replace(unseen, threads=(Thread(1, True, call, Stack([SUM, own("dynamics", 28)])),))
     assert chain(Places([seen]).of_call(seen, call)).startswith("dynamics (io.c:28) > ")
+
+
+def test_a_caller_that_only_other_calls_show_is_marked():
+    writer = summing({WRITE: 1.0}, HDF5[1])
+    place = Places([writer]).of_call(writer, Call("MPI_Allreduce", HDF5[1]))
+    assert chain(place) == "~write_step (io.c:88) > H5Dwrite > MPI_Allreduce"
+
+
+def test_a_packaged_function_without_lines_is_one_row():
+    sites = [CallSite(Location("libmd.so", at, "send", owner="library"), at, 1.0) for at in (5, 7)]
+    [total] = site_totals([rank(functions={"MPI_Send": FunctionStats(12, 2.0, sites=(*sites,))})])
+    assert (chain(total.place), total.calls, total.ranks) == ("send (libmd.so) > MPI_Send", 12, 1)
 
 
 def test_a_function_s_time_in_the_runtime_is_its_own_and_in_a_library_apart():

@@ -67,7 +67,7 @@ def test_inlined_functions_are_frames_with_their_owners(symbolizer, library):
     assert {tuple((at.function, at.owner, at.inlined) for at in stack) for stack in stacks} == {
         (host,),
         (("inlined", "user", True), host),
-        (("std::vector<...>::operator[]", "runtime", True), host),
+        (("std::vector<...>::size", "runtime", True), host),
     }
     [calling_line] = {stack[1].line for stack in stacks if len(stack) > 1}
     source = (PROGRAMS / "names.cc").read_text().splitlines()
@@ -213,7 +213,11 @@ def test_damaged_files_and_a_killed_helper_do_not_affect_a_sound_file(symbolizer
         ("_QPstep", None, "step"),
         ("relax._omp_fn.3", None, "relax"),
         ("__sin_fma", None, "sin"),
-        ("Foam::fvMatrix<Foam::Vector<double> >::solve()", None, "Foam::fvMatrix<Vector<double>>::solve"),
+        (
+            "Foam::fvMatrix<Foam::Vector<double> >::solve()",
+            None,
+            "Foam::fvMatrix<Vector<double>>::solve",
+        ),
         ("a::B<int> sum<std::map<long, std::list<long> >, double>(int)", None, "sum<...>"),
         ("bool Grid::operator< <int>(Grid const&) const", None, "Grid::operator< <int>"),
         ("Grid::operator<<(int)", None, "Grid::operator<<"),

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from mpitrace.analysis.attribution import Places
+from mpitrace.analysis.attribution import Places, sites_of
 from mpitrace.analysis.places import UserPlace
 from mpitrace.analysis.workload import Waste, Workload
 from mpitrace.profile.classes import LIFECYCLE_FUNCTIONS
@@ -46,7 +46,8 @@ def _costliest_sites(work: Workload) -> list[tuple[UserPlace, float, float | Non
     for rank in work.ranks:
         for name, stats in rank.functions.items():
             is_timed = stats.calls_exact and stats.state == "timed"
-            for site, shares in () if name in LIFECYCLE_FUNCTIONS else places.each_site(rank, name):
+            for site in () if name in LIFECYCLE_FUNCTIONS else sites_of(stats):
+                shares = places.of_site(name, site.location)
                 calls, shortest, spent = site.calls, site.min_seconds, site.seconds or 0.0
                 for place, share in shares:
                     seconds[place] += spent * share

@@ -16,7 +16,7 @@ static inline __attribute__((always_inline)) double inlined(double value)
 
 double physics::Pair::compute(const std::vector<double> &forces, int index) const
 {
-    return 2 * inlined(forces[index]);
+    return forces.size() * inlined(forces[index]);
 }
 
 static __attribute__((noinline)) double hidden(double value)
