@@ -19,6 +19,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from mpitrace.agent import ownership, spool
 from mpitrace.analysis.diagnose import diagnose
+from mpitrace.analysis.stack_tree import stack_tree
 from mpitrace.capture.bpf.exits import description
 from mpitrace.capture.bpf.program import EXIT
 from mpitrace.capture.recorder import backend, relink
@@ -29,9 +30,11 @@ from mpitrace.cli._config import read_defaults
 from mpitrace.errors import MpitraceError, ProfileError
 from mpitrace.launch import preload
 from mpitrace.output.encoding import encode
+from mpitrace.output.folded import folded_lines
 from mpitrace.output.notes import sentence
 from mpitrace.output.prometheus import ProfileCollector
 from mpitrace.output.spreadsheet import write_csv
+from mpitrace.output.stack_tree import stacks_text
 from mpitrace.output.text import report
 from mpitrace.profile.decoding import Decoder, check_opening
 from mpitrace.profile.merge import merge
@@ -200,6 +203,8 @@ def _use(profile):
     copy = Decoder().decode("".join(encode(profile)).encode(), "copy")
     assert (len(copy.jobs), _worded(copy)) == (len(profile.jobs), _worded(profile))
     assert "\x1b]" not in "".join(report(profile, 100))
+    assert "\x1b]" not in "".join(stacks_text(list(map(stack_tree, profile.jobs)), 100))
+    assert all(re.fullmatch(r"[^\n]+ \d+\n", line) for line in folded_lines(profile))
     write_csv(profile, io.StringIO())
     diagnose(profile)
 

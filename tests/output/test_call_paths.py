@@ -10,16 +10,19 @@ import pytest
 from mpitrace.analysis.comparison import compare
 from mpitrace.analysis.diagnose import diagnose
 from mpitrace.analysis.excess import busiest_excess
+from mpitrace.analysis.stack_tree import stack_tree
 from mpitrace.errors import ProfileError
 from mpitrace.output.comparison import comparison_json, comparison_text
 from mpitrace.output.file import save
 from mpitrace.output.folded import folded_lines
+from mpitrace.output.html.page import render, render_comparison
+from mpitrace.output.stack_tree import stacks_json
 from mpitrace.output.text import report
 from mpitrace.output.verdict import verdict_lines
 from mpitrace.profile.file import load
-from mpitrace.profile.model import CallPath, FunctionStats
-from mpitrace.profile.values import ELIDED, Location, Stack
-from support.call_paths import frame, rank_with_paths, with_many_paths
+from mpitrace.profile.model import CallPath, FunctionStats, Thread
+from mpitrace.profile.values import ELIDED, MAX_STACK_FRAMES, Location, Stack
+from support.call_paths import frame, rank_with_paths, stack, with_many_paths
 from support.profiles import AWKWARD_TEXT, profile, rank, realistic_profile, realistic_rank
 
 RADIATION = "main:3 step:9 radiation:20 global_sum:4 MPI_Allreduce"
@@ -251,3 +254,17 @@ def test_packed_paths_give_the_same_reports_and_a_bad_index_is_refused(tmp_path)
     damaged.write_text(damaged.read_text().replace('"stack":3,', '"stack":999,'))
     with pytest.raises(ProfileError, match="index into `stacks`"):
         load([damaged], totals_only=True)
+
+
+def test_the_deepest_stack_fits_every_output():
+    deep = stack(" ".join(f"level_{depth}_" for depth in range(400)))
+    one = rank_with_paths(
+        0, {"main MPI_Recv": 1.0}, state="running", threads=(Thread(1, stack=deep),)
+    )
+    whole = profile(replace(one, paths=(CallPath("MPI_Recv", deep, 1.0),)))
+    [line] = folded_lines(whole)
+    assert line.count(";") <= MAX_STACK_FRAMES and ";[...];" in line
+    assert block(report(whole, 120), "MPI time by")[0][0].endswith(" > ... > MPI_Recv")
+    assert "level_399_" in render(whole, diagnose(whole))
+    assert "level_399_" in render_comparison(compare(whole, whole))
+    assert "level_399_" in stacks_json([stack_tree(whole.jobs[0])], whole)
