@@ -74,7 +74,7 @@ class Symbolizer:
         """
         module = self._modules.get(key)
         if module is None:
-            return (Location(offset=file_offset),)
+            return (key if isinstance(key, Location) else Location(offset=file_offset),)
         if known := module.places.get(file_offset):
             return known
         bare = (Location(module.file.name, file_offset),)

@@ -8,11 +8,15 @@ from typing import NamedTuple
 from mpitrace.errors import TargetError
 from mpitrace.profile.values import Location
 from mpitrace.stacks.helper import Helper, HelperDiedError
+from mpitrace.stacks.python import python_frame
 from mpitrace.stacks.symbols import Symbolizer
 
 
 class Place(NamedTuple):
-    """A place in the code. Unlike its `Location`, it stays the same once its name is known."""
+    """A place in the code. Unlike its `Location`, it stays the same once its name is known.
+
+    A Python frame comes with its name, so it has its `Location` for a module.
+    """
 
     module: Hashable
     offset: int
@@ -41,6 +45,7 @@ class Unwinder:
         self._symbolizer = symbolizer
         self._helper: Helper | None = None
         self._modules: dict[str, Hashable] = {}
+        self._python: dict[str, dict[str, Place]] = {}
         # Those of helpers that died: places that were handed out still point into them.
         self._orphans: set[Hashable] = set()
 
@@ -58,13 +63,21 @@ class Unwinder:
             self._orphan_modules()
             raise
         for line in reply:
-            if line[0] == "forget" and line[1] in self._modules:
-                self._symbolizer.drop_module(self._modules.pop(line[1]))
+            if line[0] == "python":
+                _, number, offset, row, function, file = line
+                frame = python_frame(function, file, int(row))
+                self._python.setdefault(number, {})[offset] = Place(frame, 0)
+            elif line[0] == "forget":
+                self._python.pop(line[1], None)
+                if line[1] in self._modules:
+                    self._symbolizer.drop_module(self._modules.pop(line[1]))
         return reply
 
     def place(self, module_number: str, offset: str) -> Place | None:
         module = self._modules.get(module_number)
-        return None if module is None else Place(module, int(offset))
+        if module is None:
+            return self._python.get(module_number, {}).get(offset)
+        return Place(module, int(offset))
 
     def locate(self, place: Place | None) -> Location:
         return self._symbolizer.locate(*place) if place else Location()
@@ -85,6 +98,7 @@ class Unwinder:
             self._modules[number] = key
 
     def _orphan_modules(self) -> None:
+        self._python.clear()
         while self._modules:
             _, key = self._modules.popitem()
             if key in self._orphans:

@@ -15,6 +15,7 @@
 #include <unistd.h>
 
 static struct module *modules;
+static uint64_t numbers;
 
 static enum role role_of(const struct module *module, const struct evidence *evidence)
 {
@@ -135,7 +136,6 @@ static void evidence_of(struct evidence *evidence, Elf *elf, const char *name)
 
 static struct module *load(int fd, const struct stat *identity, const char *name)
 {
-    static uint64_t numbers;
     GElf_Ehdr header;
     Elf *elf = elf_begin(fd, ELF_C_READ_MMAP, NULL);
     if (!gelf_getehdr(elf, &header)) {
@@ -162,6 +162,11 @@ static struct module *load(int fd, const struct stat *identity, const char *name
     find_stubs(module);
     modules = module;
     return module;
+}
+
+void module_init_unfiled(struct module *module)
+{
+    *module = (struct module){.number = ++numbers, .announced = true, .role = ROLE_PROGRAM};
 }
 
 static int reopen(int fd, int flags)

@@ -31,6 +31,7 @@ struct module {
     enum role role;
     bool may_be_component; /* the role holds only until `module_settle_role` */
     Elf *elf;
+    struct python *python; /* set in one that has no file, and stands for Python code */
     const unsigned char *image;
     size_t image_bytes;
     Dwarf_CFI *cfi;
@@ -45,6 +46,9 @@ struct module {
 /* Borrows an O_PATH descriptor. NULL unless it is a regular, readable ELF file. */
 struct module *module_acquire(int path_fd, const char *name);
 struct module *module_acquire_vdso(void);
+
+/* For code of the program's that is in no file. Its owner announces it, and does not release it. */
+void module_init_unfiled(struct module *module);
 
 /* Borrows an O_PATH descriptor. Much cheaper than a module, and all zeros if it cannot be read. */
 void module_read_evidence(struct evidence *evidence, int path_fd, const char *name);

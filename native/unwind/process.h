@@ -13,6 +13,12 @@ enum { MAX_THREADS = 1024 };
 /* Nanoseconds on the monotonic clock. */
 int64_t now(void);
 
+static inline uint64_t hash_word(uint64_t hash, uint64_t word)
+{
+    hash = (hash ^ word) * 0x9e3779b97f4a7c15ULL;
+    return hash ^ hash >> 29;
+}
+
 struct mapping {
     uint64_t start, end, offset, inode;
     char *path;
@@ -31,6 +37,8 @@ struct process {
     size_t module_count;
     uint64_t *hidden_returns; /* the return addresses that return probes may have replaced */
     size_t hidden_count;
+    struct python *python; /* see python.h */
+    int64_t python_sought_at;
 };
 
 struct thread_status {

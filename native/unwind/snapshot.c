@@ -31,12 +31,6 @@ struct target {
     struct call_frames *call_frames;
 };
 
-static uint64_t mix(uint64_t hash, uint64_t word)
-{
-    hash = (hash ^ word) * 0x9e3779b97f4a7c15ULL;
-    return hash ^ hash >> 29;
-}
-
 /* A hash of the thread's state, to tell whether it has changed. It leaves out the program
  * counter, which varies even in a loop that changes nothing. */
 static uint64_t fingerprint_of(const struct capture *capture)
@@ -44,11 +38,11 @@ static uint64_t fingerprint_of(const struct capture *capture)
     const struct registers *registers = &capture->registers;
     uint64_t hash = 1;
     for (size_t i = 0; i < REGISTER_COUNT; i++)
-        hash = mix(hash, registers->value[i]);
+        hash = hash_word(hash, registers->value[i]);
     uint64_t word;
     for (uint64_t at = 0; at < FINGERPRINT_BYTES; at += sizeof word)
         if (capture_read(capture, registers->value[STACK_POINTER] + at, &word))
-            hash = mix(hash, word);
+            hash = hash_word(hash, word);
     return hash >> 1;
 }
 

@@ -2,6 +2,7 @@
 
 #include "channel.h"
 #include "confine.h"
+#include "python.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -160,8 +161,10 @@ static void print_entry(const struct entry *entry)
 {
     const struct place *end = entry->places + entry->path.count;
     const struct place *program = entry->places + entry->path.program_place;
-    for (const struct place *at = entry->places; at < end; at++)
+    for (const struct place *at = entry->places; at < end; at++) {
         module_announce(at->module);
+        python_announce(at->module);
+    }
     channel_print("time\t%" PRId64, entry->nanoseconds);
     channel_text(entry->path.call);
     channel_print("\t%d\t%" PRIu64 "\t", entry->path.program_place,

@@ -87,6 +87,7 @@ static enum step add_frames(struct walk *walk, struct process *process,
         struct frame *frame = &walk->frames[walk->count++];
         *frame = (struct frame){.module = mapping->module,
                                 .address = registers->pc - !interrupted,
+                                .stack_pointer = registers->value[STACK_POINTER],
                                 .is_live = went_live(capture)};
         const struct rule *rule = NULL;
         if (frame->module) {

@@ -11,6 +11,7 @@ struct frame {
     uint64_t offset;       /* in a caller's frame, of the last byte of its call */
     const char *mpi_name, *mpi_callee;
     uint64_t address; /* of that byte in the process */
+    uint64_t stack_pointer;
     bool is_live;     /* it was not found in the copy of the stack */
 };
 

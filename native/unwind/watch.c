@@ -1,6 +1,8 @@
 #include "watch.h"
 
 #include "peek.h"
+#include "python.h"
+#include "weave.h"
 
 enum {
     /* With its registers, a sample then takes just under 8 KB. */
@@ -11,6 +13,8 @@ enum {
      * read at all. */
     FRESH_AGE = 20 * MICROSECOND,
     OLDEST_AGE = 500 * MICROSECOND,
+    /* The same, for its Python frames to be read. */
+    OLDEST_PYTHON_AGE = 3 * MILLISECOND,
     /* A late tick stands for at most this many intervals. */
     MAX_INTERVALS = 4,
 };
@@ -46,6 +50,12 @@ static void judge_walk(struct watch *watch)
     observation_init(&seen, &walk, &activity);
 }
 
+/* Reading Python's frames, and the wake-up for it, cost about as much as the sample itself. */
+static void add_python(struct watch *watch, struct process *process, const struct capture *capture)
+{
+    watch->samples += weave_python(&walk, process, watch->tid, capture);
+}
+
 /* `age` is for how long the thread may have run since the capture. */
 static void observe(struct watch *watch, struct process *process, struct capture capture,
                     int64_t age)
@@ -55,6 +65,8 @@ static void observe(struct watch *watch, struct process *process, struct capture
     capture.live = age <= OLDEST_AGE ? &live : NULL;
     capture.has_run_on = age > FRESH_AGE;
     walk_stack(&walk, process, &capture);
+    if (age <= OLDEST_PYTHON_AGE)
+        add_python(watch, process, &capture);
     judge_walk(watch);
 }
 
@@ -128,6 +140,8 @@ void watch_collect(struct watch *watch, struct process *process)
         watch->broken_copies += was_cut && !was_full;
         if (watch->promptness)
             watch->promptness = was_cut ? PROMPT_SAMPLES : watch->promptness - 1;
+        if (python_of(process))
+            watch->promptness = PROMPT_SAMPLES;
     }
 }
 
@@ -135,8 +149,10 @@ static bool observe_sleeper(struct watch *watch, struct process *process)
 {
     struct blocked_call call;
     seen.known = false;
-    if (!peek(&walk, &call, process, watch->tid))
+    struct capture capture;
+    if (!peek_capture(&walk, &call, process, watch->tid, &capture))
         return false;
+    add_python(watch, process, &capture);
     awake_note_sleep(&watch->awake, may_be_cut_short(call.number, call.arguments));
     judge_walk(watch);
     return true;

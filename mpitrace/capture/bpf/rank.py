@@ -50,6 +50,7 @@ class TracedRank:
         self.estimates = Estimates(locate_sample)
         self.known_sites = 0
         self.sampling_seconds = 0.0
+        self.lacks_python = False
         # The start of the interval of the latest samples.
         self._sampled_since = 0
         self._options = options
@@ -272,6 +273,8 @@ class TracedRank:
             yield Note("probes_shed")
         if any(stats.calls == 0 for stats in rank.functions.values()):
             yield Note("call_before_attach")
+        if self.lacks_python:
+            yield Note("python_unread")
         yield from self._missed_calls()
 
     def _missed_calls(self) -> Iterator[Note]:

@@ -75,7 +75,9 @@ class Sampling:
             run.rank.take_samples(drained.get(key, {}), run.collected_at, now, own_sites)
             run.collected_at = now
             if key in drained:
-                run.rank.sampling_seconds = self._sampler.status(key).overhead_seconds
+                status = self._sampler.status(key)
+                run.rank.sampling_seconds = status.overhead_seconds
+                run.rank.lacks_python = status.lacks_python
 
     def forget(self, key: ProcessKey) -> None:
         if self._runs.pop(key, None):

@@ -138,6 +138,7 @@ def _notes(status: Status, wants_messages: bool) -> tuple[Note, ...]:
         "sampled_without_arguments": wants_messages,
         "sampling_refused": status.refused,
         "sampling_abandoned": status.abandoned,
+        "python_unread": status.lacks_python,
     }
     return tuple(Note(code) for code in applies if applies[code])
 

@@ -64,6 +64,8 @@ class Status:
     refused: bool = False
     # Its files crashed or stalled the unwinder, so it is no longer sampled.
     abandoned: bool = False
+    # It runs Python code, whose frames could not be read.
+    lacks_python: bool = False
 
     @property
     def overhead_seconds(self) -> float:
