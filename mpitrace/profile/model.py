@@ -257,6 +257,8 @@ class Rank:
     unexpected: tuple[Operation, ...] | None = None
     # False if more may have arrived than those.
     has_all_unexpected: bool = False
+    # The locks and epochs that are open, by the MPI's own windows. None if not all were read.
+    epochs: tuple[Operation, ...] | None = None
     # Only the recorder sees one. The rank then goes on to MPI_Finalize, and may wait there.
     exception: PythonException | None = None
 

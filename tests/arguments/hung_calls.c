@@ -210,7 +210,7 @@ static void hang_iprobe(void)
     receive_at(0, 1, 109, copy);
 }
 
-/* The next three, in this order, use the window. */
+/* The first of the next six makes the window, and the last frees it. */
 static void hang_fence(void)
 {
     void *base;
@@ -238,13 +238,56 @@ static void hang_lock(void)
         MPI_Win_unlock(1, window);
 }
 
+/* Rank 0 has the lock on rank 2 of the window, and waits elsewhere. */
+static void hang_holding(void)
+{
+    if (rank == 0)
+        MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 2, 0, window);
+    hold();
+    MPI_Barrier(WORLD);
+    if (rank == 0)
+        MPI_Win_unlock(2, window);
+}
+
+/* Rank 0 exposes its window to ranks 3 and 1, and has access to rank 2's. */
+static void exchange_in_epochs(int is_held_before_posts)
+{
+    MPI_Group all, origins, target, first;
+    MPI_Comm_group(WORLD, &all);
+    MPI_Group_incl(all, 2, (int[]){3, 1}, &origins);
+    MPI_Group_incl(all, 1, (int[]){2}, &target);
+    MPI_Group_incl(all, 1, (int[]){0}, &first);
+    if (is_held_before_posts)
+        hold();
+    if (rank % 2 == 0)
+        MPI_Win_post(rank ? first : origins, 0, window);
+    if (!is_held_before_posts)
+        hold();
+    if (rank != 2) {
+        MPI_Win_start(rank ? first : target, N(0), window);
+        MPI_Win_complete(window);
+    }
+    if (rank % 2 == 0)
+        MPI_Win_wait(window);
+}
+
+static void hang_win_start(void)
+{
+    exchange_in_epochs(1);
+}
+
+static void hang_win_wait(void)
+{
+    exchange_in_epochs(0);
+}
+
 static void hang_win_free(void)
 {
     hold();
     MPI_Win_free(&window);
 }
 
-/* The next three, in this order, use the file. */
+/* Likewise with the file. */
 static void hang_file_open(void)
 {
     hold();
@@ -272,7 +315,7 @@ static const struct {
     HANG(probe),      HANG(barrier),    HANG(bcast),    HANG(reduce),   HANG(allreduce),
     HANG(gather),     HANG(scatter),    HANG(alltoall), HANG(split),    HANG(wait),
     HANG(waitall),    HANG(waitany),    HANG(test),     HANG(iprobe),   HANG(fence),
-    HANG(lock),       HANG(win_free),   HANG(file_open), HANG(file_write), HANG(file_close),
+    HANG(lock),       HANG(holding), HANG(win_start), HANG(win_wait), HANG(win_free),   HANG(file_open), HANG(file_write), HANG(file_close),
 };
 
 int main(int argc, char **argv)

@@ -21,7 +21,7 @@ from mpitrace.stacks.arguments.search import Search
 from mpitrace.stacks.reader import ProcessStacks, ThreadStack
 from mpitrace.target import background, procfs
 from mpitrace.target.memory import Memory
-from mpitrace.target.objects.library import Library, unless_unreadable
+from mpitrace.target.objects.library import Epoch, Library, unless_unreadable
 from mpitrace.target.process import ProcessKey, RankProcess
 
 _MAX_THREADS = 64
@@ -80,6 +80,7 @@ class ArgumentReader:
             library = self._libraries.open(process, memory)
             if library is None:
                 return reading
+            epochs = unless_unreadable(library.epochs)
             is_only_thread = sum(is_programs_own(each) or not each.frames for each in threads) <= 1
             for thread in [each for each in threads if each.call][:_MAX_THREADS]:
                 if thread.call and thread.call_frames and (roles := roles_of(thread.call.function)):
@@ -87,15 +88,36 @@ class ArgumentReader:
                         self._files, process.image, memory, thread.call_frames, is_only_thread
                     )
                     arguments = Arguments(thread.call.function, roles, search, library)
-                    if found := unless_unreadable(arguments.read):
+                    callees = {frame.function for frame in thread.frames}
+                    if found := unless_unreadable(arguments.read, callees, epochs or ()):
                         reading.calls[thread.tid] = Seen(thread.call, time.time(), *found)
             reading.recorded = _recorded(library, rank.communicators if rank else ())
             reading.unexpected = unless_unreadable(library.unexpected)
+        reading.epochs = None if epochs is None else _granted(epochs, threads, reading)
         # A library takes messages in only while the rank is in a call.
         is_receiving = any(not is_local(name) for name in functions - LIFECYCLE_FUNCTIONS)
         covers = reading.unexpected.covers if reading.unexpected and is_receiving else "nothing"
         reading.has_all_unexpected = covers == "all" or (covers == "node" and is_alone)
         return reading
+
+
+def _granted(
+    epochs: Sequence[Epoch], threads: Sequence[ThreadStack], reading: Reading
+) -> tuple[Epoch, ...] | None:
+    """Open MPI lists a lock from when it is asked for. None if such a one cannot be told."""
+    for thread in threads:
+        if thread.call and thread.call.function in ("MPI_Win_lock", "MPI_Win_lock_all"):
+            seen = reading.calls.get(thread.tid)
+            asked = seen.operations[0].message if seen and seen.operations else None
+            is_one = thread.call.function == "MPI_Win_lock"
+            if not (asked and asked.communicator) or (is_one and asked.peer is None):
+                return None
+            epochs = [
+                each
+                for each in epochs
+                if each.window != asked.communicator or (is_one and each.target != asked.peer)
+            ]
+    return tuple(epochs)
 
 
 def _recorded(library: Library, known: Iterable[Communicator]) -> dict[Handle, Communicator]:

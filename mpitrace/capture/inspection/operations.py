@@ -1,12 +1,12 @@
 """Says what a call in progress was given, from the words that its frames hold."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
 from mpitrace.capture.roles import Roles
 from mpitrace.profile.operations import Communicator, OperationKind
 from mpitrace.stacks.arguments.search import Search
-from mpitrace.target.objects.library import Library, Message, natural, unless_unreadable
+from mpitrace.target.objects.library import Epoch, Library, Message, natural, unless_unreadable
 
 _MAX_REQUESTS = 1024
 _KINDS: Mapping[str, OperationKind] = {
@@ -24,7 +24,7 @@ _OBJECTS = {
     for role, kind in (("comm", "communicator"), ("win", "window"), ("file", "file"))
     for prefix in ("", "free")
 }
-_USED = (*_OBJECTS, "peer", "tag", "source", "recvtag", "root", "count", "type", "op")
+_USED = (*_OBJECTS, "peer", "tag", "source", "recvtag", "root", "count", "type", "op", "with")
 
 
 class Given(NamedTuple):
@@ -35,6 +35,7 @@ class Given(NamedTuple):
     root: int | None = None
     operator: str | None = None
     is_exclusive: bool | None = None
+    group: Communicator | None = None
 
 
 class Arguments:
@@ -44,34 +45,44 @@ class Arguments:
         self._function, self._roles = function, roles
         self._search, self._library = search, library
 
-    def read(self) -> tuple[tuple[Given, ...], bool]:
-        """Its operations, and whether it waits for no others."""
+    def read(
+        self, callees: Collection[str | None], epochs: Iterable[Epoch]
+    ) -> tuple[tuple[Given, ...], bool]:
+        """Its operations, and whether it waits for no others. `epochs` are the rank's open ones."""
         action, positions = self._roles
-        used = ("length", "requests", "other") if action in ("AWAIT", "LOCK") else ()
-        self._search.run(
-            self._function, [at for role, at in positions.items() if role in _USED + used]
-        )
+        used = _USED + (("length", "requests", "other") if action in ("AWAIT", "LOCK") else ())
+        self._search.run(self._function, [at for role, at in positions.items() if role in used])
         if action == "AWAIT":
             return self._requests()
         if action == "SENDRECV":
-            receive = self._message("receive", "source", "recvtag")._replace(size_bytes=None)
-            return tuple(
-                map(Given, filter(None, (self._own("send"), self._unless_null(receive, "source"))))
-            ), True
+            return tuple(map(Given, filter(None, self._both_halves(callees)))), True
         message = self._own(_KINDS.get(action, "other"))
         if message is None:
             return (), True
-        operator, lock = self._handle("op"), self._integer("other")
+        library, operator, lock = self._library, self._handle("op"), self._integer("other")
         is_lock = self._function == "MPI_Win_lock" and lock is not None
         given = Given(
             message,
             root=natural(self._integer("root")),
-            operator=None
-            if operator is None
-            else unless_unreadable(self._library.operator, operator),
-            is_exclusive=lock == self._library.constants.lock_exclusive if is_lock else None,
+            operator=unless_unreadable(library.operator, operator) if operator else None,
+            is_exclusive=lock == library.constants.lock_exclusive if is_lock else None,
+            group=self._group(message.communicator, epochs) if message.kind == "epoch" else None,
         )
         return (given,), True
+
+    def _both_halves(self, callees: Collection[str | None]) -> tuple[Message | None, ...]:
+        send = self._own("send")
+        receive = self._message("receive", "source", "recvtag")._replace(size_bytes=None)
+        if send and unless_unreadable(self._library.has_sent, callees):
+            send = send._replace(is_complete=True)
+        return send, self._unless_null(receive, "source")
+
+    def _group(self, window: Communicator | None, epochs: Iterable[Epoch]) -> Communicator | None:
+        """The one that the call was given, or else that of the epoch which it is to end."""
+        if handle := self._handle("with"):
+            return unless_unreadable(self._library.group, handle)
+        began = "MPI_Win_start" if self._roles.action == "ACCESS" else "MPI_Win_post"
+        return next((each.group for each in epochs if each[:2] == (began, window)), None)
 
     def _own(self, kind: OperationKind) -> Message | None:
         message = self._message(kind, "peer", "tag")

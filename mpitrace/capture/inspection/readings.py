@@ -7,8 +7,8 @@ from typing import NamedTuple
 from mpitrace.capture.inspection.operations import Given
 from mpitrace.profile.classes import function_class
 from mpitrace.profile.model import Call, Rank
-from mpitrace.profile.operations import Communicator, Operation
-from mpitrace.target.objects.library import Unexpected
+from mpitrace.profile.operations import Communicator, Operation, OperationKind
+from mpitrace.target.objects.library import Epoch, Message, Unexpected
 
 # The kind of object, and the rank's handle for it.
 Handle = tuple[str, int | None]
@@ -29,6 +29,7 @@ class Reading:
     calls: dict[int, Seen] = field(default_factory=dict)
     unexpected: Unexpected | None = None
     has_all_unexpected: bool = False
+    epochs: tuple[Epoch, ...] | None = None
     # Those that the flight recorder has listed.
     recorded: dict[Handle, Communicator] = field(default_factory=dict)
 
@@ -48,6 +49,7 @@ def with_reading(rank: Rank, reading: Reading) -> Rank:
     unexpected = reading.unexpected and tuple(
         table.operation("MPI_Send", Given(message)) for message in reading.unexpected.messages
     )
+    epochs = None if reading.epochs is None else tuple(map(table.epoch, reading.epochs))
     return replace(
         rank,
         threads=tuple(threads),
@@ -55,6 +57,7 @@ def with_reading(rank: Rank, reading: Reading) -> Rank:
         communicators=tuple(table.all),
         unexpected=unexpected,
         has_all_unexpected=reading.has_all_unexpected,
+        epochs=epochs,
     )
 
 
@@ -77,8 +80,15 @@ class _Communicators:
             size_bytes=message.size_bytes,
             operator=given.operator,
             is_exclusive=given.is_exclusive,
+            group=self._index(given.group) if given.group else None,
             is_complete=message.is_complete,
         )
+
+    def epoch(self, epoch: Epoch) -> Operation:
+        kind: OperationKind = "lock" if "lock" in epoch.function else "epoch"
+        message = Message(kind, epoch.window, epoch.target)
+        given = Given(message, is_exclusive=epoch.is_exclusive, group=epoch.group)
+        return self.operation(epoch.function, given)
 
     def _index(self, communicator: Communicator) -> int:
         index = self._indices.setdefault((communicator.kind, communicator.handle), len(self.all))
@@ -115,7 +125,7 @@ def _filled(call: Call, seen: Seen, table: _Communicators) -> Call:
     )
     if not call.operations or (seen.has_all and not call.has_all_operations):
         return replace(call, operations=read, has_all_operations=seen.has_all)
-    if not (seen.has_all and any(given.is_request for given in seen.operations)):
+    if not (seen.has_all and any(each.is_complete is not None for each in read)):
         return call
     operations = tuple(_with_completion(each, call.operations, read) for each in call.operations)
     return replace(call, operations=operations)

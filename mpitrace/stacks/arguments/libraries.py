@@ -10,11 +10,11 @@ from mpitrace.target.image import LoadedFile
 from mpitrace.target.memory import Memory
 from mpitrace.target.objects.library import Library, unless_unreadable
 from mpitrace.target.objects.mpich import Mpich
+from mpitrace.target.objects.mpich_builds import build_of
 from mpitrace.target.objects.mpich_layout import Layout, find_layout
 from mpitrace.target.objects.mpich_objects import Objects
-from mpitrace.target.objects.mpich_requests import is_on_ucx_alone
 from mpitrace.target.objects.mpich_ucx import find_address_table
-from mpitrace.target.objects.open_mpi import COMMUNICATORS_SYMBOL, OpenMpi
+from mpitrace.target.objects.open_mpi import COMMUNICATORS_SYMBOL, WINDOWS_SYMBOL, OpenMpi
 from mpitrace.target.process import RankProcess
 
 _MAX_SEARCHES = 4
@@ -53,9 +53,10 @@ class Libraries:
     def _open_mpi(
         self, pid: int, memory: Memory, file: LoadedFile, bias: int, handles: Handles
     ) -> Library:
-        table = self._files.learn(pid, file, COMMUNICATORS_SYMBOL, _communicators_symbol)
+        symbols = self._files.learn(pid, file, "symbols", _open_mpi_symbols) or {}
+        addresses = {name: bias + address for name, address in symbols.items()}
         world = memory.pointer(file.mapping.start - file.mapping.offset + handles.world)
-        return OpenMpi(memory, world, table and bias + table, handles.type_size_at)
+        return OpenMpi(memory, world, addresses, handles.type_size_at)
 
     def _learn(self, process: RankProcess, memory: Memory, file: LoadedFile, bias: int) -> _Learnt:
         if len(self._learnt) > _MAX_KEPT:
@@ -66,7 +67,8 @@ class Libraries:
         learnt.searches += 1
         if data := self._files.learn(process.pid, file, "data", ElfFile.writable_data):
             learnt.layout = unless_unreadable(find_layout, memory, bias, data)
-            if learnt.layout and is_on_ucx_alone(objects := Objects(memory, bias, learnt.layout)):
+            if learnt.layout and (build := build_of(learnt.layout)) and not build.queued:
+                objects = Objects(memory, bias, learnt.layout)
                 learnt.table_at = unless_unreadable(find_address_table, objects, data)
         return learnt
 
@@ -77,6 +79,6 @@ def _handles(file: LoadedFile) -> Handles | None:
     return file.catalogue.handles if file.catalogue else None
 
 
-def _communicators_symbol(elf: ElfFile) -> int | None:
-    symbols = elf.all_symbols().starting_with(COMMUNICATORS_SYMBOL)
-    return next((s.address for s in symbols if s.defined and s.name == COMMUNICATORS_SYMBOL), None)
+def _open_mpi_symbols(elf: ElfFile) -> dict[str, int]:
+    symbols = elf.all_symbols().starting_with(COMMUNICATORS_SYMBOL, WINDOWS_SYMBOL)
+    return {symbol.name: symbol.address for symbol in symbols if symbol.defined}

@@ -1,7 +1,7 @@
 """What every family of MPI library is asked."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Literal, NamedTuple, TypeVar
 
 from mpitrace.profile.operations import Communicator, OperationKind
@@ -11,6 +11,7 @@ _T = TypeVar("_T")
 MAX_MEMBERS = 1 << 20
 MAX_COMMUNICATORS = 4096
 MAX_UNEXPECTED = 256
+MAX_EPOCHS = 1024
 
 Wildcard = int | Literal["any"] | None
 
@@ -30,6 +31,16 @@ class Unexpected(NamedTuple):
     messages: tuple[Message, ...]
     # From where every message that the library has taken in is listed.
     covers: Literal["all", "node", "nothing"]
+
+
+class Epoch(NamedTuple):
+    """A lock that the rank has, or an epoch that it has begun with a group."""
+
+    function: str
+    window: Communicator
+    target: int | None = None
+    is_exclusive: bool | None = None
+    group: Communicator | None = None
 
 
 class Constants(NamedTuple):
@@ -66,6 +77,9 @@ class Library(ABC):
     def file(self, handle: int) -> Communicator | None: ...
 
     @abstractmethod
+    def group(self, handle: int) -> Communicator | None: ...
+
+    @abstractmethod
     def is_idle(self, request: int) -> bool:
         """Whether a wait ignores the handle: it is null, or persistent and not started."""
 
@@ -85,6 +99,14 @@ class Library(ABC):
 
     @abstractmethod
     def unexpected(self) -> Unexpected | None: ...
+
+    @abstractmethod
+    def epochs(self) -> list[Epoch] | None:
+        """Those of all windows. A lock that is still awaited may be among them."""
+
+    @abstractmethod
+    def has_sent(self, callees: Collection[str | None]) -> bool:
+        """Whether a Sendrecv that is in those functions is known to wait only for its receive."""
 
     def of_kind(self, kind: str, handle: int) -> Communicator | None:
         readers = {"communicator": self.communicator, "window": self.window, "file": self.file}

@@ -1,17 +1,26 @@
 """The objects of MPICH and of the libraries that grew from it, by either of its two ABIs."""
 
+from collections.abc import Collection
 from dataclasses import replace
 
 from mpitrace.profile.operations import SELF, WORLD, Communicator
 from mpitrace.target.handles import ABI, TYPE_SIZES, predefined
 from mpitrace.target.memory import Memory
 from mpitrace.target.objects import romio
-from mpitrace.target.objects.library import Constants, Library, Message, Unexpected, opened_on
+from mpitrace.target.objects.library import (
+    Constants,
+    Epoch,
+    Library,
+    Message,
+    Unexpected,
+    opened_on,
+)
+from mpitrace.target.objects.mpich_builds import build_of
 from mpitrace.target.objects.mpich_layout import (
     BUILTIN,
     COMMUNICATOR,
     DATATYPE,
-    NAME_BYTES,
+    GROUP,
     REQUEST,
     WINDOW,
     class_of,
@@ -20,13 +29,13 @@ from mpitrace.target.objects.mpich_layout import (
 from mpitrace.target.objects.mpich_objects import Objects
 from mpitrace.target.objects.mpich_requests import Requests
 from mpitrace.target.objects.mpich_ucx import Ucx
+from mpitrace.target.objects.mpich_windows import epochs, window_at
 
 _OWN = Constants(ABI["MPICH_HANDLE_BYTES"], ABI["MPICH_ANY_SOURCE"], -1, -1, 234)
 _STANDARD = Constants(ABI["STANDARD_ABI_HANDLE_BYTES"], ABI["STANDARD_ABI_ANY_SOURCE"], -2, -3, 301)
 # The standard ABI's handles are small constants, or else objects' addresses.
 _FIRST_ADDRESS = 4096
 _TYPE_SIZE_AT = 8
-_WINDOW_COMMUNICATOR_AT, _WINDOW_NAME_AT = 104, 128
 
 
 class Mpich(Library):
@@ -38,7 +47,10 @@ class Mpich(Library):
         """`table_at` is where UCX's endpoints are found."""
         self.constants = _STANDARD if is_standard else _OWN
         self._memory, self._objects, self._is_standard = memory, objects, is_standard
-        self._requests = objects and Requests(objects, Ucx(objects, table_at), _OWN, self._size_of)
+        self._build = objects and build_of(objects.layout)
+        self._requests = objects and Requests(
+            objects, Ucx(objects, table_at), self.constants, self._size_of
+        )
         self._predefined = {
             row.standard_abi if is_standard else row.mpich: name
             for name, row in reversed(predefined().items())
@@ -54,11 +66,13 @@ class Mpich(Library):
 
     def window(self, handle: int) -> Communicator | None:
         address = self._find(handle, WINDOW)
+        return window_at(self._objects, address, handle) if address and self._objects else None
+
+    def group(self, handle: int) -> Communicator | None:
+        address = self._find(handle, GROUP)
         if not (address and self._objects):
             return None
-        own = self._objects.communicator_at(self._memory.pointer(address + _WINDOW_COMMUNICATOR_AT))
-        name = self._memory.text(address + _WINDOW_NAME_AT, NAME_BYTES) if own else None
-        return opened_on("window", handle, own, name)
+        return self._objects.group_at(address, self._build and self._build.member_bytes)
 
     def file(self, handle: int) -> Communicator | None:
         at = romio.communicator_at(self._memory, handle)
@@ -97,6 +111,14 @@ class Mpich(Library):
     def unexpected(self) -> Unexpected | None:
         found = self._requests.unexpected() if self._requests else None
         return found and found._replace(messages=tuple(map(self._public, found.messages)))
+
+    def epochs(self) -> list[Epoch] | None:
+        if not (self._objects and self._build):
+            return None
+        return epochs(self._objects, self._build, self._is_standard)
+
+    def has_sent(self, callees: Collection[str | None]) -> bool:
+        return self._requests is not None and not self._requests.has_open_send()
 
     def _own_handle(self, handle: int) -> int:
         if not self._is_standard:

@@ -23,10 +23,12 @@ from mpitrace.target.objects.mpich_layout import (
 
 _INDEX_MASK, _BLOCK_SHIFT = 0x03FFFFFF, 12
 _BLOCKS_AT, _BLOCK_COUNT_AT = 16, 24
+_NEXT_FREE_AT, _MAX_FREE = 8, 4096
 _CHUNK = 64
 # The modes of MPIDI_rank_map_t, each of which is followed by its variant for one world.
 _RANKS, _OFFSET, _STRIDE, _BLOCKS, _TABLE, _NO_MAP = 0, 2, 4, 6, 8, 11
 _MAP = struct.Struct("<6i8xQi")
+_GROUP_SIZE_AT, _GROUP_TABLE_AT = 8, 24
 _GROUP = struct.Struct("<I4xi4x?7xqqxxxx")
 
 Runs = tuple[tuple[int, int, int], ...]
@@ -92,10 +94,34 @@ class Objects:
         address = self._by_context.get(number << CONTEXT_SHIFT)
         return self.communicator_at(address) if address else None
 
+    def group_at(self, address: int, member_bytes: int | None) -> Communicator | None:
+        """Before MPICH 5, it has a table with entries of `member_bytes`, each with a link."""
+        members = None
+        if self.layout.group_at:
+            members = self._grouped(address)
+        elif member_bytes and self.handle_at(address, GROUP):
+            size, words = self.memory.integer(address + _GROUP_SIZE_AT), member_bytes // 4
+            table = self.memory.pointer(address + _GROUP_TABLE_AT)
+            entries = self.memory.array(table, words * size, "i") if 0 < size <= MAX_MEMBERS else ()
+            # The second word is the high half of a wide entry.
+            is_plain = words == 2 or not any(entries[1::words])
+            members = as_runs(entries[::words]) if entries and is_plain else None
+        members = _checked(members)
+        return Communicator("group", members=members, handle=address) if members else None
+
     @cached_property
     def _by_context(self) -> dict[int, int]:
         addresses = filter(None, self.live(COMMUNICATOR, MAX_COMMUNICATORS))
         return {self._contexts(address)[1]: address for address in addresses}
+
+    @cached_property
+    def _free_windows(self) -> set[int]:
+        """A window's users are not counted, so only the pool's list tells that one is free."""
+        address, free = self.memory.pointer(self.bias + self.layout.pools[WINDOW].address), set()
+        while address and address not in free and len(free) < _MAX_FREE:
+            free.add(address)
+            address = self.memory.pointer(address + _NEXT_FREE_AT)
+        return free
 
     def _live_in(self, start: int, first: int, count: int) -> Iterator[int]:
         """A block's length is not recorded. It ends where the handles stop counting up."""
@@ -107,7 +133,9 @@ class Objects:
             for number, (handle, users) in enumerate(headers, index):
                 if handle != first + number:
                     return
-                if _is_used(users):
+                if _is_used(users) or (
+                    kind_of(first) == WINDOW and start + number * size not in self._free_windows
+                ):
                     yield start + number * size
 
     def _contexts(self, address: int) -> tuple[int, ...]:

@@ -1,7 +1,6 @@
 """The requests of MPICH's family, and the unexpected messages, which are requests too."""
 
 from collections.abc import Callable
-from typing import NamedTuple
 
 from mpitrace.target.objects import ucx
 from mpitrace.target.objects.library import (
@@ -11,6 +10,7 @@ from mpitrace.target.objects.library import (
     Unexpected,
     unless_unreadable,
 )
+from mpitrace.target.objects.mpich_builds import Build, Queued, build_of
 from mpitrace.target.objects.mpich_layout import CONTEXT_SHIFT, DATATYPE, REQUEST, kind_of
 from mpitrace.target.objects.mpich_objects import Objects
 from mpitrace.target.objects.mpich_ucx import Ucx
@@ -19,50 +19,6 @@ _SEND, _RECEIVE, _PERSISTENT_SEND, _PERSISTENT_RECEIVE, _PERSISTENT_COLLECTIVE =
 _KIND_AT, _COUNTER_AT = 8, 16
 _IS_UNEXPECTED = 4
 _MAX_SEARCHED = 1 << 14
-
-
-class _Queued(NamedTuple):
-    """The device's own part, for a message that MPICH matches itself, as in shared memory."""
-
-    # An int that is 1 if the request has this part.
-    marker_at: int
-    count_at: int
-    datatype_at: int
-    # Of a receive: the source, which the tag follows, and the context.
-    source_at: int
-    context_at: int
-    flags_at: int | None = None
-
-
-class _Shape(NamedTuple):
-    collective: int
-    communicator_at: int
-    # Of a persistent request: the one that is under way, and the peer, which the tag follows.
-    started_at: int
-    peer_at: int
-    queued: _Queued | None
-    ucx_at: int | None
-
-
-# By the size of MPIR_Request. Of any other, only its first words are read, which never change.
-_SHAPES = {
-    # MPICH 4.0 on UCX alone.
-    272: _Shape(10, 40, 72, 200, None, 176),
-    # MPICH 5.0.
-    520: _Shape(11, 32, 64, 280, _Queued(248, 480, 488, 48, 496), 256),
-    # Intel MPI 2021.
-    960: _Shape(11, 40, 72, 200, _Queued(136, 416, 436, 424, 432, flags_at=640), None),
-}
-
-
-def is_on_ucx_alone(objects: Objects) -> bool:
-    shape = _shape_of(objects)
-    return shape is not None and shape.queued is None
-
-
-def _shape_of(objects: Objects) -> _Shape | None:
-    pool = objects.layout.pools.get(REQUEST)
-    return _SHAPES.get(pool.object_bytes) if pool else None
 
 
 class Requests:
@@ -77,35 +33,44 @@ class Requests:
     ) -> None:
         self._objects, self._memory, self._ucx = objects, objects.memory, on_ucx
         self._constants, self._size_of = constants, size_of
-        self._shape = _shape_of(objects)
+        self._build = build_of(objects.layout)
 
     def is_idle(self, address: int) -> bool:
         kinds = (_PERSISTENT_SEND, _PERSISTENT_RECEIVE, _PERSISTENT_COLLECTIVE)
-        if not self._shape or self._memory.integer(address + _KIND_AT) not in kinds:
+        if not self._build or self._memory.integer(address + _KIND_AT) not in kinds:
             return False
-        return not self._memory.pointer(address + self._shape.started_at)
+        return not self._memory.pointer(address + self._build.started_at)
 
     def read(self, address: int) -> Message:
-        memory, shape = self._memory, self._shape
+        memory, build = self._memory, self._build
         kind = memory.integer(address + _KIND_AT)
-        is_complete = memory.integer(memory.pointer(address + _COUNTER_AT)) == 0
+        is_complete = self._is_complete(address)
         message = Message("other", is_complete=is_complete)
         if kind in (_SEND, _PERSISTENT_SEND, _RECEIVE, _PERSISTENT_RECEIVE):
             message = message._replace(kind="send" if kind % 2 else "receive")
-        if not shape:
+        if not build:
             return message
-        owner = self._objects.communicator_at(memory.pointer(address + shape.communicator_at))
+        owner = self._objects.communicator_at(memory.pointer(address + build.communicator_at))
         message = message._replace(communicator=owner)
-        if kind in (shape.collective, _PERSISTENT_COLLECTIVE):
+        if kind in (build.collective, _PERSISTENT_COLLECTIVE):
             return message._replace(kind="collective")
         if kind in (_PERSISTENT_SEND, _PERSISTENT_RECEIVE):
-            peer, tag = memory.array(address + shape.peer_at, 2, "i")
+            peer, tag = memory.array(address + build.peer_at, 2, "i")
             return message._replace(peer=self._constants.peer(peer), tag=self._constants.tag(tag))
-        details = unless_unreadable(self._details, address, shape, message)
+        details = unless_unreadable(self._details, address, build, message)
         return details._replace(is_complete=is_complete) if details else message
 
+    def has_open_send(self) -> bool:
+        """True also if that is not known."""
+        for address in self._objects.live(REQUEST, _MAX_SEARCHED):
+            if address is None:
+                return True
+            if self._memory.integer(address + _KIND_AT) == _SEND and not self._is_complete(address):
+                return True
+        return False
+
     def unexpected(self) -> Unexpected | None:
-        if not self._shape or not self._shape.queued:
+        if not self._build or not self._build.queued:
             return self._ucx.unexpected()
         messages: list[Message] = []
         uses_queues = False
@@ -114,29 +79,32 @@ class Requests:
                 return Unexpected(tuple(messages), "nothing")
             if self._memory.integer(address + _KIND_AT) != _RECEIVE:
                 continue
-            if self._memory.integer(address + self._shape.queued.marker_at) == 1:
+            if self._memory.integer(address + self._build.queued.marker_at) == 1:
                 uses_queues = True
-                if message := self._arrival(address, self._shape, self._shape.queued):
+                if message := self._arrival(address, self._build, self._build.queued):
                     messages.append(message)
         # Without such a request, the library may be sending everything through the network.
         return Unexpected(tuple(messages), "node" if uses_queues else "nothing")
 
-    def _details(self, address: int, shape: _Shape, message: Message) -> Message | None:
+    def _is_complete(self, address: int) -> bool:
+        return self._memory.integer(self._memory.pointer(address + _COUNTER_AT)) == 0
+
+    def _details(self, address: int, build: Build, message: Message) -> Message | None:
         if message.kind == "other":
             return None
-        if shape.queued and self._memory.integer(address + shape.queued.marker_at) == 1:
+        if build.queued and self._memory.integer(address + build.queued.marker_at) == 1:
             # A send keeps neither its tag nor, unless it is large, its destination.
             is_receive = message.kind == "receive"
-            return self._queued_receive(address, shape.queued, message) if is_receive else None
+            return self._queued_receive(address, build.queued, message) if is_receive else None
         # UCX takes its request back as soon as it is complete.
-        if shape.ucx_at is None or message.is_complete:
+        if build.ucx_at is None or message.is_complete:
             return None
-        request = self._memory.pointer(address + shape.ucx_at)
+        request = self._memory.pointer(address + build.ucx_at)
         if not ucx.belongs_to(self._memory, request, address):
             return None
         return self._ucx.send(request) if message.kind == "send" else self._ucx.receive(request)
 
-    def _queued_receive(self, address: int, queued: _Queued, message: Message) -> Message | None:
+    def _queued_receive(self, address: int, queued: Queued, message: Message) -> Message | None:
         context = self._memory.integer(address + queued.context_at) & 0xFFFF
         datatype = self._memory.array(address + queued.datatype_at, 1, "I")[0]
         if context % (1 << CONTEXT_SHIFT) or kind_of(datatype) != DATATYPE:
@@ -146,16 +114,17 @@ class Requests:
         return Message(
             "receive",
             message.communicator or self._objects.with_context(context),
-            self._constants.peer(source),
-            self._constants.tag(tag),
+            # The ABIs differ in their wildcards, and a receive from no rank is never queued.
+            "any" if source < 0 else source,
+            "any" if tag < 0 else tag,
             # A match may replace the count by the message's bytes.
             None if message.is_complete else self._size_of(count, datatype),
         )
 
-    def _arrival(self, address: int, shape: _Shape, queued: _Queued) -> Message | None:
+    def _arrival(self, address: int, build: Build, queued: Queued) -> Message | None:
         """A receive that the library has made for a message, and that the program has not."""
         if queued.flags_at is None:
-            is_unexpected = not self._memory.pointer(address + shape.communicator_at)
+            is_unexpected = not self._memory.pointer(address + build.communicator_at)
         else:
             is_unexpected = bool(self._memory.integer(address + queued.flags_at) & _IS_UNEXPECTED)
         found = is_unexpected and self._queued_receive(address, queued, Message("receive"))

@@ -1,7 +1,7 @@
 """The objects of Open MPI 4 and 5. A handle is an object's address."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
@@ -9,12 +9,14 @@ from typing import NamedTuple
 from mpitrace.profile.operations import SELF, WORLD, Communicator, OperationKind, as_runs
 from mpitrace.target.handles import ABI, predefined
 from mpitrace.target.memory import Memory
-from mpitrace.target.objects import ob1, romio
+from mpitrace.target.objects import ob1, osc, romio
 from mpitrace.target.objects.library import (
     MAX_COMMUNICATORS,
+    MAX_EPOCHS,
     MAX_MEMBERS,
     MAX_UNEXPECTED,
     Constants,
+    Epoch,
     Library,
     Message,
     Unexpected,
@@ -23,7 +25,8 @@ from mpitrace.target.objects.library import (
 )
 from mpitrace.target.objects.opal import Classes
 
-COMMUNICATORS_SYMBOL = "ompi_mpi_communicators"
+# Arrays of all that there are.
+COMMUNICATORS_SYMBOL, WINDOWS_SYMBOL = "ompi_mpi_communicators", "ompi_mpi_windows"
 
 
 class _Layout(NamedTuple):
@@ -43,6 +46,8 @@ _NAME_AT, _NAME_BYTES = 160, 64
 _IS_INTER, _HAS_NAME, _HAS_COMMON_CONTEXT = 1, 2, 0x10000
 _GROUP_SIZE_AT, _GROUP_MEMBERS_AT, _PROCESS_NAME_AT = 16, 32, 40
 _WINDOW_GROUP_AT = 224
+# From the end of a window, and of a file.
+_MODULE_AT, _FILE_DATA_AT = -16, -8
 _FILE_COMMUNICATOR_AT, _FILE_NAME_AT = 96, 104
 # How far into a window's module or a file's data its own communicator is looked for.
 _SEARCHED_WORDS = 128
@@ -63,9 +68,10 @@ _DIRECTIONS: dict[int, OperationKind] = {1: "send", 2: "receive", 4: "probe", 6:
 class OpenMpi(Library):
     constants = Constants(ABI["OPEN_MPI_HANDLE_BYTES"], ABI["OPEN_MPI_ANY_SOURCE"], -1, -2, 1)
 
-    def __init__(self, memory: Memory, world: int, table: int | None, type_size_at: int) -> None:
-        """`table` is the address of COMMUNICATORS_SYMBOL."""
-        self._memory, self._world, self._table = memory, world, table
+    def __init__(
+        self, memory: Memory, world: int, symbols: Mapping[str, int], type_size_at: int
+    ) -> None:
+        self._memory, self._world, self._symbols = memory, world, symbols
         self._type_size_at = type_size_at
         self._classes = Classes(memory)
         self._communicators: dict[int, Communicator | None] = {}
@@ -86,7 +92,9 @@ class OpenMpi(Library):
         group = self._memory.pointer(handle + _WINDOW_GROUP_AT)
         if not self._classes.size(group, "ompi_group_t"):
             return None
-        own = self._first_with(group, self._memory.pointer(handle + size - 16))
+        own = self._pointed_to(
+            self._find_own(group, self._memory.pointer(handle + size + _MODULE_AT))
+        )
         name = self._memory.text(handle + _NAME_AT, _NAME_BYTES)
         window = opened_on("window", handle, own, None if _MADE_UP_NAME.fullmatch(name) else name)
         return replace(window, members=self._members(group))
@@ -96,13 +104,17 @@ class OpenMpi(Library):
         parent = size and self.communicator(self._memory.pointer(handle + _FILE_COMMUNICATOR_AT))
         if not (size and parent and parent.handle and self._layout):
             return None
-        data = self._memory.pointer(handle + size - 8)
+        data = self._memory.pointer(handle + size + _FILE_DATA_AT)
         if at := unless_unreadable(romio.communicator_at, self._memory, self._memory.pointer(data)):
             data = at
         group = self._memory.pointer(parent.handle + self._layout.group_at)
-        own = self._first_with(group, data, other_than=parent.handle)
+        own = self._pointed_to(self._find_own(group, data, other_than=parent.handle))
         name = self._memory.text(self._memory.pointer(handle + _FILE_NAME_AT), romio.MAX_NAME_BYTES)
         return replace(opened_on("file", handle, own, name), members=parent.members)
+
+    def group(self, handle: int) -> Communicator | None:
+        members = self._members(handle) if self._classes.size(handle, "ompi_group_t") else None
+        return Communicator("group", members=members, handle=handle) if members else None
 
     def is_idle(self, request: int) -> bool:
         if not (self._layout and self._classes.size(request, "ompi_request_t")):
@@ -165,12 +177,38 @@ class OpenMpi(Library):
                 return Unexpected(tuple(messages[:MAX_UNEXPECTED]), "nothing")
         return Unexpected(tuple(messages), "all" if is_whole else "nothing")
 
+    def epochs(self) -> list[Epoch] | None:
+        handles = self._listed(WINDOWS_SYMBOL, "ompi_win_t") if self._layout else None
+        found: list[Epoch] = []
+        # The first is MPI_WIN_NULL.
+        for handle in (handles or ())[1:]:
+            window, size = self.window(handle), self._classes.size(handle, "ompi_win_t") or 0
+            module = self._memory.pointer(handle + size + _MODULE_AT)
+            own_at = self._find_own(self._memory.pointer(handle + _WINDOW_GROUP_AT), module)
+            if not (window and own_at) or len(found) > MAX_EPOCHS:
+                return None
+            epochs = osc.Window(self._memory, self._classes, window, self.group).epochs(
+                module, own_at
+            )
+            if epochs is None:
+                return None
+            found += epochs
+        return found if handles else None
+
+    def has_sent(self, callees: Collection[str | None]) -> bool:
+        # It starts the receive, makes a blocking send, and then waits.
+        return "ompi_request_default_wait" in callees
+
     @cached_property
     def _all(self) -> list[int] | None:
-        slots = self._classes.pointers(self._table, MAX_COMMUNICATORS) if self._table else None
-        if slots is None:
-            return None
-        return [slot for slot in slots if slot and self._classes.size(slot, "ompi_communicator_t")]
+        return self._listed(COMMUNICATORS_SYMBOL, "ompi_communicator_t")
+
+    def _listed(self, symbol: str, name: str) -> list[int] | None:
+        table = self._symbols.get(symbol)
+        slots = self._classes.pointers(table, MAX_COMMUNICATORS) if table else None
+        return (
+            None if slots is None else [at for at in slots if at and self._classes.size(at, name)]
+        )
 
     @cached_property
     def _layout(self) -> _Layout | None:
@@ -240,11 +278,15 @@ class OpenMpi(Library):
             else:
                 yield self._memory.array(pointer + _PROCESS_NAME_AT, 2, "I")
 
-    def _first_with(self, group: int, start: int, other_than: int = 0) -> Communicator | None:
-        """The first communicator of that group that a structure points to."""
+    def _find_own(self, group: int, start: int, other_than: int = 0) -> int | None:
+        """The first place at which a structure points to a communicator of that group."""
         known = set(self._all or ()) - {other_than, self._world}
-        for word in unless_unreadable(self._memory.array, start, _SEARCHED_WORDS, "Q") or ():
-            if word in known and self._layout:
-                if self._memory.pointer(word + self._layout.group_at) == group:
-                    return self.communicator(word)
+        words = unless_unreadable(self._memory.array, start, _SEARCHED_WORDS, "Q") or ()
+        for index, word in enumerate(words):
+            at = word in known and self._layout and word + self._layout.group_at
+            if at and self._memory.pointer(at) == group:
+                return start + 8 * index
         return None
+
+    def _pointed_to(self, address: int | None) -> Communicator | None:
+        return self.communicator(self._memory.pointer(address)) if address else None
