@@ -21,6 +21,7 @@ from support.paths import ROOT
 from support.processes import Process, run
 from support.product import mpitrace_command, ranks_of
 from support.programs import build
+from support.prometheus import free_address, wait_until_traced
 
 # The flags of `attach`, or None for `run`.
 WAYS = {
@@ -35,19 +36,19 @@ TIME_LIMIT = 900
 
 
 @contextmanager
-def traced(mpitrace, way, mpi, command, ranks, saved):
+def traced(mpitrace, way, mpi, command, ranks, saved, address="0"):
     """Gives the job. Its profile is in `saved` afterwards."""
     launcher = mpi.command(*command, ranks=ranks)
     options = {"ranks": ranks, "env": mpi.env, "cwd": saved.parent, "time_limit": TIME_LIMIT}
     if WAYS[way] is None:
-        prefix = [mpitrace, "run", "--listen", "0", "--output-dir", saved, "--"]
+        prefix = [mpitrace, "run", "--listen", address, "--output-dir", saved, "--"]
         with Job([*prefix, *launcher], **options) as job:
             yield job
         return
     gate = saved.with_name("gate")
     run(["mkfifo", gate])
     with Job(["sh", "-c", 'read go < "$0"; exec "$@"', gate, *launcher], **options) as job:
-        flags = [*WAYS[way], "--pid", job.pid, "--listen", "0", "--output", saved]
+        flags = [*WAYS[way], "--pid", job.pid, "--listen", address, "--output", saved]
         with Process([mpitrace, "attach", *flags], time_limit=TIME_LIMIT) as tracer:
             tracer.wait_for_line("Tracing ")
             gate.write_text("go\n")
@@ -77,9 +78,9 @@ def worst_error(way):
     ]
     names = [f"{phase}-{kind}" for phase in PHASES for kind in ("wait", "work")]
     with tempfile.TemporaryDirectory() as folder:
-        saved = Path(folder, "profile")
-        with traced(mpitrace_command(), way, MPI, command, 2, saved) as job:
-            job.wait_at("ready")
+        saved, address = Path(folder, "profile"), free_address()
+        with traced(mpitrace_command(), way, MPI, command, 2, saved, address) as job:
+            wait_until_traced(address, job.wait_at("ready"))
             job.advance_to("done")
             timers = {name: job.told(name) for name in names}
             job.finish()

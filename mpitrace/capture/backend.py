@@ -22,8 +22,6 @@ class CaptureOptions:
     returns: Literal["auto", "on", "off"] = "auto"
     # Samples a second over the whole node.
     max_sample_rate: int = 1000
-    # The same while every call is timed, and samples serve only for call paths.
-    path_sample_rate: int = 1000
     # Whether a running rank's figures need their call sites and paths. Its last ones have them.
     live_sites: bool = True
     # Read the sizes and peers of messages from the arguments.

@@ -24,8 +24,6 @@ from mpitrace.monitor.signals import stop_signals
 from mpitrace.output.streams import tell
 
 DEFAULT_MAX_SERIES = 2000
-# The agent follows whole jobs, which are long enough for few samples to give their paths.
-_PATH_SAMPLE_RATE = 100
 _DEFAULT_CONFIG = Path("/etc/mpitrace/agent.toml")
 
 
@@ -198,13 +196,7 @@ def command(
     filters = {name: value or () for name, value in patterns.items()}
     selection = Selection(allow_opt_out=allow_opt_out, **filters)
     options = CaptureOptions(
-        functions or (),
-        overhead,
-        returns,
-        sample_rate,
-        _PATH_SAMPLE_RATE,
-        live_sites=False,
-        messages=messages,
+        functions or (), overhead, returns, sample_rate, live_sites=False, messages=messages
     )
     with contextlib.ExitStack() as stack:
         stop = stack.enter_context(stop_signals())

@@ -8,8 +8,8 @@
 /* From the worst to the best. */
 enum link {
     LINK_NONE,     /* there is no call */
-    LINK_JUMPED,   /* it calls another function, which may have ended with a jump */
-    LINK_POSSIBLE, /* it calls through a pointer */
+    LINK_UNLIKELY, /* it calls another function */
+    LINK_POSSIBLE, /* it calls through a pointer, or a function that may end by jumping there */
     LINK_PROVEN,
 };
 

@@ -20,10 +20,8 @@ static bool live_read(struct live_stack *live, uint64_t address, uint64_t *value
         if (live->reads++ >= MAX_READS)
             return false;
         live->start = address - BYTES_BELOW;
-        struct iovec here = {live->window, sizeof live->window};
-        struct iovec there = {(void *)live->start, sizeof live->window};
-        ssize_t copied = process_vm_readv(live->tid, &here, 1, &there, 1, 0);
-        live->bytes = copied > 0 ? (size_t)copied : 0;
+        live->bytes =
+            memory_read(live->memory, live->tid, live->start, live->window, sizeof live->window);
         if (live->bytes < BYTES_BELOW + sizeof *value)
             return false;
     }
@@ -154,6 +152,16 @@ enum call_kind decode_call(const unsigned char *end, int64_t *distance)
     return NOT_A_CALL;
 }
 
+int64_t decode_jump(const unsigned char *code)
+{
+    int32_t displacement;
+    int opcode_bytes = code[0] == 0x0f && (code[1] & 0xf0) == 0x80 ? 2 : code[0] == 0xe9;
+    memcpy(&displacement, code + opcode_bytes, sizeof displacement);
+    if (opcode_bytes)
+        return (int64_t)displacement + opcode_bytes + 4;
+    return code[0] == 0xeb ? (int8_t)code[1] + 2 : 0;
+}
+
 uint64_t decode_stub(const unsigned char *code, uint64_t address)
 {
     size_t at = memcmp(code, "\xf3\x0f\x1e\xfa", 4) ? 0 : 4; /* endbr64 */
@@ -205,6 +213,13 @@ enum call_kind decode_call(const unsigned char *end, int64_t *distance)
     if (instruction >> 26 == 0x25) /* bl */
         return CALL_DIRECT;
     return (instruction & 0xfefff000) == 0xd63f0000 ? CALL_INDIRECT : NOT_A_CALL; /* blr */
+}
+
+int64_t decode_jump(const unsigned char *code)
+{
+    uint32_t instruction;
+    memcpy(&instruction, code, sizeof instruction);
+    return instruction >> 26 == 0x05 ? (int32_t)(instruction << 6) >> 4 : 0; /* b */
 }
 
 uint64_t decode_stub(const unsigned char *code, uint64_t address)

@@ -91,11 +91,14 @@ bool may_be_cut_short(long syscall_number, const uint64_t *arguments);
 uint64_t plain_address(uint64_t address);
 
 enum call_kind { NOT_A_CALL, CALL_DIRECT, CALL_THROUGH_SLOT, CALL_INDIRECT };
-enum { CALL_BYTES = 8, STUB_BYTES = 16 };
+enum { CALL_BYTES = 8, JUMP_BYTES = 6, STUB_BYTES = 16 };
 
 /* Decodes the call that ends at `end`, with CALL_BYTES readable before it. `*distance` is from
  * `end` to the target or the slot. */
 enum call_kind decode_call(const unsigned char *end, int64_t *distance);
+
+/* The distance from `code` to the target of a direct jump there, or 0. JUMP_BYTES are readable. */
+int64_t decode_jump(const unsigned char *code);
 
 /* The slot that a PLT stub at `address` jumps through, or 0. STUB_BYTES are readable. */
 uint64_t decode_stub(const unsigned char *code, uint64_t address);

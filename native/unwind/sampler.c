@@ -10,7 +10,7 @@
 
 enum {
     /* Not a round number, so that it keeps step with nothing in the job. */
-    SHORTEST_PERIOD = 4973011,
+    SHORTEST_PERIOD = 2486507,
     SHORTEST_PAUSE_INTERVAL = 50 * MILLISECOND,
     SAMPLES_PER_PAUSE = 5, /* what a pause counts for against the limit */
     PAUSE_BATCH = 128,
@@ -49,11 +49,14 @@ static int64_t jittered(int64_t mean)
 /* Steps of a quarter, with slack on the way down, since a new period means new events. */
 static void set_rates(void)
 {
-    size_t threads = 0;
+    size_t threads = 0, prompt_threads = 0;
     for (struct rank *rank = ranks; rank; rank = rank->next)
-        for (size_t i = 0; i < rank->count; i++)
-            threads += rank->watches[i].method != METHOD_NONE;
-    int64_t needed = (int64_t)((double)threads / limit * (double)SECOND);
+        for (struct watch *watch = rank->watches; watch < rank->watches + rank->count; watch++) {
+            threads += watch->method != METHOD_NONE;
+            prompt_threads += watch->clock.page && watch->is_prompt;
+        }
+    /* A sample that wakes us costs half as much again. */
+    int64_t needed = (int64_t)(((double)threads + (double)prompt_threads / 2) / limit * SECOND);
     if (needed > clock_tick.period || needed < clock_tick.period * 2 / 3)
         for (clock_tick.period = SHORTEST_PERIOD; clock_tick.period < needed;)
             clock_tick.period += clock_tick.period / 4;
@@ -255,7 +258,7 @@ static void sample_by_clocks(void)
     }
 }
 
-int64_t sampler_run(void)
+int64_t sampler_run(int64_t woke_at)
 {
     int64_t at = now();
     if (!ranks)
@@ -263,8 +266,8 @@ int64_t sampler_run(void)
     if (at >= next_tick) {
         set_rates();
         clock_tick.at = at;
-        clock_tick.displaced_after =
-            at - next_tick < 50 * MICROSECOND ? next_tick : at - 50 * MICROSECOND;
+        bool is_punctual = woke_at >= next_tick && woke_at - next_tick < 50 * MICROSECOND;
+        clock_tick.displaced_after = is_punctual ? next_tick : woke_at - 50 * MICROSECOND;
         sample_by_clocks();
         /* On a full node each wake-up takes a CPU from a rank, so pauses use the same one. */
         if (at >= next_pauses) {

@@ -17,8 +17,9 @@ void sampler_set_hidden_returns(char *request);
 /* Call it as soon as `ring_bell` rings. */
 void sampler_answer_bell(void);
 
-/* Does what is due, and returns when it next wants to be called. */
-int64_t sampler_run(void);
+/* Does what is due, and returns when it next wants to be called. `woke_at` is when this process
+ * last took a CPU, perhaps from a rank. */
+int64_t sampler_run(int64_t woke_at);
 
 /* Writes every thread's tally, and for each rank "rank PID METHOD SAMPLES PAUSED_NS ERRNO". The
  * errno is that of a refused pause. */

@@ -50,17 +50,22 @@ int main(void)
 {
     confine_init();
     prefer_low_latency();
-    for (;;) {
+    for (int64_t woke_at = now(), due = 0;;) {
         confine_time(STEP_SECONDS);
-        int64_t due = sampler_run();
+        if (now() >= due) {
+            due = sampler_run(woke_at);
+            /* Even when it cannot keep up, it leaves the CPU to the job for a while. */
+            if (due < now() + MILLISECOND)
+                due = now() + MILLISECOND;
+        }
         confine_time(0);
         int64_t wait = due - now();
-        /* Even when it cannot keep up, it leaves the CPU to the job for a while. */
-        if (wait < MILLISECOND)
-            wait = MILLISECOND;
+        wait = wait > 0 ? wait : 0;
         struct pollfd events[] = {{.fd = CHANNEL_FD, .events = POLLIN},
                                   {.fd = ring_bell(), .events = POLLIN}};
         ppoll(events, 2, &(struct timespec){wait / SECOND, wait % SECOND}, NULL);
+        if (wait)
+            woke_at = now();
         confine_time(STEP_SECONDS);
         if (events[1].revents)
             sampler_answer_bell();
@@ -73,5 +78,6 @@ int main(void)
         serve(request);
         confine_time(0);
         channel_end_reply();
+        due = 0;
     }
 }

@@ -176,7 +176,7 @@ static int try_return(struct search *search, /* NOLINT(misc-no-recursion): the t
     if (walk->end == WALK_RETURN_PROBE)
         pass_return_probe(search, &registers);
     enum link link = link_at(walk, search->process, index + 1);
-    if (walk->end == WALK_COMPLETE && link != LINK_NONE)
+    if (walk->end == WALK_COMPLETE && link >= LINK_POSSIBLE)
         return 2 * (int)link + 1;
     return link == LINK_PROVEN ? 2 * LINK_PROVEN : 0;
 }
@@ -240,9 +240,14 @@ static void check_live_frames(struct walk *walk, struct process *process,
     int first = 1;
     while (first < walk->count && !walk->frames[first].is_live)
         first++;
-    enum link needed = capture->has_run_on ? LINK_POSSIBLE : LINK_JUMPED;
-    if (first < walk->count && (link_at(walk, process, first) < needed ||
-                                (capture->has_run_on && walk->end != WALK_COMPLETE))) {
+    if (first >= walk->count)
+        return;
+    enum link worst = link_at(walk, process, first);
+    for (int i = first + 1; capture->has_run_on && i < walk->count && worst >= LINK_POSSIBLE; i++)
+        if (walk->frames[i].address != walk->frames[i - 1].address)
+            worst = link_at(walk, process, i);
+    if (capture->has_run_on ? worst < LINK_POSSIBLE || walk->end != WALK_COMPLETE
+                            : worst == LINK_NONE) {
         walk->count = first;
         walk->end = WALK_TRUNCATED;
     }

@@ -9,6 +9,7 @@ enum {
     FIRST_STACK_BYTES = 7680,
     SHORT_COPIES_TO_GROW = 2,
     PROMPT_SAMPLES = 512,
+    WAKE_UP_COST = 15 * MICROSECOND,
     /* How long a thread may have run since a sample, for its live stack to be trusted, and to be
      * read at all. */
     FRESH_AGE = 20 * MICROSECOND,
@@ -133,6 +134,7 @@ void watch_collect(struct watch *watch, struct process *process)
         observe(watch, process, capture, age_of_sample(watch));
         tally_add(&watch->tally, &seen, watch->period);
         watch->unclaimed -= watch->period;
+        watch->paused += watch->is_prompt ? WAKE_UP_COST : 0;
         watch->active_at = watch->ticked_at;
         bool was_cut = walk.end == WALK_TRUNCATED || (live.reads && walk.end == WALK_COMPLETE);
         bool was_full = capture.stack_bytes == watch->stack_bytes;

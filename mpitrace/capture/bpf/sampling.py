@@ -13,8 +13,9 @@ from mpitrace.errors import MpitraceError
 from mpitrace.stacks.symbols import Symbolizer
 from mpitrace.target.process import ProcessKey
 
-# Of the budget: the most that samples take, and the least while they serve only for paths.
-_BUDGET_SHARE, _PATHS_BUDGET_SHARE = 0.3, 0.075
+# Of the budget: what is set aside for samples that stand in for probes, and for those that serve
+# only for paths; and the most that they take where the probes leave it.
+_BUDGET_SHARE, _PATHS_BUDGET_SHARE, _LARGEST_SHARE = 0.3, 0.075, 0.65
 _WORLD_LIFECYCLE = {"MPI_Init", "MPI_Init_thread", "MPI_Finalize"}
 _LIFECYCLE_NS = 50_000_000
 
@@ -50,9 +51,8 @@ class Sampling:
         self._spare_share = spare_share
         is_needed = any(run.rank.visibility.needs_samples for run in self._runs.values())
         self.budget_share = _BUDGET_SHARE if is_needed else _PATHS_BUDGET_SHARE
-        share = min(max(spare_share, self.budget_share), _BUDGET_SHARE)
-        rate = affordable_rate(self._options, len(self._runs), share)
-        self._sampler.max_rate = rate if is_needed else min(rate, self._options.path_sample_rate)
+        share = min(max(spare_share, self.budget_share), _LARGEST_SHARE)
+        self._sampler.max_rate = affordable_rate(self._options, len(self._runs), share)
 
     def note_sites(self, rank: TracedRank, sites: Records) -> None:
         if rank.probes.returns == "return":
