@@ -53,6 +53,16 @@ class Callers:
             return Caller(Location(), origin.is_certain)
         return Caller(self._symbolizer.locate(origin.file, origin.offset), origin.is_certain)
 
+    def frames(self, address: int) -> tuple[Location, ...]:
+        """For an address inside any instruction, whoever's code it is."""
+        if self._image.file_at(address) is None:
+            self._refresh()
+        file = self._image.file_at(address)
+        if file is None:
+            return (Location(),)
+        self._hold(file)
+        return self._symbolizer.frames(file.key, file.offset_of(address))
+
     def is_programs(self, return_address: int) -> bool:
         file = self._image.file_at(return_address - 1)
         return not (file and file.is_library_code(return_address - 1))

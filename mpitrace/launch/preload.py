@@ -18,6 +18,7 @@ _PASSED_ON = (
     "MPITRACE_OUTPUT_DIR",
     "MPITRACE_FUNCTIONS",
     "MPITRACE_MESSAGES",
+    "MPITRACE_PATHS",
     "MPITRACE_TRACE_WRITER",
 )
 # The first that is set stands in for srun's --export.
@@ -62,6 +63,7 @@ def with_recorder(
         "MPITRACE_FUNCTIONS": ",".join(patterns),
         "MPITRACE_MESSAGES": "1" if messages else "",
         # Open MPI warns of a variable that it is to pass on and cannot find.
+        "MPITRACE_PATHS": environment.get("MPITRACE_PATHS", ""),
         "MPITRACE_TRACE_WRITER": environment.get("MPITRACE_TRACE_WRITER", ""),
         **_open_mpi_forwarding(command, environment, delimiter),
     }

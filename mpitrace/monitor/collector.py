@@ -171,7 +171,7 @@ class Collector:
             if not is_waiting or time.monotonic() > deadline:
                 break
             time.sleep(_POLL_SECONDS)
-        profile = self._session.profile()
+        profile = self._session.final_profile()
         if self._session.last_failure:
             raise self._session.last_failure
         return merge([profile, tables.backend.saved_profile()]), replaced

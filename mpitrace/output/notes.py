@@ -42,6 +42,14 @@ _SENTENCES: dict[Code, str] = {
     "no_table": "The recorder has no table for this rank: no call was made, or /dev/shm is full.",
     "table_unusable": "The rank's table {cause}.",
     "table_failed": "The figures stop early, because the rank's table {cause}.",
+    "paths_unsampled": "There are no call paths: mpitrace-sampler could not start, or could not "
+    "read the rank. It needs elfutils' libdw on every node.",
+    "paths_cut_short": "mpitrace-sampler ended early, so call paths cover only the time before.",
+    "hot_code_partial": "Perf events are refused, so code outside MPI shows only while it sleeps, "
+    "changes its stack or runs Python. The rest is `other`. `sysctl kernel.perf_event_paranoid=2` "
+    "allows them.",
+    "stack_from_memory": "The kernel gave no registers of a running thread. Its stack is the "
+    "latest calls that it made, and the innermost may have returned.",
     "sampled": "Times are estimated from stack samples, which miss rare, short calls.",
     "sampled_by_stops": "Perf events are refused or lack locked memory, so the rank is stopped "
     "briefly. Its work close to a blocking call, when a stop is not safe, is unobserved.",

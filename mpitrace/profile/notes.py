@@ -36,6 +36,10 @@ Code = Literal[
     "no_table",
     "table_unusable",
     "table_failed",
+    "paths_unsampled",
+    "paths_cut_short",
+    "hot_code_partial",
+    "stack_from_memory",
     # From stack samples.
     "sampled",
     "sampled_by_stops",

@@ -24,6 +24,7 @@
 #define MPITRACE_TABLE_H
 
 #include "mpitrace_flight.h"
+#include "mpitrace_paths.h"
 #include "mpitrace_record.h"
 
 #define MPITRACE_TABLE_MAGIC 0x656c62617469706d

@@ -8,8 +8,8 @@ endif()
 
 set(flight_steps flight/awaited.c flight/channels.c flight/log.c flight/objects.c flight/returns.c)
 add_library(mpitrace_recording OBJECT
-  calls.c clock.c detach.c hooks.c identity.c modules.c saving.c shm.c sites.c system.c table.c
-  trace.c trace_start.c trampoline.S flight/plan.c ${flight_steps}
+  calls.c clock.c detach.c hooks.c identity.c modules.c samples.c saving.c shm.c sites.c system.c
+  table.c trace.c trace_start.c trampoline.S flight/plan.c ${flight_steps}
   messages/any_call.c messages/groups.c messages/library.c messages/reader.c messages/requests.c
   messages/signatures.c messages/sizes.c messages/traffic.c messages/fast_path.c)
 set_target_properties(mpitrace_recording PROPERTIES POSITION_INDEPENDENT_CODE ON)

@@ -3,6 +3,7 @@
 
 #include "clock.h"
 #include "messages/messages.h"
+#include "samples.h"
 #include "sites.h"
 #include "system.h"
 #include "table.h"
@@ -320,12 +321,16 @@ OUTLINE void leave_any(const struct call *call, int32_t result, uint32_t outcome
     /* Calls of different fibers overlap, and that time must not count twice. */
     if (!thread->depth && call->kind < HOOK_LIFECYCLE && call->mpi_ns_before + ns > thread->mpi_ns)
         PUBLISH(thread->mpi_ns, call->mpi_ns_before + ns);
+    struct returning_call returning = {call->site, call->site->total_ns, ns, call->stack_pointer,
+                                       thread->tid};
     add_return(call->site, ns, returned_at, result);
     trace_call(call->site, thread, call->entered_at, returned_at, result, outcome);
     if (outcome == MPITRACE_CALL_RETURNED)
         leave_flight(call, result);
     if (call->signature)
         mpitrace_messages_leave(call, result);
+    if (mpitrace_may_be_sampled(returning.total_ns_before, ns))
+        mpitrace_keeping_vectors(mpitrace_sample_call, &returning);
     if (call->kind == HOOK_FINALIZE)
         mpitrace_keeping_vectors(mpitrace_save_now, NULL);
 }
@@ -353,6 +358,10 @@ void mpitrace_leave(const struct call *call, int32_t result)
     }
     uint64_t returned_at = arch_counter();
     uint64_t ns = elapsed_ns(call->entered_at, returned_at);
+    if (UNLIKELY(mpitrace_may_be_sampled(call->site->total_ns, ns))) {
+        leave_any(call, result, MPITRACE_CALL_RETURNED);
+        return;
+    }
     PUBLISH(thread->depth, 0);
     PUBLISH(thread->mpi_ns, thread->mpi_ns + ns);
     add_return(call->site, ns, returned_at, result);

@@ -4,11 +4,13 @@
 #include "detach.h"
 #include "identity.h"
 #include "mpitrace_saver.h"
+#include "samples.h"
 #include "shm.h"
 #include "system.h"
 
 #include <ctype.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
 #include <link.h>
@@ -22,6 +24,7 @@
 #define RECORDER_NAME "libmpitrace-recorder.so"
 #define SAVER_FROM_RECORDER "../libexec/mpitrace-saver"
 #define LONGEST_EXIT_WAIT_MS 500
+#define LONGEST_FLUSH_WAIT_MS 250
 /* Another rank may be between bind() and listen(), or an earlier saver about to exit. */
 #define JOIN_TRIES 100
 #define JOIN_PAUSE_NS 500000
@@ -130,26 +133,16 @@ static int new_socket(void)
     return socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
 }
 
-/* Returns the connection, or -1 with errno set. `file` may be -1. */
-static int send_request(struct mpitrace_request request, int file)
+/* Returns the connection, or -1 with errno set. */
+static int send_request(struct mpitrace_request request, const int *files, size_t count)
 {
-    union mpitrace_one_descriptor control = {.header = {.cmsg_len = CMSG_LEN(sizeof file),
-                                                        .cmsg_level = SOL_SOCKET,
-                                                        .cmsg_type = SCM_RIGHTS}};
-    memcpy(CMSG_DATA(&control.header), &file, sizeof file);
-    struct msghdr message = {
-        .msg_iov = &(struct iovec){&request, sizeof request},
-        .msg_iovlen = 1,
-        .msg_control = file < 0 ? NULL : &control,
-        .msg_controllen = file < 0 ? 0 : sizeof control,
-    };
     int connection = new_socket();
     if (connection < 0)
         return -1;
     errno = EPERM; /* if the socket is another user's */
     if (connect(connection, (struct sockaddr *)&address, sizeof address) == 0 &&
         mpitrace_is_own_peer(connection, &(struct ucred){0}) &&
-        sendmsg(connection, &message, MSG_NOSIGNAL) > 0)
+        mpitrace_send(connection, request, files, count, 0))
         return connection;
     int cause = errno;
     close(connection);
@@ -157,16 +150,19 @@ static int send_request(struct mpitrace_request request, int file)
     return -1;
 }
 
-static bool send_table(const struct mpitrace_table *table, int file)
+/* `files` are those of MPITRACE_JOINS, or -1 where there is none. */
+static bool send_table(const struct mpitrace_table *table, const int *files)
 {
-    int connection = send_request((struct mpitrace_request){table->id, MPITRACE_JOINS}, file);
+    size_t count = files[1] < 0 || files[2] < 0 ? 1 : MPITRACE_JOINING_FILES;
+    int connection =
+        send_request((struct mpitrace_request){table->id, MPITRACE_JOINS}, files, count);
     if (connection >= 0)
         close(connection);
     return connection >= 0;
 }
 
 /* The rank that binds the socket starts the saver. Another rank's success gives EADDRINUSE. */
-static bool start_saver(const struct mpitrace_table *table, int file, char *folder)
+static bool start_saver(const struct mpitrace_table *table, const int *files, char *folder)
 {
     /* PID 1 of a container would become the saver's parent, so it starts none. */
     errno = ECHILD;
@@ -181,7 +177,7 @@ static bool start_saver(const struct mpitrace_table *table, int file, char *fold
     /* The table is sent first, so that the saver never finds itself with no rank. */
     bool is_started = environment &&
                       bind(listener, (struct sockaddr *)&address, sizeof address) == 0 &&
-                      listen(listener, SOMAXCONN) == 0 && send_table(table, file) &&
+                      listen(listener, SOMAXCONN) == 0 && send_table(table, files) &&
                       mpitrace_start_detached(arguments, environment, (int[]){listener, -1});
     int cause = errno;
     free((void *)environment);
@@ -197,9 +193,16 @@ void mpitrace_saver_join(const struct mpitrace_table *table, int file, char *fol
     key = hash(hash(hash(key, (const char *)table->host), folder), mpitrace_run_name());
     snprintf(address.sun_path + 1, sizeof address.sun_path - 1, "mpitrace-saver.%u.%016" PRIx64,
              geteuid(), key);
+    int files[MPITRACE_JOINING_FILES] = {file, -1, -1};
+    if (mpitrace_wants_paths()) {
+        files[1] = mpitrace_samples_create();
+        /* Yama would not let the sampler open it. Nor can a rank allow that without withdrawing
+         * what it has allowed its MPI library's other ranks. */
+        files[2] = open("/proc/self/mem", O_RDONLY | O_CLOEXEC);
+    }
     for (int tries = 0; tries < JOIN_TRIES; tries++) {
-        has_joined =
-            send_table(table, file) || (errno == ECONNREFUSED && start_saver(table, file, folder));
+        has_joined = send_table(table, files) ||
+                     (errno == ECONNREFUSED && start_saver(table, files, folder));
         if (has_joined || (errno != EADDRINUSE && errno != EAGAIN))
             break;
         if (tries)
@@ -208,6 +211,9 @@ void mpitrace_saver_join(const struct mpitrace_table *table, int file, char *fol
     /* Without `run`, a site may have installed the recorder alone. */
     if (!has_joined && strcmp(mpitrace_run_name(), SITE_RUN) != 0)
         mpitrace_warn("start", "mpitrace-saver", "If this rank is killed, it may not be saved.");
+    for (size_t i = 1; i < MPITRACE_JOINING_FILES; i++)
+        if (files[i] >= 0)
+            close(files[i]);
 }
 
 bool mpitrace_has_saver(void)
@@ -215,13 +221,23 @@ bool mpitrace_has_saver(void)
     return has_joined;
 }
 
-void mpitrace_saver_leave(const struct mpitrace_table *table, bool is_in_folder)
+static void ask(struct mpitrace_request request, int longest_wait_ms)
 {
-    struct mpitrace_request request = {table->id,
-                                       is_in_folder ? MPITRACE_EXITS_SAVED : MPITRACE_EXITS};
-    int connection = has_joined ? send_request(request, -1) : -1;
+    int connection = has_joined ? send_request(request, NULL, 0) : -1;
     if (connection < 0)
         return;
-    poll(&(struct pollfd){.fd = connection, .events = POLLIN}, 1, LONGEST_EXIT_WAIT_MS);
+    poll(&(struct pollfd){.fd = connection, .events = POLLIN}, 1, longest_wait_ms);
     close(connection);
+}
+
+void mpitrace_saver_flush(void)
+{
+    if (mpitrace_has_samples())
+        ask((struct mpitrace_request){0, MPITRACE_FLUSHES}, LONGEST_FLUSH_WAIT_MS);
+}
+
+void mpitrace_saver_leave(const struct mpitrace_table *table, bool is_in_folder)
+{
+    ask((struct mpitrace_request){table->id, is_in_folder ? MPITRACE_EXITS_SAVED : MPITRACE_EXITS},
+        LONGEST_EXIT_WAIT_MS);
 }

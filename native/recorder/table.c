@@ -4,6 +4,7 @@
 #include "clock.h"
 #include "hooks.h"
 #include "identity.h"
+#include "samples.h"
 #include "saving.h"
 #include "shm.h"
 #include "system.h"
@@ -36,7 +37,7 @@ _Static_assert(SECTION_COUNT <= MPITRACE_MAX_SECTIONS, "the directory lists ever
 
 struct mpitrace_table *mpitrace_table;
 
-enum presence { ALWAYS, MESSAGES, OPTIONAL };
+enum presence { ALWAYS, MESSAGES, OPTIONAL, SAMPLED };
 
 static struct {
     const uint32_t kind;
@@ -56,11 +57,12 @@ static size_t table_size;
 static char folder[PATH_MAX];
 static bool is_in_folder;
 
-static void place_sections(void)
+static void place_sections(bool is_sampled)
 {
     table_size = HEAD_BYTES;
     for (int i = 0; i < SECTION_COUNT; i++) {
-        if (sections[i].presence == MESSAGES && !mpitrace_reads_messages())
+        if ((sections[i].presence == MESSAGES && !mpitrace_reads_messages()) ||
+            (sections[i].presence == SAMPLED && !is_sampled))
             continue;
         sections[i].offset = table_size;
         table_size += sections[i].capacity * sections[i].element_size;
@@ -92,7 +94,8 @@ static void *map_shared(uint64_t id)
         return NULL;
     bool has_room = mpitrace_commit(table) && mpitrace_commit(table + PAGE_BYTES);
     for (int i = 0; i < SECTION_COUNT; i++)
-        has_room = has_room && (!sections[i].offset || commit(table, i, FIRST_BYTES));
+        if (sections[i].offset && sections[i].presence != SAMPLED)
+            has_room = has_room && commit(table, i, FIRST_BYTES);
     if (has_room)
         return table;
     munmap(table, table_size);
@@ -138,7 +141,9 @@ bool mpitrace_table_create(void)
 {
     const char *chosen = secure_getenv("MPITRACE_OUTPUT_DIR");
     snprintf(folder, sizeof folder, "%s", chosen ? chosen : "");
-    place_sections();
+    /* MPITRACE_OUTPUT_DIR set but empty turns saving off. Unset, it means the default folder. */
+    bool is_kept = !chosen || chosen[0];
+    place_sections(is_kept && mpitrace_wants_paths());
     mpitrace_clock_init();
     uint64_t id = mpitrace_moment().unix_ns ^ ((uint64_t)getpid() << 40);
     ssize_t random_bytes = getrandom(&id, sizeof id, GRND_NONBLOCK);
@@ -155,8 +160,7 @@ bool mpitrace_table_create(void)
     table->flags |= mpitrace_clock.is_counter ? MPITRACE_TABLE_COUNTER_CLOCK : 0;
     table->flags |= mpitrace_functions_chosen() ? MPITRACE_TABLE_CHOSEN : 0;
     table->flags |= mpitrace_reads_messages() ? MPITRACE_TABLE_MESSAGES : 0;
-    /* MPITRACE_OUTPUT_DIR set but empty turns saving off. Unset, it means the default folder. */
-    table->flags |= !chosen || chosen[0] ? MPITRACE_TABLE_KEPT : 0;
+    table->flags |= is_kept ? MPITRACE_TABLE_KEPT : 0;
     table->id = id;
     table->tick_ns_q32 = mpitrace_clock.tick_ns_q32;
     table->clock_read_ps = mpitrace_clock_read_ps();
@@ -166,7 +170,7 @@ bool mpitrace_table_create(void)
     __atomic_store_n(&table->magic, MPITRACE_TABLE_MAGIC, __ATOMIC_RELEASE);
     mpitrace_trace_start(helper_file);
     if (helper_file >= 0) {
-        if (table->flags & MPITRACE_TABLE_KEPT)
+        if (is_kept)
             mpitrace_saver_join(table, helper_file, folder);
         close(helper_file);
     }
@@ -247,6 +251,7 @@ void mpitrace_table_save(void)
     mpitrace_table->saved = mpitrace_moment();
     if (!folder[0])
         return;
+    mpitrace_saver_flush();
     snprintf(draft, sizeof draft, "%s/.%s", folder, mpitrace_shm_name());
     snprintf(path, sizeof path, "%s/%s.table", folder, mpitrace_shm_name());
     is_in_folder = write_packed(draft) && rename(draft, path) == 0;

@@ -5,6 +5,6 @@ endif()
 add_library(mpitrace_helper OBJECT helper.c sections.c)
 target_include_directories(mpitrace_helper PUBLIC . ../record ../recorder)
 
-add_executable(mpitrace-saver copy.c node_file.c saved_jobs.c saver.c)
+add_executable(mpitrace-saver copy.c node_file.c sampler_link.c saved_jobs.c saver.c)
 target_link_libraries(mpitrace-saver PRIVATE mpitrace_helper)
 install(TARGETS mpitrace-saver DESTINATION libexec)

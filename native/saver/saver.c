@@ -10,6 +10,7 @@
 #include "helper.h"
 #include "mpitrace_saver.h"
 #include "node_file.h"
+#include "sampler_link.h"
 
 #include <signal.h>
 #include <stddef.h>
@@ -134,24 +135,23 @@ static void add_rank(int file, pid_t pid)
 static void serve(int connection)
 {
     struct mpitrace_request request;
-    union mpitrace_one_descriptor control;
-    struct msghdr message = {
-        .msg_iov = &(struct iovec){&request, sizeof request},
-        .msg_iovlen = 1,
-        .msg_control = &control,
-        .msg_controllen = sizeof control,
-    };
     struct ucred peer;
+    int files[MPITRACE_JOINING_FILES];
     setsockopt(connection, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){.tv_sec = 1},
                sizeof(struct timeval));
-    if (!mpitrace_is_own_peer(connection, &peer) ||
-        recvmsg(connection, &message, 0) != sizeof request)
+    int count = mpitrace_is_own_peer(connection, &peer)
+                    ? mpitrace_receive(connection, &request, files)
+                    : -1;
+    if (count < 0)
         return;
-    if (CMSG_FIRSTHDR(&message)) {
-        int file;
-        memcpy(&file, CMSG_DATA(&control.header), sizeof file);
-        add_rank(file, peer.pid);
-    }
+    if (request.kind == MPITRACE_FLUSHES)
+        sampler_flush(peer.pid, connection);
+    if (count == MPITRACE_JOINING_FILES)
+        sampler_join(peer.pid, files);
+    for (int i = 1; i < count; i++)
+        close(files[i]);
+    if (count)
+        add_rank(files[0], peer.pid);
     for (struct rank *rank = ranks; rank < ranks + rank_count; rank++)
         if (request.kind != MPITRACE_JOINS && rank->is_running &&
             rank->header.id == request.table_id)
@@ -258,6 +258,7 @@ int main(int argc, char **argv)
     if (getrlimit(RLIMIT_NOFILE, &files) == 0)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
     node_file = (struct node_file){.folder = argv[2], .job = argv[3], .name = argv[4]};
+    sampler_find_beside(argv[0]);
     events = epoll_create1(0);
     if (events < 0)
         return 1;

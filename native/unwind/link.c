@@ -40,6 +40,16 @@ static bool may_jump_to(const struct frame *callee, const struct frame *inner, u
     return false;
 }
 
+uint64_t call_target(struct process *process, const struct frame *caller)
+{
+    struct frame callee = {0};
+    enum call_kind kind = call_before(process, caller->address + 1, &callee);
+    if (callee.module != caller->module || kind == NOT_A_CALL || kind == CALL_INDIRECT)
+        return 0;
+    return kind == CALL_DIRECT ? caller->address + callee.offset - caller->offset
+                               : bound_target(process, caller, &callee);
+}
+
 enum link link_at(const struct walk *walk, struct process *process, int index)
 {
     if (index >= walk->count)

@@ -16,6 +16,9 @@ enum link {
 /* How a call that returns to `address` was made; `*callee` is set for a direct one. */
 enum call_kind call_before(struct process *process, uint64_t address, struct frame *callee);
 
+/* Where a caller's call goes, or 0 if it goes through a pointer. */
+uint64_t call_target(struct process *process, const struct frame *caller);
+
 /* From the walk's frame at `index` to the next one inwards. */
 enum link link_at(const struct walk *walk, struct process *process, int index);
 

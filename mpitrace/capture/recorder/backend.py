@@ -15,6 +15,7 @@ from mpitrace.capture.backend import CaptureOptions, blank_rank
 from mpitrace.capture.callers import Callers
 from mpitrace.capture.recorder import shm
 from mpitrace.capture.recorder.reader import TableReader
+from mpitrace.capture.recorder.stacks import SampledStacks
 from mpitrace.capture.recorder.table import Table, TableError, UnfinishedTableError
 from mpitrace.errors import BackendUnavailableError, UnusableTableError
 from mpitrace.profile.model import Rank
@@ -51,6 +52,9 @@ class _Followed:
         # By the kernel's map, and not by the table's paths, which root must not trust.
         caller = self.callers.find(return_address, nested=False)
         return caller.location if caller else Location()
+
+    def frames(self, address: int, _: object) -> tuple[Location, ...]:
+        return self.callers.frames(address)
 
 
 class NativeBackend:
@@ -144,7 +148,10 @@ class NativeBackend:
             notes.append(Note("recorded_without_messages"))
         blank = replace(blank_rank(followed.process, "native"), notes=tuple(notes))
         followed.path = Path(mapping.path)
-        followed.reader = TableReader(table, blank, followed.locate, self._options.functions)
+        stacks = SampledStacks(followed.frames, self._options.live_sites)
+        followed.reader = TableReader(
+            table, blank, followed.locate, self._options.functions, stacks=stacks
+        )
 
     def _open_table(self, process: RankProcess, mapping: procfs.Mapping) -> int:
         with procfs.closing(procfs.open_mapping(process.pid, mapping)) as handle:

@@ -24,15 +24,13 @@ class Modules:
         self._descriptors = ExitStack()
 
     def locate(self, return_address: int, modules: Sequence[Module]) -> Location:
-        module = next((each for each in modules if each.start <= return_address < each.end), None)
-        if module is None:
-            return Location()
-        address = (return_address - 1 - module.bias) % 2**63
-        file = self._open(module)
-        offset = file.file_offset(address) if file else None
-        if offset is None:
-            return Location(_name(module), address)
-        return self.symbolizer.locate(_key(module), offset)
+        found = self._find(return_address - 1, modules)
+        return found if isinstance(found, Location) else self.symbolizer.locate(*found)
+
+    def frames(self, address: int, modules: Sequence[Module]) -> tuple[Location, ...]:
+        """For an address inside an instruction."""
+        found = self._find(address, modules)
+        return (found,) if isinstance(found, Location) else self.symbolizer.frames(*found)
 
     def product(self, library: Module) -> str:
         """Which MPI a library is, or else its file name."""
@@ -44,6 +42,16 @@ class Modules:
     def close(self) -> None:
         self.symbolizer.close()
         self._descriptors.close()
+
+    def _find(self, address: int, modules: Sequence[Module]) -> tuple[_Key, int] | Location:
+        """A file and an offset in it, or else all that is known."""
+        module = next((each for each in modules if each.start <= address < each.end), None)
+        if module is None:
+            return Location()
+        address = (address - module.bias) % 2**63
+        file = self._open(module)
+        offset = file.file_offset(address) if file else None
+        return Location(_name(module), address) if offset is None else (_key(module), offset)
 
     def _open(self, module: Module) -> ElfFile | None:
         key = _key(module)

@@ -12,6 +12,7 @@ from mpitrace.capture.recorder import shm
 from mpitrace.capture.recorder.modules import Modules
 from mpitrace.capture.recorder.reader import TableReader
 from mpitrace.capture.recorder.saved import SavedTable, find_tables, left_out
+from mpitrace.capture.recorder.stacks import SampledStacks
 from mpitrace.capture.recorder.table import Table, TableError, UnfinishedTableError
 from mpitrace.profile.coverage import Coverage
 from mpitrace.profile.merge import merge
@@ -39,6 +40,7 @@ class TableBackend:
     def __init__(self, patterns: Sequence[str] = ()) -> None:
         self.warnings: list[Note] = []
         self._patterns = patterns
+        self._has_live_paths = False
         self._modules = Modules()
         self._worlds = Worlds()
         self._live: dict[Path, OpenTable] = {}
@@ -81,6 +83,10 @@ class TableBackend:
 
     def add_saved(self, paths: Iterable[Path]) -> list[Path]:
         """Returns the files whose ranks have all ended, and have been read to their end."""
+        # Metrics and history need no call paths of a running rank, but a profile to be saved does.
+        self._has_live_paths = True
+        for stacks in filter(None, (table.reader.stacks for table in self._live.values())):
+            stacks.has_live_paths = True
         found = find_tables(paths)
         self.warnings += found.warnings
         known = self._followed() | self._saved_ended
@@ -163,7 +169,8 @@ class TableBackend:
         if not (libraries or has_ended or is_saved):
             raise UnfinishedTableError("is not yet filled in")
         blank = _blank_rank(table, self._modules.product(libraries[0]) if libraries else None)
-        reader = TableReader(table, blank, self._modules.locate, self._patterns, is_saved)
+        stacks = SampledStacks(self._modules.frames, self._has_live_paths)
+        reader = TableReader(table, blank, self._modules.locate, self._patterns, is_saved, stacks)
         if alive_at:
             reader.was_alive_at(alive_at)
         reader.read_or_raise(has_ended)

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from mpitrace.capture.callers import Caller
 from mpitrace.capture.ledger import Ledger, Reading
 from mpitrace.capture.recorder.flight import FlightReader
+from mpitrace.capture.recorder.stacks import SampledStacks
 from mpitrace.capture.recorder.table import LAYOUT, Module, Table, TableError
 from mpitrace.capture.records import Records
 from mpitrace.capture.traffic import Traffic
@@ -30,7 +31,8 @@ _PEER_ANY = LAYOUT.constants["MPITRACE_PEER_ANY"]
 class TableReader:
     """`locate` names a return address, given the table's modules. Raises TableError.
 
-    `is_saved` says that the table no longer changes, even if its rank was running.
+    `is_saved` says that the table no longer changes, even if its rank was running. With `stacks`,
+    the rank gets its call paths and its threads' stacks too.
     """
 
     def __init__(
@@ -40,7 +42,9 @@ class TableReader:
         locate: Callable[[int, Sequence[Module]], Location],
         patterns: Sequence[str] = (),
         is_saved: bool = False,
+        stacks: SampledStacks | None = None,
     ) -> None:
+        self.stacks = stacks
         self._is_saved = is_saved
         self.table = table
         self.latest = blank
@@ -102,7 +106,7 @@ class TableReader:
         self._names += table.functions(len(self._names))
         self._modules += table.modules(len(self._modules))
         _check(sites, threads)
-        as_written = threads.copy()
+        as_written, last_seen = threads.copy(), sites[["function", "last_seen"]].tolist()
         sites["last_seen"] = self._nanoseconds(sites["last_seen"])
         threads["frames"]["entered_at"] = self._nanoseconds(threads["frames"]["entered_at"])
         saved_at, saved_unix_ns = table.header["saved"].item()
@@ -145,6 +149,8 @@ class TableReader:
         )
         if not (misses_calls or dropped):
             rank = self._flight.add_to(rank, table, sites, as_written, is_live)
+        if self.stacks:
+            rank = self.stacks.add_to(rank, table, self._names, last_seen, as_written)
         # Saved with the others, such a rank would make their file unreadable.
         if any(contradictions(rank)):
             raise TableError("holds impossible figures")

@@ -16,7 +16,9 @@ from mpitrace.capture.records import RECORD_HEADER, Records, read_layout
 from mpitrace.target.identity import Identity, identify
 from mpitrace.target.names import call_name
 
-LAYOUT = read_layout(RECORD_HEADER, "record/mpitrace_flight.h", "record/mpitrace_table.h")
+LAYOUT = read_layout(
+    RECORD_HEADER, "record/mpitrace_flight.h", "record/mpitrace_paths.h", "record/mpitrace_table.h"
+)
 HEADER = LAYOUT.structures["mpitrace_table"]
 _ENTRY = LAYOUT.structures["mpitrace_section"]
 _DEFINITIONS = (bundle_root() / "share/record/sections.def").read_text()
@@ -111,10 +113,10 @@ class Table:
     def unhooked(self) -> tuple[str, ...]:
         return tuple(sorted(set(filter(None, map(call_name, self.text("unhooked").split())))))
 
-    def modules(self, start: int) -> list[Module]:
+    def modules(self, start: int, section: str = "modules") -> list[Module]:
         return [
             Module._make([*fields[:-1], os.fsdecode(_bytes(fields[-1]))])
-            for fields in self.array("modules", start).tolist()
+            for fields in self.array(section, start).tolist()
         ]
 
     def identity(self) -> Identity:

@@ -1,0 +1,9 @@
+if(NOT TARGET mpitrace-recorder)
+  return()
+endif()
+
+add_executable(mpitrace-sampler
+  calls.c main.c outside.c pace.c rank.c standstill.c store.c trail.c)
+target_include_directories(mpitrace-sampler PRIVATE ../unwind)
+target_link_libraries(mpitrace-sampler PRIVATE mpitrace_helper unwind_walk)
+install(TARGETS mpitrace-sampler DESTINATION libexec)

@@ -1,0 +1,180 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "rank.h"
+
+#include "confine.h"
+
+#include <fnmatch.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+struct rank *rank_open(pid_t pid, int table, int samples, int memory)
+{
+    struct rank *rank = must_allocate(sizeof *rank);
+    rank->table = table;
+    rank->samples =
+        mmap(NULL, sizeof *rank->samples, PROT_READ | PROT_WRITE, MAP_SHARED, samples, 0);
+    close(samples);
+    bool is_usable = rank->samples != MAP_FAILED && read_head(table, &rank->head) &&
+                     store_init(&rank->store, table, &rank->head) &&
+                     process_init(&rank->process, pid, rank->head.header.start_ticks) == 0;
+    rank->process.memory = memory;
+    if (is_usable)
+        return rank;
+    rank_close(rank);
+    return NULL;
+}
+
+static void drop_thread(struct rank *rank, struct thread *thread)
+{
+    uint32_t index = (uint32_t)(thread - rank->threads);
+    if (index < rank->store.thread_stacks.count)
+        store_thread(&rank->store, index, &(struct mpitrace_thread_stack){0});
+    ring_close(&thread->clock);
+    ring_close(&thread->once);
+    thread->tid = 0;
+}
+
+void rank_close(struct rank *rank)
+{
+    EACH_THREAD (rank, thread) {
+        ring_close(&thread->clock);
+        ring_close(&thread->once);
+    }
+    if (rank->samples != MAP_FAILED)
+        munmap(rank->samples, sizeof *rank->samples);
+    close(rank->process.memory);
+    close(rank->table);
+    process_deinit(&rank->process);
+    store_deinit(&rank->store);
+    free(rank->threads);
+    free(rank);
+}
+
+static struct thread *find_thread(struct rank *rank, pid_t tid)
+{
+    EACH_THREAD (rank, thread)
+        if (thread->tid == tid)
+            return thread;
+    return NULL;
+}
+
+/* Of a rank in another PID namespace, only the main thread can be told. */
+static pid_t our_tid(const struct rank *rank, uint64_t tid)
+{
+    if (tid == rank->head.header.pid)
+        return rank->process.pid;
+    return rank->head.header.pid == (uint64_t)rank->process.pid ? (pid_t)tid : 0;
+}
+
+struct thread *rank_thread(struct rank *rank, uint64_t tid)
+{
+    return find_thread(rank, our_tid(rank, tid));
+}
+
+static struct thread *add_thread(struct rank *rank, pid_t tid)
+{
+    uint32_t slot = 0;
+    while (slot < rank->thread_count && rank->threads[slot].tid)
+        slot++;
+    if (slot == MPITRACE_MAX_THREAD_STACKS ||
+        !thread_status(rank->process.pid, tid, &(struct thread_status){0}))
+        return NULL;
+    if (slot == rank->thread_count)
+        rank->threads = must_resize(rank->threads, ++rank->thread_count, sizeof *rank->threads);
+    rank->threads[slot] = (struct thread){.tid = tid, .record = -1};
+    return &rank->threads[slot];
+}
+
+void rank_read_threads(struct rank *rank)
+{
+    static struct mpitrace_table_thread records[MPITRACE_MAX_THREADS];
+    struct table_head head;
+    if (!read_head(rank->table, &head))
+        return;
+    rank->head = head;
+    struct mpitrace_section section = find_section(&head, MPITRACE_SECTION_THREADS);
+    if (section.count > MPITRACE_MAX_THREADS ||
+        !read_elements(rank->table, section, 0, section.count, records, sizeof *records))
+        return;
+    EACH_THREAD (rank, thread)
+        if (thread->record >= 0 && our_tid(rank, records[thread->record].record.tid) != thread->tid)
+            drop_thread(rank, thread);
+    for (int i = 0; i < (int)section.count; i++) {
+        const struct mpitrace_thread *record = &records[i].record;
+        pid_t tid = our_tid(rank, record->tid);
+        struct thread *thread = find_thread(rank, tid);
+        if (!tid || (!thread && !(thread = add_thread(rank, tid))))
+            continue;
+        thread->record = i;
+        thread->depth = record->depth;
+        thread->call = record->frames[0];
+        rank->has_begun |= record->frames[0].entered_at && (!record->depth || record->mpi_ns);
+    }
+}
+
+void rank_list_threads(struct rank *rank)
+{
+    pid_t tids[MAX_THREADS];
+    size_t count = process_threads(&rank->process, tids);
+    EACH_THREAD (rank, thread) {
+        size_t i = 0;
+        while (i < count && tids[i] != thread->tid)
+            i++;
+        /* The last stacks of a rank that has just been killed must stay. */
+        if (count && i == count)
+            drop_thread(rank, thread);
+    }
+    for (size_t i = 0; i < count; i++)
+        if (!find_thread(rank, tids[i]))
+            add_thread(rank, tids[i]);
+}
+
+bool rank_thread_is_unmoved(const struct rank *rank, const struct thread *thread)
+{
+    struct mpitrace_thread record;
+    return thread->record < 0 ||
+           (read_elements(rank->table, find_section(&rank->head, MPITRACE_SECTION_THREADS),
+                          (uint64_t)thread->record, 1, &record, sizeof record) &&
+            !record.depth == !thread->depth &&
+            record.frames[0].entered_at == thread->call.entered_at);
+}
+
+enum function_class rank_function_class(struct rank *rank, uint32_t function)
+{
+    static const char polls[] = "MPI?(X)_@(Test?(all|any|some)|I?(m)probe|Win_test|Parrived|"
+                                "Request_get_status*)";
+    struct mpitrace_section functions = find_section(&rank->head, MPITRACE_SECTION_FUNCTIONS);
+    struct mpitrace_table_function read;
+    if (function >= functions.count || function >= MPITRACE_MAX_FUNCTIONS)
+        return FUNCTION_UNKNOWN;
+    uint8_t *class = &rank->function_classes[function];
+    if (!*class && read_elements(rank->table, functions, function, 1, &read, sizeof read)) {
+        const char *name = (const char *)read.name;
+        read.name[sizeof read.name - 1] = '\0';
+        *class = strcmp(name, "MPI_Finalize") == 0 ? FUNCTION_FINALIZE : FUNCTION_PLAIN;
+        if (fnmatch(polls, name, FNM_EXTMATCH) == 0)
+            *class = FUNCTION_POLL;
+    }
+    return *class;
+}
+
+struct live_stack *rank_live_stack(const struct rank *rank, const struct thread *thread)
+{
+    static struct live_stack live;
+    live.tid = thread->tid;
+    live.memory = rank->process.memory;
+    live.reads = 0;
+    live.was_used = false;
+    return &live;
+}
+
+uint32_t rank_store_walk(struct rank *rank, const struct walk *walk)
+{
+    static struct observation seen;
+    if (!walk->count)
+        return 0;
+    observation_init(&seen, walk, &(struct activity){.known = true, .program_frame = 0});
+    return store_stack(&rank->store, &rank->process, 0, seen.places, seen.path.count);
+}
