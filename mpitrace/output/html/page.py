@@ -18,7 +18,7 @@ from mpitrace.analysis.stack_tree import has_stacks, stack_tree
 from mpitrace.analysis.waste.load_imbalance import Imbalance
 from mpitrace.output import call_tree, comparison, messages, overview, places, wording
 from mpitrace.output import stack_tree as stack_words
-from mpitrace.output.html import charts, flame
+from mpitrace.output.html import charts, flame, wait_graph
 from mpitrace.output.verdict import headline, verdict_lines
 from mpitrace.profile.classes import LIFECYCLE_FUNCTIONS, function_class
 from mpitrace.profile.model import Job, Profile
@@ -80,6 +80,7 @@ def _section(job: Job, diagnosis: JobDiagnosis | None) -> SimpleNamespace:
         notes=overview.notes(job) + places.missing_lines(shown),
         diagnosis=diagnosis,
         facts=overview.facts(job, functions, volumes) + ([] if is_said else call_tree.busiest(job)),
+        waits=wait_graph.of_verdict(diagnosis),
         stacks=stack_tree(job) if has_stacks(job) else None,
         flames=flame.of_job(job),
         observed=sum(rank.observed_seconds for rank in job.ranks),
