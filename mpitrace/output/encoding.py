@@ -57,6 +57,7 @@ def _rank_fields(rank: Rank) -> dict[str, Any]:
         _notes("note", rank.notes),
         coverage=coverage,
         state=rank.state,
+        paths=tuple(rank.paths),
         peers=rank.peers if rank.coverage.has_arguments else None,
         unhooked=coverage.pop("unhooked"),
         undecoded=coverage.pop("undecoded"),

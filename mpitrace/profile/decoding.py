@@ -8,7 +8,7 @@ import dataclasses
 import mmap
 import re
 from collections.abc import Sequence
-from functools import lru_cache, partial
+from functools import lru_cache
 from operator import attrgetter
 from typing import Annotated, Any
 
@@ -20,7 +20,6 @@ from mpitrace.profile.consistency import contradictions
 from mpitrace.profile.coverage import Coverage
 from mpitrace.profile.model import (
     FORMAT_VERSION,
-    CallPath,
     FunctionStats,
     Job,
     Peer,
@@ -52,8 +51,7 @@ def _as_saved(model: type, **changes: tuple[Any, ...]) -> Any:
     return msgspec.defstruct(model.__name__, specs, kw_only=True)
 
 
-_as_saved_rank = partial(
-    _as_saved,
+_SavedRank = _as_saved(
     Rank,
     functions=(dict[str, FunctionStats], {}),
     state=(RankState,),
@@ -61,11 +59,10 @@ _as_saved_rank = partial(
     notes=(_Texts, ()),
     note_codes=(_Texts, ()),
     peers=(tuple[Peer, ...] | None, None),
+    paths=(tuple[SavedPath, ...], ()),
     unhooked=(_Texts, ()),
     undecoded=(_Texts, ()),
 )
-_SavedRank = _as_saved_rank(paths=(tuple[CallPath, ...], ()))
-_RankToPack = _as_saved_rank(paths=(tuple[SavedPath, ...], ()))
 _RANK_FIELDS = attrgetter(*(each.name for each in dataclasses.fields(Rank)))
 # Ranks are left as text, so that they are counted before any is built.
 _SavedJob = _as_saved(Job, ranks=(list[msgspec.Raw],))
@@ -90,8 +87,7 @@ class Decoder:
     def __init__(self, totals_only: bool = False, checks_figures: bool = False) -> None:
         self._checks_figures = checks_figures
         self._totals_only = totals_only
-        saved = _RankToPack if totals_only else _SavedRank
-        self._rank_decoder = msgspec.json.Decoder(saved, strict=False, dec_hook=self._stack)
+        self._rank_decoder = msgspec.json.Decoder(_SavedRank, strict=False, dec_hook=self._stack)
         self._stacks: list[Stack] = []
         self._packer = Packer(())
         self._known_stacks: dict[Stack, Stack] = {}
@@ -128,8 +124,7 @@ class Decoder:
     def _rank(self, text: msgspec.Raw, name: str, place: str) -> Rank:
         try:
             saved = self._rank_decoder.decode(str(text, "utf-8", "replace"))
-            if self._totals_only:
-                saved.paths = self._packer.pack(saved.paths)
+            saved.paths = self._packer.pack(saved.paths)
         except IndexError:
             reason = f"Expected an index into `stacks` - at `{place}.paths`"
             raise _wrong_value(name, reason) from None

@@ -18,6 +18,7 @@ from mpitrace.output.show import FORMATS, show_profile
 from mpitrace.profile import file, inspection, limits, model, operations, values
 from mpitrace.profile.file import load
 from mpitrace.profile.model import FunctionStats
+from mpitrace.profile.packed_paths import PackedPaths
 from mpitrace.profile.values import Location
 from support.paths import ROOT
 from support.processes import run
@@ -54,7 +55,7 @@ def test_the_sample_opens_and_keeps_every_field(path):
 
 def filled_fields(value):
     """(class, field) for each field at or below `value` that has more than its default."""
-    if isinstance(value, dict | tuple):
+    if isinstance(value, dict | tuple | PackedPaths):
         for item in value.values() if isinstance(value, dict) else value:
             yield from filled_fields(item)
     elif dataclasses.is_dataclass(value):
