@@ -152,11 +152,10 @@ def _living(rank: Rank) -> Activity:
 def _stalled_seconds(rank: Rank, snapshots: Sequence[Snapshot]) -> float:
     if rank.stalled_seconds is not None:
         return max(rank.stalled_seconds, 0.0)
-    if rank.ended_at is None:
+    now = snapshots[-1].at if snapshots and rank.ended_at is None else rank.ended_at
+    if now is None:
         return 0.0
-    since_progress = (
-        None if rank.last_progress_at is None else rank.ended_at - rank.last_progress_at
-    )
+    since_progress = None if rank.last_progress_at is None else now - rank.last_progress_at
     if not snapshots:
         return max(since_progress or 0.0, 0.0) if rank.state == "died" else 0.0
     unchanged_since = snapshots[-1].at
@@ -164,7 +163,7 @@ def _stalled_seconds(rank: Rank, snapshots: Sequence[Snapshot]) -> float:
         if _blocking_call(earlier) != _blocking_call(snapshots[-1]):
             break
         unchanged_since = earlier.at
-    unchanged = rank.ended_at - unchanged_since
+    unchanged = now - unchanged_since
     return max(unchanged if since_progress is None else min(unchanged, since_progress), 0.0)
 
 

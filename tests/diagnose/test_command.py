@@ -29,7 +29,7 @@ def test_a_command_that_hangs_is_ended(program, start_mpitrace):
         "diagnose", "--format", "json", "--", *command, env=MPICH4.env, user=UNPRIVILEGED
     )
     [finding] = tool.wait(3).json()["findings"]
-    assert (finding["kind"], finding["proof"]) == ("point_to_point_deadlock", "unmatched_calls")
+    assert (finding["kind"], finding["proof"]) == ("point_to_point_deadlock", "cycle")
     assert "It will be ended on proof that it cannot go on" in tool.stderr
     assert "Ending the job" in tool.stderr and "running\n" in tool.stderr
     assert not tool.family()

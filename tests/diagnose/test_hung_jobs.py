@@ -19,8 +19,8 @@ each_family = pytest.mark.parametrize("mpi", DEBIAN_MPIS, ids=str)
         ("blocked_rank", "blocked_rank", ["read() on FIFO", "input.fifo, in load_step"]),
         ("stopped_rank", "stopped_rank", ["stopped by a signal"]),
         ("spinning_rank", "spinning_rank", ["in await_buffer (spinning_rank.c:"]),
-        ("collective_mismatch", "collective_mismatch", [": in MPI_Barrier", "in MPI_Allreduce"]),
-        ("early_finalize", "collective_mismatch", [": in MPI_Finalize", "in MPI_Allreduce"]),
+        ("collective_mismatch", "collective_mismatch", [" in MPI_Barrier", "in MPI_Allreduce"]),
+        ("early_finalize", "collective_mismatch", [" in MPI_Finalize", "in MPI_Allreduce"]),
         ("endless_polling", "endless_polling", ["polling MPI_Iprobe, in main"]),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -33,15 +33,16 @@ def test_the_faulty_rank_is_named(mpi, example, kind, clues, program, running, d
     assert all(clue in evidence for clue in clues), evidence
 
 
-def test_a_ring_of_receives_has_no_culprit(program, running, diagnose):
+def test_a_ring_of_receives_is_read_from_the_calls_frames(program, running, diagnose):
     result = diagnose(running(MPICH4, program(MPICH4, "point_to_point_deadlock"), ranks=3))
-    evidence = result.expect("hung", "point_to_point_deadlock", [])
-    assert "ranks 0-2 in MPI_Recv, in main (point_to_point_deadlock.c:" in evidence
+    evidence = result.expect("hung", "point_to_point_deadlock", [0, 2, 1])
+    assert "rank 0 in MPI_Recv: receive from rank 2, tag 0, on MPI_COMM_WORLD, in main" in evidence
 
 
 def test_one_against_one_is_not_a_majority(program, running, diagnose):
     result = diagnose(running(OPENMPI4, program(OPENMPI4, "collective_mismatch")))
-    result.expect("hung", "collective_mismatch", [])
+    result.expect("hung", "collective_mismatch", [0, 1])
+    assert result.findings[0]["confidence"] == "medium"
 
 
 def test_a_rank_that_died_before_the_watch_is_missing(program, running, diagnose, draw):

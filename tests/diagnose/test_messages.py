@@ -1,30 +1,11 @@
 """Real jobs under `--messages`."""
 
-import re
-
 import pytest
 
-from support.mpis import MPICH4, OPENMPI4
+from support.mpis import OPENMPI4
 from support.product import mpitrace_command
 
 RUN = [mpitrace_command(), "run", "--messages", "--listen", "0", "--"]
-
-
-def test_a_ring_of_receives_is_printed_as_its_cycle(program, mpitrace):
-    command = OPENMPI4.command(program(OPENMPI4, "point_to_point_deadlock"), ranks=3)
-    arguments = ["diagnose", "--messages", "--duration", 1.5, "--", *command]
-    text = mpitrace(*arguments, env=OPENMPI4.env, status=3).stdout
-    assert text.startswith("HUNG: ranks 0-2 wait for each other in a cycle, 0 -> 2 -> 1 -> 0 (")
-    step = r"rank (\d) in MPI_Recv: receive from rank (\d), tag 0, in main \(point_to_point_dead"
-    assert re.findall(step, text) == [("0", "2"), ("2", "1"), ("1", "0")]
-
-
-def test_a_cycle_through_waitall(program, running, diagnose):
-    job = running(MPICH4, program(MPICH4, "wait_cycle"), ranks=3, prefix=RUN)
-    result = diagnose(job)
-    evidence = result.expect("hung", "point_to_point_deadlock", [0, 2, 1])
-    assert "rank 0 in MPI_Waitall: receive from rank 2, tag 1 (and 1 other" in evidence, evidence
-    assert "seem" not in result.findings[0]["summary"]
 
 
 def test_tiny_messages(program, running, diagnose):

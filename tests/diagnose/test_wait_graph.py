@@ -112,7 +112,7 @@ def test_a_message_on_another_communicator_is_named_by_its_origin():
     ranks = job([send(1, on=1), BARRIER], [receive(0)], extra=[twin])
     assert gist(ranks) == ("hung", "argument_mismatch", [0, 1])
     assert words(cause(ranks)).summary == (
-        "rank 0 sends to rank 1 on the communicator from MPI_Comm_dup in main (solver.c:5), "
+        "rank 0 sends to rank 1 on the communicator made at solver.c:5, "
         "but it receives on MPI_COMM_WORLD"
     )
 

@@ -139,13 +139,13 @@ def test_a_command_outlives_a_failure_to_watch_it(mpi, program, launch):
 
 
 def test_a_command_that_cannot_go_on_is_ended(mpi, program, launch):
-    def tried(*command, flags=()):
-        return launch(mpi, *command, prefix=[*TRIAL, *flags, "--"])
+    def tried(*command):
+        return launch(mpi, *command, prefix=[*TRIAL, "--"])
 
     jobs = [
         (tried(program(mpi, "early_finalize")), "unmatched_calls"),
-        (tried(program(mpi, "wait_cycle")), "unmatched_calls"),
-        (tried(program(mpi, "point_to_point_deadlock"), flags=["--messages"]), "cycle"),
+        (tried(program(mpi, "wait_cycle")), "cycle"),
+        (tried(program(mpi, "tag_mismatch")), "unmatched_calls"),
         (tried("sh", "-c", f"{program(mpi, 'dead_rank')} 1 1; sleep 600"), "dead_rank"),
     ]
     for job, proof in jobs:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from heapq import nlargest
 from typing import NamedTuple
 
 from mpitrace.analysis.communicators import Shared
@@ -14,6 +15,7 @@ from mpitrace.analysis.waits.collectives import Argument, Clash, Meeting, camps_
 from mpitrace.analysis.waits.functions import is_synchronizing, stem
 from mpitrace.analysis.waits.model import Action
 from mpitrace.profile.model import Rank
+from mpitrace.profile.operations import Operation
 
 
 class Tallied(NamedTuple):
@@ -110,7 +112,8 @@ def _against_ended(knot: Knot, meeting: Meeting, ended: Sequence[int]) -> Clash:
     """Ranks that have passed a collective with a root side with those that wait in it."""
     graph, present = knot.graph, {each.number for each in meeting.calls}
     others = set(graph.calls.members(meeting.communicator)) - present - set(meeting.absent)
-    passed = [graph.whereabouts(each) for each in sorted(others & graph.calls.activities.keys())]
+    seen = sorted(others & graph.calls.activities.keys())
+    passed = [graph.calls.action(each, Operation("", "other")) for each in seen]
     camps = [[*meeting.calls, *passed], list(map(graph.whereabouts, ended))]
     return Clash("function", sorted(camps, key=len, reverse=True))
 
@@ -136,7 +139,9 @@ def _finding(knot: Knot, clash: Clash, meeting: Meeting | None) -> Hang:
         sides=firsts[::-1],
         departure=departure,
         difference=difference,
-        camps=camps[::-1],
+        camps=[[each for each in camp if each.call or each.operation.function] for camp in camps][
+            ::-1
+        ],
         communicator=communicator,
     )
     if communicator and meeting and meeting.sequence is not None:
@@ -162,8 +167,11 @@ def _blame(
     departure = sole_departure(knot.graph.calls, sorted(everyone))
     if departure and has_majority and odd == {departure.number}:
         return odd, "high", [], departure
-    if departure and len(odd) <= 2:
-        return odd | {departure.number}, "medium", [], departure
+    if departure:
+        is_alone = len(odd) > 2 or departure.number in knot.graph.ended
+        return {departure.number, *(() if is_alone else odd)}, "medium", [], departure
+    if len(odd) > 2 and (missed := _most_missed(knot, camps)):
+        return missed, "medium", ["by_majority"], None
     if has_majority:
         # Others can leave a call that has a root, so the rank that skipped it may be among them.
         call = camps[-1][0].operation
@@ -174,6 +182,20 @@ def _blame(
     if ended := everyone & knot.graph.ended:
         return ended if len(ended) < len(everyone) else everyone, "medium", ["wrong_side"], None
     return everyone if len(sides) > 1 else set(), "medium", ["wrong_side"], None
+
+
+def _most_missed(knot: Knot, camps: Sequence[Sequence[Action]]) -> set[int]:
+    """Where several collectives wait for each other, the two ranks that most others wait for."""
+    meeting_of = knot.graph.collectives.meeting_of
+    meetings = {meeting_of[camp[0]] for camp in camps if camp[0] in meeting_of}
+    shares = dict.fromkeys((each.number for camp in camps for each in camp), 0.0)
+    for meeting in meetings:
+        for number in shares.keys() & meeting.absent:
+            shares[number] += len(meeting.calls) / len(meeting.absent)
+    first, second, third = nlargest(3, shares, key=shares.__getitem__)
+    if shares[second] > shares[third]:
+        return {first, second}
+    return {first} if shares[first] > shares[second] else set()
 
 
 def _counts(knot: Knot, communicator: Shared) -> tuple[list[Tallied], str | None]:

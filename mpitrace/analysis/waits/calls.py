@@ -1,7 +1,9 @@
 """The calls that the threads of a job are in, and the requests and locks that they have open."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 
 from mpitrace.analysis.activity import Activity
@@ -39,6 +41,9 @@ class Calls:
         self._anyone: dict[Shared | None, Group] = {}
         for number, activity in self.activities.items():
             self._add(number, activity)
+        # The receivers' unexpected messages, as their senders' actions.
+        self.arrivals = list(self._arrivals())
+        self._address_sends()
 
     def members(self, communicator: Shared | None) -> Sequence[int]:
         """All ranks, where the communicator or its members are not known."""
@@ -83,6 +88,28 @@ class Calls:
             name = activity.snapshots[-1].system_call or ""
             lock = Action(number, activity, Operation("", "lock"), None, holder, activity.frames)
             self.waits.append(Wait(number, activity, name, [lock], True, True))
+
+    def _arrivals(self) -> Iterator[Action]:
+        for number, rank in self.ranks.items():
+            for operation in rank.unexpected or ():
+                action = self.action(number, replace(operation, function=""))
+                if isinstance(action.peer, int) and action.peer in self.activities:
+                    action.activity = self.activities[action.peer]
+                    action.number, action.peer = action.peer, number
+                    yield action
+
+    def _address_sends(self) -> None:
+        """Some libraries keep a pending send's envelope only at its receiver. It is a large one."""
+        arrived: defaultdict[int, list[Action]] = defaultdict(list)
+        for each in sorted(self.arrivals, key=lambda each: each.operation.size_bytes or 0):
+            arrived[each.number].append(each)
+        for send in self.posted if arrived else ():
+            own, left = send.operation, arrived.get(send.number)
+            is_open = own.kind == "send" and send.peer is None and own.is_complete is False
+            if is_open and left and own.size_bytes in (None, left[-1].operation.size_bytes):
+                message = left.pop()
+                send.peer, send.communicator = message.peer, message.communicator
+                send.operation = replace(own, tag=message.operation.tag)
 
     def _holder(self, activity: Activity) -> int | None:
         """The rank that has the lock, or the pipe's other end, if nothing else may end the wait."""

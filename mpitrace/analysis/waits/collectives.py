@@ -13,7 +13,7 @@ from mpitrace.analysis.waits.calls import Calls
 from mpitrace.analysis.waits.model import Action, Certainty, Group, Need
 from mpitrace.analysis.waits.tally import Tally, calls_of
 from mpitrace.profile.classes import function_class
-from mpitrace.profile.operations import Operation
+from mpitrace.profile.operations import WORLD, Operation
 
 Argument = Literal["function", "root", "size", "operator", "communicator", "place"]
 
@@ -111,9 +111,9 @@ class Collectives:
         for member in communicator.members or ():
             if member in present:
                 continue
-            view = communicator.views.get(member)
-            if sequence is not None and view and view.collectives is not None:
-                meeting.absent += [member] * (view.collectives <= sequence)
+            begun = self._begun(member, communicator)
+            if sequence is not None and begun is not None:
+                meeting.absent += [member] * (begun <= sequence)
             elif member not in unplaced:
                 meeting.absent.append(member)
                 meeting.is_counted = meeting.is_counted and member not in self._calls.ranks
@@ -130,6 +130,14 @@ class Collectives:
             if clash and clash.argument != "operator" and parting.sequence <= sequence:
                 certainty = Certainty(parting.sequence == sequence)
                 self._give(meeting.calls, self._calls.anyone(communicator), certainty)
+
+    def _begun(self, number: int, communicator: Shared) -> int | None:
+        if view := communicator.views.get(number):
+            return view.collectives
+        # The recorder lists the world only once the rank has used it.
+        rank = self._calls.ranks.get(number)
+        is_whole = rank is not None and rank.flight is not None and rank.flight.has_all_channels
+        return 0 if is_whole and communicator.key == WORLD else None
 
     def _set_against_each_other(self, meeting: Meeting, clash: Clash) -> None:
         largest, *others = clash.camps

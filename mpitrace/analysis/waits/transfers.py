@@ -58,7 +58,7 @@ class Transfers:
         for each in self._balance.untaken:
             if each.sender in calls.ranks:
                 yield calls.action(each.sender, each.operation)
-        yield from self._arrivals
+        yield from calls.arrivals
 
     def has_counterpart(self, action: Action) -> bool:
         """Whether an operation that is posted may match it, for all that is known of the two."""
@@ -140,21 +140,8 @@ class Transfers:
         return index
 
     @cached_property
-    def _arrivals(self) -> list[Action]:
-        """The receivers' unexpected messages, as their senders' actions."""
-        found, calls = [], self._calls
-        for number, rank in calls.ranks.items():
-            for operation in rank.unexpected or ():
-                action = calls.action(number, operation)
-                if isinstance(action.peer, int) and action.peer in calls.activities:
-                    action.activity = calls.activities[action.peer]
-                    action.number, action.peer = action.peer, number
-                    found.append(action)
-        return found
-
-    @cached_property
     def _arrived(self) -> set[tuple[int, object, object]]:
-        return {(each.number, each.peer, each.operation.tag) for each in self._arrivals}
+        return {(each.number, each.peer, each.operation.tag) for each in self._calls.arrivals}
 
     @cached_property
     def _in_view(self) -> Counter[tuple[int, bool]]:

@@ -5,11 +5,12 @@ from dataclasses import replace
 
 from mpitrace.analysis.communicators import Shared
 from mpitrace.analysis.hangs.habits import Departure
-from mpitrace.analysis.places import calling_frames, own_indices, user_place
+from mpitrace.analysis.places import calling_frames, own_indices
 from mpitrace.analysis.waits.model import Action, Need
 from mpitrace.output.findings.phrases import Line, at_place
-from mpitrace.output.places import route
+from mpitrace.output.places import frame_name
 from mpitrace.output.wording import UNKNOWN, place, plural, rank_list, run_list, runs, size
+from mpitrace.profile.values import Location
 
 _PEERS: dict[object, str] = {"any": "any rank", None: "an unknown rank"}
 _TAGS: dict[object, str] = {"any": "any tag", None: ""}
@@ -18,17 +19,15 @@ _LISTED_STEPS = 5
 
 
 def name_of(communicator: Shared) -> str:
-    """`MPI_COMM_WORLD`, or `the communicator from MPI_Comm_split in setup (grid.c:40)`."""
+    """`MPI_COMM_WORLD`, or `the communicator made at grid.c:40`."""
     kind = communicator.kind
     if name := communicator.name:
         return name if name.startswith("MPI_COMM_") else f"{kind} '{name}'"
-    if communicator.made_by:
-        where = communicator.made_at and route(
-            user_place(communicator.made_at, communicator.made_by)
-        )
-        return f"the {kind} from {communicator.made_by}" + (
-            f" in {where}" if where and where != UNKNOWN else ""
-        )
+    at = communicator.made_at or Location()
+    if at.line:
+        return f"the {kind} made at {place(replace(at, function=None))}"
+    if made_by := communicator.made_by:
+        return f"the {kind} from {made_by}" + (f" in {frame_name(at)}" if at.function else "")
     number = (communicator.key or "").rpartition(":")[2]
     members = f" of ranks {run_list(runs(communicator.members))}" if communicator.members else ""
     return f"{kind} {number}{members}" if number.isdecimal() else f"a {kind}{members}"
@@ -36,6 +35,11 @@ def name_of(communicator: Shared) -> str:
 
 def on(communicator: Shared | None) -> str:
     return f" on {name_of(communicator)}" if communicator else ""
+
+
+def function_of(action: Action) -> str:
+    """A request that was read from a library's memory does not say which call began it."""
+    return action.operation.function or "a nonblocking collective"
 
 
 def peer_of(action: Action) -> str:
@@ -67,12 +71,14 @@ def spelled(action: Action, *shown: str) -> str:
     elif operation.kind == "epoch" and action.peer is not None:
         parts.append(f"an epoch with {peer_of(action)}")
     elif operation.kind == "collective":
-        parts.append(operation.function if call not in (None, operation.function) else "")
+        parts.append(function_of(action) if call not in (None, operation.function) else "")
         parts.append("" if action.root is None else f"root {action.root}")
         parts.append(size(operation.size_bytes) if "size" in shown else "")
         parts.append((operation.operator or "") if "operator" in shown else "")
+    if not (call or operation.function):
+        return f"has begun a {', '.join(filter(None, parts))},{on(action.communicator)}".rstrip(",")
     verb = "polling" if action.activity.kind == "polling" else "in"
-    lead = f"{verb} {call}" if call else f"called {operation.function or 'a send'}"
+    lead = f"{verb} {call}" if call else f"called {operation.function}"
     details = ", ".join(filter(None, parts))
     if not details:
         return lead + on(action.communicator)

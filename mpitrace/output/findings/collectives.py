@@ -7,7 +7,14 @@ from mpitrace.analysis.hangs.held_lock import BlockedOnRank, HeldLock, HeldOutsi
 from mpitrace.analysis.waits.collectives import Argument, camps_by
 from mpitrace.analysis.waits.functions import FINALIZE
 from mpitrace.analysis.waits.model import Action
-from mpitrace.output.findings.actions import departure_lines, lock_of, name_of, on, side
+from mpitrace.output.findings.actions import (
+    departure_lines,
+    function_of,
+    lock_of,
+    name_of,
+    on,
+    side,
+)
 from mpitrace.output.findings.outside import holder_lines
 from mpitrace.output.findings.phrases import Line, Words, at_place, doing, subject, words
 from mpitrace.output.wording import plural, rank_list, size
@@ -46,7 +53,9 @@ def _history_lines(hang: CollectiveMismatch) -> list[Line]:
         )
         made = f"{rank_list(first.ranks)} made {plural(first.calls, noun)}{on(hang.communicator)}"
         lines.append(("Counts", ", ".join([made, *rest])))
-    if hang.parted_at is not None:
+    # Where they part at the calls that they are in, the lines above have said so.
+    present = {each.operation.sequence if each.call else None for each in hang.sides}
+    if hang.parted_at is not None and present != {hang.parted_at}:
         odd, usual = hang.parting[0], hang.parting[-1]
         calls = (f"{_who(c)} called {_call(c[0])}{at_place(c[0].place)}" for c in (odd, usual))
         lines.append(
@@ -57,7 +66,7 @@ def _history_lines(hang: CollectiveMismatch) -> list[Line]:
 
 
 def _call(action: Action) -> str:
-    return action.operation.function + ("" if action.root is None else f" with root {action.root}")
+    return function_of(action) + ("" if action.root is None else f" with root {action.root}")
 
 
 @words.register
@@ -65,23 +74,23 @@ def _collective_mismatch(hang: CollectiveMismatch) -> Words:
     odd, usual = hang.camps[0], hang.camps[-1]
     if FINALIZE in (odd[0].call, usual[0].call) and len(hang.camps) > 1:
         ended, waiting = (odd, usual) if odd[0].call == FINALIZE else (usual, odd)
-        call = waiting[0].operation.function
-        inside = [each.rank for each in waiting if each.operation.function == call]
+        call = function_of(waiting[0])
+        inside = [each.rank for each in waiting if function_of(each) == call]
         summary = (
             f"{subject([each.rank for each in ended], 'has', 'have')} reached {FINALIZE} without "
             f"the {call} that {subject(inside, 'waits', 'wait')} in"
         )
     elif len(hang.camps) == 1:
         summary = "the ranks wait in collectives that do not match"
-    elif odd[0].operation.function == usual[0].operation.function:
+    elif function_of(odd[0]) == function_of(usual[0]):
         summary = (
-            f"{_who(odd)} and {_who(usual)} wait for each other in {odd[0].operation.function}, "
+            f"{_who(odd)} and {_who(usual)} wait for each other in {function_of(odd[0])}, "
             "at different places"
         )
     else:
         summary = (
-            f"{_who(odd)} called {odd[0].operation.function} "
-            f"where {_who(usual)} called {usual[0].operation.function}"
+            f"{_who(odd)} called {function_of(odd[0])} "
+            f"where {_who(usual)} called {function_of(usual[0])}"
         )
     return Words(
         summary,
@@ -104,7 +113,7 @@ def _argument_mismatch(hang: ArgumentMismatch) -> Words:
     odd, usual, argument = hang.camps[0], hang.camps[-1], hang.difference
     noun = "count and datatype" if argument == "size" else argument
     return Words(
-        f"{_who(odd)} called {odd[0].operation.function} {_value(odd[0], argument)}, "
+        f"{_who(odd)} called {function_of(odd[0])} {_value(odd[0], argument)}, "
         f"and {_who(usual)} {_value(usual[0], argument)}",
         f"give the call the same {noun} on all of its ranks",
         _camp_lines(hang) + _history_lines(hang),

@@ -30,7 +30,7 @@ _UNKNOWNS: dict[Unknown, str] = {
     "child_duration": "how long the child process will take",
     "thread_timeout": "whether another of its threads, whose wait has a timeout, will end the wait",
     "timeout": "whether the wait has a timeout, or an alarm will end it",
-    "poll_results": "whether the polls succeed: their results are not read",
+    "poll_results": "whether the polling will succeed or give up",
     "peers": "which rank waits for which, as a job under `mpitrace run` would show",
     "pending_transfer": "which of a call's transfers it still waits for",
     "wrong_side": "which side is wrong: neither is a majority",

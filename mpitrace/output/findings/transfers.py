@@ -6,7 +6,15 @@ from mpitrace.analysis.hangs.unmatched_message import EndlessPolling, UnmatchedM
 from mpitrace.analysis.waits.functions import FINALIZE, stem
 from mpitrace.analysis.waits.model import Action
 from mpitrace.output.findings import actions
-from mpitrace.output.findings.actions import departure_lines, name_of, on, peer_of, side, tag_of
+from mpitrace.output.findings.actions import (
+    departure_lines,
+    function_of,
+    name_of,
+    on,
+    peer_of,
+    side,
+    tag_of,
+)
 from mpitrace.output.findings.phrases import Line, Words, culprit_lines, subject, words
 from mpitrace.output.wording import duration, rank_list
 
@@ -83,7 +91,7 @@ def _unmatched_message(hang: UnmatchedMessage) -> Words:
     if peer.call == FINALIZE:
         summary = f"{waiter} {_awaiting(awaited)}, which has reached {FINALIZE}"
     else:
-        call = peer.operation.function + on(peer.communicator)
+        call = function_of(peer) + on(peer.communicator)
         who = subject(hang.gathered or [peer.rank], "waits", "wait")
         summary = f"{who} in {call} for {waiter}, which {_awaiting(awaited)}"
         if not hang.is_missed:
@@ -141,7 +149,7 @@ def _wait_cycle(hang: WaitCycle) -> Words:
         advice = f"find why rank {hang.departure.instead.rank.label} left its usual order of calls"
     elif kinds == {"send"} and all(stem(each.call or "") == "send" for each in hang.sides):
         advice = _SENDS_FIRST
-    elif kinds == {"receive"}:
+    elif kinds == {"receive"} and not any("sendrecv" in stem(e.call or "") for e in hang.sides):
         advice = "one of them must send before it waits: use MPI_Sendrecv, or MPI_Isend first"
     else:
         advice = "give each call its counterpart, in the same order on both ranks"
