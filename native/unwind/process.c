@@ -1,6 +1,7 @@
 #include "process.h"
 
 #include "confine.h"
+#include "python.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -157,6 +158,7 @@ void process_deinit(struct process *process)
     forget_mappings(process);
     free(process->mappings);
     free(process->hidden_returns);
+    python_release(process->python);
     for (size_t i = 0; i < process->module_count; i++)
         module_release(process->modules[i]);
     free((void *)process->modules);

@@ -16,7 +16,7 @@ enum { PTHREAD_TID = 208 };
 #endif
 /* From 3.12, owners from this one up mark where C code entered the interpreter. */
 enum { FIRST_SHIM_OWNER = 3 };
-enum { MAX_INTERPRETERS = 64, TAG_BITS = 3 };
+enum { ATTEMPTS = 4, MAX_INTERPRETERS = 64, TAG_BITS = 3 };
 
 static bool is_named_python(const char *path)
 {
@@ -133,7 +133,7 @@ static struct python_instruction *instruction_of(const struct process *process,
     return python_code_find(&process->python->code, layout, process, code, offset);
 }
 
-bool python_read(struct python_stack *stack, struct process *process, pid_t tid)
+static bool read_once(struct python_stack *stack, const struct process *process, pid_t tid)
 {
     const struct python_layout *layout = &process->python->layout;
     uint64_t address = layout->minor ? find_frame(process, tid) : 0;
@@ -159,11 +159,23 @@ bool python_read(struct python_stack *stack, struct process *process, pid_t tid)
             stack->frames[stack->count - 1].is_entry = true;
     }
     stack->is_whole = !address;
-    /* A frame that returned while it was being read can leave a chain that just ends. */
-    if (!stack->count || (stack->is_whole && !stack->frames[stack->count - 1].is_entry))
+    if (!stack->count)
         return false;
-    process->python->has_worked = true;
-    return true;
+    /* A frame that returned or yielded while it was being read leaves a chain that just ends. */
+    const struct python_frame *outermost = &stack->frames[stack->count - 1];
+    return !stack->is_whole || (outermost->is_entry && !outermost->instruction->can_yield);
+}
+
+bool python_read(struct python_stack *stack, struct process *process, pid_t tid)
+{
+    /* Giving up at once would undercount the code that makes the most calls. */
+    for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
+        if (read_once(stack, process, tid)) {
+            process->python->has_worked = true;
+            return true;
+        }
+    }
+    return false;
 }
 
 const struct python_place *python_place(const struct module *module, uint64_t offset)

@@ -7,6 +7,8 @@
 
 enum { SLOTS = 1 << 14, MAX_INSTRUCTIONS = SLOTS / 4 * 3, MAX_PLACES = 4096 };
 enum { TEXT_CHARACTERS = 400, TEXT_BYTES = 4 * TEXT_CHARACTERS + 1, TABLE_BYTES = 1 << 18 };
+/* Of a generator, a coroutine, and an asynchronous generator. */
+enum { YIELDING_FLAGS = 0x20 | 0x80 | 0x200 };
 
 uint64_t python_word(const unsigned char *object, uint64_t offset)
 {
@@ -189,7 +191,11 @@ struct python_instruction *python_code_find(struct python_code *code,
     if (!place || code->instruction_count == MAX_INSTRUCTIONS)
         return NULL;
     code->instruction_count++;
-    code->instructions[slot] =
-        (struct python_instruction){key, place, first_line, is_anonymous(function), false};
+    uint64_t flags = python_word(object, layout->header_bytes + (layout->minor < 11 ? 20 : 32));
+    code->instructions[slot] = (struct python_instruction){.key = key,
+                                                           .place = place,
+                                                           .first_line = first_line,
+                                                           .is_anonymous = is_anonymous(function),
+                                                           .can_yield = flags & YIELDING_FLAGS};
     return &code->instructions[slot];
 }

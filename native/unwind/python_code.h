@@ -15,6 +15,7 @@ struct python_instruction {
     uint32_t place;    /* an index into `places`, from 1 */
     int first_line;    /* of its code object; 0 for the interpreter's own glue */
     bool is_anonymous; /* the body of a comprehension or a generator expression */
+    bool can_yield;    /* its frame has no caller while it is suspended */
     bool calls_mpi;    /* for the caller to set */
 };
 

@@ -2,6 +2,7 @@
 
 #include "channel.h"
 #include "confine.h"
+#include "python.h"
 #include "watch.h"
 
 #include <errno.h>
@@ -303,8 +304,8 @@ void sampler_drain(void)
                 rank->watches[kept++] = *watch;
         }
         rank->count = kept;
-        channel_print("rank\t%d\t%d\t%" PRIu64 "\t%" PRId64 "\t%d", rank->process.pid, method,
-                      samples, paused, rank->refusal);
+        channel_print("rank\t%d\t%d\t%" PRIu64 "\t%" PRId64 "\t%d\t%d", rank->process.pid, method,
+                      samples, paused, rank->refusal, python_is_unreadable(&rank->process));
         channel_end_line();
     }
     confine_blame(0);

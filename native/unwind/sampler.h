@@ -21,8 +21,8 @@ void sampler_answer_bell(void);
  * last took a CPU, perhaps from a rank. */
 int64_t sampler_run(int64_t woke_at);
 
-/* Writes every thread's tally, and for each rank "rank PID METHOD SAMPLES PAUSED_NS ERRNO". The
- * errno is that of a refused pause. */
+/* Writes every thread's tally, and for each rank "rank PID METHOD SAMPLES PAUSED_NS ERRNO
+ * LACKS_PYTHON". The errno is that of a refused pause. */
 void sampler_drain(void);
 
 #endif

@@ -14,7 +14,7 @@ enum {
      * read at all. */
     FRESH_AGE = 20 * MICROSECOND,
     OLDEST_AGE = 500 * MICROSECOND,
-    /* The same, for its Python frames to be read. */
+    /* The same for its Python frames, outside MPI. In a call, they can be checked at any age. */
     OLDEST_PYTHON_AGE = 3 * MILLISECOND,
     /* A late tick stands for at most this many intervals. */
     MAX_INTERVALS = 4,
@@ -66,7 +66,7 @@ static void observe(struct watch *watch, struct process *process, struct capture
     capture.live = age <= OLDEST_AGE ? &live : NULL;
     capture.has_run_on = age > FRESH_AGE;
     walk_stack(&walk, process, &capture);
-    if (age <= OLDEST_PYTHON_AGE)
+    if (age <= OLDEST_PYTHON_AGE || (process->python && walk_activity(&walk).call))
         add_python(watch, process, &capture);
     judge_walk(watch);
 }

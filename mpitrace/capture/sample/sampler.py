@@ -168,6 +168,7 @@ class Sampler:
                 status.samples += int(line[3])
                 status.paused_seconds += int(line[4]) / 1e9
                 status.refused = line[5] != "0"
+                status.lacks_python = line[6] != "0"
         return drained
 
     def close(self) -> None:
