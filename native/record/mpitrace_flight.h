@@ -18,7 +18,7 @@
 #define MPITRACE_MAX_OBJECTS 2048
 #define MPITRACE_MAX_TURNS 128
 #define MPITRACE_MAX_RUNS 32
-#define MPITRACE_MAX_SYMBOLS 128
+#define MPITRACE_MAX_SYMBOLS 1024
 
 /* Flags of the table: something found no room, or its fate was not seen. */
 #define MPITRACE_TABLE_LOST_REQUESTS 0x10000
