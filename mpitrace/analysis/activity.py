@@ -9,7 +9,7 @@ from typing import Literal
 from mpitrace.analysis import policy
 from mpitrace.analysis.attribution import Places
 from mpitrace.analysis.places import UserPlace
-from mpitrace.analysis.threads import is_beside_listeners, leading_thread, thread_at
+from mpitrace.analysis.threads import is_beside_listeners, leading_thread, main_thread, thread_at
 from mpitrace.profile.classes import function_class
 from mpitrace.profile.inspection import Snapshot, is_gpu_driver
 from mpitrace.profile.model import Call, Job, Rank, Thread
@@ -72,6 +72,15 @@ class Activity:
         return self.rank.state == "died" and self.kind != "dead"
 
     @property
+    def has_thread_outside(self) -> bool:
+        """Whether a thread of the program that is not in MPI may be able to act."""
+        threads, latest = self.rank.threads, self.snapshots[-policy.IDLE_SNAPSHOTS :]
+        if not latest:
+            return len(threads) > 1 and any(e.is_programs_own and not e.call for e in threads)
+        inside = max(sum(bool(each.call) for each in threads), 1)
+        return any(each.active_threads >= inside for each in latest)
+
+    @property
     def is_debugged(self) -> bool:
         return all(snapshot.state == "debugged" for snapshot in self.snapshots[-2:])
 
@@ -115,11 +124,12 @@ def _with_thread(seen: Activity, places: Places) -> Activity:
     """Snapshots, and the oldest call in flight, may be those of a thread that only listens."""
     rank = seen.rank
     if seen.kind == "waiting" and not seen.snapshots and is_beside_listeners(rank):
-        main = next(each for each in rank.threads if each.id == rank.pid)
-        return Activity(rank, "outside", seen.stalled_seconds, thread=main, places=places)
+        seen = Activity(rank, "outside", seen.stalled_seconds)
     function, location = seen.function, seen.location
     if seen.kind == "waiting" and (thread := leading_thread(rank)) and thread.call:
         function, location = _name_and_site(thread.call)
+    elif seen.kind == "outside":
+        thread = main_thread(rank)
     else:
         thread = thread_at(rank, function, location)
     stalled = seen.stalled_seconds

@@ -11,6 +11,10 @@ def listens(function: str) -> bool:
     return function.removesuffix("_c") in ("MPI_Recv", "MPI_Probe", "MPI_Mprobe")
 
 
+def main_thread(rank: Rank) -> Thread | None:
+    return next((each for each in rank.threads if each.id == rank.pid), None)
+
+
 def leading_thread(rank: Rank) -> Thread | None:
     """Where several are in MPI: the main one, or else the one that is least like a listener."""
 
@@ -26,7 +30,7 @@ def leading_thread(rank: Rank) -> Thread | None:
 
 def is_beside_listeners(rank: Rank) -> bool:
     """Whether the main thread has made calls, and left them, while its helpers only listened."""
-    main = next((each for each in rank.threads if each.id == rank.pid), None)
+    main = main_thread(rank)
     if main is None or main.call or not main.recent:
         return False
     calls = [each.call for each in rank.threads if each.call]

@@ -1,5 +1,7 @@
 """Real jobs under `--messages`."""
 
+import re
+
 import pytest
 
 from support.mpis import OPENMPI4

@@ -106,9 +106,5 @@ class Deadlock(Hang, kw_only=True):
             self.verdict = "inconclusive"
         if polling:
             return ["poll_results"]
-        has_others = any(
-            last.active_threads >= sum(bool(thread.call) for thread in each.rank.threads) > 0
-            for each in threaded
-            for last in each.snapshots[-1:]
-        )
+        has_others = any(each.has_thread_outside for each in threaded)
         return ["other_threads"] if has_others and not self.may_wake else []

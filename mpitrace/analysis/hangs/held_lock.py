@@ -12,7 +12,7 @@ from mpitrace.analysis.waits.model import Action
 class HeldLock(Deadlock, kw_only=True):
     kind = "held_lock"
     asked: Action
-    # The locks in its way, and what the first one's holder does. Known only from the recorder.
+    # The locks in its way, and what the first one's holder does, where those are known.
     held: Sequence[Action] = ()
     holder: Action | None = None
 
@@ -55,7 +55,7 @@ def of_knot(knot: Knot) -> Hang | None:
     holder = graph.whereabouts(held[0].number)
     # A shared lock is often kept for long on purpose, and a holder that waits for a message or
     # another lock may be the victim. Then the other side is as likely to be at fault.
-    is_plain = held[0].operation.is_exclusive and not any(
+    is_plain = held[0].operation.is_exclusive is not False and not any(
         need.is_pairwise or need.action.operation.kind == "lock"
         for need in knot.needs.get(holder.number, ())
     )
@@ -63,6 +63,7 @@ def of_knot(knot: Knot) -> Hang | None:
     if not is_plain:
         named |= {need.peer for need in knot.core.get(holder.number, ()) if need.peer is not None}
         named |= {asked.number} if len(named) == 1 else set()
+    is_sure = len(held) == 1 and held[0].operation.is_exclusive is not None
     departure = sole_departure(graph.calls, [*named, asked.number])
     if departure:
         named.add(departure.number)
@@ -70,7 +71,7 @@ def of_knot(knot: Knot) -> Hang | None:
         knot.stall,
         knot.activities(*sorted(named & graph.calls.activities.keys())),
         verdict="hung",
-        confidence="high" if len({each.number for each in held}) == 1 else "medium",
+        confidence="high" if is_sure else "medium",
         sides=(held[0], asked),
         departure=departure,
         asked=asked,

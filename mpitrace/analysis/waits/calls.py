@@ -74,8 +74,8 @@ class Calls:
         for wait in waits:
             if not flight or function_class(wait.function) not in ("wait", "poll"):
                 self.posted += wait.actions
-        if flight:
-            self.posted += (self.action(number, each) for each in flight.open)
+        opened = flight.open if flight else activity.rank.epochs or ()
+        self.posted += (self.action(number, each) for each in opened)
         if activity.is_waiting and not _is_in_file_system(activity):
             if len(waits) > 1:
                 _mark_listeners(waits, activity)

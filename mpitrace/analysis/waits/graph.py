@@ -131,18 +131,18 @@ def _likeliest(needs: list[Need], known: transfers.Transfers, is_under_way: bool
 def _most_certain(waits: Sequence[Wait]) -> Certainty:
     """What limits the certainty of all of a rank's needs."""
     activity = waits[0].activity
-    rank, latest = activity.rank, activity.snapshots[-policy.IDLE_SNAPSHOTS :]
+    rank = activity.rank
     if not activity.is_counted or any(map(_OUTSIDERS.fullmatch, rank.functions)):
         return Certainty.POSSIBLE
     if any(function_class(wait.function) == "poll" for wait in waits):
         return Certainty.POSSIBLE
-    if any(each.active_threads >= len(waits) for each in latest):
+    if activity.has_thread_outside:
         # A rank that called MPI_Init, and not MPI_Init_thread, calls MPI from one thread only.
         return Certainty.EVIDENT if "MPI_Init" in rank.functions else Certainty.POSSIBLE
-    return Certainty.PROVED if is_idle(activity, len(waits)) else Certainty.COUNTED
+    return Certainty.PROVED if is_idle(activity) else Certainty.COUNTED
 
 
-def is_idle(activity: Activity, waiting_threads: int = 1) -> bool:
+def is_idle(activity: Activity) -> bool:
     """Whether it is in MPI, is seen to do no work there, and has no other thread that can act."""
     latest = activity.snapshots[-policy.IDLE_SNAPSHOTS :]
     return (
@@ -152,10 +152,10 @@ def is_idle(activity: Activity, waiting_threads: int = 1) -> bool:
         and all(
             each.function == latest[-1].function
             and each.state in ("running", "sleeping")
-            and each.active_threads < waiting_threads
             and not each.moving_data
             for each in latest
         )
+        and not activity.has_thread_outside
         and not any(map(_OUTSIDERS.fullmatch, activity.rank.functions))
     )
 

@@ -56,11 +56,13 @@ class OneSided:
         return self._holders(lock.communicator, lock.peer, lock.operation.is_exclusive)[0]
 
     def lock_need(self, lock: Action) -> Need | None:
-        if not (lock.rank.flight and lock.communicator):
-            return Need(lock, self._calls.anyone(lock.communicator), Certainty.POSSIBLE)
         holders, group = self._holders(lock.communicator, lock.peer, lock.operation.is_exclusive)
-        if not holders:
-            return None
+        if not holders or not lock.communicator:
+            is_known = lock.rank.flight and lock.communicator
+            anyone = self._calls.anyone(lock.communicator)
+            return None if is_known else Need(lock, anyone, Certainty.POSSIBLE)
+        if not lock.rank.flight:
+            return Need(lock, group, Certainty(lock.communicator not in self._late_askers))
         # A call that also moves data may have the lock, and be slow.
         is_sure = lock.communicator not in self._late_askers
         return Need(lock, group, Certainty.COUNTED if is_sure else Certainty.EVIDENT)
@@ -101,8 +103,12 @@ class OneSided:
     ) -> tuple[list[Action], Group]:
         held = self._held[window]
         rivals = held.values() if target is None else (held[target], held[None])
+        # A lock whose type is not known may be an exclusive one.
         holders = [
-            each for some in rivals for each in some if is_exclusive or each.operation.is_exclusive
+            each
+            for some in rivals
+            for each in some
+            if (is_exclusive, each.operation.is_exclusive) != (False, False)
         ]
         # Some may have asked for it without blocking, so any one may be the true holder.
         return holders, Group([each.number for each in holders], needs_all=False)
@@ -111,4 +117,5 @@ class OneSided:
 def _is_asked(own: Action, lock: Action, is_first: bool) -> bool:
     """MPI_Win_lock asks for a new lock, which an earlier one of the same rank can keep from it."""
     is_same = own.communicator is lock.communicator and own.peer in (lock.peer, None)
-    return is_same and (not is_first or own.operation.at == lock.operation.at)
+    is_new = own.operation.at is not None and own.operation.at == lock.operation.at
+    return is_same and (is_new or not is_first)

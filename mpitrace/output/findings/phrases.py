@@ -10,7 +10,7 @@ from typing import NamedTuple
 from mpitrace.analysis.activity import Activity
 from mpitrace.analysis.finding import Finding
 from mpitrace.analysis.places import UserPlace, user_place
-from mpitrace.output.places import route
+from mpitrace.output.places import frame_name, route
 from mpitrace.output.wording import UNKNOWN, place, plural, rank_list
 from mpitrace.profile.model import PythonException, Rank
 from mpitrace.profile.owners import owner_of
@@ -88,8 +88,16 @@ def doing(activity: Activity) -> str:
         return text + where
     if kind == "outside":
         hot = activity.rank.hot_functions
+        if where:
+            return f"outside MPI{where}{_innermost_call(activity.place)}"
         return "outside MPI" + (f", mostly in {place(hot[0].location)}" if hot else "")
     return "in a place that could not be seen" if kind == "unknown" else kind + where
+
+
+def _innermost_call(where: UserPlace) -> str:
+    """With no snapshots, the C library's function is all that says what the rank waits on."""
+    calls = [each for each in where.library_calls if owner_of(each) == "runtime"]
+    return f" > {frame_name(calls[0])}" if calls else ""
 
 
 def _culprit_doing(activity: Activity) -> str:
