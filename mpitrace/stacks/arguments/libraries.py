@@ -13,8 +13,9 @@ from mpitrace.target.objects.mpich import Mpich
 from mpitrace.target.objects.mpich_builds import build_of
 from mpitrace.target.objects.mpich_layout import Layout, find_layout
 from mpitrace.target.objects.mpich_objects import Objects
-from mpitrace.target.objects.mpich_ucx import find_address_table
+from mpitrace.target.objects.mpich_ucx import MpichUcx
 from mpitrace.target.objects.open_mpi import COMMUNICATORS_SYMBOL, WINDOWS_SYMBOL, OpenMpi
+from mpitrace.target.objects.ucx import LIBRARY_PREFIX, Ucx, read_release
 from mpitrace.target.process import RankProcess
 
 _MAX_SEARCHES = 4
@@ -44,19 +45,23 @@ class Libraries:
         bias = self._files.bias(process.pid, file)
         if bias is None:
             return None
+        ucx = self._ucx(process, memory)
         if handles.family == "OPEN_MPI":
-            return self._open_mpi(process.pid, memory, file, bias, handles)
-        learnt = self._learn(process, memory, file, bias)
-        objects = learnt.layout and Objects(memory, bias, learnt.layout)
-        return Mpich(memory, objects, learnt.table_at, handles.family == "STANDARD_ABI")
+            symbols = self._files.learn(process.pid, file, "symbols", _open_mpi_symbols) or {}
+            addresses = {name: bias + address for name, address in symbols.items()}
+            world = memory.pointer(file.mapping.start - file.mapping.offset + handles.world)
+            return OpenMpi(memory, world, addresses, handles.type_size_at, ucx)
+        learnt, found = self._learn(process, memory, file, bias), None
+        if learnt.layout:
+            objects = Objects(memory, bias, learnt.layout)
+            found = objects, MpichUcx(ucx or Ucx(memory, None), objects, learnt.table_at)
+        return Mpich(memory, found, handles.family == "STANDARD_ABI")
 
-    def _open_mpi(
-        self, pid: int, memory: Memory, file: LoadedFile, bias: int, handles: Handles
-    ) -> Library:
-        symbols = self._files.learn(pid, file, "symbols", _open_mpi_symbols) or {}
-        addresses = {name: bias + address for name, address in symbols.items()}
-        world = memory.pointer(file.mapping.start - file.mapping.offset + handles.world)
-        return OpenMpi(memory, world, addresses, handles.type_size_at)
+    def _ucx(self, process: RankProcess, memory: Memory) -> Ucx | None:
+        for file in process.image.files:
+            if file.mapping.name.startswith(LIBRARY_PREFIX):
+                return Ucx(memory, self._files.learn(process.pid, file, "release", read_release))
+        return None
 
     def _learn(self, process: RankProcess, memory: Memory, file: LoadedFile, bias: int) -> _Learnt:
         if len(self._learnt) > _MAX_KEPT:
@@ -68,8 +73,8 @@ class Libraries:
         if data := self._files.learn(process.pid, file, "data", ElfFile.writable_data):
             learnt.layout = unless_unreadable(find_layout, memory, bias, data)
             if learnt.layout and (build := build_of(learnt.layout)) and not build.queued:
-                objects = Objects(memory, bias, learnt.layout)
-                learnt.table_at = unless_unreadable(find_address_table, objects, data)
+                on_ucx = MpichUcx(Ucx(memory, None), Objects(memory, bias, learnt.layout))
+                learnt.table_at = unless_unreadable(on_ucx.find_table, data)
         return learnt
 
 

@@ -64,7 +64,7 @@ class Search:
                     return
 
     def inner_words(self) -> set[int]:
-        """What the MPI function and its nearest callees have put in the registers that they keep."""
+        """What the MPI function and its nearest callees have put in their saved registers."""
         if self._own is None or self._own + 1 == len(self._frames):
             return set()
         own = self._frames[max(self._own - _NEAR_FRAMES, 0) : self._own + 1]

@@ -28,7 +28,7 @@ from mpitrace.target.objects.mpich_layout import (
 )
 from mpitrace.target.objects.mpich_objects import Objects
 from mpitrace.target.objects.mpich_requests import Requests
-from mpitrace.target.objects.mpich_ucx import Ucx
+from mpitrace.target.objects.mpich_ucx import MpichUcx
 from mpitrace.target.objects.mpich_windows import epochs, window_at
 
 _OWN = Constants(ABI["MPICH_HANDLE_BYTES"], ABI["MPICH_ANY_SOURCE"], -1, -1, 234)
@@ -39,18 +39,16 @@ _TYPE_SIZE_AT = 8
 
 
 class Mpich(Library):
-    """Without `objects`, it knows only what a handle says itself."""
+    """Where its objects were not found, it knows only what a handle says itself."""
 
     def __init__(
-        self, memory: Memory, objects: Objects | None, table_at: int | None, is_standard: bool
+        self, memory: Memory, found: tuple[Objects, MpichUcx] | None, is_standard: bool
     ) -> None:
-        """`table_at` is where UCX's endpoints are found."""
         self.constants = _STANDARD if is_standard else _OWN
-        self._memory, self._objects, self._is_standard = memory, objects, is_standard
-        self._build = objects and build_of(objects.layout)
-        self._requests = objects and Requests(
-            objects, Ucx(objects, table_at), self.constants, self._size_of
-        )
+        self._memory, self._is_standard = memory, is_standard
+        self._objects = found[0] if found else None
+        self._build = build_of(found[0].layout) if found else None
+        self._requests = Requests(*found, self.constants, self._size_of) if found else None
         self._predefined = {
             row.standard_abi if is_standard else row.mpich: name
             for name, row in reversed(predefined().items())
@@ -72,7 +70,7 @@ class Mpich(Library):
         address = self._find(handle, GROUP)
         if not (address and self._objects):
             return None
-        return self._objects.group_at(address, self._build and self._build.member_bytes)
+        return self._objects.group_at(address, self._build.member_bytes if self._build else None)
 
     def file(self, handle: int) -> Communicator | None:
         at = romio.communicator_at(self._memory, handle)
@@ -152,6 +150,6 @@ class Mpich(Library):
         if (class_of(own_handle), kind_of(own_handle)) == (BUILTIN, DATATYPE):
             return own_handle >> 8 & 0xFF
         if own_handle in TYPE_SIZES:
-            return TYPE_SIZES[own_handle]
+            return int(TYPE_SIZES[own_handle])
         address = self._objects.find(own_handle, DATATYPE) if self._objects else None
         return self._memory.pointer(address + _TYPE_SIZE_AT) if address else None

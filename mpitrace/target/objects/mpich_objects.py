@@ -117,7 +117,8 @@ class Objects:
     @cached_property
     def _free_windows(self) -> set[int]:
         """A window's users are not counted, so only the pool's list tells that one is free."""
-        address, free = self.memory.pointer(self.bias + self.layout.pools[WINDOW].address), set()
+        address = self.memory.pointer(self.bias + self.layout.pools[WINDOW].address)
+        free: set[int] = set()
         while address and address not in free and len(free) < _MAX_FREE:
             free.add(address)
             address = self.memory.pointer(address + _NEXT_FREE_AT)

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 
-from mpitrace.target.objects import ucx
 from mpitrace.target.objects.library import (
     MAX_UNEXPECTED,
     Constants,
@@ -13,7 +12,8 @@ from mpitrace.target.objects.library import (
 from mpitrace.target.objects.mpich_builds import Build, Queued, build_of
 from mpitrace.target.objects.mpich_layout import CONTEXT_SHIFT, DATATYPE, REQUEST, kind_of
 from mpitrace.target.objects.mpich_objects import Objects
-from mpitrace.target.objects.mpich_ucx import Ucx
+from mpitrace.target.objects.mpich_ucx import MpichUcx
+from mpitrace.target.objects.ucx import Receive
 
 _SEND, _RECEIVE, _PERSISTENT_SEND, _PERSISTENT_RECEIVE, _PERSISTENT_COLLECTIVE = range(1, 6)
 _KIND_AT, _COUNTER_AT = 8, 16
@@ -27,7 +27,7 @@ class Requests:
     def __init__(
         self,
         objects: Objects,
-        on_ucx: Ucx,
+        on_ucx: MpichUcx,
         constants: Constants,
         size_of: Callable[[int, int], int | None],
     ) -> None:
@@ -70,8 +70,9 @@ class Requests:
         return False
 
     def unexpected(self) -> Unexpected | None:
-        if not self._build or not self._build.queued:
-            return self._ucx.unexpected()
+        build, worker = self._build, self._ucx.worker()
+        if not (build and build.queued):
+            return self._ucx.unexpected(worker) if worker else None
         messages: list[Message] = []
         uses_queues = False
         for address in self._objects.live(REQUEST, _MAX_SEARCHED):
@@ -79,10 +80,15 @@ class Requests:
                 return Unexpected(tuple(messages), "nothing")
             if self._memory.integer(address + _KIND_AT) != _RECEIVE:
                 continue
-            if self._memory.integer(address + self._build.queued.marker_at) == 1:
+            if self._memory.integer(address + build.queued.marker_at) == 1:
                 uses_queues = True
-                if message := self._arrival(address, self._build, self._build.queued):
-                    messages.append(message)
+                messages += filter(None, [self._arrival(address, build, build.queued)])
+            elif not worker and (request := self._ucx_request(address, build)):
+                receive = unless_unreadable(self._ucx.ucx.request, request)
+                worker = receive.worker if isinstance(receive, Receive) else None
+        if worker:
+            arrived, covers = self._ucx.unexpected(worker)
+            return Unexpected((*messages, *arrived), covers)
         # Without such a request, the library may be sending everything through the network.
         return Unexpected(tuple(messages), "node" if uses_queues else "nothing")
 
@@ -96,13 +102,15 @@ class Requests:
             # A send keeps neither its tag nor, unless it is large, its destination.
             is_receive = message.kind == "receive"
             return self._queued_receive(address, build.queued, message) if is_receive else None
-        # UCX takes its request back as soon as it is complete.
-        if build.ucx_at is None or message.is_complete:
+        request = self._ucx_request(address, build)
+        found = self._ucx.request(request, message.communicator) if request else None
+        return found if found and found.kind == message.kind else None
+
+    def _ucx_request(self, address: int, build: Build) -> int | None:
+        """UCX takes its request back as soon as it is complete."""
+        if build.ucx_at is None or self._is_complete(address):
             return None
-        request = self._memory.pointer(address + build.ucx_at)
-        if not ucx.belongs_to(self._memory, request, address):
-            return None
-        return self._ucx.send(request) if message.kind == "send" else self._ucx.receive(request)
+        return self._memory.pointer(address + build.ucx_at)
 
     def _queued_receive(self, address: int, queued: Queued, message: Message) -> Message | None:
         context = self._memory.integer(address + queued.context_at) & 0xFFFF

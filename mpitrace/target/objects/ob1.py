@@ -48,7 +48,7 @@ def unexpected(memory: Memory, classes: Classes, queues: int) -> Unexpected | No
 
 
 def _eager_bytes(memory: Memory, classes: Classes, fragment: int) -> int | None:
-    """A small message is copied to the fragment's end. Its segment is the word that points there."""
+    """A small message is copied to the fragment's end. Its length follows a pointer to it."""
     size = classes.size(fragment, "mca_pml_ob1_recv_frag_t")
     words = memory.array(fragment + _HEADER_AT, _SEARCHED_WORDS, "Q")
     if not size or fragment + size - 8 not in words[:-1]:

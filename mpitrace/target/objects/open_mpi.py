@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
-from mpitrace.profile.operations import SELF, WORLD, Communicator, OperationKind, as_runs
+from mpitrace.profile.operations import SELF, WORLD, Communicator, as_runs
 from mpitrace.target.handles import ABI, predefined
 from mpitrace.target.memory import Memory
 from mpitrace.target.objects import ob1, osc, romio
@@ -24,6 +24,9 @@ from mpitrace.target.objects.library import (
     unless_unreadable,
 )
 from mpitrace.target.objects.opal import Classes
+from mpitrace.target.objects.open_mpi_requests import Requests
+from mpitrace.target.objects.open_mpi_ucx import OpenMpiUcx
+from mpitrace.target.objects.ucx import Ucx
 
 # Arrays of all that there are.
 COMMUNICATORS_SYMBOL, WINDOWS_SYMBOL = "ompi_mpi_communicators", "ompi_mpi_windows"
@@ -54,25 +57,20 @@ _SEARCHED_WORDS = 128
 _MADE_UP_NAME = re.compile(r"\w+ window [\d.]+")
 _OPERATOR_NAME_AT = 16
 
-_TYPE_AT, _COMPLETE_AT, _STATE_AT, _PERSISTENT_AT, _OBJECT_AT = 56, 88, 96, 100, 152
-_COLLECTIVE_TYPES, _NULL_TYPE = (4, 7), 5
-_INVALID, _INACTIVE = 0, 1
-# Of mca_pml_base_request_t. The last three are from its end, after a part that varies in size.
-_DIRECTION_AT, _COMMUNICATOR_AT, _DATATYPE_AT, _COUNT_AT, _PEER_AT, _TAG_AT = (
-    *(168, 176, 184),
-    *(-32, -24, -20),
-)
-_DIRECTIONS: dict[int, OperationKind] = {1: "send", 2: "receive", 4: "probe", 6: "probe"}
-
 
 class OpenMpi(Library):
     constants = Constants(ABI["OPEN_MPI_HANDLE_BYTES"], ABI["OPEN_MPI_ANY_SOURCE"], -1, -2, 1)
 
     def __init__(
-        self, memory: Memory, world: int, symbols: Mapping[str, int], type_size_at: int
+        self,
+        memory: Memory,
+        world: int,
+        symbols: Mapping[str, int],
+        type_size_at: int,
+        ucx: Ucx | None,
     ) -> None:
         self._memory, self._world, self._symbols = memory, world, symbols
-        self._type_size_at = type_size_at
+        self._type_size_at, self._ucx = type_size_at, ucx
         self._classes = Classes(memory)
         self._communicators: dict[int, Communicator | None] = {}
         self._groups: dict[int, tuple[tuple[int, int, int], ...] | None] = {}
@@ -117,38 +115,13 @@ class OpenMpi(Library):
         return Communicator("group", members=members, handle=handle) if members else None
 
     def is_idle(self, request: int) -> bool:
-        if not (self._layout and self._classes.size(request, "ompi_request_t")):
-            return False
-        is_persistent = self._memory.read(request + _PERSISTENT_AT, 1) != b"\0"
-        is_inactive = self._memory.integer(request + _STATE_AT) == _INACTIVE
-        is_null = self._memory.integer(request + _TYPE_AT) == _NULL_TYPE
-        return is_inactive and (is_persistent or is_null)
+        return self._layout is not None and self._requests.is_idle(request)
 
     def request(self, handle: int) -> Message | None:
-        memory = self._memory
-        if not (self._layout and self._classes.size(handle, "ompi_request_t")):
-            return None
-        if memory.integer(handle + _STATE_AT) == _INVALID:
-            return None
-        owner = memory.pointer(handle + _OBJECT_AT)
-        is_complete = memory.pointer(handle + _COMPLETE_AT) == 1
-        is_collective = memory.integer(handle + _TYPE_AT) in _COLLECTIVE_TYPES
-        kind: OperationKind = "collective" if is_collective else "other"
-        message = Message(kind, self.communicator(owner), is_complete=is_complete)
-        size = self._classes.size(handle, "mca_pml_base_request_t")
-        if not size or memory.pointer(handle + _COMMUNICATOR_AT) != owner:
-            return message
-        peer, end = memory.integer(handle + size + _PEER_AT), handle + size
-        count, datatype = memory.pointer(end + _COUNT_AT), memory.pointer(handle + _DATATYPE_AT)
-        return message._replace(
-            kind=_DIRECTIONS.get(memory.integer(handle + _DIRECTION_AT), "other"),
-            peer=self.constants.peer(peer),
-            tag=self.constants.tag(memory.integer(end + _TAG_AT)),
-            size_bytes=self.size_of(count, datatype),
-        )
+        return self._requests.read(handle) if self._layout else None
 
     def request_at(self, address: int) -> Message | None:
-        return self.request(address)
+        return self._requests.find(address) if self._layout else None
 
     def type_size(self, handle: int) -> int | None:
         is_known = self._type_size_at and self._classes.size(handle, "opal_datatype_t")
@@ -169,7 +142,8 @@ class OpenMpi(Library):
             queues = self._memory.pointer(handle + self._layout.queues_at)
             found = ob1.unexpected(self._memory, self._classes, queues)
             if found is None and handle == self._world:
-                return None
+                worker = self._on_ucx.worker() if self._on_ucx else None
+                return self._on_ucx.unexpected(worker) if self._on_ucx and worker else None
             is_whole &= found.covers == "all" if found else not queues
             for message in found.messages if found else ():
                 messages.append(message._replace(communicator=self.communicator(handle)))
@@ -198,6 +172,28 @@ class OpenMpi(Library):
     def has_sent(self, callees: Collection[str | None]) -> bool:
         # It starts the receive, makes a blocking send, and then waits.
         return "ompi_request_default_wait" in callees
+
+    @cached_property
+    def _requests(self) -> Requests:
+        return Requests(self._memory, self._classes, self, self._on_ucx)
+
+    @cached_property
+    def _on_ucx(self) -> OpenMpiUcx | None:
+        if not (self._ucx and self._layout):
+            return None
+        world = self._memory.pointer(self._world + self._layout.group_at)
+        size = min(self._memory.integer(world + _GROUP_SIZE_AT), MAX_MEMBERS)
+        processes = self._memory.array(self._memory.pointer(world + _GROUP_MEMBERS_AT), size, "Q")
+        return OpenMpiUcx(self._ucx, self._memory, processes, self._with_context)
+
+    def _with_context(self, context: int) -> Communicator | None:
+        handle = self._by_context.get(context)
+        return self.communicator(handle) if handle else None
+
+    @cached_property
+    def _by_context(self) -> dict[int, int]:
+        at = self._layout.context_at if self._layout else 0
+        return {self._memory.integer(handle + at): handle for handle in self._all or ()}
 
     @cached_property
     def _all(self) -> list[int] | None:
