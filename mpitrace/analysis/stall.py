@@ -141,4 +141,6 @@ def _watched_seconds(job: Job) -> float:
             return (rank.ended_at or 0.0) - snapshots[0].at
         return rank.observed_seconds
 
-    return max(map(watched, job.ranks))
+    # On a crowded node the last rank is attached to seconds after the first.
+    running = [watched(rank) for rank in job.ranks if rank.state == "running"]
+    return min(running) if running else max(map(watched, job.ranks))
