@@ -1,10 +1,12 @@
 """What the native recorder adds to an empty MPI call, to a rank's start-up, and to its memory.
 
 python benchmarks/native_call.py [--mpip libmpiP.so] [--eztrace eztrace] [--uftrace uftrace]
+                                 [--baseline libmpitrace-recorder.so]
 """
 
 import argparse
 import tempfile
+from functools import partial
 from pathlib import Path
 
 from common import MPI, Scorecard, interleave
@@ -16,11 +18,12 @@ from support.programs import build
 PROGRAMS = Path(__file__).with_name("programs")
 
 
-def measure(program, prefix):
+def measure(program, prefix, arguments=()):
     """The figures that one rank prints, by name. `prefix` goes before the program."""
     with tempfile.TemporaryDirectory() as folder:
         words = [word.format(folder=folder) for word in prefix]
-        output = run(MPI.command(*words, program, ranks=1), cwd=folder, env=MPI.env).stdout
+        command = MPI.command(*words, program, *arguments, ranks=1)
+        output = run(command, cwd=folder, env=MPI.env).stdout
     lines = (line.split() for line in output.splitlines() if line.startswith("figure "))
     return {name: float(value) for _, name, value in lines}
 
@@ -29,9 +32,17 @@ def added(runs, name, figure):
     return [a[figure] - b[figure] for a, b in zip(runs[name], runs["untraced"], strict=True)]
 
 
-def compare(program, prefixes, rounds):
-    variants = {name: lambda p=prefix: measure(program, p) for name, prefix in prefixes.items()}
+def compare(program, prefixes, rounds, *arguments):
+    variants = {name: partial(measure, program, each, arguments) for name, each in prefixes.items()}
     return interleave(variants, rounds)
+
+
+def show_added(card, label, runs, at_most):
+    """What the second variant adds to the first."""
+    for figure in next(iter(runs.values()))[0]:
+        # Whole runs differ by more than this does, so the least disturbed of each are compared.
+        before, after = (min(each[figure] for each in variant) for variant in runs.values())
+        card.show(f"{label} adds to a call: {figure}", after - before, "ns", at_most)
 
 
 def main():
@@ -39,6 +50,7 @@ def main():
     parser.add_argument("--mpip", help="libmpiP.so, built against Debian's Open MPI")
     parser.add_argument("--eztrace", help="the eztrace command")
     parser.add_argument("--uftrace", help="the uftrace command")
+    parser.add_argument("--baseline", help="a libmpitrace-recorder.so that has no flight recorder")
     parser.add_argument("--rounds", type=int, default=9)
     options = parser.parse_args()
 
@@ -66,10 +78,12 @@ def main():
     reading = {"untraced": recorder, "messages": [*recorder, "MPITRACE_MESSAGES=1"]}
     own_messages = build(MPI, PROGRAMS / "own_messages.c", flags=["-O2"])
     runs = compare(own_messages, reading, 3 * options.rounds)
-    for figure in runs["messages"][0]:
-        # Whole runs differ by more than this does, so the least disturbed of each are compared.
-        without, with_messages = (min(each[figure] for each in runs[name]) for name in reading)
-        card.show(f"--messages adds to a call: {figure}", with_messages - without, "ns", 15)
+    show_added(card, "--messages", runs, 15)
+
+    without = f"LD_PRELOAD={options.baseline}" if options.baseline else "MPITRACE_FLIGHT=0"
+    flight = {"without": [*recorder, without], "with": recorder}
+    runs = compare(own_messages, flight, 3 * options.rounds, "all")
+    show_added(card, "the flight recorder", runs, 5)
 
     runs = compare(build(MPI, PROGRAMS / "start_up.c"), ours, options.rounds)
     card.show("added to a rank's start-up", added(runs, "mpitrace", "start_ms"), "ms", 10)

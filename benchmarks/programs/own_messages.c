@@ -1,4 +1,5 @@
-/* Prints the nanoseconds a call that one rank takes to pass small messages to itself. */
+/* Prints the nanoseconds a call that one rank takes to pass small messages to itself.
+ * With an argument, it measures more kinds of call. */
 #include "handshake.h"
 #include <mpi.h>
 
@@ -30,6 +31,44 @@ static int reduction(void)
     return 1;
 }
 
+static int barrier(void)
+{
+    MPI_Barrier(communicator);
+    return 1;
+}
+
+static int rising_tags(void)
+{
+    static int step;
+    step = (step + 1) % 30000;
+    MPI_Send(out, 2, type, 0, step, communicator);
+    MPI_Recv(in, 2, type, 0, step, communicator, MPI_STATUS_IGNORE);
+    return 2;
+}
+
+static int exchange(void)
+{
+    MPI_Sendrecv(out, 2, type, 0, 0, in, 2, type, 0, 0, communicator, MPI_STATUS_IGNORE);
+    return 1;
+}
+
+static MPI_Request kept[2];
+
+static int persistent(void)
+{
+    MPI_Startall(2, kept);
+    MPI_Waitall(2, kept, MPI_STATUSES_IGNORE);
+    return 2;
+}
+
+static int polls(void)
+{
+    int flag;
+    MPI_Test(kept, &flag, MPI_STATUS_IGNORE);
+    MPI_Iprobe(0, 1, communicator, &flag, MPI_STATUS_IGNORE);
+    return 2;
+}
+
 /* The fastest batch is the one that the rest of the machine disturbed least. */
 static void measure(const char *name, int (*round)(void))
 {
@@ -53,6 +92,18 @@ int main(int argc, char **argv)
     measure("Send+Recv", blocking);
     measure("Irecv+Isend+Waitall", nonblocking);
     measure("Allreduce", reduction);
+    if (argc > 1) {
+        measure("Barrier", barrier);
+        measure("Send+Recv,rising-tags", rising_tags);
+        measure("Sendrecv", exchange);
+        MPI_Recv_init(in, 2, type, 0, 0, communicator, &kept[0]);
+        MPI_Send_init(out, 2, type, 0, 0, communicator, &kept[1]);
+        measure("Startall+Waitall", persistent);
+        MPI_Start(&kept[0]);
+        measure("Test+Iprobe", polls);
+        MPI_Start(&kept[1]);
+        MPI_Waitall(2, kept, MPI_STATUSES_IGNORE);
+    }
     MPI_Comm_split(MPI_COMM_WORLD, 0, 0, &communicator);
     MPI_Type_contiguous(2, MPI_DOUBLE, &type);
     MPI_Type_commit(&type);
