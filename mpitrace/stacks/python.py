@@ -27,7 +27,7 @@ def python_frame(function: str, file: str, line: int) -> Location:
         module=os.path.basename(file),
         function=function[-_MAX_TEXT:].replace(".<locals>", "") or None,
         file=file,
-        line=line if line > 0 else None,
+        line=line if 0 < line < 2**31 else None,
         owner=owner_of_source(file),
     )
 

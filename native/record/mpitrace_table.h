@@ -46,6 +46,8 @@
 #define MPITRACE_MAX_PLACED_SITES 8192
 #define MPITRACE_MAX_PEERS 131072
 #define MPITRACE_MAX_TRANSFERS 62
+#define MPITRACE_MAX_EXCEPTIONS 4
+#define MPITRACE_EXCEPTION_FRAMES 24
 
 /* Timestamps are the processor's counter; without this flag, CLOCK_MONOTONIC nanoseconds. */
 #define MPITRACE_TABLE_COUNTER_CLOCK 1
@@ -120,6 +122,14 @@ struct mpitrace_table_waits {
     uint64_t count;
     struct mpitrace_transfer transfers[MPITRACE_MAX_TRANSFERS];
     uint64_t entered_at; /* 0 while the rest is being written */
+};
+
+/* An uncaught Python exception. `frames` is a ring, which was filled from the outermost inwards. */
+struct mpitrace_exception {
+    uint8_t type[120];
+    uint8_t text[512];
+    uint64_t depth;
+    struct mpitrace_python_place frames[MPITRACE_EXCEPTION_FRAMES];
 };
 
 struct mpitrace_table {

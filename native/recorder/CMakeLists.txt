@@ -19,7 +19,7 @@ target_link_libraries(mpitrace_recording PUBLIC -pthread)
 set_source_files_properties(calls.c trace.c ${flight_steps} PROPERTIES COMPILE_OPTIONS
   "-O2;-mgeneral-regs-only;-fno-builtin;-fno-stack-protector;-fasynchronous-unwind-tables")
 
-add_library(mpitrace-recorder SHARED gate.c preload.c stubs.S)
+add_library(mpitrace-recorder SHARED gate.c preload.c python_exception.c stubs.S)
 target_link_libraries(mpitrace-recorder PRIVATE mpitrace_recording mpitrace_interpose)
 target_link_options(mpitrace-recorder PRIVATE "LINKER:-z,now,-z,nodelete,-z,defs")
 

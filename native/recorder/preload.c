@@ -5,6 +5,7 @@
 #include "interpose.h"
 #include "loaded.h"
 #include "messages/library.h"
+#include "python_exception.h"
 #include "sites.h"
 
 #include <errno.h>
@@ -120,6 +121,7 @@ static void notice_object(struct interpose_layer *self, const struct interpose_o
     if (!program && !object->map->l_name[0])
         program = object;
     remember_loaded(object);
+    mpitrace_python_loaded(object);
     notice_mpi(self, object);
 }
 
@@ -127,15 +129,17 @@ static void forget_object(struct interpose_layer *self, const struct interpose_o
 {
     (void)self;
     forget_loaded(object);
+    mpitrace_python_unloaded(object);
     if (object == first_library)
         first_library = NULL;
 }
 
-/* By now, a tool with its own GOTCHA may have overwritten some references. */
-static void reclaim_references(void)
+static void at_first_call(void)
 {
     int saved_errno = errno;
+    /* By now, a tool with its own GOTCHA may have overwritten some references. */
     interpose_refresh();
+    mpitrace_watch_python();
     errno = saved_errno;
 }
 
@@ -155,7 +159,7 @@ __attribute__((constructor)) static void add_layers(void)
         .matches = matches_nothing, .wrap = wrap, .loaded = notice_mpi};
 
     int saved_errno = errno;
-    mpitrace_at_first_call = reclaim_references;
+    mpitrace_at_first_call = at_first_call;
     if (mpitrace_has_gate())
         interpose_add(&gate);
     else if (!interpose_add(&layers[0].layer) || !interpose_add(&layers[1].layer))

@@ -37,7 +37,7 @@ _Static_assert(SECTION_COUNT <= MPITRACE_MAX_SECTIONS, "the directory lists ever
 
 struct mpitrace_table *mpitrace_table;
 
-enum presence { ALWAYS, MESSAGES, OPTIONAL, SAMPLED };
+enum presence { ALWAYS, MESSAGES, OPTIONAL, RARE, SAMPLED };
 
 static struct {
     const uint32_t kind;
@@ -94,7 +94,7 @@ static void *map_shared(uint64_t id)
         return NULL;
     bool has_room = mpitrace_commit(table) && mpitrace_commit(table + PAGE_BYTES);
     for (int i = 0; i < SECTION_COUNT; i++)
-        if (sections[i].offset && sections[i].presence != SAMPLED)
+        if (sections[i].offset && sections[i].presence != RARE && sections[i].presence != SAMPLED)
             has_room = has_room && commit(table, i, FIRST_BYTES);
     if (has_room)
         return table;

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from mpitrace.capture.callers import Caller
 from mpitrace.capture.ledger import Ledger, Reading
 from mpitrace.capture.recorder.flight import FlightReader
+from mpitrace.capture.recorder.python import read_exception
 from mpitrace.capture.recorder.stacks import SampledStacks
 from mpitrace.capture.recorder.table import LAYOUT, Module, Table, TableError
 from mpitrace.capture.records import Records
@@ -140,6 +141,7 @@ class TableReader:
             last_progress_at=None if misses_calls else rank.last_progress_at,
             stalled_seconds=None if misses_calls else rank.stalled_seconds,
             overhead_seconds=int(sites["calls"].sum()) * call_seconds,
+            exception=read_exception(table),
             coverage=replace(
                 rank.coverage,
                 patterns=None if notes["recorded_functions_chosen"] else rank.coverage.patterns,

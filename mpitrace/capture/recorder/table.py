@@ -79,7 +79,7 @@ class Table:
         return int(self.header[member])
 
     def text(self, member: str) -> str:
-        return _text(self.header[member])
+        return text_of(self.header[member])
 
     def has_flag(self, name: str) -> bool:
         return bool(self.number("flags") & LAYOUT.constants[f"MPITRACE_TABLE_{name}"])
@@ -105,7 +105,7 @@ class Table:
         return sites
 
     def functions(self, start: int) -> list[str]:
-        names = [_text(function["name"]) for function in self.array("functions", start)]
+        names = [text_of(function["name"]) for function in self.array("functions", start)]
         if any(call_name(name) != name for name in names):
             raise TableError("names a function that is not MPI's")
         return names
@@ -168,7 +168,7 @@ def _bytes(member: np.ndarray[tuple[int], np.dtype[np.uint8]]) -> bytes:
     return member.tobytes().partition(b"\0")[0]
 
 
-def _text(member: np.ndarray[tuple[int], np.dtype[np.uint8]]) -> str:
+def text_of(member: np.ndarray[tuple[int], np.dtype[np.uint8]]) -> str:
     return _bytes(member).decode(errors="replace")
 
 
