@@ -167,6 +167,6 @@ def _hot_place(frames: Stack | Location) -> _Hot | None:
 def _typical(seconds: dict[UserPlace, float]) -> UserPlace:
     """Its calls into the runtime are named only if most of the time goes into them."""
     calling = {place: spent for place, spent in seconds.items() if place.library_calls}
-    if sum(calling.values()) > sum(seconds.values()) / 2:
+    if calling and sum(calling.values()) > sum(seconds.values()) / 2:
         return max(calling, key=calling.__getitem__)
     return replace(max(seconds, key=seconds.__getitem__), library_calls=())

@@ -11,6 +11,7 @@ from mpitrace.stacks.debug_files import DebugFiles
 from mpitrace.stacks.helper import Helper, HelperDiedError
 from mpitrace.stacks.names import readable_name
 from mpitrace.stacks.ownership import frame_owner, module_owner
+from mpitrace.stacks.tail_calls import AddressFrames
 from mpitrace.target import procfs
 from mpitrace.target.background import ReaderThreads
 
@@ -43,7 +44,7 @@ class ModuleFile:
             helper.send(request)
             reply = helper.reply()
         return {
-            offset: tuple(self._frames(offset, list(lines)))
+            offset: self._address(lines)
             for offset, lines in groupby(reply, key=lambda line: int(line[1]))
         }
 
@@ -84,10 +85,20 @@ class ModuleFile:
         # Keyed by mount, so that one that hangs cannot take all the reader threads.
         return self._readers.start(procfs.mount_of(self._handle), work).result(_OPEN_SECONDS)
 
+    def _address(self, lines: Iterator[list[str]]) -> AddressFrames:
+        own, *jumps = (
+            tuple(self._frames(place, list(its_lines)))
+            for place, its_lines in groupby(lines, key=lambda line: int(line[2]))
+        )
+        frames = AddressFrames(own)
+        if jumps and self._owner in ("user", "library"):
+            frames.jumps = jumps
+        return frames
+
     def _frames(self, offset: int, lines: list[list[str]]) -> Iterator[Location]:
         # Nobody looks for what the C library or MPI has inlined.
         for fields in lines if self._owner in ("user", "library") else lines[-1:]:
-            _, _, line, is_wrapper, symbol, file = fields
+            _, _, _, line, is_wrapper, symbol, file = fields
             function = readable_name(symbol, file) if symbol else None
             owner = frame_owner(self._owner, function or "", file, self._main_has_lines)
             yield Location(

@@ -17,6 +17,7 @@ from mpitrace.stacks.helper import HelperDiedError
 from mpitrace.stacks.python import evaluates, is_interpreter, is_interpreters, woven
 from mpitrace.stacks.python_spy import PythonReader, PythonStacks
 from mpitrace.stacks.symbols import Symbolizer
+from mpitrace.stacks.tail_calls import with_tail_calls
 from mpitrace.stacks.unwinder import Place, Unwinder, refusal
 from mpitrace.target.process import ProcessKey
 
@@ -172,7 +173,8 @@ class StackReader:
     ) -> ThreadStack:
         tid, state, _, paused, complete, known, call, program = fields[:8]
         fingerprint, number, arguments = fields[8:11]
-        parts = [self._symbolizer.frames(*place) if place else (Location(),) for place in places]
+        named = [self._symbolizer.frames(*place) if place else (Location(),) for place in places]
+        parts = list(with_tail_calls(named))
         frames = tuple(chain.from_iterable(parts))
         index = sum(map(len, parts[: int(program)])) if int(program) >= 0 else None
         syscall = Syscall(int(number), tuple(map(int, arguments.split())))

@@ -11,6 +11,7 @@
 
 /* A wrapper's second call is for an error or a timer. Unoptimised Fortran needs the bytes. */
 enum { WRAPPER_BYTES = 640, WRAPPER_CALLS = 2, CALLERS_COMPARED = 8 };
+enum { STUB_ALIGNMENT = 8 };
 
 enum verdict { UNJUDGED, WRAPPER, NO_WRAPPER };
 
@@ -224,5 +225,48 @@ int source_find(struct source *source, uint64_t offset,
     }
     frame.is_wrapper = function && is_wrapper(source, function);
     frames[count++] = frame;
+    return count;
+}
+
+/* A jump into the middle of a function is none, and one to `name.cold` stays in the function. */
+static bool is_tail_call(const struct source *source, const struct elf_function *from,
+                         uint64_t target)
+{
+    const struct elf_function *to = function_at(source, target);
+    size_t length = strcspn(from->name, ".");
+    if (!to)
+        return target % STUB_ALIGNMENT == 0;
+    return to->address == target &&
+           (strcspn(to->name, ".") != length || strncmp(to->name, from->name, length) != 0);
+}
+
+int source_tail_calls(const struct source *source, uint64_t offset,
+                      uint64_t jumps[static MAX_TAIL_CALLS])
+{
+    int count = 0;
+    uint64_t callee;
+    if (!elf_address_of(source->elf, offset, &callee) ||
+        !call_ending_at(source->elf, callee, &callee))
+        return 0;
+    while (count < MAX_TAIL_CALLS) {
+        const struct elf_function *function = function_at(source, callee);
+        if (!function || function->address != callee)
+            break;
+        int found = 0;
+        uint64_t start = callee;
+        uint64_t jump = 0;
+        uint64_t end = start + function->size;
+        for (uint64_t at = start, target; next_jump_out(source->elf, start, end, &at, &target);
+             at++)
+            if (is_tail_call(source, function, target) && !found++) {
+                jump = at + 1;
+                callee = target;
+            }
+        if (!found || !elf_offset_of(source->elf, found == 1 ? jump : start, &jumps[count]))
+            break;
+        count++;
+        if (found > 1)
+            break;
+    }
     return count;
 }

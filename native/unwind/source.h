@@ -7,7 +7,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-enum { MAX_INLINED_FRAMES = 64 };
+enum { MAX_INLINED_FRAMES = 64, MAX_TAIL_CALLS = 4 };
 
 struct source;
 
@@ -31,5 +31,11 @@ bool source_main_has_lines(const struct source *source);
  * many. A function's first byte stands for the function as a whole. */
 int source_find(struct source *source, uint64_t offset,
                 struct source_frame frames[static MAX_INLINED_FRAMES]);
+
+/* If the call whose last byte is at `offset` goes to a function that can leave by a jump, gives an
+ * offset in that jump, then in its target's, and so on, and returns how many. For a function with
+ * several such jumps it gives the first byte, and stops. */
+int source_tail_calls(const struct source *source, uint64_t offset,
+                      uint64_t jumps[static MAX_TAIL_CALLS]);
 
 #endif

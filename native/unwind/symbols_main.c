@@ -1,9 +1,9 @@
 /* mpitrace-symbols: names places in ELF files. Its requests are
  *
  *   open MODULE WITH_LINES   with the file; replies "opened MAIN_HAS_LINES"
- *   find MODULE OFFSET...    replies "frame OFFSET LINE IS_WRAPPER FUNCTION FILE" for each frame,
- *                            innermost first, or "closed" if the module must be opened (again)
- *   drop MODULE
+ *   find MODULE OFFSET...    replies "frame OFFSET PLACE LINE IS_WRAPPER FUNCTION FILE" for each
+ *                            frame, innermost first, or "closed" if the module must be opened.
+ * PLACE is OFFSET, and then each of its tail calls (see source.h). drop MODULE
  *
  * It opens no file. Before "opened" it replies "need KIND BUILD_ID LINK" for each separate debug
  * file that it wants, and the next request brings the next candidate, or no file.
@@ -44,20 +44,30 @@ static struct slot *own_or_oldest_slot(uint64_t module)
     return oldest;
 }
 
-static void print_frames(struct source *source, uint64_t offset)
+static void print_frames(struct source *source, uint64_t offset, uint64_t place)
 {
     struct source_frame frames[MAX_INLINED_FRAMES];
-    int count = source_find(source, offset, frames);
+    int count = source_find(source, place, frames);
     for (const struct source_frame *frame = frames; frame < frames + count; frame++) {
         char *demangled = NULL;
         if (frame->function && !strncmp(frame->function, "_Z", 2))
             demangled = __cxa_demangle(frame->function, NULL, NULL, NULL);
-        channel_print("frame\t%" PRIu64 "\t%d\t%d", offset, frame->line, frame->is_wrapper);
+        channel_print("frame\t%" PRIu64 "\t%" PRIu64 "\t%d\t%d", offset, place, frame->line,
+                      frame->is_wrapper);
         channel_text(demangled ? demangled : frame->function);
         channel_text(frame->file);
         channel_end_line();
         free(demangled);
     }
+}
+
+static void print_address(struct source *source, uint64_t offset)
+{
+    uint64_t jumps[MAX_TAIL_CALLS];
+    int count = source_tail_calls(source, offset, jumps);
+    print_frames(source, offset, offset);
+    for (int i = 0; i < count; i++)
+        print_frames(source, offset, jumps[i]);
 }
 
 static int ask_for_file(const char *kind, const char *build_id, const char *link)
@@ -91,7 +101,7 @@ static void serve(char *request, int fd)
     } else {
         slot->last_used = ++requests;
         while (*rest == ' ')
-            print_frames(slot->source, strtoull(rest + 1, &rest, 10));
+            print_address(slot->source, strtoull(rest + 1, &rest, 10));
     }
 }
 

@@ -47,6 +47,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         if (i % 4 && module->start_count)
             elf_offset_of(module->elf, module->starts[i % module->start_count] + i / 4, &offset);
         unwind_from(module, offset, data, size);
+        uint64_t jumps[MAX_TAIL_CALLS];
+        source_tail_calls(source, offset, jumps);
         struct source_frame frames[MAX_INLINED_FRAMES];
         for (int at = source_find(source, offset, frames); at--;)
             if ((frames[at].function && strlen(frames[at].function) > 1 << 30) ||

@@ -59,13 +59,16 @@ def test_a_library_s_caller_and_an_inlined_function_are_named(way, profiled, mpi
     shared = ["-shared", "-fPIC", "-Wl,-soname,libstore.so"]
     library = build(MPICH4, PROGRAMS / "store.c", flags=shared, name="libstore.so")
     shutil.copy(library, prefix / "lib")
-    program = build(MPICH4, PROGRAMS / "layers.c", flags=[library, "-Wl,-rpath,store-1.0/lib"])
+    program = build(
+        MPICH4, PROGRAMS / "layers.c", flags=["-O2", library, "-Wl,-rpath,store-1.0/lib"]
+    )
     saved = profiled(way, MPICH4, program)
 
     place = f"write_step ({at('layers.c', 'write_step')}) > store_write > MPI_Allreduce"
     report = mpitrace("report", saved, env=WIDE).stdout
     assert first_row(report, "Call site") == place
-    assert first_row(report, "Hottest outside MPI").startswith("smooth (layers.c:")
+    hot = report.partition("Hottest outside MPI")[2].partition("\n\n")[0]
+    assert "\nsmooth (layers.c:" in hot
     assert "No debug information" not in report
     rows = csv.DictReader(mpitrace("report", saved, "--format", "csv").stdout.splitlines())
     assert {(r["rank"], r["function"]): r["place"] for r in rows}["0", "MPI_Allreduce"] == place

@@ -14,6 +14,7 @@ from sample.common import PROGRAMS, site_line
 
 from mpitrace.profile.values import Location
 from mpitrace.stacks.names import readable_name
+from mpitrace.stacks.tail_calls import with_tail_calls
 from support.processes import PATIENCE
 from support.programs import build
 from support.requirements import require_program, require_root
@@ -148,6 +149,26 @@ def test_a_thin_function_with_several_callers_is_marked(flags, symbolizer):
     frames = {at for offset in offsets for at in symbolizer.frames(library, offset)}
     assert {"exchange", "used_once"} < {at.function for at in frames}
     assert {at.function for at in frames if at.wrapper} == {"thin"}
+
+
+def test_functions_that_left_by_a_jump_are_put_back(symbolizer):
+    library = build(None, PROGRAMS / "jumps.c", flags=["-shared", "-fPIC", "-O2"])
+    add(symbolizer, library)
+    calls = offsets_of(library, "step")
+    names = ("outer", "middle", "inner")
+    inside = [offsets_of(library, name)[1] for name in names]
+    locate_all(symbolizer, library, [*calls, *inside])
+    [call] = [at for offset in calls if (at := symbolizer.frames(library, offset)).jumps]
+    stacks = [
+        [at for part in with_tail_calls([symbolizer.frames(library, offset), call]) for at in part]
+        for offset in inside
+    ]
+    assert [[at.function for at in stack] for stack in stacks] == [
+        ["outer", "step"],
+        ["middle", "outer", "step"],
+        ["inner", "middle", "outer", "step"],
+    ]
+    assert stacks[-1][-2].line == site_line("jumps.c")
 
 
 def test_a_stripped_function_does_not_take_its_neighbour_s_name(symbolizer, library):

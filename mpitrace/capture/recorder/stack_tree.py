@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from mpitrace.capture.recorder.table import LAYOUT, Table
 from mpitrace.profile.values import ELIDED, MAX_STACK_FRAMES, Location, Stack
 from mpitrace.stacks.python import python_frame
+from mpitrace.stacks.tail_calls import with_tail_calls
 
 _NATIVE = LAYOUT.constants["MPITRACE_NODE_NATIVE"]
 _PYTHON = LAYOUT.constants["MPITRACE_NODE_PYTHON"]
@@ -26,7 +27,8 @@ class StackTree:
         self._named: dict[_Place, Sequence[Location]] = {}
 
     def stack(self, number: int) -> Stack | None:
-        frames = [frame for place in self.places(number) for frame in self._name(place)]
+        named = [self._name(place) for place in self.places(number)]
+        frames = [frame for part in with_tail_calls(named) for frame in part]
         return Stack(frames) if frames else None
 
     def places(self, number: int) -> tuple[_Place, ...]:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from weakref import WeakValueDictionary
 
-from mpitrace.profile.values import ELIDED, Location, Stack
+from mpitrace.profile.values import ELIDED, Stack
 from mpitrace.stacks.symbols import Symbolizer
+from mpitrace.stacks.tail_calls import with_tail_calls
 from mpitrace.stacks.unwinder import Place, Unwinder
 
 # Innermost first. None stands for frames that are left out.
@@ -57,13 +58,10 @@ class Trace:
         if is_hot and site and site.offset != self.function and not symbolizer.locate(*site).line:
             return self.coarse().stack(is_hot)
         if self._stack is None or any(symbolizer.locate(*at).owner for at in self._unnamed):
-            frames: list[Location] = []
-            unnamed = []
-            for place in self.places:
-                frames += symbolizer.frames(*place) if place else (ELIDED,)
-                if place and not frames[-1].owner:
-                    unnamed.append(place)
-            self._stack, self._unnamed = Stack(frames), tuple(unnamed)
+            named = [symbolizer.frames(*place) if place else (ELIDED,) for place in self.places]
+            pairs = zip(self.places, named, strict=True)
+            self._unnamed = tuple(at for at, frames in pairs if at and not frames[-1].owner)
+            self._stack = Stack(frame for frames in with_tail_calls(named) for frame in frames)
         return self._stack
 
 

@@ -12,10 +12,10 @@ static inline __attribute__((always_inline)) void smooth(void)
             value = value / 2 + 1;
 }
 
-static void write_step(int step)
+/* Its last call is a jump, so it leaves no frame. */
+__attribute__((noinline)) void write_step(int step)
 {
-    if (store_write(step)) /* write_step */
-        abort();
+    store_write(step); /* write_step */
 }
 
 static inline __attribute__((always_inline)) void pause_briefly(void)
