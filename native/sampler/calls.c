@@ -30,7 +30,7 @@ static bool walk_from_record(struct rank *rank, uint64_t address, const unsigned
     /* It may be the only sample of a library that has just been loaded. */
     if (walk.end == WALK_LOST && rank->map_readings < MAX_MAP_READINGS) {
         rank->map_readings++;
-        rank->process.next_reading = 0;
+        rank_read_mappings(rank);
         walk_stack(&walk, &rank->process, &capture);
     }
     return walk.count > 0;

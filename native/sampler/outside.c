@@ -2,7 +2,6 @@
 #include "outside.h"
 
 #include "pace.h"
-#include "peek.h"
 #include "python.h"
 #include "trail.h"
 #include "weave.h"
@@ -77,11 +76,8 @@ void outside_collect(struct rank *rank)
 
 static bool walk_sleeper(struct rank *rank, struct thread *thread)
 {
-    struct capture capture;
-    if (peek_capture(&walk, &(struct blocked_call){0}, &rank->process, thread->tid, &capture)) {
-        weave_python(&walk, &rank->process, thread->tid, &capture);
+    if (rank_peek(rank, thread, &walk, true))
         return true;
-    }
     struct trail trail;
     struct thread_status status;
     bool is_found = trail_init(&trail, rank, thread, TRAIL_REACH) &&

@@ -2,12 +2,17 @@
 #include "rank.h"
 
 #include "confine.h"
+#include "pace.h"
+#include "peek.h"
+#include "weave.h"
 
 #include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
+
+#define MAPPINGS_INTERVAL (10 * SECOND)
 
 struct rank *rank_open(pid_t pid, int table, int samples, int memory)
 {
@@ -87,6 +92,13 @@ static struct thread *add_thread(struct rank *rank, pid_t tid)
     return &rank->threads[slot];
 }
 
+void rank_read_mappings(struct rank *rank)
+{
+    rank->process.next_reading = 0;
+    process_refresh(&rank->process);
+    rank->next_mappings = now() + pace_interval(MAPPINGS_INTERVAL);
+}
+
 void rank_read_threads(struct rank *rank)
 {
     static struct mpitrace_table_thread records[MPITRACE_MAX_THREADS];
@@ -112,6 +124,8 @@ void rank_read_threads(struct rank *rank)
         thread->call = record->frames[0];
         rank->has_begun |= record->frames[0].entered_at && (!record->depth || record->mpi_ns);
     }
+    if (rank->has_begun && now() >= rank->next_mappings)
+        rank_read_mappings(rank);
 }
 
 void rank_list_threads(struct rank *rank)
@@ -168,6 +182,17 @@ struct live_stack *rank_live_stack(const struct rank *rank, const struct thread 
     live.reads = 0;
     live.was_used = false;
     return &live;
+}
+
+bool rank_peek(struct rank *rank, const struct thread *thread, struct walk *walk, bool weaves)
+{
+    struct capture capture;
+    if (!peek_capture(walk, &(struct blocked_call){0}, &rank->process, thread->tid, &capture) ||
+        !capture.stack_bytes)
+        return false;
+    if (weaves)
+        weave_python(walk, &rank->process, thread->tid, &capture);
+    return true;
 }
 
 uint32_t rank_store_walk(struct rank *rank, const struct walk *walk)

@@ -50,7 +50,8 @@ struct rank {
     bool has_begun; /* its first call has returned */
 
     uint64_t progress_calls;
-    int64_t still_since, next_look, next_scan;
+    uint64_t still_timestamp; /* of the latest check, and so no later than any look since */
+    int64_t still_since, next_look, next_scan, next_mappings;
 };
 
 /* Takes the descriptors of a request to join over. NULL if the rank cannot be sampled. */
@@ -59,6 +60,9 @@ void rank_close(struct rank *rank);
 
 /* Brings the threads that call MPI up to date with the table. */
 void rank_read_threads(struct rank *rank);
+
+/* Libraries come and go, and one may take another's place. */
+void rank_read_mappings(struct rank *rank);
 
 /* Adds the process's other threads, and drops those that have ended. */
 void rank_list_threads(struct rank *rank);
@@ -78,6 +82,9 @@ struct thread *rank_thread(struct rank *rank, uint64_t tid);
 
 /* Lets an unwinding read on beyond its copy. */
 struct live_stack *rank_live_stack(const struct rank *rank, const struct thread *thread);
+
+/* Unwinds a thread that sleeps, with Python's frames if `weaves`. False where that is refused. */
+bool rank_peek(struct rank *rank, const struct thread *thread, struct walk *walk, bool weaves);
 
 /* Stores all of a walk's frames. */
 uint32_t rank_store_walk(struct rank *rank, const struct walk *walk);

@@ -4,7 +4,6 @@
 #include "calls.h"
 #include "helper.h"
 #include "pause.h"
-#include "peek.h"
 #include "python.h"
 #include "trail.h"
 #include "weave.h"
@@ -28,7 +27,7 @@ static void keep(struct rank *rank, struct thread *thread, uint32_t stack, uint6
                                                            : thread->tid),
         .stack = stack,
         .flags = flags | (thread->record >= 0 ? MPITRACE_STACK_PROGRAMS_OWN : 0),
-        .seen_at = table_timestamp(&rank->head.header),
+        .seen_at = rank->still_timestamp,
         .entered_at = thread->depth ? thread->call.entered_at : 0,
     };
     if (!stack)
@@ -94,9 +93,9 @@ void standstill_collect(struct rank *rank)
 {
     struct capture capture;
     EACH_THREAD (rank, thread) {
-        if (!thread->once.page || (rank->still_since && !ring_next(&thread->once, &capture)))
+        if (!thread->once.page || !ring_next(&thread->once, &capture))
             continue;
-        if (rank->still_since)
+        if (thread->once.sampled_at > rank->still_since)
             keep_capture(rank, thread, capture);
         ring_close(&thread->once);
     }
@@ -155,10 +154,7 @@ static void look_in_memory(struct rank *rank, struct thread *thread, bool is_run
 static void look_at(struct rank *rank, struct thread *thread)
 {
     struct thread_status status;
-    struct capture capture;
-    if (peek_capture(&walk, &(struct blocked_call){0}, &rank->process, thread->tid, &capture)) {
-        if (!is_in_long_call(thread))
-            weave_python(&walk, &rank->process, thread->tid, &capture);
+    if (rank_peek(rank, thread, &walk, !is_in_long_call(thread))) {
         keep_walk(rank, thread, 0);
         return;
     }
@@ -185,6 +181,8 @@ void standstill_look(struct rank *rank)
 {
     if (!rank->still_since || now() < rank->next_look)
         return;
+    if (!rank->next_look)
+        rank_read_mappings(rank);
     rank_list_threads(rank);
     EACH_THREAD (rank, thread)
         look_at(rank, thread);
@@ -214,6 +212,7 @@ void standstill_check(struct rank *rank)
 {
     bool has_progressed = false;
     bool has_polled = false;
+    rank->still_timestamp = table_timestamp(&rank->head.header);
     EACH_THREAD (rank, thread) {
         /* An odd number for a call in flight, so that its return counts as a move. */
         uint64_t call = 2 * thread->call.entered_at + !!thread->depth;
@@ -237,6 +236,7 @@ void standstill_check(struct rank *rank)
     if (has_progressed) {
         rank->still_since = rank->next_look = 0;
         EACH_THREAD (rank, thread) {
+            ring_close(&thread->once);
             thread->has_exact_stack = false;
             thread->next_pause = 0;
         }

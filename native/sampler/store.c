@@ -126,13 +126,15 @@ static void add_module(struct store *store, const struct mapping *mapping, struc
     fill(store, &store->modules, slot, &module);
 }
 
-static bool native_place(struct store *store, const struct process *process, struct place place,
+static bool native_place(struct store *store, struct process *process, struct place place,
                          uint64_t *address)
 {
     for (size_t i = 0; i < process->mapping_count; i++) {
         const struct mapping *mapping = &process->mappings[i];
-        if (mapping->module == place.module &&
-            place.offset - mapping->offset < mapping->end - mapping->start) {
+        /* The mappings may have been read again since the walk, and not yet opened. */
+        if (place.offset - mapping->offset < mapping->end - mapping->start &&
+            (mapping->opened || strstr(mapping->path, place.module->name)) &&
+            process_mapping(process, mapping->start)->module == place.module) {
             add_module(store, mapping, place);
             *address = mapping->start + place.offset - mapping->offset;
             return true;
@@ -159,7 +161,7 @@ static bool python_place_index(struct store *store, struct place place, uint64_t
     return slot->number;
 }
 
-static uint32_t add_node(struct store *store, const struct process *process, uint32_t caller,
+static uint32_t add_node(struct store *store, struct process *process, uint32_t caller,
                          struct place place)
 {
     uint64_t module = place.module ? place.module->number : 0;
@@ -178,7 +180,7 @@ static uint32_t add_node(struct store *store, const struct process *process, uin
     return slot->number;
 }
 
-uint32_t store_stack(struct store *store, const struct process *process, uint32_t outer,
+uint32_t store_stack(struct store *store, struct process *process, uint32_t outer,
                      const struct place *places, int count)
 {
     uint32_t node = outer;

@@ -28,7 +28,7 @@ bool store_init(struct store *store, int file, const struct table_head *head);
 void store_deinit(struct store *store);
 
 /* Adds frames, innermost first, inside the stack `outer`. Returns the stack, or 0 without room. */
-uint32_t store_stack(struct store *store, const struct process *process, uint32_t outer,
+uint32_t store_stack(struct store *store, struct process *process, uint32_t outer,
                      const struct place *places, int count);
 
 /* Whether stacks outside MPI should do without their exact instruction from now on. */

@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { WORD = 8, PAGE = 4096, MAX_TRIALS = 512, LONGEST_FUNCTION = 1 << 16 };
+enum { WORD = 8, PAGE = 4096, MAX_TRIALS = 512 };
 
 bool trail_init(struct trail *trail, const struct rank *rank, const struct thread *thread,
                 size_t reach)
@@ -28,20 +28,6 @@ void trail_deinit(struct trail *trail)
     free(trail->words);
 }
 
-/* Whether the function at `from` has a tail call to the one at `to`. */
-static bool jumps_to(const struct module *module, uint64_t from, uint64_t to)
-{
-    for (uint64_t at = from; at - from < LONGEST_FUNCTION && at + WORD < module->image_bytes;
-         at++) {
-        if (at % 64 == 0 && module_function_start(module, at) != from)
-            break;
-        uint64_t target = at + (uint64_t)decode_jump(module->image + at);
-        if (target == to)
-            return true;
-    }
-    return false;
-}
-
 /* The function that a frame's call goes to. Its module is NULL if it goes through a pointer. */
 static struct frame callee_of(struct process *process, const struct frame *caller)
 {
@@ -54,16 +40,13 @@ static struct frame callee_of(struct process *process, const struct frame *calle
                           .address = address};
 }
 
-static bool leads_to(struct process *process, const struct frame *caller, const struct frame *inner)
+static bool leads_inwards(const struct walk *walk, struct process *process, int index)
 {
-    struct frame callee = callee_of(process, caller);
-    if (!inner->module || !callee.module)
-        return inner->module;
-    uint64_t start = module_function_start(inner->module, inner->offset);
+    const struct frame *caller = &walk->frames[index];
+    const struct module *inner = caller[-1].module;
     /* A library's entry points jump on within it, often through pointers. */
-    return callee.module == inner->module &&
-           (callee.offset == start || caller->module != inner->module ||
-            jumps_to(callee.module, callee.offset, start));
+    return link_at(walk, process, index) >= LINK_POSSIBLE ||
+           (caller->module != inner && callee_of(process, caller).module == inner);
 }
 
 /* Unwinds from the return address at `index`, if that word is one. */
@@ -95,7 +78,7 @@ static bool walk_from(struct walk *walk, struct rank *rank, const struct thread 
     process->next_reading = next_reading;
     bool is_sound = walk->end == WALK_COMPLETE;
     for (int i = 1; i < walk->count && is_sound; i++)
-        is_sound = leads_to(process, &walk->frames[i], &walk->frames[i - 1]);
+        is_sound = leads_inwards(walk, process, i);
     return is_sound;
 }
 
