@@ -29,13 +29,14 @@ from mpitrace.output.wording import (
     whole_function,
 )
 from mpitrace.profile.model import FORMAT_VERSION, Profile, Rank
-from mpitrace.profile.notes import Note, has_note
+from mpitrace.profile.notes import Code, Note, has_note
 
 # Of the places where stacks end, those with the fewest ranks and those with the most are shown.
 _RAREST, _COMMONEST = 16, 8
 # Of a stretch of frames with no fork.
 _OUTER_FRAMES, _INNER_FRAMES = 8, 16
 _LISTED_CAUSES = 3
+_CAVEATS: tuple[Code, ...] = ("python_unread", "stack_from_memory")
 _ABSENCES: dict[Absence, str] = {
     "finalized": "finished with MPI_Finalize",
     "not_taken": "no stack was saved; `mpitrace diagnose --output FILE` saves those of a live job",
@@ -94,9 +95,9 @@ def notes(tree: StackTree) -> list[str]:
         found.append(f"Of {rank_list(tree.site_only)}, only the site of the call is known.")
     if sum(len(end.ending) for end in tree.ends) > len(tree.root.ranks):
         found.append("A rank with several threads is on the branch of each.")
-    native = [rank for rank in tree.root.ranks if has_note(rank.notes, "python_unread")]
-    if native:
-        found.append(printable(f"On {rank_list(native)}: {sentence(Note('python_unread'))}"))
+    for code in _CAVEATS:
+        if some := [rank for rank in tree.root.ranks if has_note(rank.notes, code)]:
+            found.append(f"On {rank_list(some)}: {sentence(Note(code))}")
     found += places.missing_lines(_place(end) for end in tree.ends)
     if tree.helper_threads:
         threads = plural(tree.helper_threads, "thread")

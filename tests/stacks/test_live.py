@@ -5,7 +5,9 @@ import re
 import signal
 from pathlib import Path
 
+from support.mpis import OPENMPI4
 from support.processes import UNPRIVILEGED, wait_until
+from support.product import mpitrace_command
 from support.programs import build
 
 SOURCE = Path(__file__).with_name("odd_one.c")
@@ -38,6 +40,21 @@ def test_its_owner_sees_the_odd_rank_and_the_job_runs_on(mpi, launch, mpitrace):
     assert "Stopped   rank 2," in text and "Unseen    2 ranks: 0-1" in text
     assert "another user" in mpitrace("stacks", "--pid", job.pid, user="daemon", status=1).error()
     job.finish()
+
+
+def test_the_folder_of_a_run_that_hangs_has_the_stacks(launch, mpitrace, workdir):
+    run = [mpitrace_command(), "run", "--output-dir", "profile", "--"]
+    job = launch(OPENMPI4, build(OPENMPI4, SOURCE), prefix=run)
+    job.wait_at("ready")
+    job.advance_to("loading", count=1)
+
+    def has_both_lines():
+        text = mpitrace("stacks", workdir / "profile", status=None).stdout
+        return line_of("LOAD") in text and line_of("SUM") in text
+
+    wait_until(has_both_lines, "the stacks in the folder")
+    job.finish()
+    assert "ranks 0-1: finished with MPI_Finalize" in mpitrace("stacks", "profile").stdout
 
 
 def test_a_process_without_mpi_is_refused(start, mpitrace):

@@ -102,7 +102,8 @@ def test_every_rank_is_accounted_for(workdir, mpitrace):
 
     killed = rank(5, current_call=Call("MPI_Recv", frame("halo:7")), state="died")
     finished = rank(3, threads=waiting(3).threads, state="finalized")
-    ranks = [waiting(0), refused(1), refused(2), finished, rank(4), killed]
+    doubtful = replace(waiting(0), notes=(Note("stack_from_memory"),))
+    ranks = [doubtful, refused(1), refused(2), finished, rank(4), killed]
     save(profile(*ranks, size=9), workdir / "job.json")
     text = mpitrace("stacks", "job.json").stdout
     for line in (
@@ -112,6 +113,7 @@ def test_every_rank_is_accounted_for(workdir, mpitrace):
         "No stack  rank 3: finished with MPI_Finalize",
         "No stack  rank 4: no stack was saved",
         "Of rank 5, only the site of the call is known.",
+        "On rank 0: The kernel gave no registers",
         "halo (solver.c:7)",
     ):
         assert line in text
