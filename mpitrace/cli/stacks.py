@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import os
 from typing import TYPE_CHECKING
 
 import click
@@ -17,6 +19,8 @@ from mpitrace.profile.model import Profile
 
 if TYPE_CHECKING:
     from mpitrace.target.finder import Target
+
+_NICENESS = -15
 
 
 @click.command()
@@ -48,6 +52,9 @@ def command(profiles: tuple[str, ...], target: Target | None, format: str, this_
                 profile = load_with_tables(profiles, totals_only=True)
             _show(profile, format)
         return
+    # Waiting ranks spin, and may outnumber the cores. We need no more CPU time, only sooner.
+    with contextlib.suppress(PermissionError):
+        os.nice(_NICENESS)
     from mpitrace.cluster import slurm
 
     if this_node:

@@ -84,6 +84,13 @@ def test_a_large_job_has_a_bounded_page_that_keeps_its_outlier(show, browser):
     assert boxes(browser) == [("Rank 701", 100), ("main", 100), ("remesh", 100)]
 
 
+def test_a_narrow_box_keeps_the_end_of_a_scoped_name(show, browser):
+    name = "Foam::fvMatrix<double>::solve"
+    show(profile(rank_with_paths(0, {f"main {name}": 1.0, "main flux": 19.0})))
+    click(browser, ".boxes button", "solve")
+    assert boxes(browser)[-1] == (name, 100)
+
+
 def test_frame_names_stay_text(show, browser):
     awkward = Stack([Location(AWKWARD_TEXT, 16, AWKWARD_TEXT, AWKWARD_TEXT, 3)])
     fields = {

@@ -5,11 +5,12 @@ for (const section of document.querySelectorAll(".flame")) {
   const [which, time, search] = ["graph", "time", "search"].map((name) => part(`[name=${name}]`));
   const [canvas, details, matched] = [".boxes", ".details", ".matched"].map(part);
   const ROW_PIXELS = 20;
+  const CHARACTER_PIXELS = 7;
   const NARROWEST = 0.001;
   // In a comparison, the second graph has the baseline's widths.
   const isBaseline = () => which.selectedIndex === 1;
   const nodeOf = new WeakMap();
-  let root, focus;
+  let root, focus, pixels;
 
   const chosen = (inside, outside) =>
     (time.value === "outside" ? 0 : inside) + (time.value === "mpi" ? 0 : outside);
@@ -62,10 +63,17 @@ for (const section of document.querySelectorAll(".flame")) {
   const matchedTime = (node) =>
     matches(node) ? node.value : node.children.reduce((sum, child) => sum + matchedTime(child), 0);
 
+  // A C++ name starts with what it shares with its neighbours, so that goes first.
+  function fitted(name, room) {
+    if (name.length > room) name = name.replace(/(?<=\w)<.*>(?=::)/, "");
+    while (name.length > room && /^\w+::/.test(name)) name = name.replace(/^\w+::/, "");
+    return name;
+  }
+
   function box(node, depth, left, width) {
     const element = document.createElement("button");
     element.className = `${node.kind}${matches(node) ? " match" : ""}`;
-    element.textContent = node.name;
+    element.textContent = fitted(node.name, (width * pixels) / CHARACTER_PIXELS);
     element.title = describe(node);
     element.style.cssText = `top:${depth * ROW_PIXELS}px;left:${100 * left}%;width:${100 * width}%`;
     if (node.twin !== undefined) {
@@ -78,6 +86,7 @@ for (const section of document.querySelectorAll(".flame")) {
   }
 
   function draw() {
+    pixels = canvas.clientWidth;
     const above = lineage(focus).slice(0, -1);
     const boxes = above.map((node, depth) => box(node, depth, 0, 1));
     for (const element of boxes) element.classList.add("above");
@@ -117,6 +126,7 @@ for (const section of document.querySelectorAll(".flame")) {
   canvas.addEventListener("keydown", ({ key }) => key === "Escape" && zoom(root));
   part("[name=reset]").addEventListener("click", () => zoom(root));
   search.addEventListener("input", draw);
+  addEventListener("resize", draw);
   for (const select of [which, time]) select.addEventListener("change", build);
   build();
 }
