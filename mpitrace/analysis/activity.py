@@ -9,7 +9,7 @@ from typing import Literal
 from mpitrace.analysis import policy
 from mpitrace.analysis.attribution import Places
 from mpitrace.analysis.places import UserPlace
-from mpitrace.analysis.threads import is_beside_listeners, leading_thread, main_thread, thread_at
+from mpitrace.analysis.threads import beside_listeners, leading_thread, main_thread, thread_at
 from mpitrace.profile.classes import function_class
 from mpitrace.profile.inspection import Snapshot, is_gpu_driver
 from mpitrace.profile.model import Call, Job, Rank, Thread
@@ -123,8 +123,9 @@ def snapshots_of(rank: Rank) -> Sequence[Snapshot]:
 def _with_thread(seen: Activity, places: Places) -> Activity:
     """Snapshots, and the oldest call in flight, may be those of a thread that only listens."""
     rank = seen.rank
-    if seen.kind == "waiting" and not seen.snapshots and is_beside_listeners(rank):
-        seen = Activity(rank, "outside", seen.stalled_seconds)
+    is_beside = seen.kind == "waiting" and seen.has_thread_outside
+    if is_beside and (thread := beside_listeners(rank)):
+        return Activity(rank, "outside", seen.stalled_seconds, thread=thread, places=places)
     function, location = seen.function, seen.location
     if seen.kind == "waiting" and (thread := leading_thread(rank)) and thread.call:
         function, location = _name_and_site(thread.call)

@@ -1,14 +1,13 @@
 """Which of a rank's threads stands for it."""
 
+import re
+
 from mpitrace.analysis.places import function_key
-from mpitrace.profile.classes import function_class
+from mpitrace.profile.classes import function_class, listens
 from mpitrace.profile.model import Rank, Thread
 from mpitrace.profile.values import Location
 
-
-def listens(function: str) -> bool:
-    """Whether a helper thread may stay in the call for as long as it has nothing to do."""
-    return function.removesuffix("_c") in ("MPI_Recv", "MPI_Probe", "MPI_Mprobe")
+_JOINING = re.compile(r"pthread_\w*join|pthread_(cond|barrier)_|^gomp_|^__kmp_|_wait_for_tstate")
 
 
 def main_thread(rank: Rank) -> Thread | None:
@@ -28,14 +27,25 @@ def leading_thread(rank: Rank) -> Thread | None:
     return min(waiting, key=precedence) if len(waiting) > 1 else None
 
 
-def is_beside_listeners(rank: Rank) -> bool:
-    """Whether the main thread has made calls, and left them, while its helpers only listened."""
-    main = main_thread(rank)
-    if main is None or main.call or not main.recent:
-        return False
+def beside_listeners(rank: Rank) -> Thread | None:
+    """A thread that has made calls, and left MPI, while all those that are in it only listened."""
     calls = [each.call for each in rank.threads if each.call]
-    quiet = (rank.ended_at or 0.0) - (main.recent[-1].at or 0.0)
-    return bool(calls) and all(listens(e.function) and (e.seconds or 0.0) > quiet for e in calls)
+    if len(calls) == len(rank.threads) or not (calls and all(listens(e.function) for e in calls)):
+        return None
+    listening_since = (rank.ended_at or 0.0) - min(each.seconds or 0.0 for each in calls)
+    for thread in rank.threads:
+        if thread.call or not thread.recent or _awaits_threads(thread):
+            continue
+        # With no stack, a helper thread may just as well have finished its share.
+        is_known = thread.stack or thread.id == rank.pid
+        if is_known and (thread.recent[-1].at or 0.0) > listening_since:
+            return thread
+    return None
+
+
+def _awaits_threads(thread: Thread) -> bool:
+    frames = thread.stack.frames if thread.stack else ()
+    return not thread.is_programs_own or any(_JOINING.search(e.function or "") for e in frames)
 
 
 def thread_at(rank: Rank, function: str | None, location: Location) -> Thread | None:

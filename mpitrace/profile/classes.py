@@ -35,3 +35,8 @@ CLASS_RULES: tuple[tuple[FunctionClass, str], ...] = (
 def function_class(name: str) -> FunctionClass:
     stem = name.partition("_")[2].removesuffix("_c").lower()
     return next((kind for kind, rule in CLASS_RULES if re.fullmatch(rule, stem)), "other")
+
+
+def listens(function: str) -> bool:
+    """Whether a helper thread may stay in the call for as long as it has nothing to do."""
+    return function.removesuffix("_c") in ("MPI_Recv", "MPI_Probe", "MPI_Mprobe")

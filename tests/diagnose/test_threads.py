@@ -1,9 +1,12 @@
 """Which of a rank's threads stands for the rank."""
 
+from dataclasses import replace
+
 import pytest
 
 from mpitrace.capture.inspection import blocking
 from mpitrace.capture.inspection.snapshots import representative_thread
+from mpitrace.profile.model import Call
 from mpitrace.profile.values import Location
 from mpitrace.stacks.reader import Syscall, ThreadStack
 
@@ -27,3 +30,17 @@ def sleeping(tid, system_call, function):
 def test_a_heartbeat_does_not_hide_a_lock(main_is_in, helper_is_in, representative):
     threads = sleeping(1, "futex", main_is_in), sleeping(2, helper_is_in, helper_is_in)
     assert representative_thread(threads).tid == representative
+
+
+@pytest.mark.parametrize(
+    ("main_is_in", "helper_is_in", "representative"),
+    [
+        ("pthread_mutex_lock", "MPI_Recv", 1),
+        ("pthread_mutex_lock", "MPI_Allreduce", 2),
+        ("pthread_join", "MPI_Recv", 2),
+    ],
+)
+def test_a_listener_does_not_hide_a_lock(main_is_in, helper_is_in, representative):
+    calling = {"call": Call(helper_is_in, Location()), "outside_mpi": False}
+    helper = replace(sleeping(2, "poll", "poll"), **calling)
+    assert representative_thread([sleeping(1, "futex", main_is_in), helper]).tid == representative

@@ -80,10 +80,8 @@ class Deadlock(Hang, kw_only=True):
         stuck = self.stall.graph.stuck
         own = [stuck[each.number] for each in self.sides if each.number in stuck]
         certainty = max(own or stuck.values())
-        if certainty == Certainty.PROVED:
-            self.proof = self.proof or "unmatched_calls"
-        else:
-            self.proof = None
+        if certainty < Certainty.PROVED or not self.proof:
+            self.proof = "unmatched_calls" if Certainty.PROVED in stuck.values() else None
         unknowns: list[Unknown] = []
         if certainty == Certainty.POSSIBLE:
             self.confidence = "medium" if self.confidence == "high" else self.confidence

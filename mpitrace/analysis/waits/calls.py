@@ -9,10 +9,9 @@ from functools import cached_property
 from mpitrace.analysis.activity import Activity
 from mpitrace.analysis.communicators import Communicators, Shared
 from mpitrace.analysis.places import function_key
-from mpitrace.analysis.threads import listens
 from mpitrace.analysis.waits.functions import kinds_of, waits_for_one
 from mpitrace.analysis.waits.model import UNSEEN, Action, Frames, Group, Wait
-from mpitrace.profile.classes import function_class
+from mpitrace.profile.classes import function_class, listens
 from mpitrace.profile.model import Call
 from mpitrace.profile.operations import Operation
 from mpitrace.profile.owners import owner_of

@@ -62,7 +62,9 @@ class OneSided:
             anyone = self._calls.anyone(lock.communicator)
             return None if is_known else Need(lock, anyone, Certainty.POSSIBLE)
         if not lock.rank.flight:
-            return Need(lock, group, Certainty(lock.communicator not in self._late_askers))
+            is_conflict = lock.operation.is_exclusive or holders[0].operation.is_exclusive
+            is_evident = is_conflict and lock.communicator not in self._late_askers
+            return Need(lock, group, Certainty(bool(is_evident)))
         # A call that also moves data may have the lock, and be slow.
         is_sure = lock.communicator not in self._late_askers
         return Need(lock, group, Certainty.COUNTED if is_sure else Certainty.EVIDENT)

@@ -10,7 +10,7 @@ from mpitrace.capture.inspection.descriptors import OpenFiles
 from mpitrace.capture.inspection.holders import holder_of, mutex_owner, waits_for_mutex
 from mpitrace.capture.inspection.mounts import awaited_mount
 from mpitrace.capture.inspection.timeouts import sleep_seconds, timeout_of
-from mpitrace.profile.classes import function_class
+from mpitrace.profile.classes import function_class, listens
 from mpitrace.profile.inspection import Snapshot, Timeout, is_gpu_driver
 from mpitrace.profile.selection import is_local
 from mpitrace.profile.values import Location
@@ -30,10 +30,14 @@ def is_programs_own(thread: ThreadStack) -> bool:
 def representative_thread(threads: Sequence[ThreadStack]) -> ThreadStack:
     """The thread that stands for the rank. One that works comes before one that waits in MPI."""
 
-    def precedence(thread: ThreadStack) -> int:
+    def precedence(thread: ThreadStack) -> float:
         if not (thread is threads[0] or is_programs_own(thread)):
             return 7
-        if (waiting := _waiting_call(thread)) or not thread.frames:
+        waiting = _waiting_call(thread)
+        if waiting and listens(waiting) and thread is not threads[0]:
+            # It may have nothing to do, whereas a wait for a mutex is never idle.
+            return 3.5
+        if waiting or not thread.frames:
             # One that polls is outside MPI now and then, and must stand for the rank throughout.
             return 1 if function_class(waiting or "") == "poll" else 2
         if thread.state == "R":
