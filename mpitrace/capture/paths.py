@@ -15,6 +15,7 @@ from mpitrace.profile.classes import LIFECYCLE_FUNCTIONS
 from mpitrace.profile.model import CallPath, FunctionStats, HotFunction, Rank
 from mpitrace.profile.owners import owner_of
 from mpitrace.profile.values import ELIDED, Location, Stack, line_key
+from mpitrace.stacks.python import evaluates
 
 # For each rank: so many in MPI, and as many outside.
 MAX_PATHS = 128
@@ -75,7 +76,7 @@ def _hot_functions(weights: Mapping[Stack | None, float]) -> tuple[HotFunction, 
 
 def _outside_mpi(rank: Rank, by_function: Mapping[str | None, _Weights]) -> _Weights:
     """Fitted to the rank's useful time, which is often exact, unless several threads were busy."""
-    weights = by_function.get(None, {})
+    weights = _with_python_frames(by_function.get(None, {}))
     if rank.mpi_seconds is None or not weights:
         return weights
     useful = max(rank.observed_seconds - rank.mpi_seconds - rank.unobserved_seconds, 0.0)
@@ -88,6 +89,15 @@ def _outside_mpi(rank: Rank, by_function: Mapping[str | None, _Weights]) -> _Wei
     fitted = {stack: seconds * factor for stack, seconds in weights.items()}
     fitted[None] = fitted.get(None, 0.0) + max(useful - sampled * factor, 0.0)
     return fitted
+
+
+def _with_python_frames(weights: _Weights) -> _Weights:
+    """Where most samples have them, one that shows the interpreter in their place says nothing."""
+    missed = {s: seconds for s, seconds in weights.items() if s and any(map(evaluates, s.frames))}
+    if not missed or sum(missed.values()) > sum(weights.values()) / 2:
+        return weights
+    kept = {stack: seconds for stack, seconds in weights.items() if stack not in missed}
+    return kept | {None: weights.get(None, 0.0) + sum(missed.values())}
 
 
 def _divided(stats: FunctionStats, samples: _Weights) -> _Weights:
