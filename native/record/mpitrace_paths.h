@@ -39,7 +39,9 @@ struct mpitrace_python_place {
 #define MPITRACE_TIME_RETURNED 0
 /* The sampler read the stack during a call. Such stacks say more, but miss short calls. */
 #define MPITRACE_TIME_IN_FLIGHT 1
-#define MPITRACE_TIME_OUTSIDE_MPI 2
+/* Outside MPI: elapsed time, and time on a CPU from perf events. */
+#define MPITRACE_TIME_ELAPSED 2
+#define MPITRACE_TIME_ON_CPU 3
 
 struct mpitrace_path_time {
     uint32_t kind;
@@ -68,7 +70,8 @@ struct mpitrace_thread_stack {
 
 struct mpitrace_sampling {
     uint64_t flags;
-    uint64_t until; /* a timestamp */
+    uint64_t until;     /* a timestamp */
+    uint64_t waited_ns; /* by the main thread, for a CPU */
 };
 
 #endif

@@ -12,7 +12,6 @@
 #include "outside.h"
 #include "pace.h"
 #include "pause.h"
-#include "python.h"
 #include "standstill.h"
 
 #include <fcntl.h>
@@ -33,15 +32,6 @@ static void collect(struct rank *rank)
     calls_collect(rank);
     outside_collect(rank);
     standstill_collect(rank);
-}
-
-static void note_sampling(struct rank *rank)
-{
-    rank->sampling.until = table_timestamp(&rank->head.header);
-    rank->sampling.flags &= ~(uint64_t)MPITRACE_SAMPLING_PYTHON_UNREAD;
-    if (python_is_unreadable(&rank->process))
-        rank->sampling.flags |= MPITRACE_SAMPLING_PYTHON_UNREAD;
-    store_sampling(&rank->store, &rank->sampling);
 }
 
 /* Returns whether the tick was a sample of some thread. */
@@ -123,7 +113,8 @@ static void check(void)
         rank_read_threads(rank);
         standstill_collect(rank);
         standstill_check(rank);
-        note_sampling(rank);
+        if (now() >= rank->next_note)
+            rank_note_sampling(rank);
         link = &rank->next;
     }
     look_within_budget();
@@ -141,13 +132,16 @@ static bool serve(void)
         if (rank) {
             rank->next = ranks;
             ranks = rank;
-            note_sampling(rank);
+            rank_note_sampling(rank);
         }
         return true;
     }
-    for (struct rank *rank = ranks; rank; rank = rank->next)
-        if (count < 0 || (uint64_t)rank->process.pid == request.table_id)
+    for (struct rank *rank = ranks; rank; rank = rank->next) {
+        if (count < 0 || (uint64_t)rank->process.pid == request.table_id) {
             collect(rank);
+            rank_note_sampling(rank);
+        }
+    }
     /* Closing the rank's connection lets it go on. */
     for (int i = 0; i < count; i++)
         close(files[i]);

@@ -23,7 +23,7 @@ enum {
 
 static struct walk walk;
 
-static void add_walk(struct rank *rank, int64_t ns)
+static void add_walk(struct rank *rank, uint32_t kind, int64_t ns)
 {
     static struct observation seen;
     struct activity activity = walk_activity(&walk);
@@ -35,20 +35,8 @@ static void add_walk(struct rank *rank, int64_t ns)
         !inner->module->python)
         inner->offset = module_function_start(inner->module, inner->offset);
     uint32_t stack = store_stack(&rank->store, &rank->process, 0, seen.places, seen.path.count);
-    store_time(&rank->store, (struct mpitrace_path_time){.kind = MPITRACE_TIME_OUTSIDE_MPI,
-                                                         .stack = stack,
-                                                         .ns = (uint64_t)ns});
-}
-
-static bool walk_python_alone(struct rank *rank, const struct thread *thread)
-{
-    static struct walk python = {.end = WALK_LOST};
-    python.count = 0;
-    python.end = WALK_LOST;
-    if (!weave_python(&python, &rank->process, thread->tid, NULL))
-        return false;
-    walk = python;
-    return true;
+    store_time(&rank->store,
+               (struct mpitrace_path_time){.kind = kind, .stack = stack, .ns = (uint64_t)ns});
 }
 
 static void take_sample(struct rank *rank, struct thread *thread, struct capture capture)
@@ -62,8 +50,8 @@ static void take_sample(struct rank *rank, struct thread *thread, struct capture
         return;
     thread->cut_samples += walk.end == WALK_TRUNCATED;
     if (!weave_python(&walk, &rank->process, thread->tid, &capture) && is_fresh)
-        walk_python_alone(rank, thread);
-    add_walk(rank, thread->period);
+        rank_walk_python(rank, thread, &walk);
+    add_walk(rank, MPITRACE_TIME_ON_CPU, thread->period);
 }
 
 void outside_collect(struct rank *rank)
@@ -91,7 +79,7 @@ static bool walk_sleeper(struct rank *rank, struct thread *thread)
 
 static bool walk_runner(struct rank *rank, struct thread *thread)
 {
-    if (walk_python_alone(rank, thread))
+    if (rank_walk_python(rank, thread, &walk))
         return true;
     struct trail trail;
     bool is_found = trail_init(&trail, rank, thread, TRAIL_REACH);
@@ -123,7 +111,7 @@ bool outside_tick(struct rank *rank, struct thread *thread, int64_t ns)
         return false;
     if ((is_running ? walk_runner : walk_sleeper)(rank, thread) &&
         rank_thread_is_unmoved(rank, thread))
-        add_walk(rank, ns);
+        add_walk(rank, MPITRACE_TIME_ELAPSED, ns);
     return true;
 }
 

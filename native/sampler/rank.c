@@ -2,8 +2,10 @@
 #include "rank.h"
 
 #include "confine.h"
+#include "helper.h"
 #include "pace.h"
 #include "peek.h"
+#include "python.h"
 #include "weave.h"
 
 #include <fnmatch.h>
@@ -13,6 +15,7 @@
 #include <unistd.h>
 
 #define MAPPINGS_INTERVAL (10 * SECOND)
+#define NOTE_INTERVAL (200 * MILLISECOND)
 
 struct rank *rank_open(pid_t pid, int table, int samples, int memory)
 {
@@ -193,6 +196,32 @@ bool rank_peek(struct rank *rank, const struct thread *thread, struct walk *walk
     if (weaves)
         weave_python(walk, &rank->process, thread->tid, &capture);
     return true;
+}
+
+bool rank_walk_python(struct rank *rank, const struct thread *thread, struct walk *walk)
+{
+    static struct walk python;
+    python.count = 0;
+    python.end = WALK_LOST;
+    if (!weave_python(&python, &rank->process, thread->tid, NULL))
+        return false;
+    *walk = python;
+    walk->end = WALK_COMPLETE;
+    return true;
+}
+
+void rank_note_sampling(struct rank *rank)
+{
+    char times[96];
+    struct mpitrace_sampling *sampling = &rank->sampling;
+    if (thread_file(rank->process.pid, rank->process.pid, "schedstat", times, sizeof times))
+        sampling->waited_ns = strtoull(times + strcspn(times, " "), NULL, 10);
+    sampling->until = table_timestamp(&rank->head.header);
+    sampling->flags &= ~(uint64_t)MPITRACE_SAMPLING_PYTHON_UNREAD;
+    if (python_is_unreadable(&rank->process))
+        sampling->flags |= MPITRACE_SAMPLING_PYTHON_UNREAD;
+    store_sampling(&rank->store, sampling);
+    rank->next_note = now() + (NOTE_INTERVAL << pace_slowdown / 2);
 }
 
 uint32_t rank_store_walk(struct rank *rank, const struct walk *walk)

@@ -51,7 +51,7 @@ struct rank {
 
     uint64_t progress_calls;
     uint64_t still_timestamp; /* of the latest check, and so no later than any look since */
-    int64_t still_since, next_look, next_scan, next_mappings;
+    int64_t still_since, next_look, next_scan, next_mappings, next_note;
 };
 
 /* Takes the descriptors of a request to join over. NULL if the rank cannot be sampled. */
@@ -85,6 +85,12 @@ struct live_stack *rank_live_stack(const struct rank *rank, const struct thread 
 
 /* Unwinds a thread that sleeps, with Python's frames if `weaves`. False where that is refused. */
 bool rank_peek(struct rank *rank, const struct thread *thread, struct walk *walk, bool weaves);
+
+/* The Python frames alone, which need no registers. Leaves the walk as it is if there are none. */
+bool rank_walk_python(struct rank *rank, const struct thread *thread, struct walk *walk);
+
+/* Writes down how the rank is sampled, and that it still is. */
+void rank_note_sampling(struct rank *rank);
 
 /* Stores all of a walk's frames. */
 uint32_t rank_store_walk(struct rank *rank, const struct walk *walk);

@@ -4,7 +4,6 @@
 #include "calls.h"
 #include "helper.h"
 #include "pause.h"
-#include "python.h"
 #include "trail.h"
 #include "weave.h"
 
@@ -77,15 +76,9 @@ static void keep_capture(struct rank *rank, struct thread *thread, struct captur
     capture.live = rank_live_stack(rank, thread);
     capture.has_run_on = true;
     walk_stack(&walk, &rank->process, &capture);
-    if (!is_in_long_call(thread) && python_of(&rank->process) &&
-        !weave_python(&walk, &rank->process, thread->tid, &capture)) {
-        /* It has moved on since the sample, and its Python frames say more than the rest. */
-        static struct walk python;
-        python.count = 0;
-        python.end = WALK_LOST;
-        if (weave_python(&python, &rank->process, thread->tid, NULL))
-            walk = python;
-    }
+    /* If it has moved on since the sample, its Python frames say more than the rest. */
+    if (!is_in_long_call(thread) && !weave_python(&walk, &rank->process, thread->tid, &capture))
+        rank_walk_python(rank, thread, &walk);
     keep_walk(rank, thread, 0);
 }
 
@@ -134,21 +127,19 @@ static bool look_by_pause(struct rank *rank, struct thread *thread)
 static void look_in_memory(struct rank *rank, struct thread *thread, bool is_running)
 {
     struct trail trail;
-    if (trail_init(&trail, rank, thread, TRAIL_REACH)) {
-        if (is_running)
-            usleep(TRAIL_MICROSECONDS);
-        bool is_live = is_running && trail_walk_live(&walk, rank, thread, &trail);
-        bool is_found = is_live || trail_walk_latest(&walk, rank, thread, &trail);
-        if (!is_found) {
-            walk.count = 0;
-            walk.end = WALK_LOST;
-        }
-        bool is_python = weave_python(&walk, &rank->process, thread->tid, NULL);
-        if ((is_found || is_python) && rank_thread_is_unmoved(rank, thread))
-            keep_walk(rank, thread,
-                      is_live || is_python || !is_running ? 0 : MPITRACE_STACK_FROM_MEMORY);
-    }
+    bool is_found = trail_init(&trail, rank, thread, TRAIL_REACH);
+    if (is_found && is_running)
+        usleep(TRAIL_MICROSECONDS);
+    bool is_live = is_found && is_running && trail_walk_live(&walk, rank, thread, &trail);
+    is_found = is_live || (is_found && trail_walk_latest(&walk, rank, thread, &trail));
     trail_deinit(&trail);
+    bool is_sure = is_live || (is_found && !is_running);
+    if (!(is_sure && weave_python(&walk, &rank->process, thread->tid, NULL)) &&
+        rank_walk_python(rank, thread, &walk))
+        is_sure = true;
+    /* A thread that was waiting for a CPU shows no change, and an earlier look is then better. */
+    if ((is_sure || (is_found && !thread->has_exact_stack)) && rank_thread_is_unmoved(rank, thread))
+        keep_walk(rank, thread, is_sure ? 0 : MPITRACE_STACK_FROM_MEMORY);
 }
 
 static void look_at(struct rank *rank, struct thread *thread)

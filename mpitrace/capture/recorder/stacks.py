@@ -18,7 +18,8 @@ from mpitrace.profile.values import Location
 
 _RETURNED = LAYOUT.constants["MPITRACE_TIME_RETURNED"]
 _IN_FLIGHT = LAYOUT.constants["MPITRACE_TIME_IN_FLIGHT"]
-_OUTSIDE_MPI = LAYOUT.constants["MPITRACE_TIME_OUTSIDE_MPI"]
+_ELAPSED = LAYOUT.constants["MPITRACE_TIME_ELAPSED"]
+_ON_CPU = LAYOUT.constants["MPITRACE_TIME_ON_CPU"]
 _FROM_MEMORY = LAYOUT.constants["MPITRACE_STACK_FROM_MEMORY"]
 _PROGRAMS_OWN = LAYOUT.constants["MPITRACE_STACK_PROGRAMS_OWN"]
 _NO_PERF = LAYOUT.constants["MPITRACE_SAMPLING_NO_PERF"]
@@ -69,7 +70,7 @@ class SampledStacks:
         if any(record["flags"] & _FROM_MEMORY for record in kept):
             notes.append("stack_from_memory")
         if has_paths:
-            rank = with_paths(rank, [*self._samples(table, tree), *_calls_in_flight(rank)])
+            rank = with_paths(rank, [*self._samples(rank, table, tree), *_calls_in_flight(rank)])
         return replace(rank, notes=(*rank.notes, *map(Note, notes)))
 
     def _current(self, table: Table, sites: _LastSeen, threads: Records) -> list[np.void]:
@@ -98,7 +99,7 @@ class SampledStacks:
     def _is_poll(self, function: int) -> bool:
         return function < len(self._names) and function_class(self._names[function]) == "poll"
 
-    def _samples(self, table: Table, tree: StackTree) -> Iterator[CallPath]:
+    def _samples(self, rank: Rank, table: Table, tree: StackTree) -> Iterator[CallPath]:
         times = table.array("path_times")
         times = times[(times["ns"] > 0) & (times["ns"] < _LONGEST_NS)]
         returned, in_flight = (
@@ -107,12 +108,16 @@ class SampledStacks:
         )
         for (function, node), seconds in _refined(returned, in_flight, tree).items():
             yield CallPath(self._names[function], tree.stack(node), seconds)
-        for node, seconds in _thinned(times[times["kind"] == _OUTSIDE_MPI], tree):
+        for node, seconds in _thinned(_outside_mpi(rank, table, times), tree):
             yield CallPath(None, tree.stack(node), seconds)
 
 
+def _sampling(table: Table) -> tuple[int, int, int]:
+    return next(iter(table.array("sampling").tolist()), (0, 0, 0))
+
+
 def _remarks(rank: Rank, table: Table) -> Iterator[Code]:
-    flags, until = next(iter(table.array("sampling").tolist()), (0, 0))
+    flags, until, _ = _sampling(table)
     started, saved = (int(table.header[name]["timestamp"]) for name in ("started", "saved"))
     silence = (saved - max(until, started)) * table.number("tick_ns_q32") / 2**32 / 1e9
     if silence > _SILENT_SECONDS or (not until and rank.observed_seconds > _SILENT_SECONDS / 10):
@@ -177,6 +182,21 @@ def _extensions(
             for each, ns in stacks.items():
                 shares[each] += ns
     return shares
+
+
+def _outside_mpi(rank: Rank, table: Table, times: Records) -> Records:
+    """A rank is preempted wherever it runs, so its wait for a CPU goes with its time on one.
+
+    Time in the kernel, which perf events miss without root, belongs to no such share.
+    """
+    outside = times[np.isin(times["kind"], (_ELAPSED, _ON_CPU))]
+    is_on_cpu = outside["kind"] == _ON_CPU
+    useful_ns = (rank.observed_seconds - (rank.mpi_seconds or 0.0)) * 1e9
+    waited_ns = min(_sampling(table)[2], useful_ns - outside["ns"].sum(dtype=float), _LONGEST_NS)
+    if waited_ns > 0 and is_on_cpu.any():
+        on_cpu = outside["ns"][is_on_cpu]
+        outside["ns"][is_on_cpu] = on_cpu * (1 + waited_ns / on_cpu.sum(dtype=float))
+    return outside
 
 
 def _thinned(times: Records, tree: StackTree) -> Iterator[tuple[int, float]]:
