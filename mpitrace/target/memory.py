@@ -3,10 +3,12 @@
 import errno
 import os
 import struct
+import time
 
 # No reading of a rank needs more, so one that goes on is following a forged or changing list.
-_MAX_READS = 200_000
-_MAX_BYTES = 256 << 20
+_MAX_CPU_SECONDS = 3.0
+_MAX_BYTES = 128 << 20
+_PAGE_BYTES = 4096
 _POINTER, _INTEGER = struct.Struct("<Q"), struct.Struct("<i")
 
 
@@ -14,15 +16,18 @@ class Memory:
     """Every method raises OSError for an address that is not mapped, and past the limits."""
 
     def __init__(self, fd: int) -> None:
-        """Borrows a descriptor of /proc/PID/mem."""
+        """Borrows a descriptor of /proc/PID/mem, for the calling thread."""
         self._fd = fd
-        self._reads = self._bytes = 0
+        self._bytes = 0
+        self._deadline = time.thread_time() + _MAX_CPU_SECONDS
+
+    def check_limits(self) -> None:
+        if self._bytes > _MAX_BYTES or time.thread_time() > self._deadline:
+            raise OSError(errno.E2BIG, "too much memory to read")
 
     def read(self, address: int, size: int) -> bytes:
-        self._reads += 1
         self._bytes += max(size, 0)
-        if self._reads > _MAX_READS or self._bytes > _MAX_BYTES:
-            raise OSError(errno.E2BIG, "too much memory to read")
+        self.check_limits()
         is_possible = size >= 0 and 0 < address < 1 << 62
         data = os.pread(self._fd, size, address) if is_possible else b""
         if len(data) != size:
@@ -41,4 +46,8 @@ class Memory:
         return struct.unpack(f"<{count}{code}", data)
 
     def text(self, address: int, limit: int) -> str:
-        return self.read(address, limit).partition(b"\0")[0].decode(errors="replace")
+        """A short one may end just before memory that is not mapped."""
+        data = self.read(address, min(limit, _PAGE_BYTES - address % _PAGE_BYTES))
+        if b"\0" not in data and len(data) < limit:
+            data = self.read(address, limit)
+        return data.partition(b"\0")[0].decode(errors="replace")

@@ -38,9 +38,11 @@ from mpitrace.output.stack_tree import stacks_text
 from mpitrace.output.text import report
 from mpitrace.profile.decoding import Decoder, check_opening
 from mpitrace.profile.merge import merge
+from mpitrace.stacks.arguments.flow import Flow, before_call
 from mpitrace.stacks.names import readable_name
 from mpitrace.target import identity, image, procfs, prologue
 from mpitrace.target.catalogue import read_catalogue
+from mpitrace.target.code import Code
 from mpitrace.target.components import find_components
 from mpitrace.target.elf import ElfError, ElfFile
 from mpitrace.target.exits import find_exits
@@ -118,6 +120,27 @@ def function_exits(data):
 def exits_seeds():
     flags = ["-shared", "-s", "-Wl,-z,noseparate-code,-z,max-page-size=16,-z,common-page-size=16"]
     return [build(None, ROOT / "tests/returns/programs/shapes.S", flags=flags).read_bytes()]
+
+
+def argument_flow(data):
+    with _file("flow", data).open("rb") as file, contextlib.suppress(ElfError):
+        library = ElfFile(file.fileno())
+        library.writable_data()
+        symbols = list(library.dynamic_symbols().starting_with("entry_", "after_"))[:64]
+        for symbol in symbols:
+            with contextlib.suppress(ElfError):
+                if symbol.name.startswith("after_"):
+                    before_call(Code(library), symbol.address)
+                    continue
+                flow = Flow(Code(library), symbol.address)
+                for other in symbols:
+                    point = flow.at(other.address, is_in_call=True)
+                    assert point is None or point.call
+
+
+def flow_seeds():
+    flags = ["-shared", "-s", "-Wl,-z,noseparate-code,-z,max-page-size=16,-z,common-page-size=16"]
+    return [build(None, ROOT / "tests/arguments/flows.S", flags=flags).read_bytes()]
 
 
 def first_instructions(data):
@@ -345,6 +368,7 @@ def settings_file(data):
 TARGETS = {
     "elf": Target(elf_file, elf_seeds),
     "exits": Target(function_exits, exits_seeds),
+    "flow": Target(argument_flow, flow_seeds),
     "prologue": Target(
         first_instructions,
         lambda: [

@@ -3,7 +3,7 @@
 import contextlib
 import os
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 
@@ -26,6 +26,8 @@ from mpitrace.target.process import ProcessKey, RankProcess
 
 _MAX_THREADS = 64
 _POLL_SECONDS = 3.0
+# For all the ranks of one user. It takes memory that is forged, or does not answer.
+_ROUND_SECONDS = 10.0
 
 _readers = background.ReaderThreads()
 
@@ -46,15 +48,20 @@ class ArgumentReader:
     ) -> None:
         """Call it as soon as the stacks are taken, since their objects do not last."""
         earlier, readings = self._readings, {}
+        spent: defaultdict[int, float] = defaultdict(float)
         here = Counter(process.identity.launch for process in processes)
         for process in processes:
             threads, before = stacks[process.key].threads, earlier.get(process.pid)
             is_alone = here[process.identity.launch] == process.identity.size
             work = partial(self._read, process, threads, ranks.get(process.pid), is_alone)
+            if spent[process.uid] > _ROUND_SECONDS:
+                continue
+            began = time.monotonic()
             with contextlib.suppress(OSError):
                 reading = _readers.start(process.uid, work).result()
                 _keep_polls(reading, before or Reading(), threads)
                 readings[process.pid] = reading
+            spent[process.uid] += time.monotonic() - began
         self._readings = readings
 
     def annotated(self, rank: Rank) -> Rank:

@@ -109,6 +109,7 @@ class Search:
         """The ways from a function's entry to where a frame stands."""
         file, bias = self._file_at(entry)
         self._flows_left -= 1
+        self._memory.check_limits()
         if not file or jumps > _MAX_JUMPS or self._flows_left < 0:
             return []
         flow = self._files.flow(self._image.pid, file, entry - bias)

@@ -12,7 +12,9 @@ MAX_MEMBERS = 1 << 20
 MAX_COMMUNICATORS = 4096
 MAX_UNEXPECTED = 256
 MAX_EPOCHS = 1024
+_MAX_RUNS = 4096
 
+Runs = tuple[tuple[int, int, int], ...]
 Wildcard = int | Literal["any"] | None
 
 
@@ -117,6 +119,17 @@ class Library(ABC):
             return None
         size = unless_unreadable(self.type_size, datatype)
         return count * size if size is not None and 0 <= count * size < 1 << 63 else None
+
+
+def checked(members: Runs | None) -> Runs | None:
+    """None unless they can be ranks of this world. Another world's have its number in high bits."""
+    if not members or len(members) > _MAX_RUNS:
+        return None
+    for first, count, step in members:
+        ends = (first, first + (count - 1) * step)
+        if not 0 <= min(ends) <= max(ends) < MAX_MEMBERS or (count > 1 and not step):
+            return None
+    return tuple((first, count, step if count > 1 else 1) for first, count, step in members)
 
 
 def natural(number: int | None) -> int | None:

@@ -6,7 +6,13 @@ from functools import cached_property
 
 from mpitrace.profile.operations import SELF, WORLD, Communicator, as_runs
 from mpitrace.target.memory import Memory
-from mpitrace.target.objects.library import MAX_COMMUNICATORS, MAX_MEMBERS, unless_unreadable
+from mpitrace.target.objects.library import (
+    MAX_COMMUNICATORS,
+    MAX_MEMBERS,
+    Runs,
+    checked,
+    unless_unreadable,
+)
 from mpitrace.target.objects.mpich_layout import (
     BUILTIN,
     COMMUNICATOR,
@@ -30,8 +36,6 @@ _RANKS, _OFFSET, _STRIDE, _BLOCKS, _TABLE, _NO_MAP = 0, 2, 4, 6, 8, 11
 _MAP = struct.Struct("<6i8xQi")
 _GROUP_SIZE_AT, _GROUP_TABLE_AT = 8, 24
 _GROUP = struct.Struct("<I4xi4x?7xqqxxxx")
-
-Runs = tuple[tuple[int, int, int], ...]
 
 
 class Objects:
@@ -106,7 +110,7 @@ class Objects:
             # The second word is the high half of a wide entry.
             is_plain = words == 2 or not any(entries[1::words])
             members = as_runs(entries[::words]) if entries and is_plain else None
-        members = _checked(members)
+        members = checked(members)
         return Communicator("group", members=members, handle=address) if members else None
 
     @cached_property
@@ -164,7 +168,7 @@ class Objects:
             return Communicator(name=name or None, handle=handle)
         number = context >> CONTEXT_SHIFT
         key = (WORLD, SELF)[number] if number <= 1 else f"context:{number}"
-        return Communicator(key=key, name=name or None, members=_checked(members), handle=handle)
+        return Communicator(key=key, name=name or None, members=checked(members), handle=handle)
 
     def _mapped(self, address: int) -> tuple[Runs | None, bool]:
         """The members, and whether the map of a second group is in use."""
@@ -190,13 +194,3 @@ class Objects:
 
 def _is_used(users: int) -> bool:
     return 0 < users < 1 << 24
-
-
-def _checked(members: Runs | None) -> Runs | None:
-    """The processes of another world have its number in their high bits."""
-    ends = (
-        end for first, count, step in members or () for end in (first, first + (count - 1) * step)
-    )
-    if members is None or not all(0 <= end < MAX_MEMBERS for end in ends):
-        return None
-    return tuple((first, count, step if count > 1 else 1) for first, count, step in members)

@@ -19,7 +19,9 @@ from mpitrace.target.objects.library import (
     Epoch,
     Library,
     Message,
+    Runs,
     Unexpected,
+    checked,
     opened_on,
     unless_unreadable,
 )
@@ -73,7 +75,7 @@ class OpenMpi(Library):
         self._type_size_at, self._ucx = type_size_at, ucx
         self._classes = Classes(memory)
         self._communicators: dict[int, Communicator | None] = {}
-        self._groups: dict[int, tuple[tuple[int, int, int], ...] | None] = {}
+        self._groups: dict[int, Runs | None] = {}
 
     def communicator(self, handle: int) -> Communicator | None:
         if handle not in self._communicators:
@@ -242,12 +244,12 @@ class OpenMpi(Library):
         key = SELF if context == "1" else f"context:{context}"
         return Communicator(key=key, name=name or None, members=members, handle=handle)
 
-    def _members(self, group: int) -> tuple[tuple[int, int, int], ...] | None:
+    def _members(self, group: int) -> Runs | None:
         if group not in self._groups:
             self._groups[group] = self._read_members(group)
         return self._groups[group]
 
-    def _read_members(self, group: int) -> tuple[tuple[int, int, int], ...] | None:
+    def _read_members(self, group: int) -> Runs | None:
         if not self._layout:
             return None
         world = self._memory.pointer(self._world + self._layout.group_at)
@@ -263,7 +265,7 @@ class OpenMpi(Library):
         members = list(self._processes(group, 0, count))
         if any(other != job or rank >= size for other, rank in members):
             return None
-        return as_runs(rank for _, rank in members)
+        return checked(as_runs(rank for _, rank in members))
 
     def _processes(self, group: int, first: int, count: int) -> Iterator[tuple[int, ...]]:
         """The job and the world rank of each. An odd pointer is those two, and no address."""

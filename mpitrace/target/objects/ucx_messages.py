@@ -77,7 +77,7 @@ class UcxMessages(ABC):
 def _rank_in(communicator: Communicator | None, world_rank: int | None) -> int | None:
     before = 0
     for first, count, step in (communicator.members if communicator else None) or ():
-        run = range(first, first + count * (step or 1), step or 1)
+        run = range(first, first + count * step, step)
         if world_rank is not None and world_rank in run:
             return before + run.index(world_rank)
         before += count
