@@ -9,7 +9,7 @@
 #define WORLD MPI_COMM_WORLD
 #define IGNORE MPI_STATUS_IGNORE
 
-enum { LARGE = 1 << 17 };
+enum { LARGE = 1 << 21 };
 
 /* The world's ranks 0 and 2; all from 3 down; 2, 0 and 3; and all in order. */
 static MPI_Comm even, reversed, shuffled, copy;
