@@ -1,10 +1,13 @@
 """How long `mpitrace stacks` takes on 64 ranks, from the command's start to its end.
 
+Usage: benchmarks/stacks.py [spinning]
+
 One rank is blocked outside MPI. The others sleep, or wait for it in MPI_Allreduce and yield the CPU
-between polls, as Open MPI's do when there are more ranks than cores.
+between polls, as Open MPI's do when there are more ranks than cores. `spinning` ones never yield.
 """
 
 import json
+import sys
 import tempfile
 import time
 
@@ -32,9 +35,10 @@ def seconds_to_answer(job):
 if __name__ == "__main__":
     card = Scorecard()
     command = OPENMPI4.command(build(OPENMPI4, ROOT / "tests/stacks/odd_one.c"), ranks=RANKS)
+    env = {**OPENMPI4.env, "OMPI_MCA_mpi_yield_when_idle": str(int("spinning" not in sys.argv))}
     with (
         tempfile.TemporaryDirectory() as folder,
-        Job(command, ranks=RANKS, env=OPENMPI4.env, cwd=folder) as job,
+        Job(command, ranks=RANKS, env=env, cwd=folder) as job,
     ):
         job.wait_at("ready")
         asleep = [seconds_to_answer(job) for _ in range(ROUNDS)]

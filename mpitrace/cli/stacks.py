@@ -8,8 +8,6 @@ from typing import TYPE_CHECKING
 
 import click
 
-from mpitrace.analysis.stack_tree import stack_tree
-from mpitrace.capture.recorder.folder import load_with_tables
 from mpitrace.cli._options import listing_format_option, target_options
 from mpitrace.memory import memory_guard
 from mpitrace.output.progress import progress
@@ -23,8 +21,18 @@ if TYPE_CHECKING:
 _NICENESS = -15
 
 
+def _hurry(ctx: click.Context, _: click.Parameter, profiles: tuple[str, ...]) -> tuple[str, ...]:
+    """A live job's ranks spin, and may outnumber the cores. This comes before most imports."""
+    if not profiles and not ctx.resilient_parsing:
+        with contextlib.suppress(PermissionError):
+            os.nice(_NICENESS)
+    return profiles
+
+
 @click.command()
-@click.argument("profiles", metavar="[PROFILE]...", nargs=-1, type=click.Path(readable=False))
+@click.argument(
+    "profiles", metavar="[PROFILE]...", nargs=-1, type=click.Path(readable=False), callback=_hurry
+)
 @target_options
 @listing_format_option
 # This is what --job runs on each node.
@@ -47,14 +55,13 @@ def command(profiles: tuple[str, ...], target: Target | None, format: str, this_
     if bool(target) == bool(profiles):
         raise click.UsageError("Give one thing to look at: --pid PID, --job ID, --all or profiles.")
     if target is None:
+        from mpitrace.capture.recorder.folder import load_with_tables
+
         with memory_guard():
             with progress("Reading the profile"):
                 profile = load_with_tables(profiles, totals_only=True)
             _show(profile, format)
         return
-    # Waiting ranks spin, and may outnumber the cores. We need no more CPU time, only sooner.
-    with contextlib.suppress(PermissionError):
-        os.nice(_NICENESS)
     from mpitrace.cluster import slurm
 
     if this_node:
@@ -66,6 +73,7 @@ def command(profiles: tuple[str, ...], target: Target | None, format: str, this_
 
 
 def _show(profile: Profile, format: str) -> None:
+    from mpitrace.analysis.stack_tree import stack_tree
     from mpitrace.output.stack_tree import stacks_json, stacks_text
 
     trees = [stack_tree(job) for job in profile.jobs if job.ranks]
