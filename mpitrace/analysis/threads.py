@@ -1,13 +1,15 @@
 """Which of a rank's threads stands for it."""
 
 import re
+from itertools import takewhile
 
 from mpitrace.analysis.places import function_key
 from mpitrace.profile.classes import function_class, listens
 from mpitrace.profile.model import Rank, Thread
+from mpitrace.profile.owners import owner_of
 from mpitrace.profile.values import Location
 
-_JOINING = re.compile(r"pthread_\w*join|pthread_(cond|barrier)_|^gomp_|^__kmp_|_wait_for_tstate")
+_JOINING = re.compile(r"pthread_\w*join|pthread_(cond|barrier)_|^gomp_|^__kmp_|^PyThread_acquire")
 
 
 def main_thread(rank: Rank) -> Thread | None:
@@ -44,8 +46,11 @@ def beside_listeners(rank: Rank) -> Thread | None:
 
 
 def _awaits_threads(thread: Thread) -> bool:
+    """A stripped C library has names for system calls, but none for the wait in pthread_join."""
     frames = thread.stack.frames if thread.stack else ()
-    return not thread.is_programs_own or any(_JOINING.search(e.function or "") for e in frames)
+    inner = [each.function for each in takewhile(lambda e: owner_of(e) == "runtime", frames)]
+    is_joining = bool(inner) and (not inner[-1] or any(_JOINING.search(e or "") for e in inner))
+    return is_joining or not thread.is_programs_own
 
 
 def thread_at(rank: Rank, function: str | None, location: Location) -> Thread | None:

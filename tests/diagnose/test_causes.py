@@ -1,6 +1,7 @@
 """Real jobs whose hang has its cause between ranks: under `run`, saved by it, and attached late."""
 
 import json
+import signal
 
 import pytest
 
@@ -32,7 +33,7 @@ def test_an_example_is_explained_live_and_after_its_end(
     job = running(mpi, program(mpi, kind), ranks=3, prefix=RUN)
     found = diagnose(job).expect("hung", kind, culprits)
     assert all(clue in found for clue in clues), found
-    job.terminate()
+    job.send_signal(signal.SIGTERM)
     job.wait(None)
     saved = mpitrace("diagnose", "saved", "--format", "json", status=3)
     [first, *_] = json.loads(saved.stdout)["findings"]

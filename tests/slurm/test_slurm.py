@@ -144,6 +144,17 @@ def test_diagnose_finds_a_hang_across_nodes_for_the_owner_and_for_root(slurm, hu
     hung_job.finish()
 
 
+def test_diagnose_follows_the_waits_from_node_to_node(slurm, submit):
+    program = build(OPENMPI4, ROOT / "tests/diagnose/programs/entangled.c")
+    job = submit(OPENMPI4, "srun", "--mpi=pmix", "-N2", program, "latecomer")
+    job.release()
+    result = diagnose(slurm, job.id, "--format", "json", user=UNPRIVILEGED)
+    [finding] = json.loads(result.stdout)["findings"]
+    assert (finding["kind"], finding["culprits"]) == ("unmatched_message", [0, 1])
+    awaited = finding["operations"][0]
+    assert (awaited["rank"], awaited["peer"], awaited["tag"]) == (1, 0, 5)
+
+
 def test_stacks_merges_the_nodes_and_names_one_that_does_not_answer(slurm, hung_job):
     def stacks(*arguments, user=None):
         command = [mpitrace_command(UNPRIVILEGED), "stacks", "--job", hung_job.id, *arguments]

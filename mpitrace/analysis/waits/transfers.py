@@ -14,6 +14,8 @@ from mpitrace.analysis.waits.model import Action, Certainty, Group, Need, Wait
 from mpitrace.profile.classes import function_class
 
 KINDS = ("send", "receive", "probe")
+# With its usual settings, no MPI buffers a larger message.
+_EAGER_BYTES = 128 << 10
 # In an index, in place of the rank that posted the operation.
 _WHOEVER = None
 
@@ -29,6 +31,7 @@ class Transfers:
         for each in self._posted:
             insort(self._begun[_channel(each)], each.operation.at or 0.0)
         self._addressees = cache(lambda number: tally.addressees(calls.ranks[number]))
+        self._is_unmatched = cache(self._count)
         self._shows_all = cache(self._shows_all_it_began)
 
     def needs(self, wait: Wait, actions: list[Action]) -> Iterator[Need | None]:
@@ -39,8 +42,8 @@ class Transfers:
             is_unmatched = self._is_unmatched(action)
             if is_unmatched:
                 is_pending = is_pending or not _may_be_buffered(action)
-                certainty = Certainty.COUNTED if is_pending else Certainty.POSSIBLE
-                yield Need(action, self._awaited(action), certainty, is_pending)
+                certainty = Certainty.COUNTED if is_pending else Certainty(_is_large(action))
+                yield Need(action, self._awaited(action), certainty, certainty > 0)
             else:
                 yield None if is_unmatched is False else self._uncounted(action, is_pending)
 
@@ -64,7 +67,8 @@ class Transfers:
         """Whether an operation that is posted may match it, for all that is known of the two."""
         return any(_agrees(action, tags) for tags in self._opposite(action))
 
-    def _is_unmatched(self, action: Action) -> bool | None:
+    def _count(self, action: Action) -> bool | None:
+        """Whether the counts since the job's start leave it without a counterpart."""
         if not action.rank.flight:
             return None
         begun = self._begun.get(_channel(action), ())
@@ -95,6 +99,8 @@ class Transfers:
                 is_first or not _may_be_buffered(action)
             )
             is_evident = (action.number, peer, action.operation.tag) in self._arrived
+            if is_evident and not is_pending and _is_large(action):
+                return Need(action, awaited, Certainty.EVIDENT)
         else:
             sent_to = self._addressees(other) if other in self._calls.ranks else None
             is_counted = self._tally.has_received_all or self._shows_all(other, True)
@@ -173,6 +179,10 @@ def _channel(action: Action) -> tuple[object, ...]:
 def _may_be_buffered(action: Action) -> bool:
     """A standard send can complete with no receive."""
     return action.operation.kind == "send" and "ssend" not in stem(action.operation.function)
+
+
+def _is_large(send: Action) -> bool:
+    return (send.operation.size_bytes or 0) > _EAGER_BYTES
 
 
 def _agrees(action: Action, posted: _Tags) -> bool:
