@@ -28,7 +28,7 @@
 #define MPITRACE_ACTION_OTHER 0
 #define MPITRACE_ACTION_SEND 1
 #define MPITRACE_ACTION_RECEIVE 2
-/* `other` has the receive's source in its low half, and its tag in the high one. */
+/* `other` is the receive's envelope. */
 #define MPITRACE_ACTION_SENDRECV 3
 #define MPITRACE_ACTION_PROBE 4
 /* `other` is the operator, a buffer that may be MPI_IN_PLACE, or a fence's assertion. */
@@ -64,8 +64,7 @@ struct mpitrace_operation {
     uint64_t return_address;
     struct mpitrace_label label;
     uint32_t object; /* the id of its communicator, window or file, or 0 */
-    int32_t peer;
-    int32_t tag; /* or the root */
+    uint64_t envelope; /* the peer in the low half, and the tag or the root in the high one */
     uint64_t count;
     uint64_t type;
     uint64_t other;

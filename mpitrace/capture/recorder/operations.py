@@ -52,7 +52,8 @@ class Copy(NamedTuple):
 
     @classmethod
     def of(cls, fields: tuple[Any, ...]) -> "Copy":
-        return cls(fields[0], fields[1], *fields[2], *fields[3:])
+        at, address, label, object_id, envelope, *rest = fields
+        return cls(at, address, *label, object_id, signed(envelope), signed(envelope >> 32), *rest)
 
     def as_channel(self, is_folded: bool) -> "Copy":
         """Without what may differ among a channel's calls. A Sendrecv's receive has its own."""

@@ -2,8 +2,6 @@
 /* Counts messages and collectives since the rank began, and keeps the order of the collectives. */
 #include "steps.h"
 
-/* A tag that counts the steps must not fill the section. */
-#define MOST_TAGS_OF_A_PLACE 64
 #define MOST_CHANNELS_WITH_TAGS 4096
 
 _Static_assert(MPITRACE_MAX_CHANNELS < MPITRACE_TURN_SEQUENCE, "a turn holds a channel's number");
@@ -20,15 +18,10 @@ struct addition {
     struct link *link;
 };
 
-static struct key folded_key(struct key key)
-{
-    return (struct key){key.scope + FOLDED, key.handle, (uint32_t)key.envelope};
-}
-
 /* A wildcard is never folded, since it would spoil the sum. */
 static bool may_fold(const struct mpitrace_operation *operation)
 {
-    return operation->label.traits & (MPITRACE_HAS_TAG | MPITRACE_HAS_ROOT) && operation->tag >= 0;
+    return operation->label.traits & (MPITRACE_HAS_TAG | MPITRACE_HAS_ROOT) && tag_of(operation) >= 0;
 }
 
 static bool takes_new_tags(const struct link *folded)
@@ -59,6 +52,7 @@ static struct link *new_channel(struct key key, const struct addition *addition,
     link->object = addition->object->object;
     link->id = addition->object->id;
     link->tags = 0;
+    link->other_half = NULL;
     link->channel = addition->object->channel;
     addition->object->channel = link;
     insert_link(link);
@@ -99,14 +93,14 @@ struct link *mpitrace_channel_for(struct key key, struct link *object,
     return addition.link;
 }
 
-void mpitrace_count_on(const struct link *link, int32_t tag, uint64_t at)
+void mpitrace_count_on(const struct link *link, const struct mpitrace_operation *operation)
 {
     if (!link)
         return;
     struct mpitrace_channel *channel = link->record;
     channel->calls++;
-    channel->last_at = at;
-    channel->tag_sum += tag;
+    channel->last_at = operation->at;
+    channel->tag_sum += tag_of(operation);
 }
 
 bool mpitrace_turn(struct mpitrace_object *object, const struct link *link)
@@ -136,8 +130,8 @@ void mpitrace_doubt_channels(void *operation)
     const struct link *object = mpitrace_object_by_id(cancelled->object);
     for (const struct link *link = object ? object->channel : NULL; link; link = link->channel) {
         struct mpitrace_channel *channel = link->record;
-        bool is_alike = channel->first.peer == cancelled->peer &&
-                        (channel->first.tag == cancelled->tag || link->key.scope & FOLDED);
+        bool is_alike = (uint32_t)channel->first.envelope == (uint32_t)cancelled->envelope &&
+ (channel->first.envelope == cancelled->envelope || link->key.scope & FOLDED);
         if (channel->first.return_address == cancelled->return_address &&
             (is_alike || cancelled->label.action == MPITRACE_ACTION_SENDRECV))
             channel->flags |= MPITRACE_CHANNEL_INEXACT;

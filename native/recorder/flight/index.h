@@ -15,13 +15,16 @@
 
 #define INDEX_BITS 12
 
+/* A tag that counts the steps must not fill the section of channels. */
+#define MOST_TAGS_OF_A_PLACE 64
+
 /* A channel's scope is the address of its site, plus these. Other links have one of the rest. */
 enum scope { RECEIVING_HALF = 1, FOLDED = 2, OBJECT_SCOPE = 4, REQUEST_SCOPE, EPOCH_SCOPE };
 
 struct key {
     uintptr_t scope;
     uint64_t handle;
-    uint64_t envelope; /* the peer in the low half, and the tag in the high one */
+    uint64_t envelope;
 };
 
 struct link {
@@ -35,6 +38,8 @@ struct link {
     uint16_t tags;   /* of a folded channel: how many have channels of their own */
     /* An object's first channel, a channel's next one, or a persistent request's. */
     struct link *channel;
+    /* Of a Sendrecv's sends: the channel of its latest receive. */
+    struct link *other_half;
 };
 
 extern struct link *mpitrace_index[1 << INDEX_BITS];
@@ -54,6 +59,11 @@ static inline __attribute__((always_inline)) struct link *find_link(struct key k
                             0))
         link = __atomic_load_n(&link->next, __ATOMIC_ACQUIRE);
     return link;
+}
+
+static inline __attribute__((always_inline)) struct key folded_key(struct key key)
+{
+    return (struct key){key.scope + FOLDED, key.handle, (uint32_t)key.envelope};
 }
 
 static inline void insert_link(struct link *link)

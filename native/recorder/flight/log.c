@@ -55,18 +55,17 @@ INLINE struct mpitrace_operation *begin_operation(struct call *call, const struc
     return operation;
 }
 
-INLINE uint64_t calls_envelope(const struct call *call, const struct flight_plan *plan)
+INLINE uint64_t calls_envelope(const struct call *call, const struct places *places)
 {
-    return envelope_of(argument(call, plan->places.peer), argument(call, plan->places.tag));
+    return envelope_of(argument(call, places->peer), argument(call, places->tag));
 }
 
 INLINE void copy_words(struct mpitrace_operation *operation, const struct call *call,
-                       const struct flight_plan *plan, uint64_t envelope)
+                       const struct places *places, uint64_t envelope)
 {
-    operation->peer = (int32_t)envelope;
-    operation->tag = (int32_t)(envelope >> 32);
-    operation->count = argument(call, plan->places.count);
-    operation->type = argument(call, plan->places.type);
+    operation->envelope = envelope;
+    operation->count = argument(call, places->count);
+    operation->type = argument(call, places->type);
 }
 
 INLINE uint64_t calls_handle(const struct call *call, const struct flight_plan *plan)
@@ -78,14 +77,16 @@ INLINE uint64_t calls_handle(const struct call *call, const struct flight_plan *
                                : 0;
 }
 
-static void count_receiving_half(const struct call *call, struct link *object)
+static void count_receiving_half(const struct call *call, struct link *object, struct link *sends)
 {
     struct mpitrace_operation half = *call->operation;
     half.label.action = MPITRACE_ACTION_RECEIVE;
-    half.peer = (int32_t)half.other;
-    half.tag = (int32_t)(half.other >> 32);
+    half.envelope = half.other;
     struct key key = {(uintptr_t)call->site + RECEIVING_HALF, object->key.handle, half.other};
-    mpitrace_count_on(mpitrace_channel_for(key, object, &half), half.tag, half.at);
+    struct link *receives = mpitrace_channel_for(key, object, &half);
+    mpitrace_count_on(receives, &half);
+    if (sends && receives && !(receives->key.scope & FOLDED))
+        sends->other_half = receives;
 }
 
 static void count_call(const struct call *call, struct link *object, uint64_t envelope)
@@ -100,12 +101,12 @@ static void count_call(const struct call *call, struct link *object, uint64_t en
     if (is_collective)
         operation->sequence = object->object->collectives++;
     struct key key = {(uintptr_t)call->site, object->key.handle, envelope};
-    const struct link *channel = mpitrace_channel_for(key, object, operation);
-    mpitrace_count_on(channel, operation->tag, operation->at);
+    struct link *channel = mpitrace_channel_for(key, object, operation);
+    mpitrace_count_on(channel, operation);
     if (is_collective)
         mpitrace_turn(object->object, channel);
     if (action == MPITRACE_ACTION_SENDRECV)
-        count_receiving_half(call, object);
+        count_receiving_half(call, object, channel);
 }
 
 OUTLINE bool enter_any(struct call *call, const struct hook *hook)
@@ -116,8 +117,8 @@ OUTLINE bool enter_any(struct call *call, const struct hook *hook)
     struct link *object = handle ? mpitrace_object_for(hook, handle) : NULL;
     struct mpitrace_operation *operation =
         begin_operation(call, plan, object ? object->id : 0, plan->label.traits & MPITRACE_IS_POLL);
-    uint64_t envelope = calls_envelope(call, plan);
-    copy_words(operation, call, plan, envelope);
+    uint64_t envelope = calls_envelope(call, &plan->places);
+    copy_words(operation, call, &plan->places, envelope);
     operation->other = argument(call, places->other);
     if (places->source)
         operation->other =
@@ -158,34 +159,108 @@ INLINE bool enter_on_object(struct call *call, const struct hook *hook, bool is_
     if (UNLIKELY(!object))
         return enter_any(call, hook);
     struct mpitrace_operation *operation = begin_operation(call, plan, object->id, is_poll);
-    copy_words(operation, call, plan, calls_envelope(call, plan));
+    copy_words(operation, call, &plan->places, calls_envelope(call, &plan->places));
     operation->other = argument(call, plan->places.other);
     return true;
 }
 
-INLINE bool enter_on_channel(struct call *call, const struct hook *hook, bool is_collective)
+/* Where the most frequent calls have their arguments, which saves looking that up. */
+#define AT ARCH_ARGUMENT_WORD
+static const struct places message = {
+    .object = AT(5), .peer = AT(3), .tag = AT(4), .count = AT(1), .type = AT(2)};
+static const struct places reduction = {
+    .object = AT(5), .peer = AT(4), .tag = HARMLESS_WORD, .count = AT(2), .type = AT(3), .other = AT(4)};
+
+INLINE struct key channel_key(const struct call *call, const struct places *places, bool is_wide)
 {
-    const struct flight_plan *plan = &hook->plan;
-    uint64_t handle = narrowed(argument(call, plan->places.object), plan->is_object_wide);
-    uint64_t envelope = calls_envelope(call, plan);
-    const struct link *link = find_link((struct key){(uintptr_t)call->site, handle, envelope});
+    return (struct key){(uintptr_t)call->site, narrowed(argument(call, places->object), is_wide),
+                        calls_envelope(call, places)};
+}
+
+INLINE struct mpitrace_operation *begin_on_channel(struct call *call, const struct flight_plan *plan,
+                                                   const struct places *places,
+                                                   const struct link *link, uint64_t envelope)
+{
+    struct mpitrace_channel *channel = link->record;
+    uint64_t at = call->entered_at;
+    struct mpitrace_operation *operation = begin_operation(call, plan, link->id, false);
+    copy_words(operation, call, places, envelope);
+    channel->calls++;
+    channel->last_at = at;
+    return operation;
+}
+
+/* A message whose tag has no channel, and will get none. */
+OUTLINE bool enter_folded(struct call *call, const struct hook *hook, uint64_t handle,
+                          uint64_t envelope)
+{
+    const struct link *link = find_link(folded_key((struct key){(uintptr_t)call->site, handle, envelope}));
+    if (!link || link->tags < MOST_TAGS_OF_A_PLACE || (int64_t)envelope < 0)
+        return enter_any(call, hook);
+    ((struct mpitrace_channel *)link->record)->tag_sum += envelope >> 32;
+    begin_on_channel(call, &hook->plan, &message, link, envelope);
+    return true;
+}
+
+INLINE bool enter_message(struct call *call, const struct hook *hook, bool is_wide)
+{
+    struct key key = channel_key(call, &message, is_wide);
+    const struct link *link = find_link(key);
+    if (UNLIKELY(!link))
+        return enter_folded(call, hook, key.handle, key.envelope);
+    begin_on_channel(call, &hook->plan, &message, link, key.envelope);
+    return true;
+}
+
+static bool enter_sendrecv(struct call *call, const struct hook *hook)
+{
+    const struct places *places = &hook->plan.places;
+    struct key key = channel_key(call, places, hook->plan.is_wide);
+    const struct link *link = find_link(key);
+    const struct link *half = link ? link->other_half : NULL;
+    uint64_t other = envelope_of(argument(call, places->source), argument(call, places->recvtag));
+    if (UNLIKELY(!half || half->key.envelope != other))
+        return enter_any(call, hook);
+    struct mpitrace_channel *receives = half->record;
+    receives->calls++;
+    receives->last_at = call->entered_at;
+    begin_on_channel(call, &hook->plan, places, link, key.envelope)->other = other;
+    return true;
+}
+
+INLINE bool enter_collective_at(struct call *call, const struct hook *hook,
+                                const struct places *places, bool is_wide)
+{
+    struct key key = channel_key(call, places, is_wide);
+    const struct link *link = find_link(key);
     if (UNLIKELY(!link))
         return enter_any(call, hook);
-    struct mpitrace_channel *channel = link->record;
-    struct mpitrace_operation *operation = begin_operation(call, plan, link->id, false);
-    copy_words(operation, call, plan, envelope);
-    channel->calls++;
-    channel->last_at = call->entered_at;
-    if (!is_collective)
-        return true;
+    struct mpitrace_operation *operation =
+        begin_on_channel(call, &hook->plan, places, link, key.envelope);
     struct mpitrace_object *object = link->object;
-    operation->other = argument(call, plan->places.other);
+    operation->other = argument(call, places->other);
     operation->sequence = object->collectives++;
     if (UNLIKELY(object->expected != link->number))
         return mpitrace_turn(object, link);
     object->latest = link->number;
-    object->expected = channel->successor;
+    object->expected = ((const struct mpitrace_channel *)link->record)->successor;
     return true;
+}
+
+static bool enter_collective(struct call *call, const struct hook *hook)
+{
+    return enter_collective_at(call, hook, &hook->plan.places, hook->plan.is_object_wide);
+}
+
+INLINE bool enter_reduction(struct call *call, const struct hook *hook, bool is_wide)
+{
+    return enter_collective_at(call, hook, &reduction, is_wide);
+}
+
+static bool is_like(const struct places *places, const struct places *usual)
+{
+    return places->object == usual->object && places->peer == usual->peer &&
+           places->tag == usual->tag && places->count == usual->count && places->type == usual->type;
 }
 
 INLINE bool enter_with_request(struct call *call, const struct hook *hook, bool is_poll)
@@ -239,7 +314,8 @@ INLINE bool enter_with_requests(struct call *call, const struct hook *hook, bool
         return general(call, hook, true);                                                          \
     }
 VARIANTS(enter_on_object, enter_access, enter_probe)
-VARIANTS(enter_on_channel, enter_message, enter_collective)
+VARIANTS(enter_message, enter_narrow_message, enter_wide_message)
+VARIANTS(enter_reduction, enter_narrow_reduction, enter_wide_reduction)
 VARIANTS(enter_with_request, enter_wait, enter_test)
 VARIANTS(enter_with_requests, enter_waitall, enter_testall)
 
@@ -248,7 +324,7 @@ void mpitrace_choose_entry(struct flight_plan *plan, bool is_uncounted)
     const struct places *places = &plan->places;
     uint8_t action = plan->label.action;
     bool is_poll = plan->label.traits & MPITRACE_IS_POLL;
-    bool is_rare = places->freed || places->made || places->with || places->source ||
+    bool is_rare = places->freed || places->made || places->with ||
                    plan->label.traits & MPITRACE_IS_PERSISTENT;
     if (is_uncounted)
         plan->enter = enter_uncounted;
@@ -260,8 +336,12 @@ void mpitrace_choose_entry(struct flight_plan *plan, bool is_uncounted)
         plan->enter = enter_any;
     else if (!places->object)
         plan->enter = enter_plain;
+    else if (action == MPITRACE_ACTION_SENDRECV)
+        plan->enter = enter_sendrecv;
     else if (action == MPITRACE_ACTION_SEND || action == MPITRACE_ACTION_RECEIVE)
-        plan->enter = enter_message;
+        plan->enter = !is_like(places, &message) ? enter_any : plan->is_wide ? enter_wide_message : enter_narrow_message;
+    else if (action == MPITRACE_ACTION_COLLECTIVE && is_like(places, &reduction))
+        plan->enter = plan->is_wide ? enter_wide_reduction : enter_narrow_reduction;
     else if (action == MPITRACE_ACTION_COLLECTIVE)
         plan->enter = enter_collective;
     else

@@ -105,7 +105,7 @@ static struct link *calls_channel(const struct call *call,
     const struct flight_plan *plan = &call->hook->plan;
     uint64_t handle = narrowed(argument(call, plan->places.object), plan->is_object_wide);
     struct link *object = find_link(object_key(handle));
-    struct key key = {(uintptr_t)call->site, handle, envelope_of(operation->peer, operation->tag)};
+    struct key key = {(uintptr_t)call->site, handle, operation->envelope};
     return object ? mpitrace_channel_for(key, object, operation) : NULL;
 }
 
@@ -126,27 +126,29 @@ static void open_request(const struct call *call)
     link->channel = is_message ? calls_channel(call, call->operation) : NULL;
 }
 
-static void start_request(const struct call *call, uint64_t handle)
+INLINE void start_request(const struct call *call, uint64_t handle)
 {
     const struct link *link = find_link(request_key(handle));
     struct mpitrace_request_record *record = link ? link->record : NULL;
-    if (!record || !(record->operation.label.traits & MPITRACE_IS_PERSISTENT)) {
+    if (UNLIKELY(!record || !(record->operation.label.traits & MPITRACE_IS_PERSISTENT))) {
         note_loss(MPITRACE_TABLE_LOST_REQUESTS | MPITRACE_TABLE_LOST_CHANNELS);
         return;
     }
+    uint64_t at = call->entered_at;
     record->closed_at = 0;
-    record->operation.at = record->begun_at = call->entered_at;
+    record->operation.at = record->begun_at = at;
     if (!link->channel || link->channel->id != record->operation.object)
         return;
-    if (mpitrace_count(THREADS) == 1) {
-        mpitrace_count_on(link->channel, record->operation.tag, call->entered_at);
-        return;
-    }
-    /* The channel is that of the thread which made the request, and others may start it. */
     struct mpitrace_channel *channel = link->channel->record;
-    __atomic_fetch_add(&channel->calls, 1, __ATOMIC_RELAXED);
-    __atomic_fetch_add(&channel->tag_sum, record->operation.tag, __ATOMIC_RELAXED);
-    channel->last_at = call->entered_at;
+    channel->last_at = at;
+    /* The channel is that of the thread which made the request, and others may start it. */
+    if (UNLIKELY(mpitrace_count(THREADS) > 1)) {
+        __atomic_fetch_add(&channel->calls, 1, __ATOMIC_RELAXED);
+        __atomic_fetch_add(&channel->tag_sum, tag_of(&record->operation), __ATOMIC_RELAXED);
+    } else {
+        channel->calls++;
+        channel->tag_sum += tag_of(&record->operation);
+    }
 }
 
 static void cancel_request(const struct call *call)
@@ -165,13 +167,13 @@ static void count_match(const struct call *call)
 {
     struct mpitrace_operation receive = *call->operation;
     receive.label.action = MPITRACE_ACTION_RECEIVE;
-    mpitrace_count_on(calls_channel(call, &receive), receive.tag, receive.at);
+    mpitrace_count_on(calls_channel(call, &receive), &receive);
 }
 
 static struct key epoch_key(const struct call *call)
 {
     const struct flight_plan *plan = &call->hook->plan;
-    int32_t target = plan->label.traits & MPITRACE_HAS_PEER ? call->operation->peer : -1;
+    int32_t target = plan->label.traits & MPITRACE_HAS_PEER ? (int32_t)call->operation->envelope : -1;
     return (struct key){EPOCH_SCOPE,
                         narrowed(argument(call, plan->places.object), plan->is_object_wide),
                         envelope_of(target, plan->label.action)};
@@ -258,7 +260,7 @@ static void leave_wait(const struct call *call, int32_t result)
         close_record(request_key(call->operation->other), call);
 }
 
-static void leave_waitall(const struct call *call, int32_t result)
+INLINE void leave_array(const struct call *call, int32_t result, bool starts)
 {
     const struct mpitrace_log *log = mpitrace_this_log;
     if (UNLIKELY(result || !log || log->awaited_at != call->entered_at ||
@@ -266,8 +268,29 @@ static void leave_waitall(const struct call *call, int32_t result)
         leave_any(call, result);
         return;
     }
-    for (uint64_t i = 0, count = log->awaited_count; i < count; i++)
-        close_record(request_key(log->awaited[i]), call);
+    for (const uint64_t *handle = log->awaited, *end = handle + log->awaited_count; handle < end; handle++)
+        if (starts)
+            start_request(call, *handle);
+        else
+            close_record(request_key(*handle), call);
+}
+
+static void leave_waitall(const struct call *call, int32_t result)
+{
+    leave_array(call, result, false);
+}
+
+static void leave_startall(const struct call *call, int32_t result)
+{
+    leave_array(call, result, true);
+}
+
+static void leave_start(const struct call *call, int32_t result)
+{
+    if (UNLIKELY(result || call->operation->at != call->entered_at))
+        leave_any(call, result);
+    else
+        start_request(call, call->operation->other);
 }
 
 static void leave_poll(const struct call *call, int32_t result)
@@ -288,6 +311,8 @@ void mpitrace_choose_return(struct flight_plan *plan)
         plan->leave = leave_poll;
     else if (plan->outcome == OUTCOME_CLOSE_ALL)
         plan->leave = plan->places.length ? leave_waitall : leave_wait;
+    else if (plan->outcome == OUTCOME_START)
+        plan->leave = plan->places.length ? leave_startall : leave_start;
     else
         plan->leave = leave_any;
 }

@@ -49,6 +49,11 @@ INLINE uint64_t envelope_of(uint64_t peer, uint64_t tag)
     return (uint32_t)peer | tag << 32;
 }
 
+INLINE int32_t tag_of(const struct mpitrace_operation *operation)
+{
+    return (int32_t)(operation->envelope >> 32);
+}
+
 INLINE struct key object_key(uint64_t handle)
 {
     return (struct key){OBJECT_SCOPE, handle, 0};
@@ -88,9 +93,9 @@ void mpitrace_change_object(void *call);
 /* The channel for a call on `object`, which may be a new or a folded one. NULL without room. */
 struct link *mpitrace_channel_for(struct key key, struct link *object,
                                   const struct mpitrace_operation *operation);
-void mpitrace_count_on(const struct link *channel, int32_t tag, uint64_t at);
-/* Notes a collective that was not the expected one. `channel` may be NULL. Returns true. */
-bool mpitrace_turn(struct mpitrace_object *object, const struct link *channel);
+void mpitrace_count_on(const struct link *link, const struct mpitrace_operation *operation);
+/* Notes a collective that was not the expected one. `link` may be NULL. Returns true. */
+bool mpitrace_turn(struct mpitrace_object *object, const struct link *link);
 /* For `exclusively`, with the struct mpitrace_operation of a cancelled request. */
 void mpitrace_doubt_channels(void *operation);
 /* Under the mutex, for an object whose record is used again. */
