@@ -159,11 +159,12 @@ INLINE bool arguments_cross_pages(const uint64_t *stack_pointer)
 }
 
 /* Nothing says how many arguments there are, so this reads on into the caller's variables. */
-UNCHECKED void copy_arguments(struct call *call, const uint64_t *stack_pointer, unsigned words)
+UNCHECKED void copy_arguments(struct call *call, const uint64_t *stack_pointer, unsigned first,
+                              unsigned end)
 {
     const volatile uint64_t *arguments = arch_stack_arguments(stack_pointer);
 #pragma GCC unroll 16
-    for (unsigned i = 0; i < words; i++)
+    for (unsigned i = first; i < end; i++)
         call->stack_arguments[i] = arguments[i];
 }
 
@@ -212,7 +213,7 @@ INLINE bool record_entry(struct call *call, const struct hook *hook, const uint6
     thread = mpitrace_this_thread;
     if (!site || !thread)
         return false;
-    copy_arguments(call, stack_pointer,
+    copy_arguments(call, stack_pointer, 0,
                    arguments_cross_pages(stack_pointer) ? readable_words(stack_pointer)
                                                         : ARCH_STACK_WORDS);
     begin_call(call, hook, stack_pointer, thread, thread->depth, site, now());
@@ -264,7 +265,11 @@ bool mpitrace_enter(struct call *call, const struct hook *hook, const uint64_t *
     if (UNLIKELY(!site) || UNLIKELY(thread->depth | hook->kind) ||
         UNLIKELY(!mpitrace_clock.is_counter) || UNLIKELY(arguments_cross_pages(stack_pointer)))
         return enter_any(call, hook, stack_pointer, return_address);
-    copy_arguments(call, stack_pointer, ARCH_STACK_WORDS);
+    copy_arguments(call, stack_pointer, 0, 1);
+    if (hook->plan.unused_words < ARCH_STACK_WORDS - 1)
+        copy_arguments(call, stack_pointer, 1, ARCH_STACK_WORDS - 4);
+    if (hook->plan.unused_words < 4)
+        copy_arguments(call, stack_pointer, ARCH_STACK_WORDS - 4, ARCH_STACK_WORDS);
     begin_call(call, hook, stack_pointer, thread, 0, site, arch_counter());
     return hook->signature ? enter_with_messages(call, hook) : hook->plan.enter(call, hook);
 }

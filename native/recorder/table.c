@@ -53,6 +53,12 @@ static struct {
 #undef SECTION
 };
 
+#define SECTION(name, kind, element, capacity, presence, version_1_size)                           \
+    _Static_assert((presence) > OPTIONAL || (capacity) * sizeof(struct element) >= FIRST_BYTES,    \
+                   "committing a page writes to it, so it must be the section's own");
+#include "sections.def"
+#undef SECTION
+
 static size_t table_size;
 static char folder[PATH_MAX];
 static bool is_in_folder;

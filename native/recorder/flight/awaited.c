@@ -38,8 +38,11 @@ static uint64_t readable_count(const void *requests, uint64_t count, size_t widt
     return count;
 }
 
-void mpitrace_keep_awaited(struct call *call, const void *requests, uint64_t count)
+bool mpitrace_keep_awaited(struct call *call)
 {
+    const void *requests = pointer_argument(call, call->hook->plan.places.requests);
+    int32_t length = (int32_t)argument(call, call->hook->plan.places.length);
+    uint64_t count = call->operation->count = requests && length > 0 ? length : 0;
     bool is_wide = call->hook->plan.is_wide;
     if (count > MPITRACE_MAX_AWAITED && !*spill)
         mpitrace_flight_exclusively(map_spill, NULL);
@@ -53,6 +56,7 @@ void mpitrace_keep_awaited(struct call *call, const void *requests, uint64_t cou
     call->operation->other = count ? log->awaited[0] : 0;
     log->awaited_count = count;
     log->awaited_at = call->entered_at;
+    return true;
 }
 
 uint64_t mpitrace_spilled(uint64_t index)

@@ -21,7 +21,8 @@ struct addition {
 /* A wildcard is never folded, since it would spoil the sum. */
 static bool may_fold(const struct mpitrace_operation *operation)
 {
-    return operation->label.traits & (MPITRACE_HAS_TAG | MPITRACE_HAS_ROOT) && tag_of(operation) >= 0;
+    return operation->label.traits & (MPITRACE_HAS_TAG | MPITRACE_HAS_ROOT) &&
+           tag_of(operation) >= 0;
 }
 
 static bool takes_new_tags(const struct link *folded)
@@ -130,8 +131,9 @@ void mpitrace_doubt_channels(void *operation)
     const struct link *object = mpitrace_object_by_id(cancelled->object);
     for (const struct link *link = object ? object->channel : NULL; link; link = link->channel) {
         struct mpitrace_channel *channel = link->record;
-        bool is_alike = (uint32_t)channel->first.envelope == (uint32_t)cancelled->envelope &&
- (channel->first.envelope == cancelled->envelope || link->key.scope & FOLDED);
+        bool is_alike =
+            (uint32_t)channel->first.envelope == (uint32_t)cancelled->envelope &&
+            (channel->first.envelope == cancelled->envelope || link->key.scope & FOLDED);
         if (channel->first.return_address == cancelled->return_address &&
             (is_alike || cancelled->label.action == MPITRACE_ACTION_SENDRECV))
             channel->flags |= MPITRACE_CHANNEL_INEXACT;

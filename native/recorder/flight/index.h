@@ -9,6 +9,7 @@
 
 #include "mpitrace_flight.h"
 
+#include <stdbool.h>
 #include <stddef.h>
 
 #pragma GCC visibility push(hidden)
@@ -50,12 +51,18 @@ static inline __attribute__((always_inline)) struct link **bucket_of(struct key 
     return &mpitrace_index[(mixed * 0x9e3779b97f4a7c15) >> (64 - INDEX_BITS)];
 }
 
+/* False only where the compiler can tell, and so leave out a comparison. */
+static inline __attribute__((always_inline)) bool has_envelope(struct key key)
+{
+    return !__builtin_constant_p(key.scope) || key.scope == EPOCH_SCOPE;
+}
+
 static inline __attribute__((always_inline)) struct link *find_link(struct key key)
 {
     struct link *link = __atomic_load_n(bucket_of(key), __ATOMIC_ACQUIRE);
     while (link &&
            __builtin_expect(link->key.handle != key.handle || link->key.scope != key.scope ||
-                                link->key.envelope != key.envelope,
+                                (has_envelope(key) && link->key.envelope != key.envelope),
                             0))
         link = __atomic_load_n(&link->next, __ATOMIC_ACQUIRE);
     return link;

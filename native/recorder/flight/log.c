@@ -5,6 +5,7 @@
 #include "steps.h"
 
 THREAD_LOCAL struct mpitrace_log *mpitrace_this_log;
+bool mpitrace_has_threads;
 struct link *mpitrace_index[1 << INDEX_BITS];
 
 struct task {
@@ -28,6 +29,7 @@ void mpitrace_claim_log(uint64_t thread_index)
 
     static struct mpitrace_log blank, unread;
     mpitrace_this_log = &unread;
+    mpitrace_has_threads |= thread_index > 0;
     mpitrace_use_spill_of(thread_index);
     if (!mpitrace_flight_is_on())
         return;
@@ -47,6 +49,8 @@ INLINE struct mpitrace_operation *begin_operation(struct call *call, const struc
     struct mpitrace_operation *operation =
         is_poll ? &log->recent_polls[log->polls++ % MPITRACE_RECENT_POLLS]
                 : &log->recent_calls[log->calls++ % MPITRACE_RECENT_CALLS];
+    /* Or the compiler works out each member's address anew. */
+    __asm__("" : "+r"(operation));
     call->operation = operation;
     operation->label = plan->label;
     operation->object = object;
@@ -168,8 +172,19 @@ INLINE bool enter_on_object(struct call *call, const struct hook *hook, bool is_
 #define AT ARCH_ARGUMENT_WORD
 static const struct places message = {
     .object = AT(5), .peer = AT(3), .tag = AT(4), .count = AT(1), .type = AT(2)};
-static const struct places reduction = {
-    .object = AT(5), .peer = AT(4), .tag = HARMLESS_WORD, .count = AT(2), .type = AT(3), .other = AT(4)};
+static const struct places sendrecv = {.object = AT(10),
+                                       .peer = AT(3),
+                                       .tag = AT(4),
+                                       .count = AT(1),
+                                       .type = AT(2),
+                                       .source = AT(8),
+                                       .recvtag = AT(9)};
+static const struct places reduction = {.object = AT(5),
+                                        .peer = AT(4),
+                                        .tag = HARMLESS_WORD,
+                                        .count = AT(2),
+                                        .type = AT(3),
+                                        .other = AT(4)};
 
 INLINE struct key channel_key(const struct call *call, const struct places *places, bool is_wide)
 {
@@ -177,7 +192,8 @@ INLINE struct key channel_key(const struct call *call, const struct places *plac
                         calls_envelope(call, places)};
 }
 
-INLINE struct mpitrace_operation *begin_on_channel(struct call *call, const struct flight_plan *plan,
+INLINE struct mpitrace_operation *begin_on_channel(struct call *call,
+                                                   const struct flight_plan *plan,
                                                    const struct places *places,
                                                    const struct link *link, uint64_t envelope)
 {
@@ -194,7 +210,8 @@ INLINE struct mpitrace_operation *begin_on_channel(struct call *call, const stru
 OUTLINE bool enter_folded(struct call *call, const struct hook *hook, uint64_t handle,
                           uint64_t envelope)
 {
-    const struct link *link = find_link(folded_key((struct key){(uintptr_t)call->site, handle, envelope}));
+    const struct link *link =
+        find_link(folded_key((struct key){(uintptr_t)call->site, handle, envelope}));
     if (!link || link->tags < MOST_TAGS_OF_A_PLACE || (int64_t)envelope < 0)
         return enter_any(call, hook);
     ((struct mpitrace_channel *)link->record)->tag_sum += envelope >> 32;
@@ -212,10 +229,10 @@ INLINE bool enter_message(struct call *call, const struct hook *hook, bool is_wi
     return true;
 }
 
-static bool enter_sendrecv(struct call *call, const struct hook *hook)
+INLINE bool enter_sendrecv(struct call *call, const struct hook *hook, bool is_wide)
 {
-    const struct places *places = &hook->plan.places;
-    struct key key = channel_key(call, places, hook->plan.is_wide);
+    const struct places *places = &sendrecv;
+    struct key key = channel_key(call, places, is_wide);
     const struct link *link = find_link(key);
     const struct link *half = link ? link->other_half : NULL;
     uint64_t other = envelope_of(argument(call, places->source), argument(call, places->recvtag));
@@ -260,7 +277,8 @@ INLINE bool enter_reduction(struct call *call, const struct hook *hook, bool is_
 static bool is_like(const struct places *places, const struct places *usual)
 {
     return places->object == usual->object && places->peer == usual->peer &&
-           places->tag == usual->tag && places->count == usual->count && places->type == usual->type;
+           places->tag == usual->tag && places->count == usual->count &&
+           places->type == usual->type;
 }
 
 INLINE bool enter_with_request(struct call *call, const struct hook *hook, bool is_poll)
@@ -273,25 +291,19 @@ INLINE bool enter_with_request(struct call *call, const struct hook *hook, bool 
     return true;
 }
 
-OUTLINE bool keep_any_requests(struct call *call, const void *requests, uint64_t count)
-{
-    mpitrace_keep_awaited(call, requests, count);
-    return true;
-}
-
 INLINE bool enter_with_requests(struct call *call, const struct hook *hook, bool is_poll)
 {
     const struct flight_plan *plan = &hook->plan;
-    const char *requests = pointer_argument(call, plan->places.requests);
-    int32_t length = (int32_t)argument(call, plan->places.length);
-    uint64_t count = requests && length > 0 ? length : 0;
+    /* Every such call starts with these two. */
+    uint64_t count = (uint32_t)argument(call, AT(0));
+    const char *requests = (const char *)argument(call, AT(1));
+    struct mpitrace_log *log = mpitrace_this_log;
     struct mpitrace_operation *operation = begin_operation(call, plan, 0, is_poll);
     operation->count = count;
     uintptr_t end = (uintptr_t)requests % PAGE_BYTES + count * sizeof(uint64_t);
-    if (UNLIKELY(!count || end > PAGE_BYTES))
-        return keep_any_requests(call, requests, count);
+    if (UNLIKELY(!count || (uintptr_t)requests < PAGE_BYTES || end > PAGE_BYTES))
+        return mpitrace_keep_awaited(call);
     _Static_assert(MPITRACE_MAX_AWAITED >= PAGE_BYTES / sizeof(uint64_t), "a page of them fits");
-    struct mpitrace_log *log = mpitrace_this_log;
     if (plan->is_wide)
         for (uint64_t i = 0; i < count; i++)
             log->awaited[i] = handle_from(requests, i, true);
@@ -315,35 +327,56 @@ INLINE bool enter_with_requests(struct call *call, const struct hook *hook, bool
     }
 VARIANTS(enter_on_object, enter_access, enter_probe)
 VARIANTS(enter_message, enter_narrow_message, enter_wide_message)
+VARIANTS(enter_sendrecv, enter_narrow_sendrecv, enter_wide_sendrecv)
 VARIANTS(enter_reduction, enter_narrow_reduction, enter_wide_reduction)
 VARIANTS(enter_with_request, enter_wait, enter_test)
 VARIANTS(enter_with_requests, enter_waitall, enter_testall)
 
-void mpitrace_choose_entry(struct flight_plan *plan, bool is_uncounted)
+typedef bool entry_step(struct call *call, const struct hook *hook);
+
+/* The standard fixes how many arguments these calls have, so no more need be passed on. */
+static entry_step *quick_step(const struct flight_plan *plan, unsigned *arguments)
 {
     const struct places *places = &plan->places;
     uint8_t action = plan->label.action;
     bool is_poll = plan->label.traits & MPITRACE_IS_POLL;
-    bool is_rare = places->freed || places->made || places->with ||
-                   plan->label.traits & MPITRACE_IS_PERSISTENT;
-    if (is_uncounted)
-        plan->enter = enter_uncounted;
-    else if (places->requests && places->length)
-        plan->enter = is_poll ? enter_testall : enter_waitall;
-    else if (places->requests)
-        plan->enter = is_poll ? enter_test : enter_wait;
-    else if (is_rare || action == MPITRACE_ACTION_AWAIT)
-        plan->enter = enter_any;
-    else if (!places->object)
-        plan->enter = enter_plain;
-    else if (action == MPITRACE_ACTION_SENDRECV)
-        plan->enter = enter_sendrecv;
-    else if (action == MPITRACE_ACTION_SEND || action == MPITRACE_ACTION_RECEIVE)
-        plan->enter = !is_like(places, &message) ? enter_any : plan->is_wide ? enter_wide_message : enter_narrow_message;
-    else if (action == MPITRACE_ACTION_COLLECTIVE && is_like(places, &reduction))
-        plan->enter = plan->is_wide ? enter_wide_reduction : enter_narrow_reduction;
-    else if (action == MPITRACE_ACTION_COLLECTIVE)
-        plan->enter = enter_collective;
-    else
-        plan->enter = is_poll ? enter_probe : enter_access;
+    *arguments = 7;
+    if (places->requests && places->length)
+        return is_poll ? enter_testall : enter_waitall;
+    if (places->requests)
+        return is_poll ? enter_test : enter_wait;
+    if (plan->label.traits & MPITRACE_IS_PERSISTENT)
+        return NULL;
+    if ((action == MPITRACE_ACTION_SEND || action == MPITRACE_ACTION_RECEIVE) &&
+        is_like(places, &message))
+        return plan->is_wide ? enter_wide_message : enter_narrow_message;
+    if (action == MPITRACE_ACTION_COLLECTIVE && is_like(places, &reduction))
+        return plan->is_wide ? enter_wide_reduction : enter_narrow_reduction;
+    *arguments = 12;
+    if (action == MPITRACE_ACTION_SENDRECV && is_like(places, &sendrecv))
+        return plan->is_wide ? enter_wide_sendrecv : enter_narrow_sendrecv;
+    return NULL;
+}
+
+static entry_step *general_step(const struct flight_plan *plan)
+{
+    const struct places *places = &plan->places;
+    uint8_t action = plan->label.action;
+    if (places->freed || places->made || places->with || action == MPITRACE_ACTION_AWAIT ||
+        (action >= MPITRACE_ACTION_SEND && action <= MPITRACE_ACTION_SENDRECV))
+        return enter_any;
+    if (!places->object)
+        return enter_plain;
+    if (action == MPITRACE_ACTION_COLLECTIVE)
+        return enter_collective;
+    return plan->label.traits & MPITRACE_IS_POLL ? enter_probe : enter_access;
+}
+
+void mpitrace_choose_entry(struct flight_plan *plan, bool is_uncounted, bool is_known_mpi)
+{
+    unsigned arguments = 0;
+    entry_step *quick = quick_step(plan, &arguments);
+    plan->enter = is_uncounted ? enter_uncounted : quick ? quick : general_step(plan);
+    if (quick && is_known_mpi)
+        plan->unused_words = MOST_ARGUMENTS - arguments;
 }

@@ -189,7 +189,8 @@ void mpitrace_plan_flight(struct hook *hook)
     add_signature(plan, &mpitrace_signatures[mpitrace_find_signature(name)]);
     if (row)
         add_row(plan, row);
-    fill_gaps(plan, mpitrace_libraries[hook->library].family.handle_bytes);
-    mpitrace_choose_entry(plan, hook->kind == HOOK_UNCOUNTED);
+    unsigned handle_bytes = mpitrace_libraries[hook->library].family.handle_bytes;
+    fill_gaps(plan, handle_bytes);
+    mpitrace_choose_entry(plan, hook->kind == HOOK_UNCOUNTED, handle_bytes);
     mpitrace_choose_return(plan);
 }

@@ -9,6 +9,8 @@
 
 #pragma GCC visibility push(hidden)
 
+#define MOST_ARGUMENTS 16
+
 struct call;
 struct hook;
 
@@ -47,6 +49,7 @@ struct flight_plan {
     struct places places;
     uint8_t outcome;
     uint8_t kind, made_kind; /* of objects */
+    uint8_t unused_words;    /* of the stack arguments that a call may have */
     /* Whether the library's handles, and the handle of the call's object, have 64 bits. */
     bool is_wide, is_object_wide;
 };

@@ -6,6 +6,8 @@
  */
 #include "steps.h"
 
+#define MESSAGES_REQUEST ARCH_ARGUMENT_WORD(6)
+
 struct addition {
     struct key key;
     struct link *link;
@@ -47,9 +49,15 @@ INLINE struct key request_key(uint64_t handle)
     return (struct key){REQUEST_SCOPE, handle, 0};
 }
 
-INLINE void open_record(struct mpitrace_request_record *record, const struct call *call)
+INLINE void open_record(struct mpitrace_request_record *record, const struct call *call,
+                        bool is_message)
 {
-    record->operation = *call->operation;
+    /* A send or a receive has nothing in the rest. */
+    if (is_message)
+        __builtin_memcpy(&record->operation, call->operation,
+                         offsetof(struct mpitrace_operation, other));
+    else
+        record->operation = *call->operation;
     record->closed_at = 0;
     record->begun_at = call->site->last_seen;
 }
@@ -58,11 +66,11 @@ INLINE void open_record(struct mpitrace_request_record *record, const struct cal
  * By now another thread may have been given the same handle. Its request began after this call
  * did, and so stays open.
  */
-INLINE void close_record(struct key key, const struct call *call)
+INLINE void close_record(struct key key, uint64_t entered_at)
 {
     const struct link *link = find_link(key);
     if (link)
-        ((struct mpitrace_request_record *)link->record)->closed_at = call->entered_at;
+        ((struct mpitrace_request_record *)link->record)->closed_at = entered_at;
 }
 
 /* Whether the log still has the call. A callback or another fiber may have written over it. */
@@ -96,7 +104,7 @@ static uint64_t awaited(const struct call *call, uint64_t index)
 static void close_awaited(const struct call *call, uint64_t index)
 {
     if (index < awaited_count(call))
-        close_record(request_key(awaited(call, index)), call);
+        close_record(request_key(awaited(call, index)), call->entered_at);
 }
 
 static struct link *calls_channel(const struct call *call,
@@ -118,7 +126,7 @@ static void open_request(const struct call *call)
     if (!link)
         return;
     struct mpitrace_request_record *record = link->record;
-    open_record(record, call);
+    open_record(record, call, false);
     if (!(plan->label.traits & MPITRACE_IS_PERSISTENT))
         return;
     record->closed_at = record->begun_at;
@@ -126,7 +134,7 @@ static void open_request(const struct call *call)
     link->channel = is_message ? calls_channel(call, call->operation) : NULL;
 }
 
-INLINE void start_request(const struct call *call, uint64_t handle)
+INLINE void start_request(uint64_t handle, uint64_t at)
 {
     const struct link *link = find_link(request_key(handle));
     struct mpitrace_request_record *record = link ? link->record : NULL;
@@ -134,7 +142,6 @@ INLINE void start_request(const struct call *call, uint64_t handle)
         note_loss(MPITRACE_TABLE_LOST_REQUESTS | MPITRACE_TABLE_LOST_CHANNELS);
         return;
     }
-    uint64_t at = call->entered_at;
     record->closed_at = 0;
     record->operation.at = record->begun_at = at;
     if (!link->channel || link->channel->id != record->operation.object)
@@ -142,12 +149,11 @@ INLINE void start_request(const struct call *call, uint64_t handle)
     struct mpitrace_channel *channel = link->channel->record;
     channel->last_at = at;
     /* The channel is that of the thread which made the request, and others may start it. */
-    if (UNLIKELY(mpitrace_count(THREADS) > 1)) {
+    if (UNLIKELY(mpitrace_has_threads || link->channel->key.scope & FOLDED)) {
         __atomic_fetch_add(&channel->calls, 1, __ATOMIC_RELAXED);
         __atomic_fetch_add(&channel->tag_sum, tag_of(&record->operation), __ATOMIC_RELAXED);
     } else {
         channel->calls++;
-        channel->tag_sum += tag_of(&record->operation);
     }
 }
 
@@ -173,7 +179,8 @@ static void count_match(const struct call *call)
 static struct key epoch_key(const struct call *call)
 {
     const struct flight_plan *plan = &call->hook->plan;
-    int32_t target = plan->label.traits & MPITRACE_HAS_PEER ? (int32_t)call->operation->envelope : -1;
+    int32_t target =
+        plan->label.traits & MPITRACE_HAS_PEER ? (int32_t)call->operation->envelope : -1;
     return (struct key){EPOCH_SCOPE,
                         narrowed(argument(call, plan->places.object), plan->is_object_wide),
                         envelope_of(target, plan->label.action)};
@@ -198,7 +205,7 @@ static void follow(const struct call *call, enum outcome outcome)
         break;
     case OUTCOME_START:
         for (uint64_t i = 0; i < awaited_count(call); i++)
-            start_request(call, awaited(call, i));
+            start_request(awaited(call, i), call->entered_at);
         break;
     case OUTCOME_CANCEL:
         cancel_request(call);
@@ -208,10 +215,10 @@ static void follow(const struct call *call, enum outcome outcome)
         break;
     case OUTCOME_BEGIN_EPOCH:
         if ((link = link_for(epoch_key(call))))
-            open_record(link->record, call);
+            open_record(link->record, call, false);
         break;
     case OUTCOME_END_EPOCH:
-        close_record(epoch_key(call), call);
+        close_record(epoch_key(call), call->entered_at);
         break;
     default:
         break;
@@ -240,16 +247,32 @@ OUTLINE void leave_any(const struct call *call, int32_t result)
     }
 }
 
-static void leave_nonblocking(const struct call *call, int32_t result)
+INLINE void leave_with_request(const struct call *call, int32_t result, bool is_message,
+                               bool is_wide)
 {
-    const struct flight_plan *plan = &call->hook->plan;
-    const void *request = pointer_argument(call, plan->places.request);
+    uint8_t place = is_message ? MESSAGES_REQUEST : call->hook->plan.places.request;
+    const void *request = pointer_argument(call, place);
     const struct link *link =
-        !result && request ? find_link(request_key(handle_from(request, 0, plan->is_wide))) : NULL;
+        !result && request ? find_link(request_key(handle_from(request, 0, is_wide))) : NULL;
     if (UNLIKELY(!link || call->operation->at != call->entered_at))
         leave_any(call, result);
     else
-        open_record(link->record, call);
+        open_record(link->record, call, is_message);
+}
+
+static void leave_nonblocking(const struct call *call, int32_t result)
+{
+    leave_with_request(call, result, false, call->hook->plan.is_wide);
+}
+
+static void leave_narrow_message(const struct call *call, int32_t result)
+{
+    leave_with_request(call, result, true, false);
+}
+
+static void leave_wide_message(const struct call *call, int32_t result)
+{
+    leave_with_request(call, result, true, true);
 }
 
 static void leave_wait(const struct call *call, int32_t result)
@@ -257,7 +280,7 @@ static void leave_wait(const struct call *call, int32_t result)
     if (UNLIKELY(result || call->operation->at != call->entered_at))
         leave_any(call, result);
     else
-        close_record(request_key(call->operation->other), call);
+        close_record(request_key(call->operation->other), call->entered_at);
 }
 
 INLINE void leave_array(const struct call *call, int32_t result, bool starts)
@@ -268,11 +291,13 @@ INLINE void leave_array(const struct call *call, int32_t result, bool starts)
         leave_any(call, result);
         return;
     }
-    for (const uint64_t *handle = log->awaited, *end = handle + log->awaited_count; handle < end; handle++)
+    uint64_t at = call->entered_at;
+    for (const uint64_t *handle = log->awaited, *end = handle + log->awaited_count; handle < end;
+         handle++)
         if (starts)
-            start_request(call, *handle);
+            start_request(*handle, at);
         else
-            close_record(request_key(*handle), call);
+            close_record(request_key(*handle), at);
 }
 
 static void leave_waitall(const struct call *call, int32_t result)
@@ -290,7 +315,7 @@ static void leave_start(const struct call *call, int32_t result)
     if (UNLIKELY(result || call->operation->at != call->entered_at))
         leave_any(call, result);
     else
-        start_request(call, call->operation->other);
+        start_request(call->operation->other, call->entered_at);
 }
 
 static void leave_poll(const struct call *call, int32_t result)
@@ -303,8 +328,13 @@ static void leave_poll(const struct call *call, int32_t result)
 void mpitrace_choose_return(struct flight_plan *plan)
 {
     bool is_persistent = plan->label.traits & MPITRACE_IS_PERSISTENT;
+    bool is_message =
+        plan->label.action == MPITRACE_ACTION_SEND || plan->label.action == MPITRACE_ACTION_RECEIVE;
     if (!plan->outcome && !plan->places.request)
         plan->leave = NULL;
+    else if (!plan->outcome && !is_persistent && is_message &&
+             plan->places.request == MESSAGES_REQUEST)
+        plan->leave = plan->is_wide ? leave_wide_message : leave_narrow_message;
     else if (!plan->outcome && !is_persistent)
         plan->leave = leave_nonblocking;
     else if (plan->label.traits & MPITRACE_IS_POLL)

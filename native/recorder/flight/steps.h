@@ -23,6 +23,9 @@
 /* Never NULL in a thread that has a record. */
 extern THREAD_LOCAL struct mpitrace_log *mpitrace_this_log;
 
+/* Set once two threads have had records at one time. */
+extern bool mpitrace_has_threads;
+
 INLINE uint64_t argument(const struct call *call, uint8_t place)
 {
     return ((const uint64_t *)call)[place];
@@ -68,14 +71,14 @@ INLINE void note_loss(uint32_t flag)
 /* log.c */
 /* Runs `work` under the recorder's mutex, where it may use the C library. */
 void mpitrace_flight_exclusively(void (*work)(void *), void *argument);
-void mpitrace_choose_entry(struct flight_plan *plan, bool is_uncounted);
+void mpitrace_choose_entry(struct flight_plan *plan, bool is_uncounted, bool is_known_mpi);
 
 /* returns.c */
 void mpitrace_choose_return(struct flight_plan *plan);
 
 /* awaited.c */
-/* Keeps the handles, which the call may overwrite. */
-void mpitrace_keep_awaited(struct call *call, const void *requests, uint64_t count);
+/* Keeps the handles, which the call may overwrite. Returns true. */
+bool mpitrace_keep_awaited(struct call *call);
 /* The kept handle at an index that is past the log's room. */
 uint64_t mpitrace_spilled(uint64_t index);
 void mpitrace_use_spill_of(uint64_t thread_index);

@@ -3,8 +3,6 @@
 #ifndef MPITRACE_MESSAGES_LIBRARY_H
 #define MPITRACE_MESSAGES_LIBRARY_H
 
-#include "mpitrace_flight.h"
-
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -27,7 +25,7 @@ struct library {
 #include "queries.def"
 #undef QUERY
     int (*Comm_test_threadcomm)(handle, int *); /* an extension of MPICH's */
-    const void *predefined[MPITRACE_MAX_SYMBOLS];
+    const void *predefined[128];
 };
 
 /* Those of predefined.def, and then NULL. */
