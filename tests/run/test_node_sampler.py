@@ -103,7 +103,9 @@ def check_standstill(job, folder, has_registers):
         return (
             innermost_functions(ranks) == ["global_sum", "load_input", "relax", "await_halo"]
             and not has_note(ranks[2].notes, "stack_from_memory")
-            and (not has_registers or at("relax", "RELAX") in users_frames(ranks[2].threads[0].stack))
+            and (
+                not has_registers or at("relax", "RELAX") in users_frames(ranks[2].threads[0].stack)
+            )
         )
 
     job.wait_at("ready")
@@ -147,11 +149,16 @@ def test_a_hang_inside_hdf5_has_the_users_lines(under_run, program, workdir, mpi
     kill_once_saved(
         job,
         workdir / "profile",
-        lambda ranks: innermost_functions(ranks) == ["write_step", "main"]
-        and all(rank.current_call and rank.current_call.seconds > 5 for rank in ranks),
+        lambda ranks: (
+            innermost_functions(ranks) == ["write_step", "main"]
+            and all(rank.current_call and rank.current_call.seconds > 5 for rank in ranks)
+        ),
     )
     verdict = mpitrace("diagnose", "profile", status=None).stdout
-    for function, mark, entry in [("write_step", "WRITE", "H5Dwrite"), ("main", "CLOSE", "H5Fclose")]:
+    for function, mark, entry in [
+        ("write_step", "WRITE", "H5Dwrite"),
+        ("main", "CLOSE", "H5Fclose"),
+    ]:
         line = line_of("skipped_write.c", mark)
         assert f"{function} (skipped_write.c:{line}) > {entry}" in verdict
 
