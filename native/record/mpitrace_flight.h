@@ -63,7 +63,7 @@ struct mpitrace_operation {
     uint64_t at;
     uint64_t return_address;
     struct mpitrace_label label;
-    uint32_t object; /* the id of its communicator, window or file, or 0 */
+    uint32_t object;   /* the id of its communicator, window or file, or 0 */
     uint64_t envelope; /* the peer in the low half, and the tag or the root in the high one */
     uint64_t count;
     uint64_t type;

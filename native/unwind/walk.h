@@ -12,7 +12,7 @@ struct frame {
     const char *mpi_name, *mpi_callee;
     uint64_t address; /* of that byte in the process */
     uint64_t stack_pointer;
-    bool is_live;     /* it was not found in the copy of the stack */
+    bool is_live; /* it was not found in the copy of the stack */
 };
 
 /* Behind a return probe, one function's calls to one MPI function cannot be told apart. */

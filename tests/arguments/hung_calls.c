@@ -1,5 +1,6 @@
 /* Rank 0 of 4 hangs in each call that the command line names, until the test lets the others do
- * their part. No number is a constant, so only the library's frames and objects can give it away. */
+ * their part. No number is a constant, so only the library's frames and objects can give it away.
+ */
 #include "handshake.h"
 
 #include <mpi.h>
@@ -306,16 +307,20 @@ static void hang_file_close(void)
     MPI_File_close(&file);
 }
 
-#define HANG(name) {#name, hang_##name}
+#define HANG(name)                                                                                 \
+    {                                                                                              \
+#name, hang_##name                                                                         \
+    }
 static const struct {
     const char *name;
     void (*call)(void);
 } hangs[] = {
-    HANG(recv),       HANG(recv_any),   HANG(ssend),    HANG(send),     HANG(sendrecv),
-    HANG(probe),      HANG(barrier),    HANG(bcast),    HANG(reduce),   HANG(allreduce),
-    HANG(gather),     HANG(scatter),    HANG(alltoall), HANG(split),    HANG(wait),
-    HANG(waitall),    HANG(waitany),    HANG(test),     HANG(iprobe),   HANG(fence),
-    HANG(lock),       HANG(holding), HANG(win_start), HANG(win_wait), HANG(win_free),   HANG(file_open), HANG(file_write), HANG(file_close),
+    HANG(recv),      HANG(recv_any),   HANG(ssend),      HANG(send),     HANG(sendrecv),
+    HANG(probe),     HANG(barrier),    HANG(bcast),      HANG(reduce),   HANG(allreduce),
+    HANG(gather),    HANG(scatter),    HANG(alltoall),   HANG(split),    HANG(wait),
+    HANG(waitall),   HANG(waitany),    HANG(test),       HANG(iprobe),   HANG(fence),
+    HANG(lock),      HANG(holding),    HANG(win_start),  HANG(win_wait), HANG(win_free),
+    HANG(file_open), HANG(file_write), HANG(file_close),
 };
 
 int main(int argc, char **argv)

@@ -9,7 +9,8 @@ static __attribute__((noinline)) herr_t write_step(hid_t data)
     static const double field[64];
     hid_t transfer = H5Pcreate(H5P_DATASET_XFER);
     H5Pset_dxpl_mpio(transfer, H5FD_MPIO_COLLECTIVE);
-    herr_t status = H5Dwrite(data, H5T_NATIVE_DOUBLE, H5S_ALL, H5S_ALL, transfer, field); /* WRITE */
+    herr_t status =
+        H5Dwrite(data, H5T_NATIVE_DOUBLE, H5S_ALL, H5S_ALL, transfer, field); /* WRITE */
     return status | H5Pclose(transfer);
 }
 

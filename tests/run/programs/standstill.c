@@ -44,7 +44,8 @@ static APART void load_input(void)
 
 static APART void relax(void)
 {
-    for (volatile double error = 1; error > 0;) error = error / 2 + 1; /* RELAX */
+    for (volatile double error = 1; error > 0;)
+        error = error / 2 + 1; /* RELAX */
 }
 
 static APART void await_halo(void)
@@ -52,7 +53,10 @@ static APART void await_halo(void)
     int halo, done = 0;
     MPI_Request request;
     MPI_Irecv(&halo, 1, MPI_INT, 0, 0, MPI_COMM_WORLD, &request);
-    while (!done) { MPI_Test(&request, &done, MPI_STATUS_IGNORE); usleep(1000); } /* HALO */
+    while (!done) {
+        MPI_Test(&request, &done, MPI_STATUS_IGNORE);
+        usleep(1000);
+    } /* HALO */
 }
 
 int main(int argc, char **argv)
