@@ -58,7 +58,7 @@ class Communicators:
                 self._add(identity, number, index, parent, group)
             elif view.key is not None:
                 by_key.append((number, index, view))
-        # Disjoint groups may have one key, so a view with no members joins the one that has its rank.
+        # Disjoint groups may share a key, so a view with no members joins the one with its rank.
         homes: dict[tuple[str | None, int], Hashable] = {}
         for number, index, view in sorted(by_key, key=lambda each: not each[2].members):
             identity = homes.get((view.key, number), (view.key,))

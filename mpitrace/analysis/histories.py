@@ -35,7 +35,7 @@ class _Gist(NamedTuple):
 
 
 class _History(NamedTuple):
-    """A communicator's `turns`, with its channels numbered as they come, so that ranks are alike."""
+    """A communicator's `turns`, with channels numbered as they come, so that ranks are alike."""
 
     turns: tuple[tuple[int, int], ...]
     gists: tuple[_Gist, ...]

@@ -1,4 +1,4 @@
-"""Works out a communicator's members from the calls that made it, as the MPI standard defines them."""
+"""Works out a communicator's members from the calls that made it, by the MPI standard's rules."""
 
 import math
 from collections import defaultdict
