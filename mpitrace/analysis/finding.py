@@ -8,7 +8,7 @@ from msgspec import Struct
 from mpitrace.profile.model import Rank
 
 # From best to worst.
-Verdict = Literal["healthy", "inconclusive", "inefficient", "hung"]
+Verdict = Literal["healthy", "inconclusive", "inefficient", "hung", "failed"]
 Confidence = Literal["low", "medium", "high"]
 # Why a job cannot go on, however long it is left: see `waits.model.Certainty`.
 Proof = Literal["dead_rank", "cycle", "unmatched_calls"]

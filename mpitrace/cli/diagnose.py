@@ -35,7 +35,7 @@ if TYPE_CHECKING:
 
 _DEFAULT_SECONDS = 5.0
 _METRICS_SECONDS = 300.0
-_HUNG_STATUS = 3
+_STATUSES = {"hung": 3, "failed": 4}
 _NO_MESSAGES = (
     "Warning: these figures hold no sizes or peers, so --messages adds nothing to the verdict.",
     "Start the job with `mpitrace run --messages`, and diagnose it by --pid, --job or its profile.",
@@ -91,7 +91,7 @@ def command(
     """Say why a job is stuck or slow, which rank is at fault, and where in the code.
 
     A running job is watched for 5 seconds unless told otherwise, and runs on untouched. Without
-    root, that works on your own jobs. The exit status is 3 if the job is hung.
+    root, that works on your own jobs. The exit status is 3 if the job is hung, and 4 if it failed.
 
     A COMMAND is watched to its end, with its output on stderr. It is ended early only on proof
     that it cannot go on, after --duration, or on Ctrl-C.
@@ -148,19 +148,19 @@ def command(
         if options.messages and not has_messages(rank for _, rank in profile.each_rank()):
             tell(*_NO_MESSAGES)
         try:
-            is_hung = _conclude(profile, format)
+            status = _conclude(profile, format)
         finally:
             file.check()
     if fault:
         raise fault
-    if is_hung:
-        click.get_current_context().exit(_HUNG_STATUS)
+    if status:
+        click.get_current_context().exit(status)
     if strict:
         refuse_gaps(profile)
 
 
-def _conclude(profile: Profile, format: str) -> bool:
-    """Shows the verdict, and returns whether it is a hang."""
+def _conclude(profile: Profile, format: str) -> int:
+    """Shows the verdict, and returns its exit status."""
     from mpitrace.analysis.diagnose import diagnose
     from mpitrace.output.verdict import verdict_json, verdict_text
 
@@ -176,4 +176,4 @@ def _conclude(profile: Profile, format: str) -> bool:
             print(render(profile, diagnosis), file=out)
         else:
             show_lines(verdict_text(diagnosis, width_of(out), out.isatty()), out)
-    return diagnosis.verdict == "hung"
+    return _STATUSES.get(diagnosis.verdict, 0)

@@ -25,7 +25,7 @@ from mpitrace.output.wait_graph import hang_fields
 from mpitrace.output.wording import ESTIMATE, duration, plural, printable
 from mpitrace.profile.model import FORMAT_VERSION
 
-_COLORS = {"hung": "red", "inefficient": "yellow", "inconclusive": None, "healthy": "green"}
+_COLORS = {"failed": "red", "hung": "red", "inefficient": "yellow", "healthy": "green"}
 _JOBS_IN_FULL = 5
 _PROOFS = {
     "dead_rank": "a rank has ended, and all the others are idle in MPI",
@@ -74,7 +74,7 @@ def verdict_text(diagnosis: Diagnosis, width: int, for_terminal: bool = False) -
         if index:
             yield ""
         for line in wrapped(headline(result), width) if for_terminal else [headline(result)]:
-            yield click.style(line, fg=_COLORS[result.verdict], bold=True)
+            yield click.style(line, fg=_COLORS.get(result.verdict), bold=True)
         for heading, lines in groupby(verdict_lines(result), key=lambda line: line[0]):
             pairs = (("" if at else heading, sentence) for at, (_, sentence) in enumerate(lines))
             yield from headed(pairs, width)

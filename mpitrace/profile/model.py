@@ -11,6 +11,7 @@ from typing import Literal
 
 from mpitrace.profile.classes import FINALIZE_FUNCTIONS
 from mpitrace.profile.coverage import Backend, Coverage
+from mpitrace.profile.ending import Ending
 from mpitrace.profile.inspection import Inspection
 from mpitrace.profile.notes import Note
 from mpitrace.profile.operations import Communicator, FlightRecord, Operation
@@ -150,15 +151,6 @@ class Thread:
 
 
 @dataclass(frozen=True, slots=True)
-class Ending:
-    """How a rank ended. The place is the call of Finalize or Abort, or the call that it died in."""
-
-    how: Literal["finalized", "aborted", "unknown"]
-    at: Seconds | None = None
-    location: Location | None = None
-
-
-@dataclass(frozen=True, slots=True)
 class PythonException:
     """One that nothing caught, and that so ended the rank's Python program."""
 
@@ -284,6 +276,8 @@ class Rank:
             ending = Ending("aborted", self.ended_at, place)
         else:
             ending = Ending("unknown", self.ended_at, place if self.current_call else None)
+        if self.ending:
+            ending = replace(self.ending, how=ending.how, at=ending.at, location=ending.location)
         return replace(self, ending=ending)
 
 

@@ -10,7 +10,8 @@ from mpitrace.capture.history import History
 from mpitrace.capture.ledger import Ledger, Reading
 from mpitrace.capture.records import RECORD, SITE
 from mpitrace.profile.coverage import Coverage
-from mpitrace.profile.model import Ending, Rank
+from mpitrace.profile.ending import Ending
+from mpitrace.profile.model import Rank
 from mpitrace.profile.values import Location
 
 THREAD = RECORD.structures["mpitrace_thread"]
