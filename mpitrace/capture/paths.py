@@ -110,7 +110,8 @@ def _divided(stats: FunctionStats, samples: _Weights) -> _Weights:
     for site in stats.sites:
         at = site.location
         if at.module and site.seconds:
-            key = keys[at.module, at.offset] = keys[line_key(at)] = line_key(at)
+            key: object = line_key(at)
+            keys[at.module, at.offset] = keys[key] = key
             places.setdefault(key, at)
             sites[key] += site.seconds
     # Time that no site accounts for goes with the samples that no site accounts for.

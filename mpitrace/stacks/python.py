@@ -53,7 +53,7 @@ def woven(
     `is_complete` says that the native one reaches the thread's start.
     """
     calls = list(_calls_from_c(python))
-    result = [() if is_interpreters(frame) else (frame,) for frame in native]
+    result: list[tuple[Location, ...]] = [() if is_interpreters(at) else (at,) for at in native]
     hosts = [index for index, frame in enumerate(native) if evaluates(frame)]
     if is_complete:
         # In a stripped interpreter, the function's seldom used part has no name.

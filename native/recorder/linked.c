@@ -24,6 +24,7 @@ extern char open_mpi_comm_null[] __asm__(OPEN_MPI_COMM_NULL_SYMBOL) __attribute_
 extern char open_mpi_no_op[] __asm__(OPEN_MPI_NO_OP_SYMBOL) __attribute__((weak));
 
 #define HANDLE(name, symbol, ...) DATATYPE(symbol, 0)
+/* NOLINTNEXTLINE(bugprone-macro-parentheses): it is the name in a declaration */
 #define DATATYPE(symbol, bytes) extern char symbol[] __attribute__((weak));
 #include "predefined.def"
 #undef DATATYPE

@@ -8,8 +8,8 @@
 #pragma GCC visibility push(hidden)
 
 /* For each object that the process loads, and unloads. */
-void mpitrace_python_loaded(const struct interpose_object *object);
-void mpitrace_python_unloaded(const struct interpose_object *object);
+void mpitrace_python_loaded(const struct interpose_object *loaded);
+void mpitrace_python_unloaded(const struct interpose_object *unloaded);
 
 /* Does nothing unless an interpreter is running. The caller need not hold its lock. */
 void mpitrace_watch_python(void);

@@ -75,10 +75,12 @@ enum function_class rank_function_class(struct rank *rank, uint32_t function);
 /* The thread that the rank knows by this ID, or NULL. */
 struct thread *rank_thread(struct rank *rank, uint64_t tid);
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): `thread` is the name in a declaration */
 #define EACH_THREAD(rank, thread)                                                                  \
     for (struct thread *thread = (rank)->threads; thread < (rank)->threads + (rank)->thread_count; \
          thread++)                                                                                 \
         if (thread->tid)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* Lets an unwinding read on beyond its copy. */
 struct live_stack *rank_live_stack(const struct rank *rank, const struct thread *thread);

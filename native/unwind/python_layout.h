@@ -9,9 +9,9 @@ enum { PYTHON_OBJECT_BYTES = 256 };
 
 /* The members of the inner structures are offsets in bytes. */
 struct python_layout {
-    int minor; /* of the version; 0 for an interpreter that is not understood */
+    int minor;             /* of the version; 0 for an interpreter that is not understood */
+    unsigned header_bytes; /* of any object; its type is the last word */
     uint64_t first_interpreter, code_type; /* the addresses of a pointer, and of the type */
-    unsigned header_bytes;                 /* of any object; its type is the last word */
     struct {
         uint64_t next, first_thread;
     } interpreter;

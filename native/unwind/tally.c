@@ -118,7 +118,7 @@ static void add(struct tally *tally, struct entry wanted, int64_t nanoseconds)
     if (i == tally->count && wanted.path.count &&
         (i >= MAX_PATHS || held_places > MAX_HELD_PLACES)) {
         site[0] = wanted.places[wanted.path.program_place];
-        wanted = (struct entry){{wanted.path.call, 2, 0}, site};
+        wanted = (struct entry){.path = {wanted.path.call, 2, 0}, .places = site};
         i = find(tally, &wanted);
     }
     if (i == tally->count && i >= MAX_SITES) {
@@ -148,7 +148,7 @@ void tally_add(struct tally *tally, const struct observation *observation, int64
     if (!observation->known || nanoseconds <= 0)
         return;
     memcpy(places, observation->places, (size_t)observation->path.count * sizeof *places);
-    const struct entry entry = {observation->path, places};
+    const struct entry entry = {.path = observation->path, .places = places};
     int64_t share = nanoseconds / (twins->count + 1);
     add(tally, entry, nanoseconds - twins->count * share);
     for (int i = 0; i < twins->count; i++) {
