@@ -8,6 +8,8 @@ from typing import Any
 import msgspec
 
 from mpitrace.output.notes import sentence
+from mpitrace.profile.collectives import Counts
+from mpitrace.profile.invocation import Invocation
 from mpitrace.profile.model import FORMAT_VERSION, Profile, Rank
 from mpitrace.profile.notes import Note
 from mpitrace.profile.values import Location, Stack
@@ -18,9 +20,14 @@ _NOT_ASCII = re.compile(r"[^\x00-\x7e]+")
 def encode(profile: Profile) -> Iterator[str]:
     """The document in pieces, a rank to a line, so that a large one is never whole in memory."""
     stacks: dict[Stack, int] = {}
+    invocations: dict[Invocation, int] = {}
 
     def index(value: Any) -> object:
-        return stacks.setdefault(value, len(stacks)) if isinstance(value, Stack) else dict(value)
+        if isinstance(value, Stack):
+            return stacks.setdefault(value, len(stacks))
+        if isinstance(value, Invocation):
+            return invocations.setdefault(value, len(invocations))
+        return value.tolist() if isinstance(value, Counts) else dict(value)
 
     warnings = _notes("warning", profile.warnings)
     yield _opened({"format_version": FORMAT_VERSION, **_fields(profile), **warnings}, "jobs")
@@ -31,7 +38,8 @@ def encode(profile: Profile) -> Iterator[str]:
         yield "\n]}"
     frames: dict[Location, int] = {}
     rows = [[frames.setdefault(frame, len(frames)) for frame in stack.frames] for stack in stacks]
-    yield f'],"frames":{to_json(list(frames))},"stacks":{to_json(rows)}}}\n'
+    yield f'],"invocations":{to_json([each.fields() for each in invocations])}'
+    yield f',"frames":{to_json(list(frames))},"stacks":{to_json(rows)}}}\n'
 
 
 def to_json(value: object, hook: Callable[[Any], object] = dict) -> str:

@@ -16,8 +16,10 @@ import msgspec
 
 from mpitrace.errors import ProfileError
 from mpitrace.profile import limits, migration
+from mpitrace.profile.collectives import Counts
 from mpitrace.profile.consistency import contradictions
 from mpitrace.profile.coverage import Coverage
+from mpitrace.profile.invocation import Invocation, Launcher
 from mpitrace.profile.model import (
     FORMAT_VERSION,
     FunctionStats,
@@ -51,6 +53,12 @@ def _as_saved(model: type, **changes: tuple[Any, ...]) -> Any:
     return msgspec.defstruct(model.__name__, specs, kw_only=True)
 
 
+class _SavedInvocation(msgspec.Struct):
+    arguments: _Texts = ()
+    variables: dict[str, str] = {}
+    launcher: Launcher | None = None
+
+
 _SavedRank = _as_saved(
     Rank,
     functions=(dict[str, FunctionStats], {}),
@@ -74,6 +82,7 @@ _Document = _as_saved(
     warning_codes=(_Texts, ()),
     frames=(list[Location], []),
     stacks=(list[_Indices], []),
+    invocations=(list[_SavedInvocation], []),
 )
 
 
@@ -87,8 +96,9 @@ class Decoder:
     def __init__(self, totals_only: bool = False, checks_figures: bool = False) -> None:
         self._checks_figures = checks_figures
         self._totals_only = totals_only
-        self._rank_decoder = msgspec.json.Decoder(_SavedRank, strict=False, dec_hook=self._stack)
+        self._rank_decoder = msgspec.json.Decoder(_SavedRank, strict=False, dec_hook=self._value)
         self._stacks: list[Stack] = []
+        self._invocations: list[Invocation] = []
         self._packer = Packer(())
         self._known_stacks: dict[Stack, Stack] = {}
         self._locations: dict[tuple[object, ...], Location] = {}
@@ -105,6 +115,10 @@ class Decoder:
             raise _wrong_value(name, "Expected an index into `frames` - at `$.stacks`") from None
         self._stacks = list(map(self._known_stacks.setdefault, stacks, stacks))
         self._packer = Packer(self._stacks)
+        self._invocations = [
+            Invocation(each.arguments, each.variables, each.launcher)
+            for each in document.invocations
+        ]
         jobs = []
         for job_index, job in enumerate(document.jobs):
             ranks = []
@@ -116,10 +130,15 @@ class Decoder:
         warnings = _notes(document.warnings, document.warning_codes)
         return Profile(tuple(jobs), warnings, document.attach_failures, document.silent_nodes)
 
-    def _stack(self, _: type, index: object) -> Stack:
-        if type(index) is not int or not 0 <= index < len(self._stacks):
-            raise ValueError("Expected an index into `stacks`")
-        return self._stacks[index]
+    def _value(self, kind: type, saved: Any) -> object:
+        if kind is Counts:
+            return _counts(saved)
+        name, table = (
+            ("stacks", self._stacks) if kind is Stack else ("invocations", self._invocations)
+        )
+        if type(saved) is not int or not 0 <= saved < len(table):
+            raise ValueError(f"Expected an index into `{name}`")
+        return table[saved]
 
     def _rank(self, text: msgspec.Raw, name: str, place: str) -> Rank:
         try:
@@ -150,6 +169,8 @@ class Decoder:
             assign(stats, "histogram", tuple(pairs))
             for site in stats.sites:
                 assign(site, "location", location(site.location))
+        for calls in rank.collective_sample.sites if rank.collective_sample else ():
+            assign(calls, "location", location(calls.location))
         for hot in rank.hot_functions:
             assign(hot, "location", location(hot.location))
         names = map(self._names.setdefault, rank.functions, rank.functions)
@@ -158,6 +179,10 @@ class Decoder:
     def _location(self, at: Location) -> Location:
         key = at.module, at.offset, at.function, at.file, at.line, at.owner, at.inlined, at.wrapper
         return self._locations.setdefault(key, at)
+
+
+def _counts(saved: Any) -> Counts:
+    return Counts.of(msgspec.convert(saved, list[Count], strict=False))
 
 
 def _restored(saved: Any) -> Rank:

@@ -10,9 +10,11 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from mpitrace.profile.classes import FINALIZE_FUNCTIONS
+from mpitrace.profile.collectives import CollectiveSample
 from mpitrace.profile.coverage import Backend, Coverage
 from mpitrace.profile.ending import Ending
 from mpitrace.profile.inspection import Inspection
+from mpitrace.profile.invocation import Invocation
 from mpitrace.profile.notes import Note
 from mpitrace.profile.operations import Communicator, FlightRecord, Operation
 from mpitrace.profile.values import Accuracy, Count, Exponent, Location, Rate, Seconds, Stack
@@ -253,6 +255,10 @@ class Rank:
     epochs: tuple[Operation, ...] | None = None
     # Only the recorder sees one. The rank then goes on to MPI_Finalize, and may wait there.
     exception: PythonException | None = None
+    # Its command line, its launcher, and the variables that matter for speed.
+    invocation: Invocation | None = None
+    # None without the flight recorder.
+    collective_sample: CollectiveSample | None = None
 
     @property
     def label(self) -> str:

@@ -1,0 +1,48 @@
+"""A sample of a rank's synchronising collectives, which lines up with the other ranks' samples.
+
+Each call has a `draw` between 0 and 1, which follows from its sequence number and so is equal on
+all ranks. A rank keeps the calls whose duration is above its threshold times their draw. This is
+coordinated priority sampling: long calls are all kept, and ranks tend to keep the same short ones.
+"""
+
+from array import array
+from dataclasses import dataclass
+
+from mpitrace.profile.values import Count, Location, Seconds
+
+# A draw is the fraction of (sequence + 1) times the golden ratio, as in mpitrace_flight.h. That
+# spreads them evenly over the collectives of any loop.
+DRAW_MULTIPLIER = 0x9E3779B97F4A7C15
+
+
+class Counts(array):  # type: ignore[type-arg]
+    """A list in a file, which takes a fifth of a tuple's memory."""
+
+    __slots__ = ()
+
+    @classmethod
+    def of(cls, numbers: list[int]) -> "Counts":
+        return cls("Q", numbers)
+
+
+@dataclass(frozen=True, slots=True)
+class SampledCalls:
+    """Those from one place on one communicator. The two lists are as long as each other."""
+
+    function: str
+    location: Location
+    # An index into the rank's `communicators`. None if it was freed long ago.
+    communicator: Count | None
+    sequences: Counts
+    nanoseconds: Counts
+
+    def __post_init__(self) -> None:
+        if len(self.sequences) != len(self.nanoseconds):
+            raise ValueError("Expected as many `nanoseconds` as `sequences`")
+
+
+@dataclass(frozen=True, slots=True)
+class CollectiveSample:
+    # Zero if it has every call.
+    threshold_seconds: Seconds
+    sites: tuple[SampledCalls, ...]
