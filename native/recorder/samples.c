@@ -43,40 +43,51 @@ bool mpitrace_has_samples(void)
     return samples && __atomic_load_n(&samples->used, __ATOMIC_RELAXED);
 }
 
-/*
- * The bytes up to the top of the thread's own stack, or 0 if that is far away, as from a fiber.
- * The C library puts a thread's variables just above its stack, except for the main thread's.
- */
-static size_t bytes_to_top(uintptr_t address)
+/* The C library puts a thread's variables just above its stack, except for the main thread's. */
+static uintptr_t top_of_stack(void)
 {
-    uintptr_t to_main = (uintptr_t)main_stack_end + sizeof(void *) - address;
-    uintptr_t to_variables = (uintptr_t)&mpitrace_this_thread - address;
-    uintptr_t nearer = to_main < to_variables ? to_main : to_variables;
-    return nearer <= MPITRACE_MAX_SAMPLED_STACK ? nearer : 0;
+    static THREAD_LOCAL uintptr_t top;
+    if (!top)
+        top = syscall(SYS_gettid) == own_pid ? (uintptr_t)main_stack_end + sizeof(void *)
+                                             : (uintptr_t)&mpitrace_this_thread;
+    return top;
 }
 
+/* Pages from `readable` up need no check. */
 __attribute__((no_sanitize_address)) static size_t copy_readable(uint64_t *to, uintptr_t from,
-                                                                 size_t bytes)
+                                                                 size_t bytes, uintptr_t readable)
 {
     size_t done = 0;
     for (; done < bytes; done += sizeof *to) {
-        if ((from + done) % PAGE_BYTES == 0 && !mpitrace_is_readable(from + done))
+        uintptr_t address = from + done;
+        if (address % PAGE_BYTES == 0 && address < readable && !mpitrace_is_readable(address))
             break;
-        *to++ = *(const volatile uint64_t *)(from + done);
+        *to++ = *(const volatile uint64_t *)address;
     }
     return done;
 }
 
-/* The kernel's copy just stops where a stack ends. Some containers refuse it. */
+/*
+ * The kernel's copy just stops where a stack ends, as a fiber's does. Some containers refuse it.
+ * What has once been read to the top is the thread's own stack, and needs no system call again.
+ */
 static size_t copy_stack(void *to, uintptr_t from)
 {
-    size_t known = bytes_to_top(from);
-    size_t wanted = known ? known : MPITRACE_MAX_SAMPLED_STACK;
+    static THREAD_LOCAL size_t readable_bytes;
+    size_t to_top = top_of_stack() - from;
+    if (to_top <= readable_bytes)
+        return copy_readable(to, from, to_top, from);
+    bool is_near = to_top <= MPITRACE_MAX_SAMPLED_STACK;
+    size_t wanted = is_near ? to_top : MPITRACE_MAX_SAMPLED_STACK;
     long copied = syscall(SYS_process_vm_readv, own_pid, &(struct iovec){to, wanted}, 1UL,
                           &(struct iovec){(void *)from, wanted}, 1UL, 0UL);
-    if (copied > 0)
-        return (size_t)copied;
-    return copy_readable(to, from, known ? known : PAGE_BYTES - from % PAGE_BYTES);
+    size_t bytes = copied > 0
+                       ? (size_t)copied
+                       : copy_readable(to, from, is_near ? to_top : PAGE_BYTES - from % PAGE_BYTES,
+                                       UINTPTR_MAX);
+    if (bytes == to_top)
+        readable_bytes = bytes;
+    return bytes;
 }
 
 void mpitrace_sample_call(void *returning_call)

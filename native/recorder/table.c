@@ -100,8 +100,8 @@ static void *map_shared(uint64_t id)
         return NULL;
     bool has_room = mpitrace_commit(table) && mpitrace_commit(table + PAGE_BYTES);
     for (int i = 0; i < SECTION_COUNT; i++)
-        if (sections[i].offset && sections[i].presence != RARE && sections[i].presence != SAMPLED)
-            has_room = has_room && commit(table, i, FIRST_BYTES);
+        if (has_room && sections[i].offset && sections[i].presence <= OPTIONAL)
+            has_room = commit(table, i, FIRST_BYTES) || sections[i].presence == OPTIONAL;
     if (has_room)
         return table;
     munmap(table, table_size);

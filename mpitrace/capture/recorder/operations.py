@@ -9,14 +9,22 @@ from mpitrace.capture.recorder.words import Words, signed
 from mpitrace.profile.operations import Operation, OperationKind
 from mpitrace.profile.values import Location
 
-OTHER, SEND, RECEIVE, SENDRECV, PROBE, COLLECTIVE, AWAIT, LOCK, ACCESS, EXPOSE = (
-    LAYOUT.constants[f"MPITRACE_ACTION_{name}"]
-    for name in "OTHER SEND RECEIVE SENDRECV PROBE COLLECTIVE AWAIT LOCK ACCESS EXPOSE".split()
-)
-_PEER, _TAG, _ROOT, _SIZE, _LARGE_COUNT, _OPERATOR = (
-    LAYOUT.constants[f"MPITRACE_HAS_{name}"]
-    for name in "PEER TAG ROOT SIZE LARGE_COUNT OPERATOR".split()
-)
+OTHER = LAYOUT.constants["MPITRACE_ACTION_OTHER"]
+SEND = LAYOUT.constants["MPITRACE_ACTION_SEND"]
+RECEIVE = LAYOUT.constants["MPITRACE_ACTION_RECEIVE"]
+SENDRECV = LAYOUT.constants["MPITRACE_ACTION_SENDRECV"]
+PROBE = LAYOUT.constants["MPITRACE_ACTION_PROBE"]
+COLLECTIVE = LAYOUT.constants["MPITRACE_ACTION_COLLECTIVE"]
+AWAIT = LAYOUT.constants["MPITRACE_ACTION_AWAIT"]
+LOCK = LAYOUT.constants["MPITRACE_ACTION_LOCK"]
+ACCESS = LAYOUT.constants["MPITRACE_ACTION_ACCESS"]
+EXPOSE = LAYOUT.constants["MPITRACE_ACTION_EXPOSE"]
+_PEER = LAYOUT.constants["MPITRACE_HAS_PEER"]
+_TAG = LAYOUT.constants["MPITRACE_HAS_TAG"]
+_ROOT = LAYOUT.constants["MPITRACE_HAS_ROOT"]
+_SIZE = LAYOUT.constants["MPITRACE_HAS_SIZE"]
+_LARGE_COUNT = LAYOUT.constants["MPITRACE_HAS_LARGE_COUNT"]
+_OPERATOR = LAYOUT.constants["MPITRACE_HAS_OPERATOR"]
 PERSISTENT = LAYOUT.constants["MPITRACE_IS_PERSISTENT"]
 POLL = LAYOUT.constants["MPITRACE_IS_POLL"]
 
@@ -53,7 +61,8 @@ class Copy(NamedTuple):
     @classmethod
     def of(cls, fields: tuple[Any, ...]) -> "Copy":
         at, address, label, object_id, envelope, *rest = fields
-        return cls(at, address, *label, object_id, signed(envelope), signed(envelope >> 32), *rest)
+        peer, tag = signed(envelope), signed(envelope >> 32)
+        return cls._make((at, address, *label, object_id, peer, tag, *rest))
 
     def as_channel(self, is_folded: bool) -> "Copy":
         """Without what may differ among a channel's calls. A Sendrecv's receive has its own."""

@@ -26,7 +26,6 @@ void mpitrace_flight_exclusively(void (*work)(void *), void *argument)
 
 void mpitrace_claim_log(uint64_t thread_index)
 {
-
     static struct mpitrace_log blank, unread;
     mpitrace_this_log = &unread;
     mpitrace_has_threads |= thread_index > 0;

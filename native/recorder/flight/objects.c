@@ -230,11 +230,11 @@ static void describe(struct holder *holder, const struct call *call)
     holder->dimensions = length;
     uint8_t place = places->numbers | places->ranges;
     const void *array = place ? pointer_argument(call, place) : NULL;
-    if (place && (length < 0 || (length && !array)))
-        object->run_count = UINT32_MAX;
+    if (!array || length < 0)
+        object->run_count = place && length ? UINT32_MAX : 0;
     else if (places->numbers)
         copy_numbers(object, array, length);
-    else if (places->ranges)
+    else
         copy_ranges(object, array, length);
     if (places->numbers && !places->length)
         for (int32_t i = 0; array && i < length; i++)

@@ -4,6 +4,7 @@
 #include "steps.h"
 
 #include <stddef.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -80,8 +81,8 @@ static const struct row *find_row(const char *name)
     /* An extension may have a standard call's name and other arguments. */
     if (name[3] == 'X' && !mpitrace_matches("*_init", name))
         return NULL;
-    char stem[sizeof(struct mpitrace_table_function)] = "";
-    strncat(stem, strchr(name, '_') + 1, sizeof stem - 1);
+    char stem[sizeof(struct mpitrace_table_function)];
+    snprintf(stem, sizeof stem, "%s", strchr(name, '_') + 1);
     if (mpitrace_matches("*_c", stem))
         stem[strlen(stem) - 2] = '\0';
     char pattern[32];

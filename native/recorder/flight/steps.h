@@ -90,7 +90,7 @@ struct link *mpitrace_object_for(const struct hook *hook, uint64_t handle);
 /* Under the mutex. NULL if the object has been freed. */
 struct link *mpitrace_object_by_id(uint32_t id);
 /* For `exclusively`, with the struct call that has made, freed or named an object. */
-void mpitrace_change_object(void *call);
+void mpitrace_change_object(void *finished);
 
 /* channels.c */
 /* The channel for a call on `object`, which may be a new or a folded one. NULL without room. */
