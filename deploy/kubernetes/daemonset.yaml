@@ -66,7 +66,8 @@ spec:
             seLinuxOptions: {type: spc_t}
             capabilities:
               drop: [ALL]
-              # Below Linux 6.6, set `privileged: true` and drop allowPrivilegeEscalation.
+              # Before Linux 6.10, or where kernel.perf_event_paranoid is above 2, as on Debian and
+              # Ubuntu, set `privileged: true` and drop allowPrivilegeEscalation.
               add: [BPF, PERFMON, SYS_PTRACE, DAC_READ_SEARCH, CHECKPOINT_RESTORE, SETUID, SETGID]
           volumeMounts:
             - {name: spool, mountPath: /var/spool/mpitrace}

@@ -17,6 +17,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from mpitrace.agent.events import ProcessEvents
+from mpitrace.agent.kernel import refuses_perf_events
 from mpitrace.agent.launches import Launches
 from mpitrace.agent.ownership import Ownership
 from mpitrace.agent.readings import Readings
@@ -29,6 +30,7 @@ from mpitrace.capture.session import Session
 from mpitrace.monitor.watch import Observer, watch
 from mpitrace.output.prometheus import ProfileCollector
 from mpitrace.output.streams import tell
+from mpitrace.stacks.unwinder import Unwinder
 from mpitrace.target import background
 from mpitrace.target.finder import Finder, Target
 from mpitrace.target.identity import Environment
@@ -62,6 +64,8 @@ class Agent(Collector):
         max_series: int,
         keep_finished: float,
     ) -> None:
+        # Nobody has asked for these jobs to be looked at.
+        Unwinder.may_stop_threads = False
         self._selection = selection
         self._spool = spool
         self._launches = Launches(keep_finished, max_series // _SERIES_FOR_A_RANK)
@@ -92,6 +96,11 @@ class Agent(Collector):
         """Compiles the probes, and attaches to the ranks that are there."""
         for name in self._selection.unknown_users():
             tell(f"Warning: the settings name a user {name!r}, who is unknown on this node.")
+        if refuses_perf_events():
+            tell(
+                "Warning: this kernel allows perf events only with CAP_SYS_ADMIN, so MPI time and "
+                "stacks are unknown. Run deploy/install-agent.sh again, which grants it."
+            )
         self._session.source.prepare()
         # Each reading makes tens of thousands of objects and no cycle: searching them is waste.
         gc.freeze()

@@ -3,7 +3,7 @@
 import errno
 import os
 from collections.abc import Hashable
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 from mpitrace.errors import TargetError
 from mpitrace.profile.values import Location
@@ -25,6 +25,11 @@ class Place(NamedTuple):
 def refusal(pid: int, number: int) -> TargetError:
     if number in (errno.ESRCH, errno.ENOENT):
         return TargetError(f"process {pid} has ended.", "List the running jobs with `mpitrace ps`.")
+    if number == errno.EPERM and not Unwinder.may_stop_threads:
+        return TargetError(
+            f"cannot read the stack of process {pid}: perf events are refused.",
+            "Run deploy/install-agent.sh again, which gives the agent what this kernel asks for.",
+        )
     if number == errno.EPERM:
         return TargetError(
             f"cannot read the stack of process {pid}: a debugger holds it, or this node allows "
@@ -41,6 +46,9 @@ def refusal(pid: int, number: int) -> TargetError:
 class Unwinder:
     """Starts the helper when it is first needed, and again after it has died."""
 
+    # For the whole process. If false, a running thread is seen by perf events or not at all.
+    may_stop_threads: ClassVar[bool] = True
+
     def __init__(self, symbolizer: Symbolizer) -> None:
         self._symbolizer = symbolizer
         self._helper: Helper | None = None
@@ -54,8 +62,12 @@ class Unwinder:
         return self._helper is not None
 
     def ask(self, request: str) -> list[list[str]]:
-        self._helper = self._helper or Helper("mpitrace-stacks")
         try:
+            if self._helper is None:
+                self._helper = Helper("mpitrace-stacks")
+                if not self.may_stop_threads:
+                    self._helper.send("no-pauses")
+                    self._helper.reply()
             self._helper.send(request)
             reply = self._helper.reply(on_file=self._add_module)
         except HelperDiedError:

@@ -35,8 +35,17 @@ void prefer_low_latency(void)
     prctl(PR_SET_TIMERSLACK, 1, 0, 0, 0);
 }
 
+static bool is_forbidden;
+
+void forbid_pauses(void)
+{
+    is_forbidden = true;
+}
+
 bool may_trace(pid_t pid)
 {
+    if (is_forbidden)
+        return false;
     char byte;
     return process_vm_readv(pid, &(struct iovec){&byte, 1}, 1, &(struct iovec){NULL, 1}, 1, 0) >=
                0 ||
@@ -132,7 +141,7 @@ void pause_threads(struct pause *pauses, size_t count, int64_t deadline)
     /* A thread that has not stopped, such as one in uninterruptible sleep, cannot be detached. But
      * the kernel lets it go when its tracer exits, so each batch has a tracer of its own. */
     pthread_t tracer;
-    if (!count || pthread_create(&tracer, NULL, trace, &batch) != 0)
+    if (!count || is_forbidden || pthread_create(&tracer, NULL, trace, &batch) != 0)
         return;
     pthread_join(tracer, NULL);
     /* The join returns a little before the kernel has let go. */

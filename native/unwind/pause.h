@@ -24,6 +24,9 @@ struct pause {
  * stopped that job control had stopped. */
 void pause_threads(struct pause *pauses, size_t count, int64_t deadline);
 
+/* From now on no thread is stopped: each pause gives ETIMEDOUT, and `may_trace` is false. */
+void forbid_pauses(void);
+
 /* Whether ptrace would be allowed, found out without using it. */
 bool may_trace(pid_t pid);
 

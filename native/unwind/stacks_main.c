@@ -6,6 +6,7 @@
  *   returns PID ADDRESS...  see sampler.h
  *   limit SAMPLES_PER_SECOND
  *   drain                   see sampler.h
+ *   no-pauses               see forbid_pauses in pause.h
  */
 #include "channel.h"
 #include "confine.h"
@@ -43,6 +44,8 @@ static void serve(char *request)
         sampler_limit(strtod(rest, NULL));
     } else if (!strcmp(request, "drain")) {
         sampler_drain();
+    } else if (!strcmp(request, "no-pauses")) {
+        forbid_pauses();
     }
 }
 

@@ -11,12 +11,15 @@ import socket
 import psutil
 import pytest
 import yaml
+from kernels.pretence import as_on
+from sample.common import without_perf
 
 from mpitrace.capture.bpf.choice import open_attacher
 from mpitrace.capture.bpf.costs import measure_costs
-from mpitrace.target import hazards
+from mpitrace.target import hazards, procfs
 from support.agent import UNIT, UNIT_CAPABILITIES, holding
 from support.mpis import OPENMPI4
+from support.namespaces import with_mounts
 from support.paths import ROOT
 from support.processes import UNPRIVILEGED, run, wait_until
 from support.product import mpitrace_command
@@ -24,6 +27,7 @@ from support.programs import build
 from support.requirements import require_program, require_root
 
 DEPLOY = ROOT / "deploy"
+PROGRAMS = ROOT / "tests/agent/programs"
 
 
 @pytest.fixture
@@ -33,13 +37,48 @@ def installed_unit(workdir):
     return unit
 
 
-@pytest.mark.parametrize("old_kernel", [False, True])
-def test_systemd_accepts_the_unit(installed_unit, old_kernel):
-    if old_kernel:
-        os.mkdir(f"{installed_unit}.d")
-        shutil.copy(DEPLOY / "systemd/old-kernel.conf", f"{installed_unit}.d")
-    result = run([require_program("systemd-analyze"), "verify", installed_unit])
-    assert result.stdout + result.stderr == ""
+def at_paranoid_level(level, workdir):
+    """A prefix behind which the kernel's setting reads so."""
+    (workdir / "level").write_text(f"{level}\n")
+    setting = "/proc/sys/kernel/perf_event_paranoid"
+    return with_mounts(["mount", "--bind", str(workdir / "level"), setting])
+
+
+def test_the_installed_unit_follows_the_kernel(workdir):
+    require_root()
+    unit = workdir / "etc/systemd/system" / UNIT.name
+    settings = workdir / "etc/mpitrace/agent.toml"
+
+    def install(kernel, level):
+        script = [DEPLOY / "install-agent.sh", mpitrace_command()]
+        run(
+            [*at_paranoid_level(level, workdir), *script], env={"DESTDIR": workdir, **as_on(kernel)}
+        )
+        result = run([require_program("systemd-analyze"), "verify", unit])
+        assert result.stdout + result.stderr == ""
+        return {path.name for path in unit.parent.glob("*.d/*")}
+
+    assert install("5.4", 3) == {"old-kernel.conf", "restricted-perf.conf"}
+    assert f"ExecStart={mpitrace_command()} agent\n" in unit.read_text()
+    settings.write_text("overhead = 1\n")
+    assert install(None, 2) == set()
+    assert settings.read_text() == "overhead = 1\n"
+
+
+def test_where_perf_events_are_refused_the_agent_says_so_and_stops_no_rank(node, workdir):
+    prefix = [*at_paranoid_level(3, workdir), *holding(UNIT_CAPABILITIES), *without_perf()]
+    agent = node.start_agent(prefix=prefix)
+    job = node.start_traced_job("82", build(OPENMPI4, PROGRAMS / "mishaps.c"), "spin")
+    job.release()
+    wait_until(lambda: node.value("rank_stalled_seconds", rank="1") > 0.5, "the loop")
+
+    def sleeps():
+        return procfs.status_number(job.rank_pids[1], "voluntary_ctxt_switches")
+
+    before = sleeps()
+    wait_until(lambda: node.value("rank_stalled_seconds", rank="1") > 3, "the evidence")
+    assert sleeps() == before
+    assert "only with CAP_SYS_ADMIN" in agent.stop().stderr
 
 
 def test_systemd_rates_the_unit_as_hardened(installed_unit):
