@@ -12,6 +12,7 @@ from mpitrace.analysis.hangs.missing_rank import MissingRank
 from mpitrace.analysis.stall import Hang, unseen_count
 from mpitrace.analysis.workload import Workload
 from mpitrace.profile.model import Job, Rank
+from mpitrace.profile.notes import has_note
 
 # What a verdict rests on: the worst finding, or else one of the others.
 Reason = Literal[
@@ -62,9 +63,14 @@ class JobDiagnosis:
 
     @property
     def is_partial(self) -> bool:
-        """Ranks or nodes were not seen, and no finding accounts for them."""
+        """Ranks, nodes or metrics were not seen, and no finding accounts for them."""
         is_explained = any(isinstance(each, MissingRank) and each.numbers for each in self.findings)
-        return bool(unseen_count(self.job) or self.silent_nodes) and not is_explained
+        has_unseen = bool(unseen_count(self.job) or self.silent_nodes) and not is_explained
+        return has_unseen or self.lacks_metrics
+
+    @property
+    def lacks_metrics(self) -> bool:
+        return any(has_note(rank.notes, "metrics_partial") for rank in self.job.ranks[:1])
 
 
 @dataclass(frozen=True, slots=True)

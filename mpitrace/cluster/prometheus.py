@@ -13,9 +13,11 @@ from mpitrace.errors import TargetError
 from mpitrace.output.families import name_label
 from mpitrace.profile.merge import merge
 from mpitrace.profile.model import Job, Profile, Rank
+from mpitrace.profile.notes import Note
 
 # How far back to look for nodes that have fallen silent, and for ranks that have ended.
 _MEMORY = "6h"
+_WARNINGS = 3
 _COUNTERS = (
     "rank_observed_seconds_total",
     "rank_mpi_seconds_total",
@@ -87,7 +89,14 @@ def read_job(url: str, job: str, window_seconds: float) -> Profile:
             f"the last {window_seconds:g} s hold fewer than two scrapes of job {job}.",
             "Give a --duration of at least twice the scrape interval, or try again after the next.",
         )
-    return with_silent_nodes(replace(profile, jobs=tuple(map(_aligned, profile.jobs))), silent)
+    jobs = [_with_warnings(_aligned(each), api) for each in profile.jobs]
+    return with_silent_nodes(replace(profile, jobs=tuple(jobs)), silent)
+
+
+def _with_warnings(job: Job, api: PrometheusApi) -> Job:
+    """Prometheus does not say which series a warning is about, so it holds for every rank."""
+    notes = tuple(Note("metrics_partial", cause=text) for text in list(api.warnings)[:_WARNINGS])
+    return replace(job, ranks=tuple(replace(r, notes=r.notes + notes) for r in job.ranks))
 
 
 def _aligned(job: Job) -> Job:
@@ -115,6 +124,11 @@ def _find(api: PrometheusApi, job: str) -> tuple[str, list[Series]]:
     for selector in selectors:
         if current := api.query(f"mpitrace_rank_info{selector}"):
             return selector, current
+    if api.warnings:
+        raise TargetError(
+            f"{api.url} gave no metrics of job {job}, and warned: {next(iter(api.warnings))}.",
+            "Its data may be incomplete: try again once that is mended.",
+        )
     if any(
         api.query(f"count(last_over_time(mpitrace_rank_info{s}[{_MEMORY}]))") for s in selectors
     ):

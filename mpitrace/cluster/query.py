@@ -1,6 +1,7 @@
 """Asks Prometheus's HTTP API."""
 
 import base64
+import contextlib
 import http.client
 import urllib.error
 import urllib.request
@@ -9,9 +10,12 @@ from urllib.parse import unquote, urlencode, urlsplit
 import msgspec
 
 from mpitrace.errors import MpitraceError
+from mpitrace.text import printable
 
 _TIMEOUT_SECONDS = 60
 _MAX_BYTES = 1 << 30
+_LONGEST_REASON = 300
+_LIGHTER = "Try a shorter --duration, or again when it is less busy."
 _REMEDY = "Give the address of Prometheus itself, such as http://prometheus:9090."
 
 
@@ -28,6 +32,12 @@ class _Data(msgspec.Struct):
 
 class _Reply(msgspec.Struct):
     data: _Data
+    warnings: list[str] = []
+
+
+class _Failure(msgspec.Struct, rename="camel"):
+    error_type: str
+    error: str
 
 
 class PrometheusApi:
@@ -44,6 +54,8 @@ class PrometheusApi:
         # The address bar of Prometheus's own page ends in one of these.
         path = parts.path.rstrip("/").removesuffix("/graph").removesuffix("/query")
         self.url = f"{parts.scheme}://{host}{path.removesuffix('/api/v1')}"
+        # Of all queries so far. Each tells of a failure that may have left data out of an answer.
+        self.warnings: dict[str, None] = {}
 
     def query(self, expression: str, at: float | None = None) -> list[Series]:
         fields = {"query": expression} | ({} if at is None else {"time": f"{at:.3f}"})
@@ -54,19 +66,41 @@ class PrometheusApi:
         try:
             with urllib.request.urlopen(request, timeout=_TIMEOUT_SECONDS) as response:
                 body = response.read(_MAX_BYTES)
-            return msgspec.json.decode(body, type=_Reply, strict=False).data.result
+            reply = msgspec.json.decode(body, type=_Reply, strict=False)
         except urllib.error.HTTPError as error:
-            remedy = {
-                401: "Put the user and the password in the address: https://USER:PASSWORD@HOST.",
-                422: "The query may be too large for it: try a shorter --duration.",
-            }.get(error.code, _REMEDY)
-            raise MpitraceError(
-                f"{self.url} refused a query: {error.code} {error.reason}.", remedy
-            ) from None
+            raise self._refusal(error) from None
         except msgspec.DecodeError:
             raise MpitraceError(f"{self.url} does not answer like Prometheus.", _REMEDY) from None
+        except TimeoutError:
+            # A connection that times out is a URLError instead.
+            cause = f"{self.url} did not answer a query within {_TIMEOUT_SECONDS} s."
+            raise MpitraceError(cause, _LIGHTER) from None
         except (OSError, ValueError, http.client.HTTPException) as error:
             reason = getattr(error, "reason", error)
             raise MpitraceError(
                 f"cannot reach {self.url}: {getattr(reason, 'strerror', None) or reason}.", _REMEDY
             ) from None
+        self.warnings |= dict.fromkeys(map(_shortened, reply.warnings))
+        return reply.data.result
+
+    def _refusal(self, error: urllib.error.HTTPError) -> MpitraceError:
+        """Only what reaches Prometheus's API has a reason in JSON. A proxy's refusal has none."""
+        failure = None
+        with contextlib.suppress(msgspec.DecodeError, OSError, http.client.HTTPException):
+            failure = msgspec.json.decode(error.read(1 << 16), type=_Failure)
+        status = f"{error.code} {error.reason}"
+        reason = _shortened(failure.error) if failure else status
+        if error.code == 504 or (failure and failure.error_type in ("timeout", "canceled")):
+            return MpitraceError(f"a query to {self.url} timed out: {reason}.", _LIGHTER)
+        if error.code in (429, 502, 503):
+            remedy = "It may be starting, or overloaded: try again in a few minutes."
+            return MpitraceError(f"{self.url} cannot answer now: {reason}.", remedy)
+        remedy = {
+            401: "Put the user and the password in the address: https://USER:PASSWORD@HOST.",
+            422: "The query may be too large for it: try a shorter --duration.",
+        }.get(error.code, "Its log may say more." if failure else _REMEDY)
+        return MpitraceError(f"{self.url} refused a query: {reason}.", remedy)
+
+
+def _shortened(text: str) -> str:
+    return printable(text[:_LONGEST_REASON]).rstrip(".")

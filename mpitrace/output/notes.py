@@ -62,6 +62,7 @@ _SENTENCES: dict[Code, str] = {
     "finalize_unseen": "No sample saw MPI_Finalize, but the rank may have ended normally.",
     "from_metrics": "The figures come from Prometheus's metrics, which hold no stacks.",
     "totals_shared_out": "Each function's total on the node is shared out among its ranks.",
+    "metrics_partial": "Prometheus warned that its data may be incomplete: {cause}.",
     "sites_hidden": "The job's own recorder hides the call sites. A trace from launch shows them.",
     "spool_unusable": "The trace stops early: the spool {cause}.",
     "spool_cut_short": "The trace stops early: its writer was killed, or could not write.",
@@ -73,6 +74,8 @@ _SENTENCES: dict[Code, str] = {
     "silent_nodes": "{nodes} did not answer ({cause}), so this view of the job is partial.",
     "step_ended_early": "The last seconds are missing on {node_count}, such as {first}, where "
     "the step ended early.",
+    "agent_verdict": "The agent on {first}, which sees more than its metrics hold, found {cause}. "
+    "There, `mpitrace diagnose --job` gives the evidence.",
     "saved_early": "This profile was saved while the tracing went on, and lacks the end of it.",
     "internal_fault": "Because of a fault in mpitrace, {cause}",
     "collector_fault": "The figures may stop early, since reading the ranks failed ({cause}). "

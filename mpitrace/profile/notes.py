@@ -52,6 +52,7 @@ Code = Literal[
     # From Prometheus.
     "from_metrics",
     "totals_shared_out",
+    "metrics_partial",
     # On a rank's trace.
     "sites_hidden",
     "spool_unusable",
@@ -63,6 +64,7 @@ Code = Literal[
     "duplicate_ranks",
     "silent_nodes",
     "step_ended_early",
+    "agent_verdict",
     "saved_early",
     "internal_fault",
     "collector_fault",

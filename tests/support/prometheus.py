@@ -70,7 +70,7 @@ def check_metrics(exposition):
 class Prometheus(Process):
     """Scrapes each HOST:PORT in `targets` twice a second. `config` adds top-level keys."""
 
-    def __init__(self, targets, folder, config=None, **options):
+    def __init__(self, targets, folder, config=None, flags=(), **options):
         self.address = free_address()
         settings = {
             "global": {"scrape_interval": "500ms", "evaluation_interval": "500ms"},
@@ -86,13 +86,14 @@ class Prometheus(Process):
             f"--config.file={folder}/prometheus.yml",
             f"--storage.tsdb.path={folder}/data",
             f"--web.listen-address={self.address}",
+            *flags,
         ]
         super().__init__(command, **options)
         self.url = f"http://{self.address}"
 
     def query(self, expression):
         """An instant query's result, as (labels, value) pairs."""
-        wait_until(self._is_ready, "Prometheus to start")
+        wait_until(self.is_ready, "Prometheus to start")
         reply = get(self.address, "/api/v1/query?" + urllib.parse.urlencode({"query": expression}))
         result = json.loads(reply)["data"]["result"]
         return [(series["metric"], float(series["value"][1])) for series in result]
@@ -106,7 +107,7 @@ class Prometheus(Process):
 
         return wait_until(enough, f"{series} series of {expression}")
 
-    def _is_ready(self):
+    def is_ready(self):
         assert self.returncode is None, self
         try:
             return get(self.address, "/-/ready")

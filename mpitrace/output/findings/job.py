@@ -156,5 +156,8 @@ def job_unknowns(result: JobDiagnosis) -> Iterator[str]:
         gaps.append(f"{plural(unseen, 'rank')} not seen{which}")
     if result.silent_nodes:
         gaps.append(f"no answer from {run_list([], result.silent_nodes)}")
+    if result.lacks_metrics:
+        warning = next(e for e in result.job.ranks[0].notes if e.code == "metrics_partial")
+        gaps.append(f"Prometheus may have left data out ({warning.cause})")
     if result.is_partial:
         yield f"this verdict is partial: {', '.join(gaps)}"
