@@ -22,6 +22,9 @@ class Launches:
         self._room = room
         self._launches: dict[str, _Launch] = {}
 
+    def __contains__(self, name: object) -> bool:
+        return name in self._launches
+
     def admit(self, process: RankProcess) -> bool:
         """Ended ranks stay while their launch runs, so one launch may have only so many."""
         launch = self._launches.setdefault(process.identity.launch, _Launch(process.uid))

@@ -6,6 +6,7 @@ Probes count from zero after a restart, so for a while the saved figures are the
 from dataclasses import replace
 from pathlib import Path
 
+from mpitrace.agent.evidence import with_inspection
 from mpitrace.errors import ProfileError
 from mpitrace.profile.file import load
 from mpitrace.profile.model import Job, Rank
@@ -34,13 +35,12 @@ def continued(job: Job, earlier: tuple[Rank, ...]) -> Job:
 def _fuller(earlier: Rank, later: Rank) -> Rank:
     if later.observed_seconds >= earlier.observed_seconds:
         return later
-    if later.state == "running":
+    if later.state == "running" and not later.inspection:
         return earlier
-    # Only the later one knows how the rank ended.
+    # Only the later one knows where the rank stands, or how it ended.
     return replace(
-        earlier,
+        with_inspection(earlier, later),
         ending=later.ending,
-        threads=later.threads,
         ended_at=later.ended_at,
         current_call=later.current_call,
         last_call=later.last_call,

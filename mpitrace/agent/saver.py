@@ -36,7 +36,9 @@ class Saver:
         spool: ProfileSpool,
         session: Session[Processes],
         surviving: Callable[[str], AbstractContextManager[None]],
+        with_evidence: Callable[[Job], Job],
     ) -> None:
+        self._with_evidence = with_evidence
         self._spool = spool
         self._session = session
         self._surviving = surviving
@@ -67,6 +69,10 @@ class Saver:
         if due:
             self._save(self._session.read_jobs(due), is_last=False)
 
+    def save_now(self, launch: str) -> None:
+        """As it was last read."""
+        self._save(self._session.last_jobs(self._running.keys() & {launch}), is_last=False)
+
     def save_finished(self, launches: Iterable[str]) -> None:
         launches = self._running.keys() & launches
         if launches:
@@ -83,7 +89,7 @@ class Saver:
         self._writer.shutdown()
 
     def _save(self, jobs: Iterable[Job], is_last: bool) -> None:
-        for job in jobs:
+        for job in map(self._with_evidence, jobs):
             running = self._running[job.launch]
             write = partial(self._write_last if is_last else self._spool.save, job, running.uid)
             running.write = self._submit(f"save launch {job.launch}", write)

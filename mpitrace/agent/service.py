@@ -24,6 +24,8 @@ from mpitrace.agent.readings import Readings
 from mpitrace.agent.saver import Saver
 from mpitrace.agent.selection import Selection
 from mpitrace.agent.spool import ProfileSpool
+from mpitrace.agent.stalls import Stalls
+from mpitrace.agent.verdicts import Verdicts
 from mpitrace.capture.backend import CaptureOptions
 from mpitrace.capture.processes import AUTO, MAX_RANKS, Processes
 from mpitrace.capture.session import Session
@@ -43,6 +45,7 @@ _IDLE_POLL_SECONDS = 1.0
 # MPI is usually loaded within this long of an exec.
 _BUSY_SECONDS = 1.0
 _TEXTFILE_SECONDS = 15.0
+_JUDGING_SECONDS = 1.0
 _STUCK_SECONDS = 60.0
 _COMPLAINT_SECONDS = 60.0
 _STAGES = ("trace", "spool", "textfile")
@@ -63,6 +66,7 @@ class Agent(Collector):
         rank_functions: bool,
         max_series: int,
         keep_finished: float,
+        stall_seconds: float,
     ) -> None:
         # Nobody has asked for these jobs to be looked at.
         Unwinder.may_stop_threads = False
@@ -71,13 +75,19 @@ class Agent(Collector):
         self._launches = Launches(keep_finished, max_series // _SERIES_FOR_A_RANK)
         finder = Finder(Target(), self._accept, Ownership().rename)
         self._session = Session(Processes(finder, options, AUTO, tell), hides_abandoned=True)
-        self._saver = spool and Saver(spool, self._session, partial(self._surviving, "spool"))
+        # With only some functions traced, a job that makes progress may look stalled.
+        patience = math.inf if options.functions else stall_seconds
+        self._stalls = Stalls(self._session, patience, self._save_evidence)
+        self._verdicts = Verdicts(self._stalls)
+        saving = partial(self._surviving, "spool")
+        self._saver = spool and Saver(spool, self._session, saving, self._stalls.with_evidence)
         self._readings = Readings(self._session.profile)
         self._events = ProcessEvents()
         self._jobs = ProfileCollector(
             self._readings.for_scrape,
             per_rank_functions=rank_functions,
             max_series=max_series - _OWN_SERIES,
+            findings=self._verdicts.of,
         )
         self._process = ProcessCollector("mpitrace_agent", registry=None)
         self._about = {
@@ -90,7 +100,7 @@ class Agent(Collector):
         self._errors = Counter(dict.fromkeys(_STAGES, 0))
         self._complained_at = dict.fromkeys(_STAGES, -math.inf)
         self._polled_at = time.monotonic()
-        self._busy_until = self._textfile_due_at = 0.0
+        self._busy_until = self._textfile_due_at = self._judging_due_at = 0.0
 
     def prepare(self) -> None:
         """Compiles the probes, and attaches to the ranks that are there."""
@@ -124,6 +134,7 @@ class Agent(Collector):
             if self._saver:
                 stack.callback(self._saver.close)
             stack.callback(self._session.close)
+            stack.callback(self._stalls.close)
             stack.callback(self._events.close)
             if self._saver:
                 with self._surviving("spool", "save the running jobs"):
@@ -168,7 +179,7 @@ class Agent(Collector):
         return True
 
     def _watch(self, observers: list[Observer], until: Callable[[], bool]) -> None:
-        observers = [self._read_if_due, self._follow_launches, *observers]
+        observers = [self._read_if_due, self._follow_launches, self._judge_if_due, *observers]
         guard = partial(self._surviving, "trace", "follow the ranks")
         watch(self._session, observers, until, wait=self._await_exec, guard=guard)
         # Only a fault that got past the guard ends the watch early.
@@ -197,7 +208,7 @@ class Agent(Collector):
             now = time.monotonic()
             finished = self._launches.finish(self._session.live_ranks, now)
             if finished:
-                self._textfile_due_at = now
+                self._textfile_due_at = self._judging_due_at = now
             if self._saver:
                 self._saver.save_finished(finished)
                 self._saver.save_running(now, self._readings.read_at)
@@ -205,6 +216,19 @@ class Agent(Collector):
                 self._session.forget(launch)
             if finished:
                 gc.collect()
+
+    def _judge_if_due(self) -> None:
+        if time.monotonic() >= self._judging_due_at:
+            self._judging_due_at = time.monotonic() + _JUDGING_SECONDS
+            jobs = self._session.last_jobs(self._launches)
+            with self._surviving("trace", "take evidence of a stall"):
+                self._stalls.observe(jobs)
+            with self._surviving("trace", "judge a job"):
+                self._verdicts.update(jobs)
+
+    def _save_evidence(self, launch: str) -> None:
+        if self._saver:
+            self._saver.save_now(launch)
 
     @contextlib.contextmanager
     def _surviving(self, stage: str, action: str) -> Iterator[None]:

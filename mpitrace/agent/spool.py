@@ -23,7 +23,7 @@ from mpitrace.target.identity import Identity
 
 _BLOCK_BYTES = 4096
 _LONGEST_NAME = 100
-_PENDING = ".pending"
+PENDING = ".pending"
 # Making room frees a little more than it must, so that the next job need not list every file.
 _FILL_AFTER_EVICTION = 0.9
 # A path, and the ranks that an agent before this one has saved there.
@@ -44,7 +44,7 @@ class ProfileSpool:
         self._files: dict[str, dict[tuple[str, int | None], _File]] = {}
         self._opened_at = time.time()
         self._diverted_bytes = 0
-        for pattern in (DRAFT_NAME, f".*{_PENDING}"):
+        for pattern in (DRAFT_NAME, f".*{PENDING}"):
             for stale in root.glob(f"[0-9]*/*/{pattern}"):
                 _remove(stale)
         self._make_room(0)
@@ -53,7 +53,7 @@ class ProfileSpool:
         """Leaves a mark until `settle`, which tells an epilog to wait. Raises OSError."""
         self._files.setdefault(identity.launch, {})
         if identity.launch not in self._pending:
-            mark = self._folder(uid, identity.job_id) / f".{_file_name(identity.launch)}{_PENDING}"
+            mark = self._folder(uid, identity.job_id) / f".{file_name(identity.launch)}{PENDING}"
             self._pending[identity.launch] = mark
             mark.touch()
 
@@ -87,14 +87,14 @@ class ProfileSpool:
         """In a temporary folder, until as much has gone there as the spool may hold."""
         if self._diverted_bytes >= self._max_bytes:
             return None
-        path = divert(Profile((job,)), f"{os.urandom(3).hex()}-{_file_name(job.launch)}")
+        path = divert(Profile((job,)), f"{os.urandom(3).hex()}-{file_name(job.launch)}")
         self._diverted_bytes += _size_of(path)
         return path
 
     def _choose_file(self, job: Job, uid: int) -> _File:
         """Launchers reuse names, so one that is taken may or may not be this launch's."""
-        folder = self._root / str(uid) / _file_name(job.job_id)
-        stem = f"{_file_name(job.launch)}@{_file_name(socket.gethostname())}"
+        folder = self._root / str(uid) / file_name(job.job_id)
+        stem = f"{file_name(job.launch)}@{file_name(socket.gethostname())}"
         if not (folder / f"{stem}.json").exists():
             return folder / f"{stem}.json", ()
         namesakes = ((path.stat().st_mtime, path) for path in folder.glob(f"{stem}*.json"))
@@ -105,7 +105,7 @@ class ProfileSpool:
         return folder / f"{stem}-{os.urandom(3).hex()}.json", ()
 
     def _folder(self, uid: int, job_id: str) -> Path:
-        folder = self._root / str(uid) / _file_name(job_id)
+        folder = self._root / str(uid) / file_name(job_id)
         folder.parent.mkdir(0o700, exist_ok=True)
         folder.mkdir(exist_ok=True)
         folder.chmod(0o755)
@@ -184,7 +184,7 @@ def _disk_bytes(size: int) -> int:
     return (-(-size // _BLOCK_BYTES) + 1) * _BLOCK_BYTES
 
 
-def _file_name(text: str) -> str:
+def file_name(text: str) -> str:
     """A job chooses its own names, so they may hold slashes and dots."""
     name = quote(text, safe="+:", errors="replace")
     if name.startswith("."):

@@ -14,6 +14,9 @@ if sys.version_info >= (3, 11):
 else:
     import tomli as tomllib
 
+AGENT_CONFIG = Path("/etc/mpitrace/agent.toml")
+DEFAULT_SPOOL = Path("/var/spool/mpitrace")
+
 # Marks the options that take several values, between commas or in a TOML list.
 LIST_METAVAR = "GLOBS"
 
@@ -24,7 +27,7 @@ def read_defaults(ctx: click.Context, path: Path) -> dict[str, Any]:
     """Each value is checked here, also one that a flag or a variable goes on to override."""
     options = {each.name: each for each in ctx.command.params if each.name and each.expose_value}
     defaults: dict[str, Any] = {}
-    for key, value in _read(path).items():
+    for key, value in read_settings(path).items():
         name = key.replace("-", "_")
         if name not in options:
             raise _unknown_key(path, key, value, list(options))
@@ -43,7 +46,7 @@ def read_defaults(ctx: click.Context, path: Path) -> dict[str, Any]:
     return defaults
 
 
-def _read(path: Path) -> dict[str, Any]:
+def read_settings(path: Path) -> dict[str, Any]:
     try:
         with path.open("rb") as file:
             data = file.read(_MAX_BYTES + 1)

@@ -1,8 +1,10 @@
 """`mpitrace agent`."""
 
 import contextlib
+import math
 import os
 import re
+import socket
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -11,7 +13,7 @@ from typing import Any
 import click
 
 from mpitrace.capture.backend import CaptureOptions
-from mpitrace.cli._config import LIST_METAVAR, read_defaults
+from mpitrace.cli._config import AGENT_CONFIG, DEFAULT_SPOOL, LIST_METAVAR, read_defaults
 from mpitrace.cli._options import (
     Verb,
     parse_address,
@@ -24,7 +26,6 @@ from mpitrace.monitor.signals import stop_signals
 from mpitrace.output.streams import tell
 
 DEFAULT_MAX_SERIES = 2000
-_DEFAULT_CONFIG = Path("/etc/mpitrace/agent.toml")
 
 
 def _parse_patterns(text: str) -> tuple[str, ...]:
@@ -44,6 +45,10 @@ def _parse_commands(text: str) -> tuple[str, ...]:
     if "/" in text:
         raise ValueError("name each program without its folder, as in 'lmp*,wrf'.")
     return _parse_patterns(text)
+
+
+def _parse_stall_time(text: str) -> float:
+    return math.inf if text.strip().lower() == "off" else parse_duration(text)
 
 
 def _parse_size(text: str) -> int:
@@ -68,8 +73,8 @@ def _parse_textfile(text: str) -> Path | None:
 
 
 def _load_config(ctx: click.Context, _: click.Parameter, path: Path | None) -> None:
-    if path or os.path.lexists(_DEFAULT_CONFIG):
-        ctx.default_map = read_defaults(ctx, path or _DEFAULT_CONFIG)
+    if path or os.path.lexists(AGENT_CONFIG):
+        ctx.default_map = read_defaults(ctx, path or AGENT_CONFIG)
 
 
 def _setting(name: str, kind: Any, metavar: str, help: str, **more: Any) -> Callable[[Verb], Verb]:
@@ -91,7 +96,7 @@ def _setting(name: str, kind: Any, metavar: str, help: str, **more: Any) -> Call
     "config",
     click.Path(path_type=Path, readable=False),
     "FILE",
-    f"The settings, in TOML. Without this, {_DEFAULT_CONFIG} is read if it exists.",
+    f"The settings, in TOML. Without this, {AGENT_CONFIG} is read if it exists.",
     is_eager=True,
     expose_value=False,
     callback=_load_config,
@@ -148,11 +153,18 @@ def _setting(name: str, kind: Any, metavar: str, help: str, **more: Any) -> Call
 )
 @_setting("keep-finished", parse_duration, "T", "How long a finished job is served.", default="1m")
 @_setting(
+    "stall-time",
+    _parse_stall_time,
+    "T|off",
+    "After how long without progress a job's stacks are read, once.",
+    default="10s",
+)
+@_setting(
     "spool",
     _parse_path,
     "DIR|off",
-    "Where the profiles of running and finished jobs are saved.",
-    default="/var/spool/mpitrace",
+    "Where the profiles of running and finished jobs are saved. %h is the node's name.",
+    default=str(DEFAULT_SPOOL),
 )
 @_setting("spool-size", _parse_size, "SIZE", "The oldest are removed past this.", default="256M")
 def command(
@@ -172,6 +184,7 @@ def command(
     rank_functions: bool,
     max_series: int,
     keep_finished: float,
+    stall_time: float,
     **patterns: tuple[str, ...] | None,
 ) -> None:
     """Trace every MPI job on this node, and serve Prometheus metrics.
@@ -185,6 +198,7 @@ def command(
       sudo mpitrace agent --textfile /var/lib/prometheus/node-exporter/mpitrace.prom
     """
     from mpitrace.agent.endpoint import AgentServer, tls_context
+    from mpitrace.agent.history import HOST_PATTERN
     from mpitrace.agent.selection import Selection
     from mpitrace.agent.service import Agent
     from mpitrace.agent.spool import open_spool
@@ -198,10 +212,14 @@ def command(
     options = CaptureOptions(
         functions or (), overhead, returns, sample_rate, live_sites=False, messages=messages
     )
+    if spool:
+        spool = Path(str(spool).replace(HOST_PATTERN, socket.gethostname()))
     with contextlib.ExitStack() as stack:
         stop = stack.enter_context(stop_signals())
         profiles = stack.enter_context(open_spool(spool, spool_size)) if spool else None
-        agent = Agent(selection, options, profiles, rank_functions, max_series, keep_finished)
+        agent = Agent(
+            selection, options, profiles, rank_functions, max_series, keep_finished, stall_time
+        )
         stack.callback(agent.close)
         if listen or not textfile:
             make = partial(AgentServer, collector=agent, problem=agent.problem, tls=tls)

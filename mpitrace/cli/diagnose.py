@@ -13,6 +13,7 @@ import click
 from mpitrace.analysis.traffic import has_messages
 from mpitrace.capture.backend import CaptureOptions
 from mpitrace.capture.recorder.folder import load_with_tables
+from mpitrace.cli._history import files_if_finished, spool_option
 from mpitrace.cli._options import (
     capture_options,
     choice_option,
@@ -65,6 +66,7 @@ class _WithCommand(click.Command):
     metavar="URL",
     help="Judge --job from the agents' metrics of the last 5 minutes, or of --duration.",
 )
+@spool_option
 @duration_option
 @path_option(
     "--output",
@@ -81,6 +83,7 @@ def command(
     words: tuple[str, ...],
     target: Target | None,
     prometheus: str | None,
+    spool: Path | None,
     duration: float | None,
     output: Path | None,
     options: CaptureOptions,
@@ -92,6 +95,8 @@ def command(
 
     A running job is watched for 5 seconds unless told otherwise, and runs on untouched. Without
     root, that works on your own jobs. The exit status is 3 if the job is hung, and 4 if it failed.
+
+    --job also finds a finished job that the agent has kept.
 
     A COMMAND is watched to its end, with its output on stderr. It is ended early only on proof
     that it cannot go on, after --duration, or on Ctrl-C.
@@ -112,6 +117,8 @@ def command(
         raise click.UsageError("--prometheus needs --job ID.")
     if profiles and duration:
         raise click.UsageError("--duration is for a running job; a profile is judged as a whole.")
+    if target and target.job and not (prometheus or this_node):
+        profiles = files_if_finished(target.job, spool)
     file = OutputFile(output)
     if options.functions and not (profiles or prometheus):
         tell("Warning: with --functions, time in any other MPI function counts as useful work.")

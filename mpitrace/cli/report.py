@@ -1,9 +1,12 @@
 """`mpitrace report`"""
 
+from pathlib import Path
+
 import click
 
 from mpitrace.analysis.comparison import compare
 from mpitrace.capture.recorder.folder import load_with_tables
+from mpitrace.cli._history import saved_files, spool_option
 from mpitrace.cli._options import format_option, strict_option
 from mpitrace.errors import ProfileError
 from mpitrace.memory import memory_guard
@@ -18,7 +21,9 @@ _PROFILE = click.Path(readable=False)
 
 
 @click.command()
-@click.argument("profiles", metavar="PROFILE...", nargs=-1, required=True, type=_PROFILE)
+@click.argument("profiles", metavar="[PROFILE...]", nargs=-1, type=_PROFILE)
+@click.option("--job", metavar="ID", help="A job or launch that the agent has kept.")
+@spool_option
 @click.option(
     "--baseline",
     metavar="PROFILE",
@@ -30,7 +35,12 @@ _PROFILE = click.Path(readable=False)
 @strict_option
 @memory_guard()
 def command(
-    profiles: tuple[str, ...], baseline: tuple[str, ...], format: str, strict: bool
+    profiles: tuple[str, ...],
+    job: str | None,
+    spool: Path | None,
+    baseline: tuple[str, ...],
+    format: str,
+    strict: bool,
 ) -> None:
     """Show saved profiles, merged into one.
 
@@ -39,10 +49,15 @@ def command(
     \b
     Examples:
       mpitrace report job.json
+      mpitrace report --job 4812
       mpitrace report node1.json node2.json --format html > job.html
       mpitrace report profile/ --format folded | flamegraph.pl > flame.svg
       mpitrace report after.json --baseline before.json
     """
+    if bool(profiles) == bool(job):
+        raise click.UsageError("Give PROFILE files or folders, or else --job ID.")
+    if job:
+        profiles = saved_files(job, spool)
     if not baseline:
         shown = [_load(profiles, totals_only=format in ("text", "csv", "folded"))]
         show_profile(shown[0], format)

@@ -3,6 +3,7 @@
 import json
 import math
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import replace
 from urllib.parse import urlsplit
 
@@ -17,6 +18,8 @@ from mpitrace.profile.notes import Note
 
 # How far back to look for nodes that have fallen silent, and for ranks that have ended.
 _MEMORY = "6h"
+# And for a job that is no longer served.
+_HISTORY = "15d"
 _WARNINGS = 3
 _COUNTERS = (
     "rank_observed_seconds_total",
@@ -34,14 +37,17 @@ _GAUGES = (
     "rank_stalled_seconds",
     "rank_current_call_seconds",
     "rank_last_progress_timestamp_seconds",
+    "verdict_info",
 )
+_OF_ENDED_RANKS = ("rank_ended", "rank_ending_timestamp_seconds")
+_BEFORE_THE_END = ("rank_stalled_seconds", "rank_last_progress_timestamp_seconds")
 
 # The job's id, the launch, and Prometheus's name for the node.
 _Part = tuple[str, str, str]
 
 
 def read_job(url: str, job: str, window_seconds: float) -> Profile:
-    """Each figure is what was added during the window that ends now."""
+    """Each figure is what was added during the window that ends now, or at the job's end."""
     api = PrometheusApi(url)
     selector, current = _find(api, job)
     # Prometheus's clock, not ours, and the same moment for every query.
@@ -50,8 +56,9 @@ def read_job(url: str, job: str, window_seconds: float) -> Profile:
     queries = {
         **{name: f"mpitrace_{name}{selector}[{math.ceil(window_seconds)}s]" for name in _COUNTERS},
         **{name: f"mpitrace_{name}{selector}" for name in _GAUGES},
-        "rank_ended": f"last_over_time(mpitrace_rank_ended{selector}[{_MEMORY}])",
-        "earlier_info": f"last_over_time(mpitrace_rank_info{selector}[{_MEMORY}])",
+        **{name: _latest(name, selector) for name in _OF_ENDED_RANKS},
+        **{f"earlier_{name}": _latest(name, selector) for name in _BEFORE_THE_END},
+        "earlier_info": _latest("rank_info", selector),
     }
     for name, expression in queries.items():
         for series in api.query(expression, now):
@@ -65,7 +72,7 @@ def read_job(url: str, job: str, window_seconds: float) -> Profile:
         for expression in (f"last_over_time(mpitrace_agent_info[{_MEMORY}])", "mpitrace_agent_info")
         for series in api.query(expression, now)
     }
-    jobs, silent = [], {}
+    jobs, silent, verdicts = [], {}, []
     # Those that run or, if none does, those that are still served.
     running = {part[1] for part, node in parts.items() if _has_running_rank(node, "rank_info")}
     launches = running or {part[1] for part, node in parts.items() if node["rank_info"]}
@@ -81,8 +88,9 @@ def read_job(url: str, job: str, window_seconds: float) -> Profile:
             silent[host] = "Prometheus no longer gets this job's metrics from there"
         else:
             size = next((int(series.value[1]) for series in node["job_size"]), None)
+            verdicts += _agents_verdict(node["verdict_info"], host)
             jobs.append(Job(job_id, launch, size, node_ranks(node, host, now - window_seconds)))
-    profile = merge([Profile(tuple(jobs))])
+    profile = merge([Profile(tuple(jobs), tuple(verdicts[:_WARNINGS]))])
     scrapes = (len(s.values) for n in parts.values() for s in n["rank_observed_seconds_total"])
     if max(scrapes, default=0) < 2 and not any(r.observed_seconds for _, r in profile.each_rank()):
         raise TargetError(
@@ -91,6 +99,17 @@ def read_job(url: str, job: str, window_seconds: float) -> Profile:
         )
     jobs = [_with_warnings(_aligned(each), api) for each in profile.jobs]
     return with_silent_nodes(replace(profile, jobs=tuple(jobs)), silent)
+
+
+def _latest(metric: str, selector: str) -> str:
+    return f"last_over_time(mpitrace_{metric}{selector}[{_MEMORY}])"
+
+
+def _agents_verdict(every: list[Series], host: str) -> Iterator[Note]:
+    for labels in (series.metric for series in every if "rank" in series.metric):
+        place = " at ".join(labels[name] for name in ("function", "site") if name in labels)
+        text = f"{labels.get('kind')}, with rank {labels['rank']} in {place or 'an unknown place'}"
+        yield Note("agent_verdict", (host,), text)
 
 
 def _with_warnings(job: Job, api: PrometheusApi) -> Job:
@@ -108,7 +127,7 @@ def _aligned(job: Job) -> Job:
     oldest = min(filter(None, moments), default=0.0)
 
     def aligned(rank: Rank) -> Rank:
-        if rank.stalled_seconds is None or rank.ended_at is None:
+        if rank.ending or rank.stalled_seconds is None or rank.ended_at is None:
             return rank
         stalled = max(rank.stalled_seconds - (rank.ended_at - oldest), 0.0)
         return replace(rank, stalled_seconds=stalled)
@@ -117,13 +136,17 @@ def _aligned(job: Job) -> Job:
 
 
 def _find(api: PrometheusApi, job: str) -> tuple[str, list[Series]]:
-    """The selector of the job's series, and its ranks as they are now."""
+    """The selector of the job's series, and its ranks as they are now, or were last served."""
     # A JSON string is a PromQL string, so the job's name stays a name.
     name = json.dumps(name_label(job), ensure_ascii=False)
     selectors = [f"{{{label}={name}}}" for label in ("job_id", "launch")]
     for selector in selectors:
         if current := api.query(f"mpitrace_rank_info{selector}"):
             return selector, current
+    for selector in selectors:
+        served_at = _last_served_at(api, selector)
+        if served_at and (last := api.query(f"mpitrace_rank_info{selector}", served_at)):
+            return selector, last
     if api.warnings:
         raise TargetError(
             f"{api.url} gave no metrics of job {job}, and warned: {next(iter(api.warnings))}.",
@@ -133,13 +156,23 @@ def _find(api: PrometheusApi, job: str) -> tuple[str, list[Series]]:
         api.query(f"count(last_over_time(mpitrace_rank_info{s}[{_MEMORY}]))") for s in selectors
     ):
         raise TargetError(
-            f"{api.url} no longer gets metrics of job {job}: it has ended, or its agents are down.",
-            "For a job that has ended, give the profile that the agent left in its spool.",
+            f"{api.url} no longer gets metrics of job {job}, and did not see it end.",
+            "Its agents may be down. On a node, `mpitrace diagnose --job` reads what they saved.",
         )
     raise TargetError(
         f"{api.url} has no metrics of job {job}.",
         "Check the id, and that Prometheus scrapes `mpitrace agent` on the job's nodes.",
     )
+
+
+def _last_served_at(api: PrometheusApi, selector: str) -> float | None:
+    """For a job that was seen to end, the last scrape in the minutes after."""
+    ends = f"max(max_over_time(mpitrace_rank_ending_timestamp_seconds{selector}[{_HISTORY}]))"
+    for end in api.query(ends):
+        # The end is by a node's clock, so look to both sides. Each node has one of these series.
+        nodes = api.query(f"mpitrace_folded_series{selector}[10m]", end.value[1] + 300)
+        return max((series.values[-1][0] for series in nodes), default=None)
+    return None
 
 
 def _part(series: Series) -> _Part:

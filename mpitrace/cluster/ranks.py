@@ -4,10 +4,11 @@ import re
 from collections import defaultdict
 from dataclasses import replace
 from itertools import pairwise
-from typing import cast
+from typing import cast, get_args
 
 from mpitrace.cluster.query import Series
 from mpitrace.profile.coverage import Backend, Coverage
+from mpitrace.profile.ending import Ending, Sender, Signal
 from mpitrace.profile.model import Call, Checkpoint, FunctionStats, Rank, RankState
 from mpitrace.profile.notes import Note
 from mpitrace.profile.values import Location
@@ -62,7 +63,9 @@ def _gain(series: Series, since: float) -> float:
 
 def _rank(label: str, own: NodeSeries, host: str, since: float, window_start: float) -> Rank:
     def gauge(name: str) -> float | None:
-        return next((series.value[1] for series in own[name]), None)
+        # Those of a rank that has ended may have gone since. A running rank's must be current.
+        earlier = own[f"earlier_{name}"] if own["rank_ended"] else []
+        return next((series.value[1] for series in own[name] or earlier), None)
 
     observed, mpi, unobserved = (
         _running_totals(own[f"rank_{kind}_seconds_total"], since)
@@ -81,6 +84,19 @@ def _rank(label: str, own: NodeSeries, host: str, since: float, window_start: fl
     is_known = gauge("rank_estimated") is not None or not own["rank_info"]
     mpi_seconds = last.mpi_seconds if is_known else None
     ended_at = last.at if history else None
+    stalled, progress_at = (
+        gauge(f"rank_{name}") for name in ("stalled_seconds", "last_progress_timestamp_seconds")
+    )
+    call, ending = next(map(_call, own["rank_current_call_seconds"]), None), None
+    if state != "running":
+        ended_at, call = _end(history, window_start), None
+        # A rank that was stuck before its agent came has no other record of it.
+        stalled = None if progress_at or state == "finalized" else stalled
+    for series in own["rank_ending_timestamp_seconds"][:1]:
+        ending = _ending(series)
+        if state == "died":
+            ended_at, call = ending.began_at, _call(series)
+            call = replace(call, seconds=None) if call.function else None
     backend = cast(Backend, info.get("backend", "bpf"))
     return Rank(
         rank=int(label) if label.isdecimal() else None,
@@ -97,10 +113,12 @@ def _rank(label: str, own: NodeSeries, host: str, since: float, window_start: fl
         command=info.get("command"),
         mpi=info.get("mpi"),
         started_at=history[0].at if history else None,
-        ended_at=ended_at if state == "running" else _end(history, window_start),
-        current_call=next(map(_call, own["rank_current_call_seconds"]), None),
-        last_progress_at=gauge("rank_last_progress_timestamp_seconds"),
-        stalled_seconds=gauge("rank_stalled_seconds"),
+        ended_at=ended_at,
+        ending=ending,
+        current_call=call,
+        last_call=Call("MPI_Abort", Location()) if ending and ending.how == "aborted" else None,
+        last_progress_at=progress_at,
+        stalled_seconds=stalled,
         notes=(Note("from_metrics"),),
         history=tuple(history),
     ).in_state(cast(RankState, state))
@@ -112,6 +130,23 @@ def _end(history: list[Checkpoint], window_start: float) -> float:
         if gain := after.observed_seconds - before.observed_seconds:
             return min(before.at + gain, after.at)
     return history[0].at if history else window_start
+
+
+def _ending(series: Series) -> Ending:
+    labels, signal = defaultdict(str, series.metric), None
+    if labels["signal"]:
+        sender = "kernel" if labels["sender"] == "oom_killer" else labels["sender"]
+        signal = Signal(
+            labels["signal"],
+            sender=cast(Sender, sender) if sender in get_args(Sender) else None,
+            is_out_of_memory=labels["sender"] == "oom_killer" or None,
+        )
+    return Ending(
+        "aborted" if labels["how"] == "aborted" else "unknown",
+        began_at=series.value[1],
+        exit_status=int(labels["exit_status"]) if labels["exit_status"].isdecimal() else None,
+        signal=signal,
+    )
 
 
 def _call(series: Series) -> Call:

@@ -56,6 +56,7 @@ class Allocation:
     target: str
     uid: int
     nodes: tuple[str, ...]
+    is_completing: bool = False
 
     @property
     def is_local(self) -> bool:
@@ -86,11 +87,19 @@ def job_nodes(job: str) -> Allocation | None:
         if state not in ("RUNNING", "COMPLETING"):
             raise TargetError(
                 f"job {match[1]} is {state.lower()}, not running.",
-                "Look at a job while it runs, or give the profile that it left.",
+                "Give the profile that it left, or ask on a node whose agent has kept it.",
             )
         names = tuple(_ask("scontrol", "show", "hostnames", nodes))
-        return Allocation(job_id, job_id + (match[2] or ""), int(uid), names) if names else None
+        target = job_id + (match[2] or "")
+        return Allocation(job_id, target, int(uid), names, state == "COMPLETING") if names else None
     return None
+
+
+def is_running(job: str) -> bool:
+    with contextlib.suppress(TargetError):
+        allocation = job_nodes(job)
+        return allocation is not None and not allocation.is_completing
+    return False
 
 
 class _Collection:

@@ -2,9 +2,13 @@
 
 from prometheus_client.metrics_core import Metric
 
-from mpitrace.output.wording import printable
+from mpitrace.analysis.places import UserPlace
+from mpitrace.output.places import route
+from mpitrace.output.table import shorten
+from mpitrace.output.wording import UNKNOWN, printable
 
 _PREFIX = "mpitrace_"
+LONGEST_LABEL = 200
 
 _COUNTERS = {
     "calls": "MPI calls of the node's ranks that were seen; see function_accuracy_info.",
@@ -35,6 +39,8 @@ _GAUGES = {
     "rank_stalled_seconds": "For how long the rank has certainly made no progress.",
     "rank_current_call_seconds": "For how long, at least, the rank has been in its current call.",
     "rank_ended": "The rank has finalized or died.",
+    "rank_ending_timestamp_seconds": "When the rank ended, how, and in which call.",
+    "verdict_info": "What this node shows of a job that stands still, has failed or is over.",
     "job_size": "Ranks in the whole launch, on all nodes.",
     "folded_series": 'Series that the cap left out. Their counts are in function="other".',
 }
@@ -47,6 +53,12 @@ _HISTOGRAMS = {
 def name_label(name: str) -> str:
     """A job's or launch's name as a label. Grafana has no way to quote these two characters."""
     return printable(name).replace("`", r"\x60").replace("$", r"\x24")
+
+
+def call_labels(function: str | None, place: UserPlace) -> dict[str, str]:
+    site = route(place)
+    site = "" if site == UNKNOWN else shorten(site, LONGEST_LABEL)
+    return {"function": (function or "")[:LONGEST_LABEL], "site": site}
 
 
 class Exposition:

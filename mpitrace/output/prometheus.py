@@ -4,7 +4,7 @@ import math
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import partial
 from typing import NamedTuple, get_args
 
@@ -21,15 +21,13 @@ from mpitrace.output.counters import (
     LaunchCounters,
     figures,
 )
-from mpitrace.output.families import Exposition, name_label
-from mpitrace.output.places import route
-from mpitrace.output.table import shorten
-from mpitrace.output.wording import UNKNOWN
+from mpitrace.output.families import LONGEST_LABEL, Exposition, call_labels, name_label
 from mpitrace.profile.classes import LIFECYCLE_FUNCTIONS
+from mpitrace.profile.ending import Ending
 from mpitrace.profile.model import FunctionState, FunctionStats, Job, Profile, Rank
 from mpitrace.profile.values import Accuracy, sum_accuracy
 
-_LONGEST_LABEL = 200
+_NO_CALL = {"function": "", "site": ""}
 
 # The most series that each thing can take.
 _SERIES_OF_THE_NODE = 1
@@ -64,6 +62,10 @@ _SIZES = _Histogram(
 )
 
 
+# A metric, its labels besides the launch's, and its value.
+Sample = tuple[str, dict[str, str], float]
+
+
 class _Detail(NamedTuple):
     """One kind of series, of which a launch may get some functions' or all."""
 
@@ -75,7 +77,7 @@ class ProfileCollector(Collector):
     """Exports what `snapshot` returns at each scrape. A launch's series end when it leaves.
 
     `per_rank_functions` adds the series of each rank and function. With `max_series`, the totals of
-    ranks come first and are never cut; then come the details, in `_Launch.details`' order.
+    ranks and each job's `findings` are never cut. Details follow, in `_Launch.details`' order.
     """
 
     def __init__(
@@ -85,11 +87,13 @@ class ProfileCollector(Collector):
         per_rank_functions: bool = True,
         max_series: int | None = None,
         clock: Callable[[], float] = time.monotonic,
+        findings: Callable[[Job], Sequence[Sample]] = lambda _: (),
     ) -> None:
         self._snapshot = snapshot
         self._per_rank_functions = per_rank_functions
         self._max_series = math.inf if max_series is None else max_series
         self._clock = clock
+        self._findings = findings
         self._launches: dict[Hashable, _Launch] = {}
         self._allotments: defaultdict[str, Allotment] = defaultdict(Allotment)
         self._attach_failures = 0
@@ -118,6 +122,9 @@ class ProfileCollector(Collector):
         for launch in self._launches.values():
             room -= _SERIES_OF_A_LAUNCH + _SERIES_OF_A_RANK * len(launch.counters.ranks)
             room -= len(launch.counters.senders)
+            for metric, labels, value in self._findings(launch.job):
+                out.add(metric, launch.labels | labels, value)
+                room -= 1
         wanted = {
             key: each.details(self._per_rank_functions) for key, each in self._launches.items()
         }
@@ -138,11 +145,11 @@ class _Launch:
     def __init__(self, job: Job) -> None:
         self.labels = {"job_id": name_label(job.job_id), "launch": name_label(job.launch)}
         self.counters = LaunchCounters()
-        self._job = job
+        self.job = job
         self._splitter = Splitter()
 
     def update(self, job: Job) -> None:
-        self._job = job
+        self.job = job
         self.counters.update(job)
 
     def details(self, per_rank_functions: bool) -> dict[str, _Detail]:
@@ -157,7 +164,7 @@ class _Launch:
             weights[name] = (each.seconds or 0.0) / seconds + 0.1 * (each.calls or 0) / calls
         request = Request(weights, _SERIES_OF_A_FUNCTION, 0)
         details = {"functions": _Detail(request, self._functions)}
-        rates = _unprobed_rates(self._job)
+        rates = _unprobed_rates(self.job)
         request = Request({name: weights[name] for name in rates}, 1, 0)
         details["rates"] = _Detail(request, partial(self._rates, rates))
         for kind, counters in (("errors", _ERRORS), ("data", _DATA)):
@@ -175,7 +182,7 @@ class _Launch:
 
     def export_totals(self, out: Exposition) -> None:
         counters = self.counters
-        out.add("job_size", self.labels, self._job.size)
+        out.add("job_size", self.labels, self.job.size)
         dropped = (counters.rank_figure(label, "dropped_records") for label in counters.ranks)
         out.add("dropped_records", self.labels, known_sum(dropped))
         for label in counters.ranks:
@@ -187,7 +194,7 @@ class _Launch:
                 sent = counters.rank_functions(label, "sent_bytes").values()
                 out.add("rank_sent_bytes", labels, known_sum(sent))
         # A label has one set of gauges, even if two processes claim its number.
-        by_age = sorted(self._job.ranks, key=lambda rank: rank.state == "running")
+        by_age = sorted(self.job.ranks, key=lambda rank: rank.state == "running")
         places = Places(by_age)
         for label, rank in {rank.label: rank for rank in by_age}.items():
             _export_rank_gauges(out, {**self.labels, "rank": label}, rank, places)
@@ -198,10 +205,10 @@ class _Launch:
             for name, value in self._splitter.split(metric, totals, named).items():
                 out.add(metric, {**self.labels, "function": name}, value)
         current: defaultdict[str, list[FunctionStats]] = defaultdict(list)
-        for rank in self._job.ranks:
+        for rank in self.job.ranks:
             for name, stats in rank.functions.items():
                 current[name if name in named else OTHER].append(stats)
-        doubtful = [rank for rank in self._job.ranks if rank.coverage.may_miss_calls]
+        doubtful = [rank for rank in self.job.ranks if rank.coverage.may_miss_calls]
         for name, every in current.items():
             labels = {**self.labels, "function": name}
             calls = _calls_accuracy(name, every, doubtful)
@@ -258,22 +265,32 @@ def _export_rank_gauges(
     out: Exposition, labels: dict[str, str], rank: Rank, places: Places
 ) -> None:
     texts = {"user": rank.user, "command": rank.command, "mpi": rank.mpi}
-    about = {label: (text or "")[:_LONGEST_LABEL] for label, text in texts.items()}
+    about = {label: (text or "")[:LONGEST_LABEL] for label, text in texts.items()}
     out.add("rank_info", {**labels, "pid": str(rank.pid), **about, "backend": rank.backend}, 1)
     if rank.mpi_seconds is not None:
         out.add("rank_estimated", labels, int(not rank.mpi_seconds_exact))
     out.add("rank_last_progress_timestamp_seconds", labels, rank.last_progress_at)
     out.add("rank_stalled_seconds", labels, rank.stalled_seconds)
-    if rank.state != "running":
+    call = rank.current_call
+    where = call_labels(call.function, places.of_call(rank, call)) if call else _NO_CALL
+    if ending := rank.ending:
         out.add("rank_ended", {**labels, "state": rank.state}, 1)
-    elif call := rank.current_call:
-        site = route(places.of_call(rank, call))
-        where = {
-            "function": call.function,
-            "site": "" if site == UNKNOWN else shorten(site, _LONGEST_LABEL),
-        }
+        labels = labels | _ending_labels(ending) | where
+        out.add("rank_ending_timestamp_seconds", labels, ending.began_at or rank.ended_at)
+    elif call:
         # The value is a lower bound, so zero is true of a call whose start is unknown.
         out.add("rank_current_call_seconds", labels | where, call.seconds or 0.0)
+
+
+def _ending_labels(ending: Ending) -> dict[str, str]:
+    signal = ending.signal
+    texts = {
+        "how": ending.how,
+        "exit_status": ending.exit_status,
+        "signal": signal and signal.name,
+        "sender": signal and ("oom_killer" if signal.is_out_of_memory else signal.sender),
+    }
+    return {label: "" if text is None else str(text) for label, text in texts.items()}
 
 
 def _unprobed_rates(job: Job) -> dict[str, float]:

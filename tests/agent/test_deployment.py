@@ -67,7 +67,7 @@ def test_the_installed_unit_follows_the_kernel(workdir):
 
 def test_where_perf_events_are_refused_the_agent_says_so_and_stops_no_rank(node, workdir):
     prefix = [*at_paranoid_level(3, workdir), *holding(UNIT_CAPABILITIES), *without_perf()]
-    agent = node.start_agent(prefix=prefix)
+    agent = node.start_agent("--stall-time", "1", prefix=prefix)
     job = node.start_traced_job("82", build(OPENMPI4, PROGRAMS / "mishaps.c"), "spin")
     job.release()
     wait_until(lambda: node.value("rank_stalled_seconds", rank="1") > 0.5, "the loop")
@@ -76,7 +76,7 @@ def test_where_perf_events_are_refused_the_agent_says_so_and_stops_no_rank(node,
         return procfs.status_number(job.rank_pids[1], "voluntary_ctxt_switches")
 
     before = sleeps()
-    wait_until(lambda: node.value("rank_stalled_seconds", rank="1") > 3, "the evidence")
+    wait_until(lambda: node.samples("verdict_info"), "the evidence")
     assert sleeps() == before
     assert "only with CAP_SYS_ADMIN" in agent.stop().stderr
 

@@ -122,5 +122,5 @@ def test_a_broken_link_in_the_default_place_is_not_taken_for_no_file(
 ):
     link = tmp_path / "agent.toml"
     link.symlink_to("on-a-disk-that-is-not-mounted")
-    monkeypatch.setattr(agent, "_DEFAULT_CONFIG", link)
+    monkeypatch.setattr(agent, "AGENT_CONFIG", link)
     assert f"cannot read {link}" in refusal()

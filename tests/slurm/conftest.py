@@ -36,8 +36,9 @@ def slurm():
 
 
 def _agent(slurm, node):
-    spool = slurm.folder / f"{node}.spool"
-    return Mpitrace("agent", "--spool", spool, prefix=slurm.node(node), time_limit=3600)
+    return Mpitrace(
+        "agent", "--spool", slurm.folder / "%h.spool", prefix=slurm.node(node), time_limit=3600
+    )
 
 
 @pytest.fixture

@@ -1,0 +1,55 @@
+"""The agent explains a job that stands still or fails, there and then and afterwards."""
+
+import json
+import signal
+
+import psutil
+
+from support.mpis import OPENMPI4
+from support.paths import ROOT
+from support.processes import wait_until
+from support.programs import build
+
+SOURCE = ROOT / "tests/agent/programs/mishaps.c"
+
+
+def line_of(text):
+    return next(n for n, line in enumerate(SOURCE.read_text().splitlines(), 1) if text in line)
+
+
+def start(node, job_id, mishap, **options):
+    job = node.start_traced_job(job_id, build(OPENMPI4, SOURCE), mishap, **options)
+    job.release()
+    return job
+
+
+def verdict(node, job_id, **labels):
+    """The labels of the job's verdict, once it has these."""
+    [sample] = wait_until(
+        lambda: node.samples("verdict_info", job_id=job_id, **labels), f"a verdict with {labels}"
+    )
+    return sample.labels
+
+
+def cancel(node, job, job_id):
+    for pid in job.rank_pids:
+        psutil.Process(pid).send_signal(signal.SIGTERM)
+    wait_until(lambda: not list(node.spool.glob(f"*/{job_id}/.*.pending")), "the last save")
+
+
+def saved_ranks(node, job_id):
+    [file] = node.spool.glob(f"*/{job_id}/*.json")
+    return json.loads(file.read_text())["jobs"][0]["ranks"]
+
+
+def test_the_verdict_on_a_stall_goes_when_the_job_goes_on(node):
+    node.start_agent("--stall-time", "2")
+    job = start(node, "93", "wait")
+    job.wait_at("waiting", count=1)
+    labels = verdict(node, "93", kind="blocked_rank")
+    assert (labels["rank"], labels["function"]) == ("1", "")
+    job.advance_to("done")
+    wait_until(lambda: not node.samples("verdict_info", kind="blocked_rank", rank="1"), "its end")
+    job.finish()
+    wait_until(lambda: not list(node.spool.glob("*/93/.*.pending")), "the last save")
+    assert not any(rank.get("inspection") for rank in saved_ranks(node, "93"))
