@@ -64,7 +64,7 @@ def memory_guard() -> Iterator[None]:
         nonlocal resident_limit
         address_room, resident = _own_memory()
         if resident > resident_limit:
-            resident_limit = resident + min(_physical_room()) - _RESERVE_BYTES
+            resident_limit = resident + physical_room() - _RESERVE_BYTES
         if address_room < _RESERVE_BYTES or resident > resident_limit:
             signal.setitimer(signal.ITIMER_PROF, _UNWIND_SECONDS, _CHECK_SECONDS)
             raise MemoryError
@@ -101,8 +101,12 @@ def _own_memory() -> tuple[float, int]:
     return min(rooms, default=math.inf), resident - shared
 
 
-def _physical_room() -> Iterator[float]:
-    """What the machine has left, and each control group that holds this process."""
+def physical_room() -> float:
+    """The least that the machine has left, or any control group that holds this process."""
+    return min(_physical_rooms())
+
+
+def _physical_rooms() -> Iterator[float]:
     yield math.inf
     with contextlib.suppress(OSError, KeyError):
         machine = _numbers(Path("/proc/meminfo"))

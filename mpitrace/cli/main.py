@@ -23,7 +23,7 @@ class _Verbs(click.Group):
         return [name.replace("_", "-") for name in modules if name[0] != "_" and name != "main"]
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in self.list_commands(ctx):
+        if cmd_name not in (*self.list_commands(ctx), "_inspect"):
             return None
         verb: click.Command = import_module(f"mpitrace.cli.{cmd_name.replace('-', '_')}").command
         return verb

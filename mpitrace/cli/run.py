@@ -9,6 +9,7 @@ from mpitrace.cli._options import (
     capture_options,
     choice_option,
     listen_option,
+    parse_duration,
     path_option,
     strict_option,
 )
@@ -27,6 +28,13 @@ from mpitrace.monitor.run import run
     "DIR",
     "The profile folder, which every node must see.  [default: a new one here]",
 )
+@click.option(
+    "--hang-timeout",
+    type=parse_duration,
+    metavar="T",
+    help="End the job, with a verdict and status 124, once no rank has completed an MPI call for "
+    "this long: 600, 90s or 10m.  [default: never]",
+)
 @listen_option
 @capture_options
 @strict_option
@@ -35,6 +43,7 @@ def command(
     words: tuple[str, ...],
     backend: str,
     output_dir: Path | None,
+    hang_timeout: float | None,
     listen: Address | None,
     options: CaptureOptions,
     strict: bool,
@@ -46,8 +55,13 @@ def command(
     \b
     Examples:
       mpitrace run -- mpirun -n 64 ./solver
+      mpitrace run --hang-timeout 10m -- srun ./solver
       srun mpitrace run --output-dir profile -- ./solver
     """
     if not words[0]:
         raise click.UsageError("The command after `--` is empty.")
-    run(words, backend, output_dir, listen, options, strict)
+    if hang_timeout and options.functions:
+        raise click.UsageError(
+            "--hang-timeout must see every call to know of progress. Leave out --functions."
+        )
+    run(words, backend, output_dir, listen, options, strict, hang_timeout)

@@ -20,6 +20,7 @@ _PASSED_ON = (
     "MPITRACE_MESSAGES",
     "MPITRACE_PATHS",
     "MPITRACE_TRACE_WRITER",
+    "MPITRACE_NEWS_MS",
 )
 # The first that is set stands in for srun's --export.
 _EXPORT_VARIABLES = ("SRUN_EXPORT_ENV", "SLURM_EXPORT_ENV")
@@ -53,6 +54,7 @@ def with_recorder(
     folder: Path | None,
     patterns: Sequence[str],
     messages: bool = False,
+    news_seconds: float | None = None,
 ) -> tuple[list[str], dict[str, str]]:
     """The command and the environment under which each rank records its calls."""
     delimiter = _mca_parameter(f"{_OPEN_MPI_LIST}_delimiter", command, environment) or ";"
@@ -62,6 +64,7 @@ def with_recorder(
         "MPITRACE_OUTPUT_DIR": str(folder or ""),
         "MPITRACE_FUNCTIONS": ",".join(patterns),
         "MPITRACE_MESSAGES": "1" if messages else "",
+        "MPITRACE_NEWS_MS": str(round(news_seconds * 1000)) if news_seconds else "",
         # Open MPI warns of a variable that it is to pass on and cannot find.
         "MPITRACE_PATHS": environment.get("MPITRACE_PATHS", ""),
         "MPITRACE_TRACE_WRITER": environment.get("MPITRACE_TRACE_WRITER", ""),

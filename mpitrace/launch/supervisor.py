@@ -2,13 +2,15 @@
 
 import contextlib
 import errno
+import itertools
 import os
 import resource
 import signal
 import socket
 import subprocess
 import sys
-from collections.abc import Callable, Mapping, Sequence
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -41,6 +43,7 @@ _RELAYED = {
 _RESTORED = (signal.SIGPIPE, signal.SIGXFSZ)
 # A scheduler that signals every process of a job reaches them one by one.
 _WITNESS_SECONDS = 0.05
+_EXIT_POLL_SECONDS = 0.05
 
 
 class CommandError(MpitraceError):
@@ -156,10 +159,21 @@ def _terminate(job: subprocess.Popen[bytes]) -> int:
         job.wait(TERMINATE_GRACE_SECONDS)
     job.kill()
     job.wait()
-    # A stopped rank, or one whose launcher is gone, would stay for ever.
-    for survivor in psutil.wait_procs(family, timeout=1)[1]:
-        with contextlib.suppress(psutil.Error):
-            survivor.kill()
+
+    def survivors() -> Iterator[psutil.Process]:
+        for each in family:
+            with contextlib.suppress(psutil.Error):
+                if each.is_running() and each.status() != psutil.STATUS_ZOMBIE:
+                    yield each
+
+    # A script does not pass the signal on, and its launcher needs it to end other nodes' ranks.
+    for numbers in ((signal.SIGTERM, signal.SIGCONT), (signal.SIGKILL,)):
+        for survivor, number in itertools.product(list(survivors()), numbers):
+            with contextlib.suppress(psutil.Error):
+                survivor.send_signal(number)
+        deadline = time.monotonic() + TERMINATE_GRACE_SECONDS * (signal.SIGTERM in numbers)
+        while time.monotonic() < deadline and any(survivors()):
+            time.sleep(_EXIT_POLL_SECONDS)
     return job.returncode
 
 

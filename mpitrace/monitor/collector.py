@@ -16,12 +16,14 @@ from typing import Any
 
 from mpitrace.capture.backend import CaptureOptions
 from mpitrace.capture.recorder import shm
+from mpitrace.capture.recorder.evidence import with_evidence
 from mpitrace.capture.recorder.folder import read_tables
 from mpitrace.capture.recorder.run_tables import RunTables
 from mpitrace.capture.session import Session
 from mpitrace.errors import MpitraceError
 from mpitrace.launch.channel import Command, Word
 from mpitrace.launch.plan import Plan
+from mpitrace.monitor.hang_timeout import HangTimeout, Limit
 from mpitrace.monitor.metrics import Address, metrics_server
 from mpitrace.monitor.run_folder import RunFolder
 from mpitrace.monitor.run_saver import RunSaver, whole_launch
@@ -47,13 +49,21 @@ class Collector:
     """A fault in reading the ranks is told once, and costs neither the watch nor the profile."""
 
     def __init__(
-        self, command: Command, plan: Plan, folder: RunFolder, options: CaptureOptions, strict: bool
+        self,
+        command: Command,
+        plan: Plan,
+        folder: RunFolder,
+        options: CaptureOptions,
+        strict: bool,
+        limit: Limit | None,
     ) -> None:
         self._command = command
         self._plan = plan
         self._folder = folder
         self._options = options
         self._is_strict = strict
+        self._limit = limit
+        self._timeout: HangTimeout | None = None
         self._saver = RunSaver(folder)
         self._observers: list[Observer] = [self._keep_history]
         self._latest = Profile(())
@@ -96,6 +106,11 @@ class Collector:
             # stands in for a table that cannot be read.
             tables = RunTables(self._plan.name, self._options.functions, tell)
             self._session = stack.enter_context(Session(tables, hides_abandoned=True))
+            if self._limit:
+                self._timeout = HangTimeout(
+                    self._limit, self._command, self._plan, self._folder, tables
+                )
+                self._observers.append(self._timeout.observe)
         try:
             stack.enter_context(metrics_server(listen, self._session.profile))
         except MpitraceError as error:
@@ -119,6 +134,8 @@ class Collector:
         def have_ranks_ended() -> bool:
             return not self._session.has_running_ranks()
 
+        if self._timeout:
+            self._timeout.conclude()
         self._watch(have_ranks_ended, _GRACE_SECONDS)
         # The job may go on: other ranks beside this one, or all of it if `run` was killed.
         if not have_ranks_ended() and (self._plan.rank or self._command.status is None):
@@ -153,6 +170,8 @@ class Collector:
             with self._surviving_faults():
                 saved = read_tables([*self._folder.saved_tables(), *shm.tables_of(self._plan.name)])
                 profile = saved if saved.jobs else profile
+        with self._surviving_faults():
+            profile = with_evidence(profile, self._folder.evidence())
         if self._fault:
             profile = replace(profile, warnings=(*profile.warnings, self._fault))
         self._saver.finish(profile, replaced)
@@ -178,7 +197,8 @@ class Collector:
 
     def _report(self, profile: Profile) -> Profile:
         """Returns the profile with the other nodes' ranks, if it is this node's to show."""
-        if not self._is_reporter(profile):
+        # --hang-timeout has shown its verdict, which a report would only bury.
+        if not self._is_reporter(profile) or (self._timeout and self._timeout.has_fired):
             return profile
         if self._plan.rank and (not profile.jobs or self._saver.is_shared):
             profile = whole_launch(self._folder, self._plan.rank.launch, profile)

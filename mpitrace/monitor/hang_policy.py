@@ -53,13 +53,13 @@ def is_hung_for_good(profile: Profile, announced: dict[str, object]) -> bool:
         for result in diagnose(profile).jobs
         if any(rank.state == "running" for rank in result.job.ranks)
     ]
-    unproved = [result for result in results if not _is_beyond_help(result)]
+    unproved = [result for result in results if not is_beyond_help(result)]
     for result in unproved:
         _announce(result, announced)
     return bool(results) and not unproved
 
 
-def _is_beyond_help(result: JobDiagnosis) -> bool:
+def is_beyond_help(result: JobDiagnosis) -> bool:
     """Beside a cycle, other ranks may have work to finish. Those that were not seen may too."""
     proved = [each for each in result.findings if each.proof and isinstance(each, Hang)]
     if result.is_partial or not proved:

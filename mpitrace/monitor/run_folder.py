@@ -44,6 +44,17 @@ class RunFolder:
     def saved_tables(self) -> list[Path]:
         return [path for folder in self.choices for path in shm.saved_tables(folder, self.run)]
 
+    def profiles(self) -> list[Path]:
+        """Those that this run's collectors have saved."""
+        found: list[Path] = []
+        for folder in self.choices:
+            with contextlib.suppress(OSError):
+                found += folder.glob(f"*-{self.run[:8]}-*.json")
+        return found
+
+    def evidence(self) -> list[Path]:
+        return [path for folder in self.choices for path in shm.evidence_in(folder, self.run)]
+
     def make(self, folder: Path) -> bool:
         """Returns whether it had to be created. Raises OSError unless files can be made in it."""
         is_new = not folder.exists()

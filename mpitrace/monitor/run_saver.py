@@ -42,11 +42,8 @@ class RunSaver(Autosaver):
     def places(self) -> list[str]:
         """Where the run's files are. Some nodes may have found room where others found none."""
         found = [self.place] if self.place else []
-        for folder in self._folder.choices:
-            with contextlib.suppress(OSError):
-                profiles = folder.glob(f"*-{self._folder.run[:8]}-*.json")
-                if shm.saved_tables(folder, self._folder.run) or any(profiles):
-                    found.append(str(folder))
+        holding = {path.parent for path in (*self._folder.saved_tables(), *self._folder.profiles())}
+        found += [str(folder) for folder in self._folder.choices if folder in holding]
         return list(dict.fromkeys(found))
 
     def finish(self, profile: Profile, replaced: Sequence[Path] = ()) -> None:

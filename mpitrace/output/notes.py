@@ -38,6 +38,9 @@ _SENTENCES: dict[Code, str] = {
     "end_unseen": "Nothing saw the rank end, so its figures end at its last MPI call.",
     "still_running": "The rank was still running when it was last saved, and its figures end "
     "there.",
+    "saves_ceased": "The rank is saved no longer: it was killed along with its saver, or its node "
+    "is down or suspended.",
+    "timed_out": "`run --hang-timeout` ended the job. The figures end where it was found hung.",
     "shm_full": "/dev/shm had no room for the table, so there were no live figures.",
     "no_table": "The recorder has no table for this rank: no call was made, or /dev/shm is full.",
     "table_unusable": "The rank's table {cause}.",

@@ -55,6 +55,20 @@ def load(paths: Iterable[str | Path], *, totals_only: bool = False) -> Profile:
         return merge([*profiles, Profile((), warnings)])
 
 
+def load_found(paths: Iterable[Path]) -> Iterator[Profile]:
+    """Files that were found in a folder, one by one. A damaged one gives only a warning."""
+    decoder = Decoder(totals_only=False, checks_figures=True)
+    for path in paths:
+        try:
+            yield decoder.decode(_read(path, is_named=False), str(path))
+        except limits.LimitError:
+            raise
+        except ProfileError as error:
+            # A saver removes its evidence once the job moves on.
+            if os.path.lexists(path):
+                yield Profile((), (Note("file_left_out", cause=error.cause),))
+
+
 def is_profile(path: Path) -> bool:
     """As it was written, even if cut short, or as another tool has packed or reformatted it."""
     with path.open("rb") as stream:

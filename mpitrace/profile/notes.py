@@ -32,6 +32,8 @@ Code = Literal[
     "returns_lost",
     "end_unseen",
     "still_running",
+    "saves_ceased",
+    "timed_out",
     "shm_full",
     "no_table",
     "table_unusable",

@@ -8,7 +8,6 @@
 #include "python.h"
 #include "weave.h"
 
-#include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -160,8 +159,6 @@ bool rank_thread_is_unmoved(const struct rank *rank, const struct thread *thread
 
 enum function_class rank_function_class(struct rank *rank, uint32_t function)
 {
-    static const char polls[] = "MPI?(X)_@(Test?(all|any|some)|I?(m)probe|Win_test|Parrived|"
-                                "Request_get_status*)";
     struct mpitrace_section functions = find_section(&rank->head, MPITRACE_SECTION_FUNCTIONS);
     struct mpitrace_table_function read;
     if (function >= functions.count || function >= MPITRACE_MAX_FUNCTIONS)
@@ -171,7 +168,7 @@ enum function_class rank_function_class(struct rank *rank, uint32_t function)
         const char *name = (const char *)read.name;
         read.name[sizeof read.name - 1] = '\0';
         *class = strcmp(name, "MPI_Finalize") == 0 ? FUNCTION_FINALIZE : FUNCTION_PLAIN;
-        if (fnmatch(polls, name, FNM_EXTMATCH) == 0)
+        if (is_poll_name(name))
             *class = FUNCTION_POLL;
     }
     return *class;

@@ -5,6 +5,8 @@ endif()
 add_library(mpitrace_helper OBJECT helper.c sections.c)
 target_include_directories(mpitrace_helper PUBLIC . ../record ../recorder)
 
-add_executable(mpitrace-saver copy.c node_file.c sampler_link.c saved_jobs.c saver.c)
+add_executable(mpitrace-saver
+  copy.c hang_watch.c inspector.c news.c node_file.c process_state.c progress.c sampler_link.c
+  saved_jobs.c saver.c)
 target_link_libraries(mpitrace-saver PRIVATE mpitrace_helper)
 install(TARGETS mpitrace-saver DESTINATION libexec)

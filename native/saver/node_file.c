@@ -4,10 +4,7 @@
 #include "saved_jobs.h"
 
 #include <fcntl.h>
-#include <limits.h>
 #include <unistd.h>
-
-#define PATH_BYTES (2 * PATH_MAX)
 
 static bool write_draft(const char *path, bool (*fill)(FILE *))
 {
@@ -26,8 +23,8 @@ static bool write_draft(const char *path, bool (*fill)(FILE *))
 
 static bool replace_in(const char *folder, const char *name, bool (*fill)(FILE *))
 {
-    char draft[PATH_BYTES];
-    char path[PATH_BYTES];
+    char draft[NODE_PATH_BYTES];
+    char path[NODE_PATH_BYTES];
     snprintf(draft, sizeof draft, "%s/.%s" NODE_FILE_SUFFIX, folder, name);
     snprintf(path, sizeof path, "%s/%s" NODE_FILE_SUFFIX, folder, name);
     if (write_draft(draft, fill) && rename(draft, path) == 0)
@@ -38,7 +35,7 @@ static bool replace_in(const char *folder, const char *name, bool (*fill)(FILE *
 
 static void remove_from(const char *folder, const char *name)
 {
-    char path[PATH_BYTES];
+    char path[NODE_PATH_BYTES];
     snprintf(path, sizeof path, "%s/%s" NODE_FILE_SUFFIX, folder, name);
     unlink(path);
 }
@@ -75,4 +72,12 @@ void node_file_remove(struct node_file *file)
     if (file->is_in_folder)
         remove_from(file->folder, file->name);
     leave_job_folder(file);
+}
+
+bool node_file_beside(const struct node_file *file, char path[NODE_PATH_BYTES], const char *prefix,
+                      const char *suffix)
+{
+    const char *folder = file->job_folder ? file->job_folder : file->folder;
+    snprintf(path, NODE_PATH_BYTES, "%s/%s%s%s", folder, prefix, file->name, suffix);
+    return folder[0];
 }

@@ -3,8 +3,11 @@
 #ifndef MPITRACE_SAVER_NODE_FILE_H
 #define MPITRACE_SAVER_NODE_FILE_H
 
+#include <limits.h>
 #include <stdbool.h>
 #include <stdio.h>
+
+#define NODE_PATH_BYTES (2 * PATH_MAX)
 
 struct node_file {
     const char *folder; /* if this is empty or cannot be written, the job's among the saved jobs */
@@ -18,5 +21,9 @@ struct node_file {
 void node_file_replace(struct node_file *file, bool (*fill)(FILE *));
 
 void node_file_remove(struct node_file *file);
+
+/* The path of another file with the same name in the middle. False while there is no folder. */
+bool node_file_beside(const struct node_file *file, char path[NODE_PATH_BYTES], const char *prefix,
+                      const char *suffix);
 
 #endif

@@ -63,7 +63,7 @@ const char *make_job_folder(const char *job)
     return path;
 }
 
-/* The size of a job's node files and their drafts. No other file is the saver's to remove. */
+/* The size of a job's node files, drafts and evidence. No other file is the saver's to remove. */
 static off_t visit_node_files(int jobs, const char *job, bool removes)
 {
     int file = openat(jobs, job, O_RDONLY | O_DIRECTORY | O_NOFOLLOW);
@@ -74,7 +74,8 @@ static off_t visit_node_files(int jobs, const char *job, bool removes)
     for (const struct dirent *entry; (entry = readdir(folder));) {
         struct stat status;
         const char *name = entry->d_name;
-        if (fnmatch("mpitrace.*" NODE_FILE_SUFFIX, name + (name[0] == '.'), 0) != 0 ||
+        if (fnmatch("?(.)mpitrace.*@(" NODE_FILE_SUFFIX "|" EVIDENCE_SUFFIX ")", name,
+                    FNM_EXTMATCH) != 0 ||
             fstatat(file, name, &status, AT_SYMLINK_NOFOLLOW) != 0)
             continue;
         bytes += status.st_size;

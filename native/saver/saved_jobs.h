@@ -4,6 +4,7 @@
 #define MPITRACE_SAVER_SAVED_JOBS_H
 
 #define NODE_FILE_SUFFIX ".tables"
+#define EVIDENCE_SUFFIX ".evidence"
 
 /* Makes the job's folder if need be, and returns its path. NULL on failure. */
 const char *make_job_folder(const char *job);

@@ -7,6 +7,7 @@
  * its own, it takes the waits for the disk, and saves ranks that are hung or outside MPI too.
  */
 #include "copy.h"
+#include "hang_watch.h"
 #include "helper.h"
 #include "mpitrace_saver.h"
 #include "node_file.h"
@@ -68,6 +69,7 @@ static void end_rank(struct rank *rank, bool is_in_folder)
 {
     rank->is_running = false;
     running--;
+    hang_watch_remove(rank->file);
     close(rank->process);
     /* A job that was given no folder keeps a profile only if it does not end well. */
     rank->needs_no_saving = is_in_folder || (!node_file.folder[0] && has_finalized(rank->file));
@@ -130,6 +132,7 @@ static void add_rank(int file, pid_t pid)
     ranks = grown;
     ranks[rank_count++] = rank;
     running++;
+    hang_watch_add(file, pid);
 }
 
 static void serve(int connection)
@@ -226,10 +229,13 @@ static void follow(int listener)
         struct signalfd_siginfo signal;
         if (read(signals, &signal, sizeof signal) > 0)
             save_within(0);
+        if (hang_watch_step())
+            save_within(0);
         uint64_t now = read_clock(CLOCK_MONOTONIC);
         if (now >= next_save) {
             schedule(now);
             node_file_replace(&node_file, write_ranks);
+            hang_watch_excuse();
             continue;
         }
         uint64_t ms = (next_save - now) / (SECOND / 1000) + 1;
@@ -259,6 +265,7 @@ int main(int argc, char **argv)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
     node_file = (struct node_file){.folder = argv[2], .job = argv[3], .name = argv[4]};
     sampler_find_beside(argv[0]);
+    hang_watch_init(argv[0], &node_file);
     events = epoll_create1(0);
     if (events < 0)
         return 1;
@@ -267,6 +274,7 @@ int main(int argc, char **argv)
     srand48((long)started_at);
     schedule(started_at);
     follow(listener);
+    hang_watch_deinit(is_file_needed());
     if (is_file_needed())
         node_file_replace(&node_file, write_ranks);
     else

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "sections.h"
 
+#include <fnmatch.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -70,4 +71,11 @@ bool read_elements(int file, struct mpitrace_section section, uint64_t first, ui
         if (!read_all(file, (char *)elements + i * size, common, offset + i * section.element_size))
             return false;
     return true;
+}
+
+bool is_poll_name(const char *name)
+{
+    return fnmatch("MPI?(X)_@(Test?(all|any|some)|I?(m)probe|Win_test|Parrived|"
+                   "Request_get_status*)",
+                   name, FNM_EXTMATCH) == 0;
 }

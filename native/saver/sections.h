@@ -36,4 +36,7 @@ struct mpitrace_section find_section(const struct table_head *head, uint32_t kin
 bool read_elements(int file, struct mpitrace_section section, uint64_t first, uint64_t count,
                    void *elements, size_t size);
 
+/* Whether an MPI function only tests for something, so that calling it is no progress. */
+bool is_poll_name(const char *name);
+
 #endif

@@ -43,8 +43,9 @@ class _Inspected:
 class Inspector:
     """Stacks are read on a thread of its own, since a rank may have to wait for a CPU first."""
 
-    def __init__(self, symbolizer: Symbolizer) -> None:
+    def __init__(self, symbolizer: Symbolizer, samples_hot_code: bool = True) -> None:
         self.rounds = 0
+        self._samples_hot_code = samples_hot_code
         self._reader = StackReader(symbolizer)
         self._arguments = ArgumentReader()
         self._hot = HotFunctions(symbolizer)
@@ -60,7 +61,8 @@ class Inspector:
         """Starts a round of snapshots. `profile` is the latest one."""
         self.finish_round()
         ranks = {rank.pid: rank for _, rank in profile.each_rank()}
-        self._hot.follow([p.key for p in processes if _lacks_samples(ranks.get(p.pid))])
+        if self._samples_hot_code:
+            self._hot.follow([p.key for p in processes if _lacks_samples(ranks.get(p.pid))])
         self._round = self._worker.submit(self._take_round, processes, ranks)
 
     def annotated(self, profile: Profile, processes: Sequence[RankProcess]) -> Profile:

@@ -8,6 +8,7 @@ from operator import attrgetter
 from pathlib import Path
 
 from mpitrace.capture.recorder import shm
+from mpitrace.capture.recorder.evidence import with_evidence
 from mpitrace.errors import ProfileError
 from mpitrace.profile import limits
 from mpitrace.profile.file import load
@@ -22,7 +23,13 @@ _LISTED_JOBS = 5
 
 def load_with_tables(paths: Iterable[str | Path], totals_only: bool = False) -> Profile:
     """Like `load`, for files and folders."""
-    tables = {path: _tables_at(path) for path in map(Path, paths)}
+    places = list(map(Path, paths))
+    evidence = [file for place in places for file in shm.evidence_in(place)]
+    return with_evidence(_load(places, totals_only), evidence)
+
+
+def _load(paths: list[Path], totals_only: bool) -> Profile:
+    tables = {path: _tables_at(path) for path in paths}
     if not any(tables.values()):
         _refuse_folder_of_jobs(tables)
         return load(tables, totals_only=totals_only)

@@ -15,7 +15,11 @@ SITE = "site"
 SAVED_SUFFIX = ".table"
 # A node's file has the live name of its first rank's table and this.
 NODE_SUFFIX = ".tables"
+# In place of that, for the profile that holds what was seen of the node during a standstill.
+EVIDENCE_SUFFIX = ".evidence"
 
+# The size of a claim, which is otherwise 1, once --hang-timeout ends the job.
+_ORDERED_BYTES = 2
 _LIVE_NAME = re.compile(r"mpitrace\.\d+\.\w+\.[0-9a-f]{16}")
 
 
@@ -49,17 +53,27 @@ def is_held(fd: int) -> bool:
 
 
 def tables_of(run: str) -> list[Path]:
-    return list(filter(_has_live_name, _starting_with(f"{_claim_path(run).name}.")))
+    return list(filter(_has_live_name, _starting_with(f"{file_stem(run)}.")))
 
 
 def saved_tables(folder: Path, run: str | None = None) -> list[Path]:
     """Ranks' and nodes' files. Without a run, also tables that are named as in /dev/shm."""
-    prefix = f"{_claim_path(run).name}." if run else "mpitrace."
+    prefix = f"{file_stem(run)}." if run else "mpitrace."
     return [
         path
         for path in _starting_with(prefix, folder)
         if path.suffix in (SAVED_SUFFIX, NODE_SUFFIX) or (not run and _has_live_name(path))
     ]
+
+
+def evidence_in(folder: Path, run: str | None = None) -> list[Path]:
+    prefix = f"{file_stem(run)}." if run else "mpitrace."
+    return [path for path in _starting_with(prefix, folder) if path.suffix == EVIDENCE_SUFFIX]
+
+
+def file_stem(run: str) -> str:
+    """What the names of all of a run's tables begin with."""
+    return f"mpitrace.{os.geteuid()}.{run}"
 
 
 def saved_jobs_folder() -> Path:
@@ -111,6 +125,21 @@ def claim(run: str) -> int | None:
     return fd
 
 
+def order_end(run: str) -> None:
+    """Tells those who did not get the claim that the job is to be ended."""
+    with contextlib.suppress(OSError):
+        fd = os.open(_claim_path(run), os.O_WRONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+        with procfs.closing(fd):
+            os.ftruncate(fd, _ORDERED_BYTES)
+
+
+def is_end_ordered(run: str) -> bool:
+    with contextlib.suppress(OSError):
+        status = _claim_path(run).lstat()
+        return (status.st_uid, status.st_size) == (os.geteuid(), _ORDERED_BYTES)
+    return False
+
+
 def give_up(run: str) -> None:
     remove(_claim_path(run))
 
@@ -128,7 +157,7 @@ def _is_kept(path: Path) -> bool:
 
 
 def _claim_path(run: str) -> Path:
-    return FOLDER / f"mpitrace.{os.geteuid()}.{run}"
+    return FOLDER / file_stem(run)
 
 
 def _starting_with(prefix: str, folder: Path = FOLDER) -> list[Path]:
