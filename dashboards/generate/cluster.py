@@ -87,7 +87,30 @@ def _now() -> list[Panel]:
             ],
             _LAUNCH_LINKS,
         ).height(6),
+        _causes(),
     ]
+
+
+def _causes() -> Panel:
+    every, judged = (
+        f"max_over_time(launch:mpitrace_verdict:timestamp_seconds{matcher}[$__range])"
+        for matcher in ("", '{verdict!=""}')
+    )
+    about = {"verdict": "Verdict", "kind": "Cause", "instance": "Node", "rank": "Rank"}
+    return table(
+        "Stuck and failed jobs",
+        "Launches of the time range that are stuck, were killed while stuck, or failed. With "
+        "unseen_ranks, no one node shows the cause: `mpitrace diagnose --job` reads them all.",
+        {**_LAUNCH_LABELS, **about, "function": "Call", "site": "Place"},
+        [
+            Column(
+                "Last seen",
+                f"1000 * (topk by (job_id, launch) (1, {every}) and {judged})",
+                "dateTimeAsIso",
+            )
+        ],
+        {**_LAUNCH_LINKS, "instance": link("node", node=cell("instance"))},
+    )
 
 
 def _waste() -> list[Panel]:

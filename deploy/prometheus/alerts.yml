@@ -1,5 +1,5 @@
-# Needs rules.yml. Only `critical` is meant to page. Job ids and launch names are chosen by
-# users, so the texts quote them, and put them in no command.
+# Needs rules.yml. Only `critical` is meant to page. Users choose their jobs' ids and the
+# names in their code, so the texts quote those, and only a plain id goes into a command.
 groups:
   - name: mpitrace-alerts
     interval: 30s
@@ -11,24 +11,41 @@ groups:
           severity: critical
         annotations:
           summary: Every rank of job {{ $labels.job_id | printf "%q" }} is blocked in MPI.
-          description: >-
-            No progress for at least {{ $value | humanizeDuration }}.
-            `mpitrace diagnose --job` names the ranks at fault.
+          # By queries, since a label that changed would make it a new alert.
+          description: &stall >-
+            {{ $of := printf "{job_id=%q,launch=%q}" $labels.job_id $labels.launch -}}
+            {{ range query (print "launch:mpitrace_owner:info" $of) -}}
+            {{ printf "User %q runs %q," .Labels.user .Labels.command }} {{ end -}}
+            with no progress for at least {{ $value | humanizeDuration }}.
+            {{ $rank := query (print "topk(1, mpitrace_rank_current_call_seconds" $of ")") -}}
+            {{ $role := "The longest wait is that of" -}}
+            {{ with query (print "launch:mpitrace_verdict:info" $of) -}}
+            {{ $found := (first .).Labels -}}
+            {{ if ne $found.kind "unseen_ranks" }}An agent found {{ $found.kind }}. {{ end -}}
+            {{ if $found.rank }}{{ $rank = . }}{{ $role = "Look at" }}{{ end }}{{ end -}}
+            {{ range $rank }}{{ $role }} rank {{ .Labels.rank }} on {{ .Labels.instance }},
+            {{ with .Labels.function }}in {{ . }}{{ else }}outside MPI{{ end -}}
+            {{ with .Labels.site }} at {{ printf "%q" . }}{{ end }}. {{ end -}}
+            Next: {{ if match "^[A-Za-z0-9][A-Za-z0-9_.+-]*$" $labels.job_id -}}
+            sudo mpitrace diagnose --job {{ $labels.job_id }}
+            {{- else }}sudo mpitrace ps, on that node, and then diagnose --pid{{ end }}
           dashboard: &job-dashboard >-
             /d/mpitrace-job?var-job_id={{ $labels.job_id | urlquery }}&var-launch={{
             $labels.launch | urlquery }}
 
-      # Metrics cannot tell a long serial phase from a rank that hangs outside MPI.
+      # Metrics cannot tell a long serial phase from a rank that hangs outside MPI. An agent that
+      # sees the whole job can, but the rank's wait may yet end, so that does not page either.
       - alert: MpiJobWaiting
-        expr: launch:mpitrace_stalled_seconds:min > 30 * 60 and launch:mpitrace_stall:level == 1
+        expr: |
+          launch:mpitrace_stalled_seconds:min > 30 * 60 and launch:mpitrace_stall:level == 1
+          or launch:mpitrace_stalled_seconds:min and launch:mpitrace_stall:level < 2
+          and on (job_id, launch) launch:mpitrace_verdict:info{verdict="hung"}
         for: 2m
         labels:
           severity: warning
         annotations:
           summary: Ranks of job {{ $labels.job_id | printf "%q" }} wait, and none makes progress.
-          description: >-
-            No progress for at least {{ $value | humanizeDuration }}: a hang, or a long serial
-            phase. `mpitrace diagnose --job` reads the stacks to tell which.
+          description: *stall
           dashboard: *job-dashboard
 
       - alert: MpiJobImbalanced

@@ -102,6 +102,36 @@ groups:
           )
           and launch:mpitrace_stalled_seconds:min > 5 * 60
 
+      # One verdict for a launch that is stuck or has failed. The first of these that exists:
+      # an agent's, with or without a culprit; a deadlock that no one node shows; a rank outside MPI
+      # in a launch that stands still; and what was known before the launch was killed.
+      - record: launch:mpitrace_verdict:info
+        expr: |
+          topk by (job_id, launch) (1,
+            group by (job_id, launch, verdict, kind, instance, rank, function, site) (
+              mpitrace_verdict_info{verdict=~"hung|failed", rank!=""}
+              or on (job_id, launch) mpitrace_verdict_info{verdict=~"hung|failed"}
+              or on (job_id, launch) label_replace(
+                label_replace(launch:mpitrace_stall:level == 2, "verdict", "hung", "", ""),
+                "kind", "unseen_ranks", "", ""
+              )
+              or on (job_id, launch) (
+                mpitrace_verdict_info{rank!="", kind!="serial_phase"}
+                or on (job_id, launch) mpitrace_verdict_info{rank!=""}
+              ) and on (job_id, launch) launch:mpitrace_stall:level
+              or on (job_id, launch) launch:mpitrace_verdict:info
+              and on (job_id, launch) mpitrace_rank_ended{state="died"}
+            )
+          )
+      # Every launch has one, with a verdict or none, so that its latest state can be told later.
+      - record: launch:mpitrace_verdict:timestamp_seconds
+        expr: |
+          time() * (
+            launch:mpitrace_verdict:info
+            * on (job_id, launch) group_left (user, command) launch:mpitrace_owner:info
+            or on (job_id, launch) launch:mpitrace_owner:info
+          )
+
   - name: mpitrace-functions
     interval: 30s
     rules:

@@ -50,7 +50,7 @@ class Site:
             shutil.copy(build(OPENMPI4, Path(__file__).with_name("phases.c")), workdir / command)
             self.agents[node.name] = start_mpitrace(
                 *("agent", "--listen", f"{node.address}:10971", "--commands", command),
-                *("--spool", workdir / f"spool-{node.name}"),
+                *("--spool", workdir / f"spool-{node.name}", "--stall-time", "3"),
                 prefix=node.prefix,
             )
         folder = workdir / "prometheus"

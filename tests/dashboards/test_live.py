@@ -109,6 +109,12 @@ def check_stall(site, level, jobs):
     assert view.result(panel, panel["targets"][0])
     [row] = view.rows(panel)
     assert (row["Job"], row["State"], row["Ranks"]) == (JOB_LABEL, level, 3)
+    [row] = view.rows(site.panel("cluster", "Stuck and failed jobs"))
+    # Neither node sees the whole job, so neither calls it hung for a rank outside MPI.
+    if level == 1:
+        assert (row["Verdict"], row["Cause"], row["Rank"]) == ("inconclusive", "blocked_rank", "1")
+    else:
+        assert row["Verdict"] == "hung"
     ranks = view.rows(site.panel("job", "Ranks to look at in a stall"))
     calls = {"0": "MPI_Barrier", "1": None, "2": "MPI_Barrier"}
     expected = calls if level == 1 else dict.fromkeys(calls, "MPI_Recv")
@@ -147,6 +153,9 @@ def check_queries(site, is_wanted):
 def check_table(view, panel):
     """Its queries join up: some row has a value under every heading."""
     headings = set(transformation(panel, "organize")["renameByName"].values())
+    if "Cause" in headings:
+        # The culprit is outside MPI.
+        headings.remove("Call")
     assert headings in map(set, view.rows(panel)), panel["title"]
 
 
@@ -158,3 +167,5 @@ def check_the_end(site):
     assert view.stat(site.panel("cluster", "Efficiency (estimate)")) is None
     [row] = view.rows(site.panel("cluster", "Jobs by wasted core-hours"))
     assert row["Job"] == JOB_LABEL
+    [row] = view.rows(site.panel("cluster", "Stuck and failed jobs"))
+    assert (row["Job"], row["User"], row["Verdict"]) == (JOB_LABEL, "root", "hung")

@@ -52,7 +52,7 @@ def costing(overhead):
     return lambda seconds: replace(working(0.1)(seconds), overhead_seconds=overhead * seconds)
 
 
-def scrapes(nodes, minutes, size):
+def scrapes(nodes, minutes, size, job_id):
     """{series: {step: value}} of one launch, given the ranks of each node."""
     series = defaultdict(dict)
     first = 0
@@ -64,7 +64,7 @@ def scrapes(nodes, minutes, size):
                 replace(rank(float(step * INTERVAL)), rank=index, pid=index)
                 for index, rank in enumerate(ranks, first)
             ]
-            current.append(Profile((profiles.job(*now, job_id=JOB_ID, size=size),)))
+            current.append(Profile((profiles.job(*now, job_id=job_id, size=size),)))
             samples = [each[:3] for family in collector.collect() for each in family.samples]
             for name, labels, value in [
                 *samples,
@@ -82,10 +82,10 @@ def selector(**labels):
 
 @pytest.fixture
 def promtool(tmp_path):
-    def check(nodes, minutes, queries, size=None, more_series=(), alerts=()):
+    def check(nodes, minutes, queries, size=None, more_series=(), alerts=(), job_id=JOB_ID):
         """`queries` gives, for each expression, its (labels, value) pairs at the end."""
         steps = range(minutes * 60 // INTERVAL + 1)
-        series = scrapes(nodes, minutes, size or sum(map(len, nodes)))
+        series = scrapes(nodes, minutes, size or sum(map(len, nodes)), job_id)
         values = {
             name: " ".join(str(at.get(step, "stale" if step - 1 in at else "_")) for step in steps)
             for name, at in series.items()
@@ -175,14 +175,81 @@ def test_an_alert_keeps_the_job_id_as_text(promtool):
         "exp_labels": {"job_id": JOB_ID, "launch": "4812.0", "severity": "critical"},
         "exp_annotations": {
             "summary": r'Every rank of job "a+b \"é\"\\&x" is blocked in MPI.',
-            "description": "No progress for at least 8m 0s. "
-            "`mpitrace diagnose --job` names the ranks at fault.",
+            "description": 'User "ada" runs "a\\"b", with no progress for at least 8m 0s. '
+            "The longest wait is that of rank 0 on n1, in MPI_Recv. "
+            "Next: sudo mpitrace ps, on that node, and then diagnose --pid",
             "dashboard": "/d/mpitrace-job?var-job_id=a%2Bb+%22%C3%A9%22%5C%26x&var-launch=4812.0",
         },
     }
+    alerts = [{"alertname": "MpiJobStalled", "exp_alerts": [expected]}]
+    promtool([[owned(RECV, 'a"b')]], 8, {}, alerts=alerts)
+
+
+def owned(rank, command="solver"):
+    return lambda seconds: replace(rank(seconds), user="ada", command=command)
+
+
+def found(node, values, **labels):
+    """An agent's verdict on job 4812."""
+    labels = {"job_id": "4812", "launch": "4812.0", "instance": node, **labels}
+    return {"mpitrace_verdict_info" + selector(**labels): values}
+
+
+BLOCKED = {"kind": "blocked_rank", "rank": "1", "site": "load (io.c:8)"}
+
+
+def test_an_alert_names_the_culprit_that_an_agent_found(promtool):
+    expected = {
+        "exp_labels": {"job_id": "4812", "launch": "4812.0", "severity": "warning"},
+        "exp_annotations": {
+            "summary": 'Ranks of job "4812" wait, and none makes progress.',
+            "description": 'User "ada" runs "solver", with no progress for at least 8m 0s. An '
+            'agent found blocked_rank. Look at rank 1 on n1, outside MPI at "load (io.c:8)". '
+            "Next: sudo mpitrace diagnose --job 4812",
+            "dashboard": "/d/mpitrace-job?var-job_id=4812&var-launch=4812.0",
+        },
+    }
     promtool(
-        [[RECV, RECV]], 8, {}, alerts=[{"alertname": "MpiJobStalled", "exp_alerts": [expected]}]
+        [[owned(BARRIER), owned(SERIAL)]],
+        8,
+        {},
+        more_series=found("n1", "1x16", verdict="hung", **BLOCKED),
+        alerts=[{"alertname": "MpiJobWaiting", "exp_alerts": [expected]}],
+        job_id="4812",
     )
+
+
+KILLED = [[ending(420, RECV, "died")], [ending(420, BARRIER, "died")]]
+CRASHED = {"verdict": "failed", "kind": "crashed_rank", "rank": "1"}
+# The ranks of each node, the agents' verdicts, and the row of the table.
+CAUSES = {
+    "deadlock across nodes, killed": (KILLED, {}, {"verdict": "hung", "kind": "unseen_ranks"}),
+    "crashed": (KILLED, found("n2", "_x14 1x16", **CRASHED), CRASHED),
+    "waits for another node": (
+        [[BARRIER], [SERIAL]],
+        found("n2", "1x30", verdict="inconclusive", **BLOCKED),
+        {"verdict": "inconclusive", "kind": "blocked_rank", "rank": "1"},
+    ),
+    "one node idle": (
+        [[working(0.1)], [SERIAL]],
+        found("n2", "1x30", verdict="inconclusive", **BLOCKED),
+        None,
+    ),
+    "went on": (
+        [[stuck("MPI_Recv", period=600), stuck(period=600)]],
+        found("n1", "1x18 stale", verdict="hung", **BLOCKED),
+        None,
+    ),
+}
+
+
+@pytest.mark.parametrize("case", CAUSES)
+def test_the_table_of_causes_has_each_launchs_last_verdict(promtool, case):
+    nodes, verdicts, row = CAUSES[case]
+    [panel] = [p for p in panels(DASHBOARDS["cluster"]) if p["title"] == "Stuck and failed jobs"]
+    query = panel["targets"][0]["expr"].replace("$__range", "1h")
+    rows = {f"count by (verdict, kind, rank) ({query})": [(selector(**row), 1)] if row else []}
+    promtool(nodes, 14, rows, more_series=verdicts, job_id="4812")
 
 
 def unobserved(share, mpi):
