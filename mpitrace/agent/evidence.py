@@ -3,9 +3,10 @@
 import contextlib
 from dataclasses import replace
 
+from mpitrace.capture.recorder.evidence import grafted
 from mpitrace.profile.classes import function_class
 from mpitrace.profile.inspection import Holder, Snapshot
-from mpitrace.profile.model import Call, Job, Rank
+from mpitrace.profile.model import Job, Rank
 from mpitrace.target import procfs
 
 _NOTES = ("no_stack", "python_unread")
@@ -26,16 +27,14 @@ class Evidence:
         """Ask once for each reading. A rank outside MPI can wake with no call to show for it."""
         is_changed = any(self._states.get(pid) != now for pid, now in _states(job).items())
         self._changed_readings = self._changed_readings + 1 if is_changed else 0
-        return not self._has_moved_on(job) and self._changed_readings < _READINGS_TO_OUTDATE
+        return not self.has_moved_on(job) and self._changed_readings < _READINGS_TO_OUTDATE
 
     def added_to(self, job: Job) -> Job:
         """To a later reading, in which the ranks may have been killed."""
-        if self._has_moved_on(job):
-            return job
         ranks = (_with(rank, self._ranks.get(rank.pid)) for rank in job.ranks)
         return replace(job, ranks=tuple(ranks))
 
-    def _has_moved_on(self, job: Job) -> bool:
+    def has_moved_on(self, job: Job) -> bool:
         # Some libraries answer the scheduler's SIGTERM with MPI_Abort.
         return any(
             (rank.last_progress_at or 0.0) > self._since
@@ -62,36 +61,11 @@ def _states(job: Job) -> dict[int, str]:
 def _with(rank: Rank, seen: Rank | None) -> Rank:
     if seen is None:
         return rank
-    elapsed = max((rank.ended_at or 0.0) - (seen.ended_at or 0.0), 0.0)
-
-    def aged(call: Call | None) -> Call | None:
-        return replace(call, seconds=call.seconds + elapsed) if call and call.seconds else call
-
     stalled = rank.stalled_seconds
     if stalled is None and seen.stalled_seconds is not None:
-        stalled = seen.stalled_seconds + elapsed
-    notes = [n for n in seen.notes if n.code in _NOTES and n not in rank.notes]
-    return replace(
-        with_inspection(rank, seen),
-        threads=tuple(replace(thread, call=aged(thread.call)) for thread in seen.threads),
-        last_call=seen.last_call,
-        stalled_seconds=stalled,
-        notes=(*rank.notes, *notes),
-    )
-
-
-def with_inspection(rank: Rank, seen: Rank) -> Rank:
-    """With what an inspector has read from the stacks and the memory of `seen`."""
-    return replace(
-        rank,
-        coverage=replace(rank.coverage, has_stacks=seen.coverage.has_stacks),
-        inspection=seen.inspection,
-        threads=seen.threads,
-        communicators=seen.communicators,
-        unexpected=seen.unexpected,
-        has_all_unexpected=seen.has_all_unexpected,
-        epochs=seen.epochs,
-    )
+        stalled = seen.stalled_seconds + max((rank.ended_at or 0.0) - (seen.ended_at or 0.0), 0.0)
+    notes = [note for note in seen.notes if note.code in _NOTES and note not in rank.notes]
+    return replace(grafted(rank, seen), stalled_seconds=stalled, notes=(*rank.notes, *notes))
 
 
 def _for_user(rank: Rank, uid: int) -> Rank:

@@ -6,7 +6,7 @@ Probes count from zero after a restart, so for a while the saved figures are the
 from dataclasses import replace
 from pathlib import Path
 
-from mpitrace.agent.evidence import with_inspection
+from mpitrace.capture.recorder.evidence import grafted
 from mpitrace.errors import ProfileError
 from mpitrace.profile.file import load
 from mpitrace.profile.model import Job, Rank
@@ -39,12 +39,8 @@ def _fuller(earlier: Rank, later: Rank) -> Rank:
         return earlier
     # Only the later one knows where the rank stands, or how it ended.
     return replace(
-        with_inspection(earlier, later),
+        grafted(replace(earlier, threads=(), ended_at=later.ended_at), later),
         ending=later.ending,
-        ended_at=later.ended_at,
-        current_call=later.current_call,
-        last_call=later.last_call,
-        last_progress_at=later.last_progress_at,
         stalled_seconds=later.stalled_seconds,
         notes=(*earlier.notes, Note("agent_restarted")),
     )

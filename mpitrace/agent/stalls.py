@@ -101,7 +101,8 @@ class Stalls:
 
     def evidence_of(self, job: Job) -> Evidence | None:
         launch = self._launches.get(key_of(job))
-        return launch.evidence if launch else None
+        evidence = launch.evidence if launch else None
+        return evidence if evidence and not evidence.has_moved_on(job) else None
 
     def with_evidence(self, job: Job) -> Job:
         evidence = self.evidence_of(job)
@@ -125,8 +126,9 @@ class Stalls:
         since, cpu_seconds = time.time(), sum(os.times()[:4])
         processes = [each for each in self._session.live_ranks if each.identity.launch in launches]
         profile = Profile(self._session.last_jobs(launches))
+        inspector = Inspector(self._session.source.symbolizer, samples_hot_code=False)
         try:
-            with contextlib.closing(Inspector(self._session.source.symbolizer)) as inspector:
+            with contextlib.closing(inspector):
                 for left in reversed(range(_ROUNDS)):
                     if not left:
                         # Whether a rank polls shows in its counts at the first and last rounds.

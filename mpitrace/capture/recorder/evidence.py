@@ -31,7 +31,7 @@ def with_evidence(profile: Profile, paths: Iterable[Path]) -> Profile:
         # What a job does about the SIGTERM of --hang-timeout must not change the verdict on it.
         if seen and _is_timed_out(seen):
             return seen
-        return _grafted(rank, seen) if seen and _still_holds(seen, rank) else rank
+        return grafted(rank, seen) if seen and _still_holds(seen, rank) else rank
 
     jobs = tuple(replace(job, ranks=tuple(map(joined, job.ranks))) for job in profile.jobs)
     return merge([replace(profile, jobs=jobs), Profile((), tuple(warnings))])
@@ -74,7 +74,7 @@ def _has_moved_on(seen: Rank, rank: Rank) -> bool:
     return bool(places) and places.isdisjoint(map(where, frames))
 
 
-def _grafted(rank: Rank, seen: Rank) -> Rank:
+def grafted(rank: Rank, seen: Rank) -> Rank:
     """Operations refer to communicators by index, so all that has any comes from the evidence."""
     since = max((rank.ended_at or 0.0) - (seen.ended_at or 0.0), 0.0)
     stacks = {thread.id: thread.stack for thread in rank.threads}
