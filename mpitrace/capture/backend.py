@@ -53,4 +53,5 @@ def blank_rank(process: RankProcess, backend: coverage.Backend) -> model.Rank:
         user=user_name(process.uid),
         command=process.command,
         mpi=process.image.mpi,
+        invocation=process.invocation,
     )

@@ -7,12 +7,23 @@ coordinated priority sampling: long calls are all kept, and ranks tend to keep t
 
 from array import array
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from mpitrace.profile.values import Count, Location, Seconds
 
-# A draw is the fraction of (sequence + 1) times the golden ratio, as in mpitrace_flight.h. That
-# spreads them evenly over the collectives of any loop.
-DRAW_MULTIPLIER = 0x9E3779B97F4A7C15
+# `run` loads the model, and must not wait for numpy.
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
+# As in mpitrace_flight.h.
+_DRAW_MULTIPLIER = 0x9E3779B97F4A7C15
+
+
+def draws(sequences: "NDArray[np.uint64]") -> "NDArray[np.float64]":
+    """The fractions of multiples of the golden ratio, which fall evenly on the calls of a loop."""
+    word = sequences.dtype.type
+    return ((sequences + word(1)) * word(_DRAW_MULTIPLIER) | word(1)).astype(float) / 2**64
 
 
 class Counts(array):  # type: ignore[type-arg]

@@ -14,6 +14,7 @@ from mpitrace.errors import TargetError
 from mpitrace.target import identity, procfs
 from mpitrace.target.background import BackgroundRead, ReaderThreads, UnansweredError
 from mpitrace.target.image import Image, UnreadableFile
+from mpitrace.target.invocation import invocation_of
 from mpitrace.target.process import RankProcess
 
 _LAUNCHER = re.compile(
@@ -271,16 +272,16 @@ def _look_into(candidate: _Candidate, stat: procfs.Stat) -> _Sighting | None:
 
 def _describe(candidate: _Candidate, environment: identity.Environment) -> RankProcess:
     pid, start_ticks = candidate.key
-    claimed = identity.identify(
-        environment,
-        identity.hydra_control_port(_ancestor_arguments(pid)),
-        local_name=f"{socket.gethostname()}-{pid}-{start_ticks}",
-    )
-    command = os.path.basename(procfs.read_arguments(pid)[0])[:128] or candidate.name
+    control_port = identity.hydra_control_port(_ancestor_arguments(pid))
+    local_name = f"{socket.gethostname()}-{pid}-{start_ticks}"
+    claimed = identity.identify(environment, control_port, local_name)
+    command_line = procfs.read_text(pid, "cmdline")
+    command = os.path.basename(command_line.partition("\0")[0])[:128] or candidate.name
+    invocation = invocation_of(command_line, environment, control_port)
     uid = procfs.status_number(pid, "Uid")
     # What was read is another user's if the PID has been reused meanwhile.
     candidate.image.check_owner()
-    return RankProcess(candidate.key, claimed, uid, command, candidate.image)
+    return RankProcess(candidate.key, claimed, uid, command, candidate.image, invocation)
 
 
 def _unusable(where: str, problem: UnreadableFile | None) -> TargetError:

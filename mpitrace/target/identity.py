@@ -4,6 +4,8 @@ import hashlib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from mpitrace.profile.invocation import Launcher
+
 Environment = Mapping[str, str]
 
 _RANK_VARIABLES = (
@@ -53,6 +55,18 @@ def identify(environment: Environment, control_port: str | None, local_name: str
     )
     job_id = scheduler_job_id(environment) or launch
     return Identity(job_id[:_MAX_NAME_LENGTH], launch[:_MAX_NAME_LENGTH], rank, size)
+
+
+def launcher_of(environment: Environment, control_port: str | None) -> Launcher | None:
+    signs: dict[Launcher, object] = {
+        "open_mpi": _under_open_mpi(environment),
+        "hydra": _under_hydra(environment, control_port),
+        "flux": "FLUX_TASK_RANK" in environment,
+        "pals": "PALS_RANKID" in environment,
+        "jsrun": "JSM_NAMESPACE_RANK" in environment,
+        "srun": _under_srun(environment),
+    }
+    return next((launcher for launcher, sign in signs.items() if sign), None)
 
 
 def scheduler_job_id(environment: Environment) -> str | None:

@@ -4,6 +4,7 @@ import pwd
 from dataclasses import dataclass
 from functools import cache
 
+from mpitrace.profile.invocation import Invocation
 from mpitrace.target.identity import Identity
 from mpitrace.target.image import Image
 from mpitrace.target.procfs import ProcessKey
@@ -20,6 +21,7 @@ class RankProcess:
     uid: int
     command: str
     image: Image
+    invocation: Invocation | None = None
 
     @property
     def pid(self) -> int:

@@ -19,6 +19,7 @@
 #define MPITRACE_MAX_TURNS 128
 #define MPITRACE_MAX_RUNS 32
 #define MPITRACE_MAX_SYMBOLS 1024
+#define MPITRACE_MAX_DURATIONS 512
 
 /* Flags of the table: something found no room, or its fate was not seen. */
 #define MPITRACE_TABLE_LOST_REQUESTS 0x10000
@@ -151,6 +152,18 @@ struct mpitrace_object {
     uint64_t turn_count;
     uint64_t turns_cover; /* the sequence number of the first that found no room, or 0 */
     uint64_t turns[MPITRACE_MAX_TURNS];
+};
+
+/* A collective's draw is (sequence + 1) times this, modulo 2^64, as a fraction of 2^64. */
+#define MPITRACE_DRAW_MULTIPLIER 0x9e3779b97f4a7c15
+
+/* One of the synchronising collectives whose duration, over their draw, is highest. */
+struct mpitrace_duration {
+    uint64_t sequence;
+    uint64_t ticks;
+    uint64_t return_address;
+    uint32_t object;
+    uint32_t function;
 };
 
 /* The handle of MPI_COMM_WORLD, by that name, and Open MPI's symbols of predefined.def. */

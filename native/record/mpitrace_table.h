@@ -48,6 +48,7 @@
 #define MPITRACE_MAX_TRANSFERS 62
 #define MPITRACE_MAX_EXCEPTIONS 4
 #define MPITRACE_EXCEPTION_FRAMES 24
+#define MPITRACE_MAX_INVOCATION_PIECES 768
 
 /* Timestamps are the processor's counter; without this flag, CLOCK_MONOTONIC nanoseconds. */
 #define MPITRACE_TABLE_COUNTER_CLOCK 1
@@ -130,6 +131,14 @@ struct mpitrace_exception {
     uint8_t text[512];
     uint64_t depth;
     struct mpitrace_python_place frames[MPITRACE_EXCEPTION_FRAMES];
+};
+
+/*
+ * A piece of one text: NAME=value and a zero for each of speed_variables.def that is set, another
+ * zero, and the start of /proc/PID/cmdline.
+ */
+struct mpitrace_text {
+    uint8_t bytes[64];
 };
 
 struct mpitrace_table {

@@ -6,7 +6,8 @@ if(NOT CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|aarch64)$")
   return()
 endif()
 
-set(flight_steps flight/awaited.c flight/channels.c flight/log.c flight/objects.c flight/returns.c)
+set(flight_steps flight/awaited.c flight/channels.c flight/durations.c flight/log.c
+  flight/objects.c flight/returns.c)
 add_library(mpitrace_recording OBJECT
   calls.c clock.c detach.c hooks.c identity.c modules.c samples.c saving.c shm.c sites.c system.c
   table.c trace.c trace_start.c trampoline.S flight/plan.c ${flight_steps}

@@ -2,6 +2,7 @@
 #include "identity.h"
 
 #include "system.h"
+#include "table.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -15,6 +16,13 @@ enum { STAT_STATE = 3, STAT_PARENT = 4, STAT_START_TIME = 22 };
 static const char *const launcher_variables[] = {
 #include "launcher_variables.def"
 };
+
+static const char *const speed_variables[] = {
+#include "speed_variables.def"
+};
+
+/* More bytes than the characters that a profile keeps of a value. */
+#define VALUE_BYTES 404
 
 static char text[4096];
 
@@ -83,4 +91,37 @@ void mpitrace_describe_process(struct mpitrace_table *table)
     copy_variables((char *)table->environment, sizeof table->environment);
     if (getenv("PMI_RANK") || getenv("PMI_ID"))
         copy_control_port((char *)table->control_port, sizeof table->control_port);
+}
+
+struct pieces {
+    struct mpitrace_text next;
+    size_t used;
+    bool is_full;
+};
+
+static void add_text(struct pieces *pieces, const char *bytes, size_t length)
+{
+    for (size_t i = 0; i < length && !pieces->is_full; i++) {
+        pieces->next.bytes[pieces->used++ % sizeof pieces->next] = bytes[i];
+        if (pieces->used % sizeof pieces->next == 0)
+            pieces->is_full = !mpitrace_append(INVOCATION, &pieces->next);
+    }
+}
+
+void mpitrace_describe_invocation(void)
+{
+    static const char zeros[sizeof(struct mpitrace_text)];
+    struct pieces pieces = {0};
+    for (size_t i = 0; i < sizeof speed_variables / sizeof *speed_variables; i++) {
+        const char *value = getenv(speed_variables[i]);
+        if (!value)
+            continue;
+        add_text(&pieces, speed_variables[i], strlen(speed_variables[i]));
+        add_text(&pieces, "=", 1);
+        add_text(&pieces, value, strnlen(value, VALUE_BYTES));
+        add_text(&pieces, zeros, 1);
+    }
+    add_text(&pieces, zeros, 1);
+    add_text(&pieces, text, read_proc(getpid(), "cmdline"));
+    add_text(&pieces, zeros, sizeof zeros - 1);
 }

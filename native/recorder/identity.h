@@ -11,6 +11,9 @@
  */
 void mpitrace_describe_process(struct mpitrace_table *table);
 
+/* Adds the command line, and the variables that matter for speed, to the table. */
+void mpitrace_describe_invocation(void);
+
 /* Whether NAME=value is one of the variables that tell who a rank is. */
 bool mpitrace_is_launcher_variable(const char *entry);
 

@@ -3,6 +3,7 @@
 
 #include "calls.h"
 #include "flight/log.h"
+#include "identity.h"
 #include "modules.h"
 #include "table.h"
 
@@ -65,6 +66,7 @@ static bool start_recording(void *mpi_function)
         tried = true;
         if (!mpitrace_table_create())
             return false;
+        mpitrace_describe_invocation();
         pthread_atfork(NULL, NULL, forget_after_fork);
         has_thread_exit = pthread_key_create(&thread_exit, release_thread) == 0;
         /*

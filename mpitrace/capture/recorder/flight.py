@@ -6,6 +6,7 @@ from itertools import islice
 
 import numpy as np
 
+from mpitrace.capture.recorder.durations import Durations
 from mpitrace.capture.recorder.objects import Amount, Objects
 from mpitrace.capture.recorder.operations import COLLECTIVE, Copy, Decoder
 from mpitrace.capture.recorder.table import LAYOUT, Table
@@ -42,7 +43,13 @@ class FlightReader:
         self._world_size: int | None = None
 
     def add_to(
-        self, rank: Rank, table: Table, sites: Records, threads: Records, is_live: bool
+        self,
+        rank: Rank,
+        table: Table,
+        sites: Records,
+        threads: Records,
+        is_live: bool,
+        has_durations: bool,
     ) -> Rank:
         """`threads` has the table's own timestamps."""
         if not table.sections["logs"].length:
@@ -50,13 +57,16 @@ class FlightReader:
         is_moving = is_live and rank.state == "running"
         is_moving = is_moving and (rank.stalled_seconds or 0.0) < _STILL_SECONDS
         amount: Amount = "few" if rank.state == "finalized" else "no_groups" if is_moving else "all"
-        objects = Objects(table.array("objects"), amount)
+        self._world_size = self._world_size or table.identity().size
+        # In this order, so that the durations cover all the collectives that an object counts.
+        object_records = table.array("objects")
+        durations = Durations(table, self._world_size) if has_durations else None
+        objects = Objects(object_records, amount, durations.object_ids if durations else set())
         symbols = table.array("symbols")
         names = symbols["name"].view(f"S{symbols['name'].shape[1]}").ravel().tolist()
         words = words_for(tuple(zip(symbols["value"].tolist(), names, strict=True)))
         decoder = Decoder(words, self._names, objects.index, self._places(sites), self._unix_time)
         channels = dict(_channels(table, sites, decoder)) if amount == "all" else {}
-        self._world_size = self._world_size or table.identity().size
         communicators = objects.communicators(
             words,
             self._world_size,
@@ -64,7 +74,8 @@ class FlightReader:
             decoder.locate,
             {number: index for index, number in enumerate(channels)},
         )
-        rank = replace(rank, communicators=communicators)
+        sample = durations.sample(decoder) if durations else None
+        rank = replace(rank, communicators=communicators, collective_sample=sample)
         if is_moving:
             return rank
 

@@ -23,6 +23,7 @@ _TURN = LAYOUT.constants["MPITRACE_TURN_SEQUENCE"]
 _NO_ORDINAL = 2**32 - 1
 _LARGEST = 2**63 - 1
 _FEW = 4
+_BUSIEST = 16
 _LONGEST_KEY = 80
 _WITH_COLOUR = (
     "MPI_Comm_split",
@@ -54,16 +55,22 @@ class _Object(NamedTuple):
 
 
 class Objects:
-    """`index` leads from an object's id to its place in the list, which is after its parents'."""
+    """`index` leads from an object's id to its place in the list, which is after its parents'.
 
-    def __init__(self, records: Records, amount: Amount) -> None:
+    `timed` are the ids that the rank's sample of collectives refers to.
+    """
+
+    def __init__(self, records: Records, amount: Amount, timed: set[int]) -> None:
         rows = (_Object._make(row) for row in records[list(_Object._fields)].tolist())
         found = sorted((row, at) for at, row in enumerate(rows) if row.id and row.kind <= _GROUP)
         self._records = records
         self._all = {row.id: (row, at) for row, at in found}
         wanted = [row.id for row, _ in found if row.kind != _GROUP or amount == "all"]
         if amount == "few":
+            # Other ranks may have timed a communicator on which this one never had to wait.
+            busiest = sorted(wanted, key=lambda each: -self._all[each][0].collectives)
             wanted = [each for each in wanted if not self._all[each][0].is_freed][:_FEW]
+            wanted += [*timed, *busiest[:_BUSIEST]] if timed else []
         kept = set(wanted)
         for row, _ in reversed(found):
             if row.id in kept:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from mpitrace.capture.history import History
 from mpitrace.capture.recorder import shm
+from mpitrace.capture.recorder.invocation import read_invocation
 from mpitrace.capture.recorder.modules import Modules
 from mpitrace.capture.recorder.reader import TableReader
 from mpitrace.capture.recorder.saved import SavedTable, find_tables, left_out
@@ -190,5 +191,6 @@ def _blank_rank(table: Table, mpi: str | None) -> Rank:
         user=user_name(table.number("uid") % 2**32),
         command=table.text("command"),
         mpi=mpi,
+        invocation=read_invocation(table),
         started_at=int(table.header["started"]["unix_ns"]) / 1e9,
     )

@@ -150,7 +150,9 @@ class TableReader:
             ),
         )
         if not (misses_calls or dropped):
-            rank = self._flight.add_to(rank, table, sites, as_written, is_live)
+            # Metrics have as little use for a running rank's durations as for its call paths.
+            has_durations = rank.state != "running" or not self.stacks or self.stacks.has_live_paths
+            rank = self._flight.add_to(rank, table, sites, as_written, is_live, has_durations)
         if self.stacks:
             rank = self.stacks.add_to(rank, table, self._names, last_seen, as_written)
         # Saved with the others, such a rank would make their file unreadable.

@@ -119,11 +119,12 @@ class Table:
             for fields in self.array(section, start).tolist()
         ]
 
+    def launcher_variables(self) -> dict[str, str]:
+        return variables_in(self.header["environment"].tobytes().decode(errors="replace"))
+
     def identity(self) -> Identity:
-        entries = self.header["environment"].tobytes().decode(errors="replace").split("\0")
-        environment = dict(entry.split("=", 1) for entry in entries if "=" in entry)
         local_name = f"{self.text('host')}-{self.number('pid')}-{self.number('start_ticks')}"
-        return identify(environment, self.text("control_port") or None, local_name)
+        return identify(self.launcher_variables(), self.text("control_port") or None, local_name)
 
     def timestamp_now(self) -> int:
         """The rank's clock, which can be read only on its own node."""
@@ -170,6 +171,10 @@ def _bytes(member: np.ndarray[tuple[int], np.dtype[np.uint8]]) -> bytes:
 
 def text_of(member: np.ndarray[tuple[int], np.dtype[np.uint8]]) -> str:
     return _bytes(member).decode(errors="replace")
+
+
+def variables_in(text: str) -> dict[str, str]:
+    return dict(entry.split("=", 1) for entry in text.split("\0") if "=" in entry)
 
 
 @cache

@@ -173,6 +173,24 @@ static void fill_gaps(struct flight_plan *plan, unsigned handle_bytes)
         plan->outcome = OUTCOME_NOTHING;
 }
 
+/*
+ * Whether no rank can return before all have called. With a root, or with counts that may be zero
+ * for some ranks, one can.
+ */
+static bool is_synchronising(const char *name)
+{
+    static const char *const names[] = {"MPI_Barrier",    "MPI_Allreduce",
+                                        "MPI_Alltoall",   "MPI_Allgather",
+                                        "MPI_Allgatherv", "MPI_Reduce_scatter_block"};
+    for (size_t i = 0; i < COUNT(names); i++) {
+        size_t length = strlen(names[i]);
+        if (strncmp(name, names[i], length) == 0 &&
+            (!name[length] || strcmp(name + length, "_c") == 0))
+            return true;
+    }
+    return false;
+}
+
 static bool record_nothing(struct call *call, const struct hook *hook)
 {
     (void)call, (void)hook;
@@ -194,4 +212,6 @@ void mpitrace_plan_flight(struct hook *hook)
     fill_gaps(plan, handle_bytes);
     mpitrace_choose_entry(plan, hook->kind == HOOK_UNCOUNTED, handle_bytes);
     mpitrace_choose_return(plan);
+    if (is_synchronising(name))
+        mpitrace_keep_durations(plan);
 }

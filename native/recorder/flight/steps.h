@@ -76,6 +76,9 @@ void mpitrace_choose_entry(struct flight_plan *plan, bool is_uncounted, bool is_
 /* returns.c */
 void mpitrace_choose_return(struct flight_plan *plan);
 
+/* durations.c */
+void mpitrace_keep_durations(struct flight_plan *plan);
+
 /* awaited.c */
 /* Keeps the handles, which the call may overwrite. Returns true. */
 bool mpitrace_keep_awaited(struct call *call);

@@ -1,0 +1,46 @@
+"""What is kept of a command line and an environment."""
+
+import pytest
+
+from mpitrace.target.invocation import invocation_of
+
+
+def kept(*arguments):
+    return list(invocation_of("".join(f"{each}\0" for each in arguments), {}, None).arguments)
+
+
+@pytest.mark.parametrize(
+    ("given", "shown"),
+    [
+        ("--db-password hunter2 -n 4", "--db-password *** -n 4"),
+        ("--API_KEY=hunter2 in.lj", "--API_KEY=*** in.lj"),
+        ("train.py hub.token=hunter2", "train.py hub.token=***"),
+        ("s3://me:hun@ter2@store/data", "s3://me:***@store/data"),
+        ("--tokens 512 --passes=3 token.txt http://host:80/a@b", None),
+    ],
+)
+def test_what_looks_like_a_secret_is_hidden(given, shown):
+    assert kept("solver", *given.split()) == ["solver", *(shown or given).split()]
+
+
+def test_a_long_command_line_is_cut_and_says_so():
+    arguments = kept("solver", *(f"mesh.{number}" for number in range(100_000)))
+    assert arguments[:2] == ["solver", "mesh.0"] and arguments[-1].endswith("...")
+    assert len(" ".join(arguments)) == 1003
+
+
+def test_a_password_is_hidden_where_the_cut_falls_in_it():
+    assert "hunter" not in kept("x" * 985, "db://me:hunter2222222@host")[-1]
+
+
+@pytest.mark.parametrize(
+    ("environment", "launcher"),
+    [
+        ({"SLURM_JOB_ID": "7", "SLURM_STEP_ID": "0", "PMI_RANK": "1"}, "srun"),
+        ({"SLURM_JOB_ID": "7", "SLURM_STEP_ID": "0", "FLUX_TASK_RANK": "1"}, "flux"),
+        ({"SLURM_JOB_ID": "7", "OMPI_COMM_WORLD_RANK": "1", "PMIX_NAMESPACE": "9"}, "open_mpi"),
+        ({"SLURM_JOB_ID": "7"}, None),
+    ],
+)
+def test_the_launcher_is_the_innermost(environment, launcher):
+    assert invocation_of("solver\0", environment, None).launcher == launcher
