@@ -17,7 +17,7 @@ add_executable(mpitrace-symbols symbols_main.c call_scan.c debug_file.c scopes.c
 target_link_libraries(mpitrace-symbols PRIVATE unwind_common -l:libstdc++.so.6)
 
 add_library(unwind_walk STATIC
-  awake.c link.c machine.c module.c mpi_names.c pause.c peek.c process.c python.c
+  awake.c faults.c link.c machine.c module.c mpi_names.c pause.c peek.c process.c python.c
   python_code.c python_layout.c ring.c rule.c tally.c walk.c weave.c)
 target_link_libraries(unwind_walk PUBLIC unwind_common)
 

@@ -37,7 +37,7 @@ bool thread_file(pid_t pid, pid_t tid, const char *name, char *text, size_t byte
 
 bool thread_status(pid_t pid, pid_t tid, struct thread_status *status)
 {
-    enum { USER_TICKS = 14, SYSTEM_TICKS = 15, START_TICKS = 22, PROCESSOR = 39 };
+    enum { FAULTS = 10, USER_TICKS = 14, SYSTEM_TICKS = 15, START_TICKS = 22, PROCESSOR = 39 };
     char text[1024];
     /* The command's name, in brackets, may hold anything. */
     char *field = thread_file(pid, tid, "stat", text, sizeof text) ? strrchr(text, ')') : NULL;
@@ -47,6 +47,8 @@ bool thread_status(pid_t pid, pid_t tid, struct thread_status *status)
     field += 3;
     for (int number = 4; number <= PROCESSOR; number++) {
         uint64_t value = strtoull(field, &field, 10);
+        if (number == FAULTS)
+            status->minor_faults = value;
         if (number == USER_TICKS || number == SYSTEM_TICKS)
             status->cpu_ticks += value;
         if (number == SYSTEM_TICKS)

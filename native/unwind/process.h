@@ -45,6 +45,7 @@ struct thread_status {
     char state;
     int cpu;                                       /* the one that it last ran on */
     uint64_t cpu_ticks, system_ticks, start_ticks; /* the first includes the second */
+    uint64_t minor_faults;
 };
 
 /* Returns 0, or an errno: ESRCH if the PID is no longer that process. Deinit it either way. */

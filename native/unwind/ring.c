@@ -68,10 +68,9 @@ void ring_silence_bell(void)
     epoll_wait(ring_bell(), events, sizeof events / sizeof *events, 0);
 }
 
-static bool open_clock(struct ring *ring, pid_t tid, int64_t period, size_t stack_bytes,
-                       size_t samples, bool is_prompt)
+static bool open_stacks(struct ring *ring, pid_t tid, struct perf_event_attr event,
+                        size_t stack_bytes, size_t samples, bool is_prompt)
 {
-    struct perf_event_attr event = software_event(PERF_COUNT_SW_CPU_CLOCK, (uint64_t)period);
     event.sample_type |= PERF_SAMPLE_STACK_USER;
     event.sample_stack_user = (uint32_t)stack_bytes;
     event.disabled = 1;
@@ -100,13 +99,22 @@ static bool open_clock(struct ring *ring, pid_t tid, int64_t period, size_t stac
 bool ring_open_clock(struct ring *ring, pid_t tid, int64_t period, size_t stack_bytes,
                      size_t samples)
 {
-    return open_clock(ring, tid, period, stack_bytes, samples, false);
+    return open_stacks(ring, tid, software_event(PERF_COUNT_SW_CPU_CLOCK, (uint64_t)period),
+                       stack_bytes, samples, false);
 }
 
 bool ring_open_prompt_clock(struct ring *ring, pid_t tid, int64_t period, size_t stack_bytes,
                             size_t samples)
 {
-    return open_clock(ring, tid, period, stack_bytes, samples, true);
+    return open_stacks(ring, tid, software_event(PERF_COUNT_SW_CPU_CLOCK, (uint64_t)period),
+                       stack_bytes, samples, true);
+}
+
+bool ring_open_faults(struct ring *ring, pid_t tid, int64_t period, size_t stack_bytes,
+                      size_t samples, bool is_prompt)
+{
+    return open_stacks(ring, tid, software_event(PERF_COUNT_SW_PAGE_FAULTS, (uint64_t)period),
+                       stack_bytes, samples, is_prompt);
 }
 
 bool ring_open_switches(struct ring *ring, pid_t tid)

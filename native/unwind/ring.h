@@ -26,6 +26,10 @@ bool ring_open_clock(struct ring *ring, pid_t tid, int64_t period, size_t stack_
 bool ring_open_prompt_clock(struct ring *ring, pid_t tid, int64_t period, size_t stack_bytes,
                             size_t samples);
 
+/* Like a clock, but after each `period` page faults. */
+bool ring_open_faults(struct ring *ring, pid_t tid, int64_t period, size_t stack_bytes,
+                      size_t samples, bool is_prompt);
+
 /* A descriptor that polls as readable once it has rung, and the way to silence it. */
 int ring_bell(void);
 void ring_silence_bell(void);

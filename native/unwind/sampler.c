@@ -293,6 +293,8 @@ void sampler_drain(void)
         for (struct watch *watch = rank->watches; watch < rank->watches + rank->count; watch++) {
             watch_collect(watch, &rank->process);
             tally_drain(&watch->tally, rank->process.pid, watch->tid);
+            /* Page faults pass for the nanoseconds of a thread 0. */
+            tally_drain(&watch->fault_tally, rank->process.pid, 0);
             if (watch->tid == rank->process.pid)
                 method = watch->method;
             samples += watch->samples;

@@ -16,6 +16,7 @@ enum {
     OLDEST_AGE = 500 * MICROSECOND,
     /* The same for its Python frames, outside MPI. In a call, they can be checked at any age. */
     OLDEST_PYTHON_AGE = 3 * MILLISECOND,
+    CLOCK_SAMPLES_A_FAULT_SAMPLE = 8,
     /* A late tick stands for at most this many intervals. */
     MAX_INTERVALS = 4,
 };
@@ -40,7 +41,9 @@ void watch_deinit(struct watch *watch)
 {
     ring_close(&watch->clock);
     ring_close(&watch->switches);
+    ring_close(&watch->faults.ring);
     tally_deinit(&watch->tally);
+    tally_deinit(&watch->fault_tally);
 }
 
 static void judge_walk(struct watch *watch)
@@ -145,6 +148,11 @@ void watch_collect(struct watch *watch, struct process *process)
         if (python_of(process))
             watch->promptness = PROMPT_SAMPLES;
     }
+    while (watch->faults.ring.page && ring_next(&watch->faults.ring, &capture)) {
+        observe(watch, process, capture, now() - watch->faults.ring.sampled_at);
+        if (!seen.path.call)
+            tally_add(&watch->fault_tally, &seen, watch->faults.period);
+    }
 }
 
 static bool observe_sleeper(struct watch *watch, struct process *process)
@@ -220,6 +228,9 @@ bool watch_tick(struct watch *watch, struct process *process, const struct tick 
         }
     }
     fit_clock(watch, tick);
+    if (watch->tid == process->pid)
+        faults_fit(&watch->faults, watch->tid, CLOCK_SAMPLES_A_FAULT_SAMPLE * tick->period,
+                   process->python);
     return is_absent;
 }
 

@@ -7,6 +7,7 @@
 #ifndef MPITRACE_WATCH_H
 #define MPITRACE_WATCH_H
 
+#include "faults.h"
 #include "pause.h"
 #include "ring.h"
 #include "tally.h"
@@ -32,6 +33,9 @@ struct watch {
     uint64_t resting_position;
     struct observation resting;
     struct tally tally;
+    /* Of the main thread only. This tally counts faults outside MPI, and not nanoseconds. */
+    struct faults faults;
+    struct tally fault_tally;
     uint64_t samples;
     int64_t paused;
 };

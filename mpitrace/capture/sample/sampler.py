@@ -1,15 +1,18 @@
 """Samples the stacks of many ranks at a bounded cost."""
 
 import time
+from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from enum import IntEnum
 from functools import lru_cache
 
 from mpitrace.capture.backend import CaptureOptions
+from mpitrace.capture.fault_paths import fault_paths
 from mpitrace.capture.sample.traces import Trace, Traces
 from mpitrace.profile.classes import LIFECYCLE_FUNCTIONS
 from mpitrace.profile.selection import is_selected
+from mpitrace.profile.surroundings import FaultPath
 from mpitrace.stacks.helper import HelperDiedError
 from mpitrace.stacks.symbols import Symbolizer
 from mpitrace.stacks.unwinder import Place, Unwinder, refusal
@@ -27,6 +30,7 @@ SECONDS_PER_SAMPLE = 30e-6
 _BACKOFF_SECONDS = 600.0
 # As many as fit in one request.
 _MAX_HIDDEN_RETURNS = 1500
+_MAX_FAULT_TRACES = 256
 
 
 class Method(IntEnum):
@@ -66,10 +70,20 @@ class Status:
     abandoned: bool = False
     # It runs Python code, whose frames could not be read.
     lacks_python: bool = False
+    # The main thread's page faults outside MPI.
+    faults: Counter[Trace] = field(default_factory=Counter)
 
     @property
     def overhead_seconds(self) -> float:
         return self.samples * SECONDS_PER_SAMPLE + self.paused_seconds
+
+    def fault_paths(self) -> tuple[FaultPath, ...]:
+        return fault_paths((trace.stack(is_hot=True), n) for trace, n in self.faults.items())
+
+    def add_faults(self, trace: Trace, count: int) -> None:
+        self.faults[trace] += count
+        if len(self.faults) > _MAX_FAULT_TRACES:
+            self.faults = Counter(dict(self.faults.most_common(_MAX_FAULT_TRACES // 2)))
 
 
 class Sampler:
@@ -152,14 +166,22 @@ class Sampler:
         drained: dict[ProcessKey, dict[int, ThreadSamples]] = {key: {} for key in self._statuses}
         thread = ThreadSamples()
         position = latest = latest_call = 0
+        # While the lines are those of page faults, which the helper gives as a thread 0.
+        faulting: Status | None = None
         for line in self._ask("drain") if self._keys else ():
-            if line[0] == "time":
+            if line[0] == "time" and faulting:
+                if trace := self._traces.parse(*line[3:]):
+                    faulting.add_faults(trace, int(line[1]))
+            elif line[0] == "time":
                 position += 1
                 call, trace = self._add_time(thread, line)
                 if call and (position == latest_call or thread.latest_call is None):
                     thread.latest_call, thread.in_call = call, position == latest
                     thread.latest_trace = trace
+            elif line[0] == "thread" and line[2] == "0":
+                faulting = self._statuses[self._keys[int(line[1])]]
             elif line[0] == "thread":
+                faulting = None
                 thread = drained[self._keys[int(line[1])]][int(line[2])] = ThreadSamples()
                 position, latest, latest_call = 0, int(line[3]), int(line[4])
             elif line[0] == "rank":
