@@ -49,7 +49,9 @@ static void take_sample(struct rank *rank, struct thread *thread, struct capture
     if (!activity.known || activity.call)
         return;
     thread->cut_samples += walk.end == WALK_TRUNCATED;
-    if (!weave_python(&walk, &rank->process, thread->tid, &capture) && is_fresh)
+    capture.is_in_mpi_now = python_of(&rank->process) && rank_thread_is_in_mpi(rank, thread);
+    if (!weave_python(&walk, &rank->process, thread->tid, &capture) && is_fresh &&
+        !capture.is_in_mpi_now)
         rank_walk_python(rank, thread, &walk);
     add_walk(rank, MPITRACE_TIME_ON_CPU, thread->period);
 }

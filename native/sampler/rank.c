@@ -157,6 +157,15 @@ bool rank_thread_is_unmoved(const struct rank *rank, const struct thread *thread
             record.frames[0].entered_at == thread->call.entered_at);
 }
 
+bool rank_thread_is_in_mpi(const struct rank *rank, const struct thread *thread)
+{
+    struct mpitrace_thread record;
+    return thread->record >= 0 &&
+           read_elements(rank->table, find_section(&rank->head, MPITRACE_SECTION_THREADS),
+                         (uint64_t)thread->record, 1, &record, sizeof record) &&
+           record.depth;
+}
+
 enum function_class rank_function_class(struct rank *rank, uint32_t function)
 {
     struct mpitrace_section functions = find_section(&rank->head, MPITRACE_SECTION_FUNCTIONS);

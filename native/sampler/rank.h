@@ -70,6 +70,9 @@ void rank_list_threads(struct rank *rank);
 /* Whether the thread has entered or left no call since the table was read. */
 bool rank_thread_is_unmoved(const struct rank *rank, const struct thread *thread);
 
+/* At this moment, unlike `thread->depth`. */
+bool rank_thread_is_in_mpi(const struct rank *rank, const struct thread *thread);
+
 enum function_class rank_function_class(struct rank *rank, uint32_t function);
 
 /* The thread that the rank knows by this ID, or NULL. */

@@ -58,6 +58,7 @@ struct capture {
     size_t stack_bytes;
     struct live_stack *live; /* or NULL */
     bool has_run_on;         /* for so long that `live` may show a later call */
+    bool is_in_mpi_now;      /* false where that is not known */
 };
 
 static inline bool register_is_known(const struct registers *registers, uint64_t number)

@@ -171,7 +171,7 @@ bool weave_python(struct walk *walk, struct process *process, pid_t tid,
     } else if (capture && (!innermost || !is_under_way(walk, process, tid, capture, innermost))) {
         /* The line is a moment newer than the sample. That does no harm to the shares, unless it
          * is one that waits in MPI, and so would draw the time from before it. */
-        if (*calls_mpi || !activity.known)
+        if (*calls_mpi || capture->is_in_mpi_now || !activity.known)
             return false;
         first = innermost;
     }
