@@ -2,12 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import dropwhile
 from statistics import fmean
 from typing import NamedTuple
 
 from mpitrace.analysis.call_tree import OTHER, evenly_chosen, name_of, route_seconds
 from mpitrace.analysis.places import own_indices
 from mpitrace.profile.model import Rank
+from mpitrace.profile.owners import owner_of
 from mpitrace.profile.values import ELIDED, Location
 
 # More ranks than this would not change a mean.
@@ -29,6 +31,8 @@ class Excess(NamedTuple):
     frame: Location
     busy_seconds: float
     rest_seconds: float
+    # For a library's function, the user's line that leads to it.
+    caller: Location | None = None
 
     @property
     def seconds(self) -> float:
@@ -67,7 +71,10 @@ def excess(busy: Sequence[Rank], rest: Sequence[Rank]) -> list[Excess]:
     if len(parts) > _MAX_PARTS or sum(more[name] for name in parts) < _MOST * gap:
         parts = _innermost(signed, more, _MOST * gap) or parts
     places = _places(ours)
-    found = [Excess(places[n], busy_seconds[n], rest_seconds.get(n, 0.0)) for n in parts]
+    found = [
+        Excess(places[name], busy_seconds[name], rest_seconds.get(name, 0.0), _caller(ours, name))
+        for name in parts
+    ]
     sure = [each for each in found if each.seconds > least / 2 and doubt < _DOUBT * each.seconds]
     return sorted(sure, key=lambda each: -each.seconds)[:_MAX_PARTS]
 
@@ -130,3 +137,13 @@ def _places(chains: _Chains) -> dict[str, Location]:
     """Each function at the line of its longest path."""
     ordered = sorted(chains, key=lambda chain: chain[1])
     return {name_of(frame): frame for frames, _ in ordered for frame in reversed(frames)}
+
+
+def _caller(chains: _Chains, name: str) -> Location | None:
+    """The user's line with the most time in a function. None if the function is the user's."""
+    seconds: defaultdict[Location | None, float] = defaultdict(float)
+    for frames, spent in chains:
+        if outer := list(dropwhile(lambda frame: name_of(frame) != name, frames)):
+            own = next((frame for frame in outer if owner_of(frame) == "user"), None)
+            seconds[None if own is outer[0] else own] += spent
+    return max(seconds, key=seconds.__getitem__)

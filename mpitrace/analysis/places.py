@@ -1,5 +1,6 @@
 """From a stack to the place that its user would look at."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -14,6 +15,7 @@ Wrappers = frozenset[FunctionKey]
 Frames = Stack | Sequence[Location] | Location
 
 _MAX_WRAPPERS = 4
+_EXTENSION_MODULE = re.compile(r"\.(cpython-[\w-]+|abi3)\.so$")
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,6 +89,8 @@ def trimmed(
     shown: list[Location] = []
     for index in range(own[-1], -1, -1):
         frame = calling[index]
+        if index not in own and _is_glue(frame) and (function or _has_named_code(calling[:index])):
+            continue
         if index in own or frame == ELIDED or (inside_libraries and owner_of(frame) == "library"):
             if frame.function or index in own:
                 shown.append(frame)
@@ -117,6 +121,7 @@ def own_indices(frames: Sequence[Location]) -> list[int]:
     if own := [index for index, owner in enumerate(owners) if owner == "user"]:
         return own
     packaged = [index for index, owner in enumerate(owners) if owner == "library"]
+    packaged = [index for index in packaged if not _is_glue(frames[index])] or packaged
     application = [at for at in packaged if not owner_by_name(frames[at].module or "")] or packaged
     return [index for index in application if frames[index].function] or application
 
@@ -139,6 +144,15 @@ def _library_calls(
 def _is_telling(frame: Location) -> bool:
     """Cython's functions only pass a Python call on."""
     return frame.function is not None and not frame.function.startswith("__pyx_")
+
+
+def _is_glue(frame: Location) -> bool:
+    """A frame of a Python extension module, with no name that would tell the reader anything."""
+    return not _is_telling(frame) and _EXTENSION_MODULE.search(frame.module or "") is not None
+
+
+def _has_named_code(frames: Sequence[Location]) -> bool:
+    return any(owner_of(at) in ("user", "library") and _is_telling(at) for at in frames)
 
 
 def _is_python(frame: Location) -> bool:

@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from mpitrace.analysis.activity import snapshots_of
-from mpitrace.analysis.places import calling_frames, trimmed
+from mpitrace.analysis.places import calling_frames, own_indices, trimmed
 from mpitrace.profile.model import Call, Job, Rank
 from mpitrace.profile.owners import owner_of
 from mpitrace.profile.values import ELIDED, Location, Stack, line_key
@@ -157,6 +157,9 @@ def _positions(rank: Rank) -> Iterator[Position]:
 def _position(stack: Stack, call: Call | None) -> Position:
     function = _mpi_function(stack.frames, call)
     shown = tuple(frame for frame in trimmed(stack, function) if frame != Location())
+    if not own_indices(calling := calling_frames(stack, function)):
+        # As in an interpreter that cannot be read, whose native frames are all that is known.
+        shown = tuple(frame for frame in reversed(calling) if frame.function) or shown
     if not function:
         innermost = shown[-1] if shown else Location()
         return Position(shown, not innermost.line or innermost == stack.frames[0])

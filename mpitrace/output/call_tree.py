@@ -17,7 +17,9 @@ from mpitrace.analysis.call_tree import (
     without_recursion,
 )
 from mpitrace.analysis.excess import Excess, busiest_excess
+from mpitrace.analysis.places import UserPlace
 from mpitrace.analysis.pruning import Limb, pruned
+from mpitrace.output.places import chain
 from mpitrace.output.table import Column, Table, guides, natural_width
 from mpitrace.output.wording import duration, percent, printable, rank_list, whole_function
 from mpitrace.profile.model import Job, Rank
@@ -65,12 +67,16 @@ def busiest(job: Job) -> list[tuple[str, str]]:
 def spends_more(ranks: Sequence[Rank], parts: Sequence[Excess]) -> str:
     """`rank 1 spends ~4.10 s more in assemble (fem.c:88) than the rest: ~5.00 s against ~900 ms`"""
     verb = "spends" if len(ranks) == 1 else "each spend"
-    first, *others = (
-        f"{duration(part.seconds, False)} more in {whole_function(part.frame)}" for part in parts
-    )
+    first, *others = (f"{duration(part.seconds, False)} more in {_where(part)}" for part in parts)
     own, theirs = duration(parts[0].busy_seconds, False), duration(parts[0].rest_seconds, False)
     tail = "".join(f", and {other}" for other in others) or f": {own} against {theirs}"
     return f"{rank_list(ranks)} {verb} {first} than the rest{tail}"
+
+
+def _where(part: Excess) -> str:
+    if part.caller:
+        return chain(UserPlace(part.caller, library_calls=(part.frame,)))
+    return whole_function(part.frame)
 
 
 def _table(

@@ -2,7 +2,10 @@
 
 import json
 import re
+import subprocess
 from dataclasses import replace
+from pathlib import Path
+from xml.etree import ElementTree
 
 import click
 import pytest
@@ -25,6 +28,8 @@ from mpitrace.profile.values import ELIDED, MAX_STACK_FRAMES, Location, Stack
 from support.call_paths import frame, rank_with_paths, stack, with_many_paths
 from support.profiles import AWKWARD_TEXT, profile, rank, realistic_profile, realistic_rank
 
+# Debian has the FlameGraph project's script only as a part of this package.
+FLAMEGRAPH = Path("/usr/share/perl5/Devel/NYTProf/flamegraph.pl")
 RADIATION = "main:3 step:9 radiation:20 global_sum:4 MPI_Allreduce"
 ASSEMBLE = "main:3 step:9 radiation:19 assemble:88"
 FLUX = "main:3 step:10 dynamics:29 flux:4"
@@ -97,6 +102,17 @@ def test_the_report_and_the_verdict_say_where_the_busiest_rank_spends_more():
     assert ("Excess", said) in verdict_lines(diagnose(model()).jobs[0])
 
 
+def test_an_excess_in_a_library_leads_with_the_users_line():
+    solving = Stack([Location("libpetsc.so", 1, "KSPSolve", owner="library"), frame("main:24")])
+
+    def timed(number, seconds):
+        plain = rank_with_paths(number, {"main:24": seconds, "main MPI_Barrier": 9 - seconds})
+        return replace(plain, paths=(CallPath(None, solving, seconds), plain.paths[1]))
+
+    text = click.unstyle("\n".join(report(profile(timed(0, 1), timed(1, 8)), 120)))
+    assert "rank 1 spends ~7.00 s more in main (solver.c:24) > KSPSolve than the rest" in text
+
+
 def excess_of(busy, rest, **fields):
     def timed(number, paths):
         return rank_with_paths(number, {**paths, "main MPI_Barrier": 20 - sum(paths.values())})
@@ -150,6 +166,25 @@ def test_folded_stacks_sum_a_folders_ranks_in_microseconds(workdir, mpitrace):
         "main;step;radiation;global_sum;MPI_Allreduce 8200000",
         "other;MPI_Send 750000",
     ]
+
+
+def test_flamegraph_pl_reads_the_folded_stacks():
+    if not FLAMEGRAPH.exists():
+        pytest.skip("libdevel-nytprof-perl is not installed: run scripts/test")
+    awkward = Stack([Location("a", 1, "Grid<a; b>::at 7"), frame("main")])
+    ranks = [*model().jobs[0].ranks, rank(3, paths=(CallPath(None, awkward, 1.0),))]
+    folded = "".join(folded_lines(profile(*ranks)))
+    drawn = subprocess.run(
+        ["perl", FLAMEGRAPH], input=folded, capture_output=True, text=True, check=True
+    )
+    assert not drawn.stderr
+    titles = {title.text for title in ElementTree.fromstring(drawn.stdout).findall(".//{*}title")}
+    assert titles >= {
+        "all (28,000,000 samples, 100%)",
+        "radiation (15,000,000 samples, 53.57%)",
+        "MPI_Allreduce (8,200,000 samples, 29.29%)",
+        "Grid(a: b)::at_7 (1,000,000 samples, 3.57%)",
+    }
 
 
 def test_without_paths_folded_stacks_have_the_sites_and_a_warning(workdir, mpitrace):

@@ -89,6 +89,16 @@ def test_a_tree_leaves_out_bindings_and_start_up():
     assert list(map(frame_name, shown)) == ["main", "write_step", "H5Dwrite"]
 
 
+def test_an_extension_module_s_unnamed_frames_show_only_where_they_run():
+    glue = foreign("defs.cpython-311-x86_64-linux-gnu.so")
+    script = python("save", "/home/ada/run.py", "user")
+    for function in ("MPI_Barrier", None):
+        shown = trimmed([HDF5[1], glue, script], function)
+        assert list(map(frame_name, shown)) == ["save", "H5Dwrite"]
+    assert list(map(frame_name, trimmed([glue, script]))) == ["save", glue.module]
+    assert user_place([*HDF5, glue, INTERPRETER], "MPI_Barrier").frame == HDF5[1]
+
+
 def summing(callers, site=SUM, other_lines=(), work=(), **fields):
     """A rank whose one Allreduce site has {caller: seconds}."""
     seconds = sum(callers.values())
