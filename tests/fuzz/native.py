@@ -1,4 +1,4 @@
-"""The fuzz target of the C helpers, unwind.c."""
+"""The fuzz targets of the C helpers: unwind.c and interpreter.c."""
 
 from pathlib import Path
 
@@ -7,13 +7,21 @@ from support.programs import build
 
 HERE, UNWIND = Path(__file__).parent, ROOT / "native/unwind"
 _PARTS = ("channel", "confine", "elf_file", "machine", "module", "mpi_names", "rule")
-_PARTS += ("call_scan", "debug_file", "scopes", "source")
-SOURCES = [HERE / "unwind.c", *(UNWIND / f"{name}.c" for name in _PARTS)]
+_OWN_PARTS = {
+    "unwind": ("call_scan", "debug_file", "scopes", "source"),
+    "interpreter": ("process", "python", "python_code"),
+}
+SOURCES = {
+    target: [HERE / f"{target}.c", *(UNWIND / f"{name}.c" for name in (*_PARTS, *parts))]
+    for target, parts in _OWN_PARTS.items()
+}
 FLAGS = [f"-I{UNWIND}", "-fno-sanitize-recover=all", "-ldw", "-lelf"]
 SMALL_LIBRARY = ["-shared", "-fPIC", "-Wl,-z,noseparate-code,-z,max-page-size=16"]
 
 
-def seeds():
+def seeds(target):
+    if target == "interpreter":
+        return [b"\xaa" * (2048 + version) for version in range(7)]
     styles = ([], ["-gdwarf-4", "-O2", "-fno-plt"], ["-Wl,--no-eh-frame-hdr", "-g0"])
     return [
         build(None, HERE / "frames.c", flags=[*SMALL_LIBRARY, *style]).read_bytes()

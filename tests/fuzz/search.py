@@ -33,17 +33,18 @@ def plant(seeds):
         (corpus / f"seed-{number}").write_bytes(seed)
 
 
-if name == "unwind":
-    plant(native.seeds())
-    program = corpus.with_name("unwind-fuzzer")
+if name in native.SOURCES:
+    plant(native.seeds(name))
+    program = corpus.with_name(f"{name}-fuzzer")
     flags = [
         "-g",
         "-O1",
         "-D_GNU_SOURCE",
-        "-DWITH_LIBFUZZER",
         "-fsanitize=fuzzer,address,undefined",
     ]
-    subprocess.run(["clang", *flags, *native.SOURCES, *native.FLAGS, "-o", program], check=True)
+    subprocess.run(
+        ["clang", *flags, *native.SOURCES[name], *native.FLAGS, "-o", program], check=True
+    )
     os.execv(program, [program, *options])
 
 import atheris  # noqa: E402

@@ -10,7 +10,7 @@ from fuzz.targets import TARGETS
 from support.processes import run
 from support.programs import build
 
-TRIES = {"table": 60, "directory": 60, "spool": 60}
+TRIES = {"table": 60, "directory": 60, "spool": 60, "interpreter": 400}
 
 
 def inputs(name, seeds):
@@ -26,8 +26,10 @@ def test_a_parser_takes_damaged_input(name):
         TARGETS[name].run(data)
 
 
-def test_the_helpers_take_damaged_files(tmp_path):
-    program = build(None, *native.SOURCES, flags=["-fsanitize=address,undefined", *native.FLAGS])
-    for number, data in enumerate(inputs("unwind", native.seeds())):
+@pytest.mark.parametrize("name", native.SOURCES)
+def test_the_helpers_take_damaged_input(name, tmp_path):
+    sources = [*native.SOURCES[name], native.HERE / "replay.c"]
+    program = build(None, *sources, flags=["-fsanitize=address,undefined", *native.FLAGS])
+    for number, data in enumerate(inputs(name, native.seeds(name))):
         (tmp_path / str(number)).write_bytes(data)
     run([program, *sorted(tmp_path.iterdir())], env={"ASAN_OPTIONS": "detect_leaks=0"})

@@ -3,7 +3,6 @@
 #include "rule.h"
 #include "source.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -60,19 +59,3 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         module_release(module);
     return 0;
 }
-
-#ifndef WITH_LIBFUZZER
-/* Each argument is an input. */
-int main(int argc, char **argv)
-{
-    static uint8_t data[1 << 20];
-    for (int i = 1; i < argc; i++) {
-        FILE *file = fopen(argv[i], "rb");
-        size_t size = fread(data, 1, sizeof data, file);
-        fclose(file);
-        fprintf(stderr, "%s\n", argv[i]);
-        LLVMFuzzerTestOneInput(data, size);
-    }
-    return 0;
-}
-#endif
