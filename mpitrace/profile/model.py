@@ -17,6 +17,7 @@ from mpitrace.profile.inspection import Inspection
 from mpitrace.profile.invocation import Invocation
 from mpitrace.profile.notes import Note
 from mpitrace.profile.operations import Communicator, FlightRecord, Operation
+from mpitrace.profile.surroundings import FaultPath, Surroundings
 from mpitrace.profile.values import Accuracy, Count, Exponent, Location, Rate, Seconds, Stack
 
 FORMAT_VERSION = 1
@@ -255,6 +256,9 @@ class Rank:
     epochs: tuple[Operation, ...] | None = None
     # Only the recorder sees one. The rank then goes on to MPI_Finalize, and may wait there.
     exception: PythonException | None = None
+    surroundings: Surroundings | None = None
+    # Only while it faults often. The most first.
+    fault_paths: tuple[FaultPath, ...] = ()
     # Its command line, its launcher, and the variables that matter for speed.
     invocation: Invocation | None = None
     # None without the flight recorder.

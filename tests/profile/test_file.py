@@ -15,7 +15,16 @@ from mpitrace.errors import ProfileError
 from mpitrace.output.file import check_writable, save
 from mpitrace.output.notes import sentence
 from mpitrace.output.show import FORMATS, show_profile
-from mpitrace.profile import ending, file, inspection, limits, model, operations, values
+from mpitrace.profile import (
+    ending,
+    file,
+    inspection,
+    limits,
+    model,
+    operations,
+    surroundings,
+    values,
+)
 from mpitrace.profile.file import load
 from mpitrace.profile.model import FunctionStats
 from mpitrace.profile.packed_paths import PackedPaths
@@ -67,7 +76,7 @@ def filled_fields(value):
 
 def test_the_sample_fills_every_field_and_the_manual_names_it():
     """For a new field, add a rank to the sample. Never change what it already holds."""
-    modules = model, ending, values, inspection, operations
+    modules = surroundings, model, ending, values, inspection, operations
     defined = (each for module in modules for each in vars(module).values() if callable(each))
     # Of a note, a file has only the code and the sentence.
     classes = (
