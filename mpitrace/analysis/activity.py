@@ -8,6 +8,7 @@ from typing import Literal
 
 from mpitrace.analysis import policy
 from mpitrace.analysis.attribution import Places
+from mpitrace.analysis.over import cut_short, was_timed_out
 from mpitrace.analysis.places import UserPlace
 from mpitrace.analysis.threads import beside_listeners, leading_thread, main_thread, thread_at
 from mpitrace.profile.classes import function_class
@@ -92,8 +93,11 @@ class Activity:
 
 
 def activities(job: Job) -> list[Activity]:
-    last_end = max((rank.ended_at or 0.0 for rank in job.ranks), default=0.0)
-    running = [rank.ended_at or math.inf for rank in job.ranks if not rank.ending]
+    # A node that went down outlived nobody, whatever its clock said.
+    lost = set(map(id, cut_short(job).ranks))
+    heard = [rank for rank in job.ranks if id(rank) not in lost]
+    last_end = max((rank.ended_at or 0.0 for rank in heard), default=0.0)
+    running = [r.ended_at or math.inf for r in heard if not r.ending or was_timed_out(r)]
     last_running = max(running, default=-1.0)
 
     places = Places(job.ranks)
@@ -109,7 +113,8 @@ def activities(job: Job) -> list[Activity]:
             policy.ENDED_TOGETHER_SECONDS, min(stood_still, policy.SCHEDULER_GRACE_SECONDS)
         )
         has_survivors = last_running >= (rank.ended_at or 0.0)
-        if rank.state == "died" and (has_survivors or ended_ago > together):
+        is_first = has_survivors or ended_ago > together
+        if rank.state == "died" and is_first and not was_timed_out(rank):
             return Activity(rank, "dead", ended_ago)
         return _with_thread(_living(rank), places)
 

@@ -36,6 +36,8 @@ SCHEDULER_GRACE_SECONDS = 60.0
 CONFIDENT_STALL_SECONDS = 4.0
 # With no stack to look at, only the length of a stall tells a hang from a serial phase.
 HUNG_WITHOUT_STACKS_SECONDS = 300.0
+# A job that was ended this many of its earlier steps into a stay outside MPI had not got on.
+OVERDUE_STEP_FACTOR = 10.0
 # A watch is drawn out to get this many rounds of snapshots, which come slowly on a crowded node.
 MIN_SNAPSHOT_ROUNDS = 6
 # For those, and to see how a stall that has just begun ends, it overruns by at most this.

@@ -7,6 +7,7 @@ from functools import cached_property
 from mpitrace.analysis import policy
 from mpitrace.analysis.activity import Activity, Kind, snapshots_of
 from mpitrace.analysis.finding import Finding, Unknown
+from mpitrace.analysis.over import was_timed_out
 from mpitrace.analysis.waits.graph import WaitGraph, is_idle
 from mpitrace.analysis.waits.merged import MergedGraph, merged
 from mpitrace.profile.classes import LIFECYCLE_FUNCTIONS, function_class
@@ -36,6 +37,11 @@ class Stall:
         if any(each.kind in OUTSIDE_MPI for each in ends):
             return [each for each in ends if each.kind in kinds]
         return self.of(*kinds)
+
+    @property
+    def began_at(self) -> float | None:
+        """When the last rank to make progress did so, by the clock of its node."""
+        return max((rank.last_progress_at or 0.0 for rank in self.job.ranks), default=0.0) or None
 
     @property
     def waiters(self) -> list[Activity]:
@@ -120,6 +126,9 @@ def is_long(stalled_seconds: float, job: Job) -> bool:
 
 def is_unusual(stalled_seconds: float, job: Job) -> bool:
     """Whether a pause is long, and well beyond any call that the job has come out of."""
+    # With --hang-timeout, the user has said what is too long.
+    if stalled_seconds >= policy.MIN_STALL_SECONDS and any(map(was_timed_out, job.ranks)):
+        return True
     if not is_long(stalled_seconds, job):
         return False
     longest_call = max(

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from statistics import fmean
 
 from mpitrace.analysis.attribution import Places
+from mpitrace.analysis.over import cut_short
 from mpitrace.analysis.totals import FunctionTotal, missing_ranks, mpi_share, spread, without_calls
 from mpitrace.analysis.traffic import Volume, has_messages
 from mpitrace.output import messages
@@ -76,6 +77,13 @@ def notes(job: Job) -> list[str]:
 
 def warnings(profile: Profile) -> list[str]:
     found = _capped(list(dict.fromkeys(map(sentence, profile.warnings))), "warning")
+    found += [
+        f"Nothing was saved from {run_list([], lost.hosts)} in the job's last "
+        f"{duration(lost.seconds)}, as when a node goes down, so the figures of "
+        f"{rank_list(lost.ranks)} end early."
+        for lost in map(cut_short, profile.jobs)
+        if lost.ranks
+    ]
     if profile.attach_failures:
         found.append(f"At least {plural(profile.attach_failures, 'rank')} could not be traced.")
     return found + gaps(profile)

@@ -20,6 +20,8 @@ def hang_fields(hang: Hang) -> dict[str, object]:
     graph = hang.merged_graph
     sides = hang.sides[:_MAX_OPERATIONS] if isinstance(hang, Deadlock) else ()
     return {
+        "stalled_seconds": hang.stall.seconds,
+        "stalled_since": hang.stall.began_at,
         "operations": list(map(_operation, sides)),
         "collectives": _collectives(hang) if isinstance(hang, CollectiveMismatch) else None,
         "graph": {"nodes": list(map(_node, graph.nodes)), "edges": graph.edges},

@@ -2,6 +2,7 @@
 
 import locale
 import sys
+import time
 from collections.abc import Iterable
 from dataclasses import replace
 from posixpath import basename
@@ -32,6 +33,14 @@ def duration(seconds: float | None, exact: Exactness = True) -> str:
         return marked("0 s", exact)
     scale, unit = next(pair for pair in _UNITS if abs(seconds) >= pair[0] * 0.9995)
     return marked(f"{_three_digits(seconds / scale)} {unit}", exact)
+
+
+def moment(unix_time: float) -> str:
+    """In the reader's time zone, which it names."""
+    try:
+        return time.strftime("%Y-%m-%d %H:%M:%S %Z", time.localtime(unix_time))
+    except (OverflowError, ValueError, OSError):
+        return UNKNOWN
 
 
 def size(nbytes: float | None, exact: Exactness = True) -> str:

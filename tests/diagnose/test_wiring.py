@@ -23,6 +23,7 @@ def subclasses(base):
 
 def test_every_rule_is_asked():
     asked = {*hangs._ENDINGS, *hangs._OPEN_ENDS, hangs.long_call}
+    asked |= {hangs.lost_node, hangs.never_resumed}
     assert set(rules(hangs, "explain").values()) == asked
     modules = rules(hangs, "__name__").values()
     causes = {v for each in modules for name, v in vars(each).items() if name.startswith("of_")}

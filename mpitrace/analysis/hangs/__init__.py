@@ -11,8 +11,10 @@ from mpitrace.analysis.hangs import (
     exception,
     held_lock,
     long_call,
+    lost_node,
     missing_rank,
     near_miss,
+    never_resumed,
     point_to_point_deadlock,
     serial_phase,
     spinning_rank,
@@ -21,6 +23,7 @@ from mpitrace.analysis.hangs import (
     unseen_ranks,
 )
 from mpitrace.analysis.hangs.deadlock import Knot
+from mpitrace.analysis.over import is_over
 from mpitrace.analysis.stall import AT_WORK, Hang, Stall, is_long, is_unusual
 from mpitrace.analysis.waits.model import Certainty
 
@@ -43,6 +46,13 @@ _CAUSES = (
 
 def explain(stall: Stall) -> Hang | None:
     """None if the pause is ordinary for the job, or every rank is at work and none waits."""
+    hang = lost_node.explain(stall) or _explain(stall)
+    if is_unusual(stall.seconds, stall.job) and is_over(stall.job):
+        return never_resumed.explain(stall, hang)
+    return hang
+
+
+def _explain(stall: Stall) -> Hang | None:
     if stall.seconds < policy.MIN_STALL_SECONDS:
         return None
     has_lasted = is_long(stall.seconds, stall.job)

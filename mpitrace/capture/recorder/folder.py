@@ -2,6 +2,8 @@
 
 import contextlib
 import os
+import socket
+import time
 from collections.abc import Iterable
 from dataclasses import replace
 from operator import attrgetter
@@ -14,11 +16,14 @@ from mpitrace.profile import limits
 from mpitrace.profile.file import load
 from mpitrace.profile.merge import merge
 from mpitrace.profile.model import Profile, Rank
+from mpitrace.profile.notes import Note, has_note
+from mpitrace.profile.saving import longest_unsaved_seconds
 from mpitrace.text import printable
 
 # MPITRACE_TABLE_MAGIC and MPITRACE_COPY_MAGIC. Reading their header would load numpy.
 _TABLE_OPENINGS = (b"mpitable", b"mpicopy1")
 _LISTED_JOBS = 5
+_CLOCKS_DIFFER_SECONDS = 10.0
 
 
 def load_with_tables(paths: Iterable[str | Path], totals_only: bool = False) -> Profile:
@@ -41,11 +46,49 @@ def _load(paths: list[Path], totals_only: bool) -> Profile:
             recorded.warnings[0].cause,
             "Give the folder as `mpitrace run` left it, to the user who ran the job.",
         )
-    collected = load(others, totals_only=totals_only) if others else Profile(())
+    collected = _load_beside(recorded, others, totals_only)
+    recorded = _marking_ceased(recorded)
     # A collector knows more about a rank that it saw end, and less about one that it did not.
     recorded = _without(recorded, (r for _, r in collected.each_rank() if r.state != "running"))
     collected = _without(collected, (rank for _, rank in recorded.each_rank()))
     return merge([collected, recorded])
+
+
+def _load_beside(recorded: Profile, paths: list[Path], totals_only: bool) -> Profile:
+    """Damaged profiles cost only a warning while the tables have something to give."""
+    try:
+        return load(paths, totals_only=totals_only) if paths else Profile(())
+    except limits.LimitError:
+        raise
+    except ProfileError as error:
+        if not recorded.jobs or not all(map(_has_documents, paths)):
+            raise
+        return Profile((), (Note("file_left_out", cause=error.cause),))
+
+
+def _marking_ceased(profile: Profile) -> Profile:
+    def marked(rank: Rank) -> Rank:
+        is_gone = has_note(rank.notes, "still_running") and _is_gone(rank)
+        return replace(rank, notes=(*rank.notes, Note("saves_ceased"))) if is_gone else rank
+
+    jobs = (replace(job, ranks=tuple(map(marked, job.ranks))) for job in profile.jobs)
+    return replace(profile, jobs=tuple(jobs))
+
+
+def _is_gone(rank: Rank) -> bool:
+    """Of a rank that was running when it was last saved."""
+    import psutil
+
+    started_at, saved_at = rank.started_at or 0.0, rank.ended_at or 0.0
+    if rank.host != socket.gethostname():
+        unsaved = longest_unsaved_seconds(saved_at - started_at)
+        return time.time() > saved_at + unsaved + _CLOCKS_DIFFER_SECONDS
+    try:
+        process = psutil.Process(rank.pid)
+        is_another = process.create_time() > saved_at + _CLOCKS_DIFFER_SECONDS
+        return is_another or process.status() == psutil.STATUS_ZOMBIE
+    except (psutil.Error, ValueError, OverflowError):
+        return True
 
 
 def _has_documents(folder: Path) -> bool:
@@ -72,7 +115,7 @@ def _tables_at(path: Path) -> list[Path]:
         file = Path(os.path.realpath(path)) if path.is_symlink() else path
         with open(shm.open_regular(file), "rb") as stream:
             return [file] if stream.read(len(_TABLE_OPENINGS[0])) in _TABLE_OPENINGS else []
-    return shm.saved_tables(path)
+    return [*shm.saved_tables(path), *shm.first_drafts(path)]
 
 
 def _refuse_folder_of_jobs(paths: Iterable[Path]) -> None:

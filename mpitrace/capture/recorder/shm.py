@@ -66,6 +66,12 @@ def saved_tables(folder: Path, run: str | None = None) -> list[Path]:
     ]
 
 
+def first_drafts(folder: Path) -> list[Path]:
+    """Nodes' files that were being written for the first time, and may hold some of their ranks."""
+    drafts = (each for each in _starting_with(".mpitrace.", folder) if each.suffix == NODE_SUFFIX)
+    return [each for each in drafts if not os.path.lexists(each.with_name(each.name[1:]))]
+
+
 def evidence_in(folder: Path, run: str | None = None) -> list[Path]:
     prefix = f"{file_stem(run)}." if run else "mpitrace."
     return [path for path in _starting_with(prefix, folder) if path.suffix == EVIDENCE_SUFFIX]

@@ -4,6 +4,7 @@ from mpitrace.analysis.hangs.blocked_rank import BlockedRank
 from mpitrace.analysis.hangs.dead_rank import DeadRank
 from mpitrace.analysis.hangs.exception import RaisedBeforeCollective, RaisedBeforeMessage
 from mpitrace.analysis.hangs.long_call import LongCall
+from mpitrace.analysis.hangs.lost_node import LostNode
 from mpitrace.analysis.hangs.missing_rank import MissingRank
 from mpitrace.analysis.hangs.serial_phase import SerialPhase
 from mpitrace.analysis.hangs.spinning_rank import SpinningRank
@@ -12,7 +13,7 @@ from mpitrace.analysis.hangs.unseen_ranks import UnseenRanks
 from mpitrace.analysis.stall import Hang
 from mpitrace.output.findings import outside, phrases
 from mpitrace.output.findings.phrases import Words, and_others_wait, culprit_lines, subject, words
-from mpitrace.output.wording import plural, run_list
+from mpitrace.output.wording import duration, plural, run_list
 
 
 def _accusing(hang: Hang, cause: str, advice: str, heading: str = "Culprit") -> Words:
@@ -25,6 +26,17 @@ def _dead_rank(hang: DeadRank) -> Words:
     cause = f"{subject(hang.culprits, 'has', 'have')} ended without MPI_Finalize"
     advice = "end the job; look for the cause in its output and in `dmesg` on"
     return _accusing(hang, cause, f"{advice} {hang.culprits[0].host}")
+
+
+@words.register
+def _lost_node(hang: LostNode) -> Words:
+    hosts, who = hang.lost.hosts, subject(hang.culprits, "has", "have")
+    where = run_list([], hosts)
+    return Words(
+        f"{who} fallen silent on {where}{and_others_wait(len(hang.waiting))}",
+        f"look in the scheduler's log and the system log of {hosts[0]} for why it went down",
+        [("Culprit", f"{where} saved nothing in the last {duration(hang.lost.seconds)}")],
+    )
 
 
 @words.register(RaisedBeforeCollective)

@@ -8,13 +8,16 @@ from mpitrace.analysis.finding import Finding, Unknown
 from mpitrace.analysis.hangs.collective_mismatch import CollectiveMismatch
 from mpitrace.analysis.hangs.deadlock import Deadlock
 from mpitrace.analysis.hangs.held_lock import HeldLock, HeldOutside
+from mpitrace.analysis.over import is_over, was_timed_out
 from mpitrace.analysis.result import JobDiagnosis, Reason
 from mpitrace.analysis.stall import Hang, Stall, unseen_count
 from mpitrace.analysis.totals import missing_ranks, without_calls
 from mpitrace.output.findings import phrases
 from mpitrace.output.findings.phrases import Line, doing, group_lines, subject, words
 from mpitrace.output.places import missing_lines
-from mpitrace.output.wording import duration, no_calls_note, plural, rank_list, run_list
+from mpitrace.output.wording import duration, moment, no_calls_note, plural, rank_list, run_list
+from mpitrace.profile.model import Job
+from mpitrace.profile.notes import has_note
 
 _LISTED_CHILDREN = 3
 _PYTHON_EXITS = ("Py_FinalizeEx", "Py_Finalize", "Py_Exit")
@@ -85,9 +88,15 @@ def _progress(stall: Stall) -> str:
     text = "no MPI call completed" if is_counted else "no MPI call was seen to complete"
     text += " but for polls" if stall.of("polling") else ""
     text += f" in {duration(stall.seconds)}"
+    if stall.began_at and (is_over(stall.job) or _is_as_saved(stall.job)):
+        text += f", since {moment(stall.began_at)}"
     if snapshots := min(len(activity.snapshots) for activity in living):
         text += f"; {plural(snapshots, 'stack snapshot')} of each rank"
     return text
+
+
+def _is_as_saved(job: Job) -> bool:
+    return any(has_note(rank.notes, "still_running") for rank in job.ranks)
 
 
 def finding_unknowns(finding: Finding) -> Iterator[str]:
@@ -135,7 +144,9 @@ def job_notes(result: JobDiagnosis) -> Iterator[str]:
         cause, _, lines = words(result.deadlock)
         yield f"some of them are deadlocked: {cause}"
         yield from (sentence for _, sentence in lines)
-    if ended := [each for each in result.activities if each.has_since_died]:
+    if any(map(was_timed_out, result.job.ranks)):
+        yield "the job was ended by --hang-timeout"
+    elif ended := [each for each in result.activities if each.has_since_died]:
         yield f"{subject(ended, 'has', 'have')} since ended, with no MPI_Finalize seen"
     for hang in (each for each in result.findings[:1] if isinstance(each, Hang)):
         yield from missing_lines(each.place for each in hang.accused[:1] or hang.bystanders[:1])
@@ -151,6 +162,10 @@ def job_unknowns(result: JobDiagnosis) -> Iterator[str]:
         yield f"{hidden:.0%} of the time, which samples did not see"
     if work.misses_calls:
         yield "the time in MPI functions that were not traced, which counts as useful"
+    if unended := [rank for rank in result.job.ranks if has_note(rank.notes, "saves_ceased")]:
+        yield f"how {rank_list(unended)} ended, which was after the last save"
+    elif _is_as_saved(result.job) and not is_over(result.job):
+        yield "what has happened since the last save: the job may still run"
     if unseen := unseen_count(result.job):
         which = f" ({run_list(missing)})" if (missing := missing_ranks(result.job)) else ""
         gaps.append(f"{plural(unseen, 'rank')} not seen{which}")

@@ -51,6 +51,8 @@ int main(int argc, char **argv)
     int value;
     if (argc > 2)
         signal(SIGTERM, strcmp(argv[2], "aborts") == 0 ? abort_job : SIG_IGN);
+    if (strcmp(fault, "init") == 0)
+        pause_at("before");
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &size);
@@ -58,8 +60,17 @@ int main(int argc, char **argv)
         step();
     pause_at("ready");
     step();
-    while (strcmp(fault, "none") == 0)
+    while (strcmp(fault, "later") == 0) {
+        if (rank == size - 1 && access("stall", F_OK) == 0)
+            read_input();
         step();
+    }
+    for (int i = 0; strcmp(fault, "quiet") == 0 && i < 3; i++) {
+        /* Each rank in turn, and then all together. */
+        if (i == rank || i == 2)
+            usleep(1000 * atoi(getenv("QUIET_MS")));
+        step();
+    }
     if (rank == size - 1) {
         if (strcmp(fault, "block") == 0 || strcmp(fault, "finalize") == 0)
             read_input();
