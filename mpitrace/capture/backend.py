@@ -28,6 +28,9 @@ class CaptureOptions:
     messages: bool = False
     # Keep a record of each call, for `trace`. The backend is then a `calls.CallSource` too.
     each_call: bool = False
+    # Whether a rank's neighbours are named if they are another user's. The agent's profiles go to
+    # the job's owner, from whom /proc may hide those.
+    names_other_users: bool = True
 
 
 class Backend(RankReader, Protocol):

@@ -6,6 +6,7 @@ from typing import cast
 
 from mpitrace.capture.backend import Backend, CaptureOptions
 from mpitrace.capture.source import Source
+from mpitrace.capture.surroundings.reader import SurroundingsReader
 from mpitrace.errors import BackendUnavailableError, MpitraceError, TargetError, UnusableTableError
 from mpitrace.profile.model import Rank
 from mpitrace.stacks.symbols import Symbolizer
@@ -22,6 +23,7 @@ class Processes(Source[RankProcess]):
     """`names` are those of backends, in order of preference. Each starts when first needed."""
 
     max_ranks = MAX_RANKS
+    surroundings: SurroundingsReader
 
     def __init__(
         self,
@@ -35,6 +37,7 @@ class Processes(Source[RankProcess]):
         finder.complain = notify
         self.options = options
         self.symbolizer = Symbolizer()
+        self.surroundings = SurroundingsReader()
         self._names = names
         self._unavailable: dict[str, BackendUnavailableError] = {}
         self._has_explained_sampling = False
@@ -73,6 +76,8 @@ class Processes(Source[RankProcess]):
                     self._has_explained_sampling = True
                     self.notify(f"Sampling stacks, with no call counts, because {no_bpf.cause}")
                     self.notify(no_bpf.remedy)
+                only_of = None if self.options.names_other_users else found.uid
+                self.surroundings.add(found.key, found.pid, found.identity.launch, only_of)
                 return name
         raise refusals.get("bpf") or refusals[self._names[-1]]
 
@@ -95,6 +100,7 @@ class Processes(Source[RankProcess]):
     def close(self) -> None:
         super().close()
         self.symbolizer.close()
+        self.surroundings.close()
 
     def _backend(self, name: str, expected_ranks: int) -> Backend:
         if name in self._unavailable:

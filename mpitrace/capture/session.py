@@ -17,6 +17,7 @@ from mpitrace.capture.source import FoundT, Source
 from mpitrace.errors import InternalError, MpitraceError, TargetError
 from mpitrace.profile.model import Job, Profile, Rank
 from mpitrace.profile.notes import Note
+from mpitrace.profile.surroundings import Surroundings
 from mpitrace.target.identity import Identity
 
 # The collector of a run must not load numpy while its source is dormant.
@@ -185,6 +186,9 @@ class Session(Generic[SourceT]):
             self._tick_backend(name)
         if has_lost_rank:
             self._retire_ended()
+        if surroundings := self.source.surroundings:
+            surroundings.keep_only(self._live)
+            surroundings.update()
 
     def _tick_backend(self, name: str) -> None:
         try:
@@ -294,12 +298,23 @@ class Session(Generic[SourceT]):
                         ranks |= backend.read({key}, ended)
                     except Exception as error:  # noqa: BLE001
                         self._drop_faulty(self._live[key].found, error)
+        if self.source.surroundings and ranks:
+            self.source.surroundings.update(is_wanted=True)
         for key, rank in ranks.items():
             followed = self._live[key]
             ranks[key] = followed.latest = replace(
-                with_line_sites(rank), history=followed.history.add(rank)
+                with_line_sites(rank),
+                history=followed.history.add(rank),
+                surroundings=self._surroundings(key, rank),
             )
         return ranks
+
+    def _surroundings(self, key: Hashable, rank: Rank) -> Surroundings | None:
+        """Those in a recorder's table cover the rank's whole life, as its other figures do."""
+        reader = self.source.surroundings
+        if reader and rank.surroundings:
+            reader.remove(key)
+        return rank.surroundings or (reader.of(key) if reader else None)
 
 
 def jobs_of(members: Iterable[tuple[Identity, Rank]]) -> tuple[Job, ...]:

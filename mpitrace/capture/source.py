@@ -4,9 +4,12 @@ import contextlib
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Container, Mapping, Sequence
-from typing import Any, Generic, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar
 
 from mpitrace.profile.model import Rank
+
+if TYPE_CHECKING:
+    from mpitrace.capture.surroundings.reader import SurroundingsReader
 
 
 class RankReader(Protocol):
@@ -33,6 +36,8 @@ class Source(ABC, Generic[FoundT]):
     max_ranks = math.inf
     # Whether a search is quick enough to precede each reading, on whichever thread asks for it.
     is_searched_on_read = False
+    # A source that has one adds its ranks to it, and the session does the rest.
+    surroundings: "SurroundingsReader | None" = None
 
     def __init__(self, notify: Callable[[str], None]) -> None:
         self.notify = notify

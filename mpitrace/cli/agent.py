@@ -210,7 +210,13 @@ def command(
     filters = {name: value or () for name, value in patterns.items()}
     selection = Selection(allow_opt_out=allow_opt_out, **filters)
     options = CaptureOptions(
-        functions or (), overhead, returns, sample_rate, live_sites=False, messages=messages
+        functions or (),
+        overhead,
+        returns,
+        sample_rate,
+        live_sites=False,
+        messages=messages,
+        names_other_users=False,
     )
     if spool:
         spool = Path(str(spool).replace(HOST_PATTERN, socket.gethostname()))

@@ -42,6 +42,8 @@ struct mpitrace_python_place {
 /* Outside MPI: elapsed time, and time on a CPU from perf events. */
 #define MPITRACE_TIME_ELAPSED 2
 #define MPITRACE_TIME_ON_CPU 3
+/* Outside MPI, where `ns` holds the main thread's page faults. */
+#define MPITRACE_TIME_FAULTS 4
 
 struct mpitrace_path_time {
     uint32_t kind;

@@ -26,6 +26,7 @@
 #include "mpitrace_flight.h"
 #include "mpitrace_paths.h"
 #include "mpitrace_record.h"
+#include "mpitrace_surroundings.h"
 
 #define MPITRACE_TABLE_MAGIC 0x656c62617469706d
 #define MPITRACE_TABLE_VERSION 2

@@ -19,6 +19,7 @@ enum {
     TRAIL_REACH = 16384,
     TRAIL_MICROSECONDS = 20,
     SCAN_SECONDS = 1,
+    CLOCK_SAMPLES_A_FAULT_SAMPLE = 4,
 };
 
 static struct walk walk;
@@ -56,12 +57,25 @@ static void take_sample(struct rank *rank, struct thread *thread, struct capture
     add_walk(rank, MPITRACE_TIME_ON_CPU, thread->period);
 }
 
+static void take_fault(struct rank *rank, struct capture capture)
+{
+    struct thread *thread = rank_thread(rank, (uint64_t)rank->process.pid);
+    bool is_fresh = thread && now() - rank->faults.ring.sampled_at < FRESH_AGE;
+    capture.live = is_fresh ? rank_live_stack(rank, thread) : NULL;
+    capture.has_run_on = true;
+    walk_stack(&walk, &rank->process, &capture);
+    weave_python(&walk, &rank->process, rank->process.pid, &capture);
+    add_walk(rank, MPITRACE_TIME_FAULTS, rank->faults.period);
+}
+
 void outside_collect(struct rank *rank)
 {
     struct capture capture;
     EACH_THREAD (rank, thread)
         while (thread->clock.page && ring_next(&thread->clock, &capture))
             take_sample(rank, thread, capture);
+    while (rank->faults.ring.page && ring_next(&rank->faults.ring, &capture))
+        take_fault(rank, capture);
 }
 
 static bool walk_sleeper(struct rank *rank, struct thread *thread)
@@ -154,6 +168,10 @@ size_t outside_fit_clocks(struct rank *rank)
     bool is_over = has_finalized(rank);
     if (!is_over && now() >= rank->next_scan && !(rank->sampling.flags & MPITRACE_SAMPLING_NO_PERF))
         find_busy_threads(rank);
+    if (!is_over && !(rank->sampling.flags & MPITRACE_SAMPLING_NO_PERF))
+        faults_fit(&rank->faults, rank->process.pid,
+                   (int64_t)CLOCK_SAMPLES_A_FAULT_SAMPLE * SHORTEST_PERIOD << pace_slowdown,
+                   rank->process.python);
     size_t sampled = 0;
     EACH_THREAD (rank, thread) {
         if (!is_over && (thread->record >= 0 || thread->is_busy)) {

@@ -45,6 +45,7 @@ static void drop_thread(struct rank *rank, struct thread *thread)
 
 void rank_close(struct rank *rank)
 {
+    ring_close(&rank->faults.ring);
     EACH_THREAD (rank, thread) {
         ring_close(&thread->clock);
         ring_close(&thread->once);

@@ -4,6 +4,7 @@
 #define MPITRACE_SAMPLER_RANK_H
 
 #include "awake.h"
+#include "faults.h"
 #include "mpitrace_samples.h"
 #include "ring.h"
 #include "store.h"
@@ -42,6 +43,7 @@ struct rank {
     uint8_t function_classes[MPITRACE_MAX_FUNCTIONS];
     struct thread *threads;
     uint32_t thread_count;
+    struct faults faults;
 
     struct mpitrace_samples *samples;
     uint64_t samples_read;

@@ -7,6 +7,6 @@ target_include_directories(mpitrace_helper PUBLIC . ../record ../recorder)
 
 add_executable(mpitrace-saver
   copy.c hang_watch.c inspector.c news.c node_file.c process_state.c progress.c sampler_link.c
-  saved_jobs.c saver.c)
-target_link_libraries(mpitrace-saver PRIVATE mpitrace_helper)
+  saved_jobs.c saver.c surroundings_link.c)
+target_link_libraries(mpitrace-saver PRIVATE mpitrace_helper mpitrace_surroundings)
 install(TARGETS mpitrace-saver DESTINATION libexec)

@@ -12,6 +12,7 @@
 #include "mpitrace_saver.h"
 #include "node_file.h"
 #include "sampler_link.h"
+#include "surroundings_link.h"
 
 #include <signal.h>
 #include <stddef.h>
@@ -70,6 +71,7 @@ static void end_rank(struct rank *rank, bool is_in_folder)
     rank->is_running = false;
     running--;
     hang_watch_remove(rank->file);
+    surroundings_leave(rank->file);
     close(rank->process);
     /* A job that was given no folder keeps a profile only if it does not end well. */
     rank->needs_no_saving = is_in_folder || (!node_file.folder[0] && has_finalized(rank->file));
@@ -133,6 +135,7 @@ static void add_rank(int file, pid_t pid)
     ranks[rank_count++] = rank;
     running++;
     hang_watch_add(file, pid);
+    surroundings_join(pid, file);
 }
 
 static void serve(int connection)
@@ -147,8 +150,10 @@ static void serve(int connection)
                     : -1;
     if (count < 0)
         return;
-    if (request.kind == MPITRACE_FLUSHES)
+    if (request.kind == MPITRACE_FLUSHES) {
+        surroundings_flush(peer.pid);
         sampler_flush(peer.pid, connection);
+    }
     if (count == MPITRACE_JOINING_FILES)
         sampler_join(peer.pid, files);
     for (int i = 1; i < count; i++)
@@ -231,6 +236,7 @@ static void follow(int listener)
             save_within(0);
         if (hang_watch_step())
             save_within(0);
+        uint64_t next_reading = surroundings_tick();
         uint64_t now = read_clock(CLOCK_MONOTONIC);
         if (now >= next_save) {
             schedule(now);
@@ -238,7 +244,8 @@ static void follow(int listener)
             hang_watch_excuse();
             continue;
         }
-        uint64_t ms = (next_save - now) / (SECOND / 1000) + 1;
+        uint64_t next = next_reading < next_save ? next_reading : next_save;
+        uint64_t ms = (next > now ? next - now : 0) / (SECOND / 1000) + 1;
         epoll_wait(events, &(struct epoll_event){0}, 1, ms < HEARTBEAT_MS ? (int)ms : HEARTBEAT_MS);
     }
 }

@@ -26,8 +26,9 @@ static int64_t cpu_time(void)
     return time.tv_sec * SECOND + time.tv_nsec;
 }
 
-static void read_node(struct node *node)
+static void read_node(struct node *node, int64_t now)
 {
+    node->read_at = now;
     cgroups_forget(&node->cgroups);
     read_idle_times(node->root, &node->idle);
     const char *memory = read_text(node->root, "proc/meminfo");
@@ -108,7 +109,7 @@ bool surroundings_update(struct node *node, int64_t now, bool is_wanted)
     if (!node->ranks || now < due(node, is_wanted))
         return false;
     int64_t began = cpu_time();
-    read_node(node);
+    read_node(node, now);
     for (struct watched_rank *rank = node->ranks; rank; rank = rank->next)
         read_rank(node, rank, now);
     read_neighbours(node, now - node->updated_at);
@@ -120,7 +121,9 @@ bool surroundings_update(struct node *node, int64_t now, bool is_wanted)
 
 void surroundings_update_rank(struct node *node, struct watched_rank *rank, int64_t now)
 {
-    read_node(node);
+    /* Ranks start and end in crowds, and each waits for its reading. */
+    if (now - node->read_at > URGENT_INTERVAL)
+        read_node(node, now);
     read_rank(node, rank, now);
 }
 

@@ -3,7 +3,7 @@
 import contextlib
 import platform
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 
 from mpitrace.capture.backend import CaptureOptions, blank_rank
@@ -20,6 +20,7 @@ from mpitrace.capture.sample.totals import Locate
 from mpitrace.profile.classes import FINALIZE_FUNCTIONS
 from mpitrace.profile.model import Call, FunctionState, FunctionStats, Rank
 from mpitrace.profile.notes import Note
+from mpitrace.profile.surroundings import FaultPath
 from mpitrace.stacks.symbols import Symbolizer
 from mpitrace.target import hazards
 from mpitrace.target.process import RankProcess
@@ -50,6 +51,7 @@ class TracedRank:
         self.estimates = Estimates(locate_sample)
         self.known_sites = 0
         self.sampling_seconds = 0.0
+        self.fault_paths: Callable[[], tuple[FaultPath, ...]] = tuple
         self.lacks_python = False
         # The start of the interval of the latest samples.
         self._sampled_since = 0
@@ -171,7 +173,9 @@ class TracedRank:
             overhead_seconds=probe_seconds + sampling_seconds,
             notes=(*measured.notes, *self._notes(rank, measured)),
         ).in_state(state)
-        return self.estimates.with_paths(rank) if reading.wants_sites else rank
+        if not reading.wants_sites:
+            return rank
+        return self.estimates.with_paths(replace(rank, fault_paths=self.fault_paths()))
 
     @property
     def gaps(self) -> list[Note]:

@@ -78,6 +78,7 @@ class Sampling:
                 status = self._sampler.status(key)
                 run.rank.sampling_seconds = status.overhead_seconds
                 run.rank.lacks_python = status.lacks_python
+                run.rank.fault_paths = status.fault_paths
 
     def forget(self, key: ProcessKey) -> None:
         if self._runs.pop(key, None):

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from mpitrace.capture.fault_paths import fault_paths
 from mpitrace.capture.ledger import is_progress
 from mpitrace.capture.paths import with_paths
 from mpitrace.capture.recorder.stack_tree import StackTree
@@ -14,12 +15,13 @@ from mpitrace.capture.records import Records
 from mpitrace.profile.classes import function_class
 from mpitrace.profile.model import CallPath, Rank, Thread
 from mpitrace.profile.notes import Code, Note
-from mpitrace.profile.values import Location
+from mpitrace.profile.values import Location, Stack
 
 _RETURNED = LAYOUT.constants["MPITRACE_TIME_RETURNED"]
 _IN_FLIGHT = LAYOUT.constants["MPITRACE_TIME_IN_FLIGHT"]
 _ELAPSED = LAYOUT.constants["MPITRACE_TIME_ELAPSED"]
 _ON_CPU = LAYOUT.constants["MPITRACE_TIME_ON_CPU"]
+_FAULTS = LAYOUT.constants["MPITRACE_TIME_FAULTS"]
 _FROM_MEMORY = LAYOUT.constants["MPITRACE_STACK_FROM_MEMORY"]
 _PROGRAMS_OWN = LAYOUT.constants["MPITRACE_STACK_PROGRAMS_OWN"]
 _NO_PERF = LAYOUT.constants["MPITRACE_SAMPLING_NO_PERF"]
@@ -71,6 +73,7 @@ class SampledStacks:
             notes.append("stack_from_memory")
         if has_paths:
             rank = with_paths(rank, [*self._samples(rank, table, tree), *_calls_in_flight(rank)])
+            rank = replace(rank, fault_paths=fault_paths(_faults(table, tree)))
         return replace(rank, notes=(*rank.notes, *map(Note, notes)))
 
     def _current(self, table: Table, sites: _LastSeen, threads: Records) -> list[np.void]:
@@ -110,6 +113,12 @@ class SampledStacks:
             yield CallPath(self._names[function], tree.stack(node), seconds)
         for node, seconds in _thinned(_outside_mpi(rank, table, times), tree):
             yield CallPath(None, tree.stack(node), seconds)
+
+
+def _faults(table: Table, tree: StackTree) -> Iterator[tuple[Stack | None, int]]:
+    times = table.array("path_times")
+    counts = _heaviest(times[(times["kind"] == _FAULTS) & (times["ns"] < _LONGEST_NS)])
+    return ((tree.stack(node), faults) for node, faults in counts[["stack", "ns"]].tolist())
 
 
 def _sampling(table: Table) -> tuple[int, int, int]:

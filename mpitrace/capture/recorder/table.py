@@ -17,7 +17,11 @@ from mpitrace.target.identity import Identity, identify
 from mpitrace.target.names import call_name
 
 LAYOUT = read_layout(
-    RECORD_HEADER, "record/mpitrace_flight.h", "record/mpitrace_paths.h", "record/mpitrace_table.h"
+    RECORD_HEADER,
+    "record/mpitrace_flight.h",
+    "record/mpitrace_paths.h",
+    "record/mpitrace_surroundings.h",
+    "record/mpitrace_table.h",
 )
 HEADER = LAYOUT.structures["mpitrace_table"]
 _ENTRY = LAYOUT.structures["mpitrace_section"]

@@ -69,6 +69,8 @@ class SampleBackend:
             sampled.rank = self._figures(sampled, self._sampler.status(key), until)
             if self._options.live_sites or key in ended:
                 sampled.rank = with_paths(sampled.rank, sampled.totals.paths.samples())
+                faults = self._sampler.status(key).fault_paths()
+                sampled.rank = replace(sampled.rank, fault_paths=faults)
             if key in ended:
                 sampled.rank = _ended(sampled.rank, sampled.exit_status)
         return {key: sampled.rank for key, sampled in self._ranks.items() if key in keys}

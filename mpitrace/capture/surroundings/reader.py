@@ -23,6 +23,8 @@ class SurroundingsReader:
 
     def add(self, key: Hashable, pid: int, launch: str, only_of: int | None = None) -> None:
         """With `only_of`, a user's ID, other users' processes stay unnamed."""
+        if not self._node:
+            return  # It was closed while a rank was being attached to.
         self.remove(key)
         rank = self._library.surroundings_add(self._node, pid, hash(launch), self._clock())
         self._ranks[key] = _allocated(rank), RecordDecoder(only_of)

@@ -35,8 +35,8 @@ class RecordDecoder:
         self._latest: Surroundings | None = None
 
     def decode(self, data: bytes) -> Surroundings | None:
-        """None if nothing has been read."""
-        if data != self._data:
+        """None if nothing has been read, which in a table leaves `data` empty."""
+        if data and data != self._data:
             self._data = data
             values = np.frombuffer(data, SURROUNDINGS)[0].item()
             record = dict(zip(SURROUNDINGS.names or (), values, strict=True))
