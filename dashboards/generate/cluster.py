@@ -113,10 +113,43 @@ def _causes() -> Panel:
     )
 
 
+def _surroundings() -> list[Panel]:
+    worst = "topk by (job_id, launch, kind) (1, mpitrace_waste_ratio)"
+    worst = f"{worst} and on (job_id, launch) {_RUNNING}"
+    with_owner = f"({worst}) * on (job_id, launch) group_left (user, command) {_OWNER}"
+    memory = "launch:mpitrace_memory_limit:max_ratio"
+    left = "launch:mpitrace_memory_left_seconds:min"
+    tight = f"({memory} > 0.8 or {memory} and {left})"
+    return [
+        table(
+            "Slow jobs, by cause",
+            "What the agents find around running ranks: threads, quotas, neighbours, the kernel, "
+            "I/O or memory. The cost is over the launch's life, on its worst node.",
+            {**_LAUNCH_LABELS, "kind": "Cause", "instance": "Node"},
+            [Column("Time lost (estimate)", with_owner, SHARE)],
+            _LAUNCH_LINKS,
+            width=14,
+        ),
+        table(
+            "Jobs short of memory",
+            "Launches that use over 80% of their cgroup's or their node's memory, or grow to it.",
+            _LAUNCH_LABELS,
+            [
+                Column("Used", _by_launch(tight), SHARE),
+                Column("Full in about", _by_launch(left), "s", missing="not growing"),
+                Column("", _owners(tight)),
+            ],
+            _LAUNCH_LINKS,
+            width=10,
+        ),
+    ]
+
+
 def _waste() -> list[Panel]:
     wasted, used = (f"sum by (job_id) ({total(series)})" for series in (_IN_MPI, _MEASURED))
     owners = f"count_over_time({_OWNER}[$__range])"
     return [
+        *_surroundings(),
         table(
             "Jobs by wasted core-hours",
             "Time in MPI during the time range, at one core a rank, finished jobs included. Some "

@@ -27,6 +27,7 @@ from .panels import (
     top,
     total,
 )
+from .surroundings import surroundings
 
 _MATCHERS = f"{chosen('job_id')}, {chosen('launch')}"
 _LAUNCH = f"{{{_MATCHERS}}}"
@@ -61,6 +62,7 @@ def build() -> Dashboard:
     rows = {
         "Efficiency": _efficiency(),
         "Ranks": _ranks(),
+        "CPU and memory": surroundings(_LAUNCH),
         "Functions": _functions(),
         "Latency": _latency(),
         "Messages": _messages(),

@@ -62,6 +62,35 @@ groups:
             The average rank works about {{ $value | humanizePercentage }} as long as the busiest.
           dashboard: *job-dashboard
 
+      # By the worst node, at whose pace the others go.
+      - alert: MpiJobHeldBack
+        expr: |
+          launch_kind:mpitrace_waste:max_ratio > 0.25
+          and on (job_id, launch) launch:mpitrace_running_ranks:count >= 4
+          unless on (job_id, launch) launch:mpitrace_stall:level
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: Job {{ $labels.job_id | printf "%q" }} is slowed by {{ $labels.kind }}.
+          description: >-
+            On its worst node, that has cost about {{ $value | humanizePercentage }} of the time.
+            `mpitrace diagnose --job` gives the evidence and the remedy.
+          dashboard: *job-dashboard
+
+      - alert: MpiJobLowOnMemory
+        expr: |
+          launch:mpitrace_memory_limit:max_ratio > 0.95
+          or launch:mpitrace_memory_limit:max_ratio
+          and launch:mpitrace_memory_left_seconds:min < 30 * 60
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: Job {{ $labels.job_id | printf "%q" }} may soon run out of memory.
+          description: On one node it uses {{ $value | humanizePercentage }} of what it may.
+          dashboard: *job-dashboard
+
       # It takes three nodes to tell which is the odd one.
       - alert: MpiNodeSlow
         expr: |

@@ -132,6 +132,19 @@ groups:
             or on (job_id, launch) launch:mpitrace_owner:info
           )
 
+      - record: launch_kind:mpitrace_waste:max_ratio
+        expr: |
+          max by (job_id, launch, kind) (mpitrace_waste_ratio)
+          and on (job_id, launch) launch:mpitrace_running_ranks:count
+      - record: launch_state:mpitrace_cpu_seconds:rate2m
+        expr: sum by (job_id, launch, state) (rate(mpitrace_cpu_seconds_total[2m]))
+      - record: launch:mpitrace_memory_limit:max_ratio
+        expr: max by (job_id, launch) (mpitrace_memory_limit_ratio)
+      - record: launch:mpitrace_memory_left_seconds:min
+        expr: |
+          clamp_min(min by (job_id, launch) (mpitrace_memory_full_timestamp_seconds) - time(), 0)
+          and launch:mpitrace_running_ranks:count
+
   - name: mpitrace-functions
     interval: 30s
     rules:

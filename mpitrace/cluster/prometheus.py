@@ -72,7 +72,8 @@ def read_job(url: str, job: str, window_seconds: float) -> Profile:
         for expression in (f"last_over_time(mpitrace_agent_info[{_MEMORY}])", "mpitrace_agent_info")
         for series in api.query(expression, now)
     }
-    jobs, silent, verdicts = [], {}, []
+    jobs, silent = [], {}
+    verdicts: list[Note] = []
     # Those that run or, if none does, those that are still served.
     running = {part[1] for part, node in parts.items() if _has_running_rank(node, "rank_info")}
     launches = running or {part[1] for part, node in parts.items() if node["rank_info"]}

@@ -24,6 +24,8 @@ _RANK_FIGURES = (
     "overhead_seconds",
     "dropped_records",
 )
+# The kernel's `Usage` has the seconds of each.
+CPU_STATES = ("user", "kernel", "run_queue")
 
 
 @dataclass(slots=True)
@@ -127,6 +129,9 @@ class LaunchCounters:
             values = {figure: getattr(rank, figure) for figure in _RANK_FIGURES}
             # Waiting for it to catch up would hold observed time still while MPI time rises.
             values["observed_seconds"] += process.seconds_before_init(rank)
+            if rank.surroundings:
+                usage = rank.surroundings.usage
+                values |= {state: getattr(usage, f"{state}_seconds") for state in CPU_STATES}
             for figure, value in values.items():
                 if value is not None:
                     process.figures[figure] = max(value, process.figures.get(figure, 0))

@@ -26,6 +26,7 @@ _COUNTERS = {
     "rank_observed_seconds": "Time for which the rank was watched, without Init and Finalize.",
     "rank_unobserved_seconds": "Observed time in which the rank's whereabouts are unknown.",
     "rank_overhead_seconds": "Estimated time that tracing took from the rank.",
+    "cpu_seconds": "Time for which the node's ranks ran, or were ready to and had no CPU.",
     "dropped_records": "Records that the tracer had no room for.",
     "attach_failures": "Ranks that were found but could not be traced.",
 }
@@ -41,6 +42,9 @@ _GAUGES = {
     "rank_ended": "The rank has finalized or died.",
     "rank_ending_timestamp_seconds": "When the rank ended, how, and in which call.",
     "verdict_info": "What this node shows of a job that stands still, has failed or is over.",
+    "waste_ratio": "The share of the node's ranks' time so far that a cause outside MPI has cost.",
+    "memory_limit_ratio": "How full the tightest memory limit over the node's ranks is.",
+    "memory_full_timestamp_seconds": "When steady growth will reach that limit.",
     "job_size": "Ranks in the whole launch, on all nodes.",
     "folded_series": 'Series that the cap left out. Their counts are in function="other".',
 }

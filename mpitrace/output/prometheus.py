@@ -4,7 +4,7 @@ import math
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple, get_args
 
@@ -16,6 +16,7 @@ from mpitrace.analysis.totals import known_sum
 from mpitrace.output.cap import OTHER, Allotment, Request, Splitter
 from mpitrace.output.counters import (
     BOUND_EXPONENTS,
+    CPU_STATES,
     SIZE_EXPONENTS,
     FunctionCounters,
     LaunchCounters,
@@ -77,7 +78,7 @@ class ProfileCollector(Collector):
     """Exports what `snapshot` returns at each scrape. A launch's series end when it leaves.
 
     `per_rank_functions` adds the series of each rank and function. With `max_series`, the totals of
-    ranks and each job's `findings` are never cut. Details follow, in `_Launch.details`' order.
+    ranks are never cut. Then come `findings`, those with a culprit first, and the details.
     """
 
     def __init__(
@@ -122,13 +123,23 @@ class ProfileCollector(Collector):
         for launch in self._launches.values():
             room -= _SERIES_OF_A_LAUNCH + _SERIES_OF_A_RANK * len(launch.counters.ranks)
             room -= len(launch.counters.senders)
-            for metric, labels, value in self._findings(launch.job):
-                out.add(metric, launch.labels | labels, value)
-                room -= 1
+        folded = dict.fromkeys(self._launches, 0)
+
+        def export_what_fits(samples: Iterable[tuple[Hashable, Sample]]) -> None:
+            nonlocal room
+            for key, (metric, labels, value) in samples:
+                if room >= 1:
+                    out.add(metric, self._launches[key].labels | labels, value)
+                    room -= 1
+                else:
+                    folded[key] += 1
+
+        launches = self._launches.items()
+        findings = [(key, each) for key, launch in launches for each in self._findings(launch.job)]
+        export_what_fits(sorted(findings, key=lambda each: not each[1][1].get("rank")))
         wanted = {
             key: each.details(self._per_rank_functions) for key, each in self._launches.items()
         }
-        folded = dict.fromkeys(self._launches, 0)
         for kind in next(iter(wanted.values()), ()):
             requests = {key: details[kind].request for key, details in wanted.items()}
             granted, room = self._allotments[kind].choose(requests, room, self._clock())
@@ -136,6 +147,8 @@ class ProfileCollector(Collector):
                 wanted[key][kind].export(out, granted[key])
                 left_out = len(request.weights) - len(granted[key])
                 folded[key] += left_out * request.series_per_function
+            if kind == "functions":
+                export_what_fits((key, s) for key, each in launches for s in each.surroundings())
         for key, launch in self._launches.items():
             launch.export_totals(out)
             out.add("folded_series", launch.labels, folded[key])
@@ -179,6 +192,14 @@ class _Launch:
             series = len(_PER_FUNCTION) * len(self.counters.ranks)
             details["ranks"] = _Detail(Request(weights, series, series), self._rank_functions)
         return details
+
+    def surroundings(self) -> Iterator[Sample]:
+        if ratios := list(_memory_ratios(self.job)):
+            yield "memory_limit_ratio", {}, max(ratios)
+        for state in CPU_STATES:
+            spent = (self.counters.rank_figure(label, state) for label in self.counters.ranks)
+            if (seconds := known_sum(spent)) is not None:
+                yield "cpu_seconds", {"state": state}, seconds
 
     def export_totals(self, out: Exposition) -> None:
         counters = self.counters
@@ -291,6 +312,13 @@ def _ending_labels(ending: Ending) -> dict[str, str]:
         "sender": signal and ("oom_killer" if signal.is_out_of_memory else signal.sender),
     }
     return {label: "" if text is None else str(text) for label, text in texts.items()}
+
+
+def _memory_ratios(job: Job) -> Iterator[float]:
+    for seen in (rank.surroundings for rank in job.ranks if rank.state == "running"):
+        limit = seen.memory_limit.limit_bytes if seen and seen.memory_limit else 0
+        if seen and limit and seen.usage.charged_bytes is not None:
+            yield seen.usage.charged_bytes / limit
 
 
 def _unprobed_rates(job: Job) -> dict[str, float]:

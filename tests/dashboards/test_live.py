@@ -23,6 +23,12 @@ def needs_hooks(panel):
     return needs_timed_calls(panel) or needs_messages(panel)
 
 
+def is_always_filled(panel):
+    # test_rules.py fills these two.
+    is_for_trouble = panel["title"] in ("Slow jobs, by cause", "Jobs short of memory")
+    return not (needs_hooks(panel) or is_for_trouble)
+
+
 def test_a_job_that_works_then_waits_for_one_rank_then_deadlocks(site, mpitrace):
     job = site.start_job(JOB_ID)
     assert site.chosen["job_id"] == JOB_LABEL
@@ -30,7 +36,7 @@ def test_a_job_that_works_then_waits_for_one_rank_then_deadlocks(site, mpitrace)
     site.eventually(lambda: check_headlines_of_the_serial_phase(site))
     site.eventually(lambda: check_stall(site, level=1, jobs=0))
     site.eventually(lambda: check_variables(site))
-    site.eventually(lambda: check_queries(site, lambda panel: not needs_hooks(panel)))
+    site.eventually(lambda: check_queries(site, is_always_filled))
     for panel in filter(needs_hooks, panels(DASHBOARDS["job"])):
         assert site.view().lines(panel) == {}
     # Past the time at which a deadlock would have paged.

@@ -9,6 +9,7 @@ import pytest
 
 from mpitrace.output.prometheus import ProfileCollector
 from mpitrace.profile.model import Call, FunctionStats, Profile
+from mpitrace.profile.surroundings import MemoryLimit, Surroundings, Usage
 from mpitrace.profile.values import Location
 from support import profiles
 from support.grafana import DASHBOARDS, panels
@@ -50,6 +51,16 @@ def ending(end, rank, state="finalized"):
 
 def costing(overhead):
     return lambda seconds: replace(working(0.1)(seconds), overhead_seconds=overhead * seconds)
+
+
+def using(memory):
+    def at(seconds):
+        usage = Usage(seconds, seconds, charged_bytes=memory)
+        return working(0.1, surroundings=Surroundings(usage, memory_limit=MemoryLimit(100)))(
+            seconds
+        )
+
+    return at
 
 
 def scrapes(nodes, minutes, size, job_id):
@@ -146,6 +157,7 @@ CASES = {
     "slow node": ([EVEN, [working(0.25)] * 4, EVEN], 35, ["MpiNodeSlow@n2"]),
     "slightly slow node": ([EVEN, [working(0.4)] * 4, EVEN], 35, []),
     "two unlike nodes": ([[working(0.0)], [working(0.6)]], 35, []),
+    "memory nearly full": ([[using(50)], [using(97)]], 7, ["MpiJobLowOnMemory"]),
     "over budget": ([[costing(0.01)], [costing(0.05)]], 20, ["MpitraceOverBudget@n2"]),
     "at the budget": ([[costing(0.022)]], 20, []),
 }
@@ -250,6 +262,32 @@ def test_the_table_of_causes_has_each_launchs_last_verdict(promtool, case):
     query = panel["targets"][0]["expr"].replace("$__range", "1h")
     rows = {f"count by (verdict, kind, rank) ({query})": [(selector(**row), 1)] if row else []}
     promtool(nodes, 14, rows, more_series=verdicts, job_id="4812")
+
+
+def test_slow_jobs_and_jobs_that_outgrow_their_memory_are_listed_and_alerted(promtool):
+    def of(node, **labels):
+        return selector(job_id="4812", launch="4812.0", instance=node, **labels)
+
+    series = {
+        "mpitrace_waste_ratio" + of("n1", kind="cpu_quota"): "0.3x34",
+        "mpitrace_waste_ratio" + of("n2", kind="cpu_quota"): "0.5x34",
+        "mpitrace_memory_full_timestamp_seconds" + of("n1"): "1500x34",
+    }
+    slow, memory = (
+        [target["expr"] for target in panel["targets"]]
+        for panel in panels(DASHBOARDS["cluster"])
+        if panel["title"] in ("Slow jobs, by cause", "Jobs short of memory")
+    )
+    queries = {
+        f"sum by (kind, instance, user) ({slow[0]})": [
+            (selector(kind="cpu_quota", instance="n2", user="ada"), 0.5)
+        ],
+        f"sum({memory[0]})": [("{}", 0.6)],
+        f"sum({memory[1]})": [("{}", 1500 - 17 * 60)],
+        f"sum by (user) ({memory[2]})": [(selector(user="ada"), 1)],
+        **fired("MpiJobHeldBack", "MpiJobLowOnMemory"),
+    }
+    promtool([[owned(using(60))] * 2] * 2, 17, queries, more_series=series, job_id="4812")
 
 
 def unobserved(share, mpi):

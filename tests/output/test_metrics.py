@@ -301,3 +301,14 @@ def test_prometheus_computes_shares_and_quantiles(prometheus, capsys):
             "histogram_quantile(1, mpitrace_call_duration_seconds_bucket)"
         )
         assert slowest == 2**20 / 1e9
+
+
+def test_verdicts_keep_within_the_cap_and_a_culprit_comes_first():
+    def findings(launch):
+        culprit = "1" if launch.launch == "9.0" else ""
+        return [("verdict_info", {"rank": culprit}, 1)]
+
+    node = Profile(tuple(job(rank(), launch=f"{n}.0") for n in range(10)))
+    scrape = Scraper(max_series=153, findings=findings)(node)
+    assert scrape.by("verdict_info", "launch").keys() == {"9.0", "0.0"}
+    assert sum(scrape.by("folded_series", "launch").values()) == 8
