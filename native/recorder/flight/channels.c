@@ -63,7 +63,8 @@ static struct link *new_channel(struct key key, const struct addition *addition,
 static void add_channel(void *argument)
 {
     struct addition *addition = argument;
-    if ((addition->link = find_link(addition->key)))
+    /* Another thread may have freed the object, whose channels would then never leave the index. */
+    if ((addition->link = find_link(addition->key)) || !mpitrace_object_by_id(addition->object->id))
         return;
     if (may_fold(addition->operation)) {
         struct link *folded = find_link(folded_key(addition->key));

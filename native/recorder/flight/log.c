@@ -34,7 +34,7 @@ void mpitrace_claim_log(uint64_t thread_index)
         return;
     while (mpitrace_count(LOGS) <= thread_index)
         if (!mpitrace_append(LOGS, &blank)) {
-            note_loss(MPITRACE_TABLE_LOST_REQUESTS);
+            note_loss(MPITRACE_TABLE_LOST_REQUESTS | MPITRACE_TABLE_LOST_CHANNELS);
             return;
         }
     mpitrace_this_log = (struct mpitrace_log *)mpitrace_elements(LOGS) + thread_index;

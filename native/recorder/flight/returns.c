@@ -286,13 +286,14 @@ static void leave_wait(const struct call *call, int32_t result)
 INLINE void leave_array(const struct call *call, int32_t result, bool starts)
 {
     const struct mpitrace_log *log = mpitrace_this_log;
-    if (UNLIKELY(result || !log || log->awaited_at != call->entered_at ||
-                 log->awaited_count > MPITRACE_MAX_AWAITED)) {
+    /* Read once, since threads that found no room share a log. */
+    uint64_t count = log ? __atomic_load_n(&log->awaited_count, __ATOMIC_RELAXED) : UINT64_MAX;
+    if (UNLIKELY(result || count > MPITRACE_MAX_AWAITED || log->awaited_at != call->entered_at)) {
         leave_any(call, result);
         return;
     }
     uint64_t at = call->entered_at;
-    for (const uint64_t *handle = log->awaited, *end = handle + log->awaited_count; handle < end;
+    for (const uint64_t *handle = log->awaited, *end = handle + count; handle < end;
          handle++)
         if (starts)
             start_request(*handle, at);
