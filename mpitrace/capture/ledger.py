@@ -32,6 +32,7 @@ from mpitrace.profile.values import Location
 from mpitrace.target.names import returns_error_code
 
 _NESTED = RECORD.constants["MPITRACE_SITE_NESTED"]
+_ESTIMATED = RECORD.constants["MPITRACE_SITE_ESTIMATED"]
 _SITE_FIELDS = [
     "return_address",
     "function",
@@ -84,6 +85,7 @@ class _Place:
     min_ns: int | None = None
     max_ns: int = 0
     errors: int = 0
+    is_estimated: bool = False
     payload: Payload | None = None
 
     @property
@@ -220,6 +222,7 @@ class Ledger:
             place.rows.append(row)
             place.calls += calls
             place.errors += errors
+            place.is_estimated |= bool(flags & _ESTIMATED)
             place.last_seen = max(place.last_seen, last_seen)
             if returns[row]:
                 place.returned += returns[row]
@@ -276,7 +279,8 @@ class Ledger:
         calls, payload, (shortest, longest) = whole.calls, whole.payload, whole.extremes
         is_complete = is_certain and not reading.dropped
         before = self._previous.functions.get(name)
-        has_lost_returns = self._is_lost(
+        is_estimated = any(place.is_estimated for place in places)
+        has_lost_returns = not is_estimated and self._is_lost(
             name, calls, calls - whole.returned - whole.in_flight, reading
         )
         saw_all_results = is_complete and not has_lost_returns and reading.state == "timed"
@@ -285,8 +289,8 @@ class Ledger:
             calls=calls,
             seconds=max(whole.seconds, before.seconds or 0.0) if before else whole.seconds,
             calls_exact=is_complete,
-            seconds_exact=is_complete and not has_lost_returns,
-            state=reading.state,
+            seconds_exact=is_complete and not (has_lost_returns or is_estimated),
+            state="counted" if is_estimated else reading.state,
             min_seconds=shortest,
             max_seconds=longest,
             timed_seconds=whole.total_ns / 1e9,

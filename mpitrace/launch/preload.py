@@ -19,6 +19,7 @@ _PASSED_ON = (
     "MPITRACE_FUNCTIONS",
     "MPITRACE_MESSAGES",
     "MPITRACE_PATHS",
+    "MPITRACE_TIME_ALL",
     "MPITRACE_TRACE_WRITER",
     "MPITRACE_NEWS_MS",
 )
@@ -67,6 +68,7 @@ def with_recorder(
         "MPITRACE_NEWS_MS": str(round(news_seconds * 1000)) if news_seconds else "",
         # Open MPI warns of a variable that it is to pass on and cannot find.
         "MPITRACE_PATHS": environment.get("MPITRACE_PATHS", ""),
+        "MPITRACE_TIME_ALL": environment.get("MPITRACE_TIME_ALL", ""),
         "MPITRACE_TRACE_WRITER": environment.get("MPITRACE_TRACE_WRITER", ""),
         **_open_mpi_forwarding(command, environment, delimiter),
     }

@@ -63,7 +63,10 @@ class Examination:
         """The ranks record their own calls, which needs no root."""
         profiles: list[Profile] = []
         functions, messages = self.options.functions, self.options.messages
-        job = with_recorder(words, original_environment(), shm.SITE, None, functions, messages)
+        environment = original_environment()
+        if self.options.overhead is None:
+            environment = {**environment, "MPITRACE_TIME_ALL": "1"}
+        job = with_recorder(words, environment, shm.SITE, None, functions, messages)
         # In a session of its own, so that Ctrl-C gets a verdict on the job as it was.
         launch = Launch(*job, own_session=True, stdout_to_stderr=True)
         outcome = launch.run(lambda command: profiles.append(self._watch_then_end(command)))

@@ -58,6 +58,8 @@ def run(
     else:
         path = folder.path if folder.exists else None
         interval = news_interval(hang_timeout) if hang_timeout else None
+        if options.overhead is None:
+            environment = {**environment, "MPITRACE_TIME_ALL": "1"}
         job = preload.with_recorder(
             words, environment, plan.name, path, options.functions, options.messages, interval
         )

@@ -35,6 +35,8 @@ _SENTENCES: dict[Code, str] = {
     "hooks_missing": "Some MPI functions could not be hooked, and their calls are missing.",
     "sites_full": "The table of call sites filled up; calls from further places have no location.",
     "returns_lost": "Some calls never returned, as after a longjmp, so their time is unknown.",
+    "polls_estimated": "Polls in tight loops were all counted, and only some were timed. "
+    "`run --overhead off` times them all.",
     "end_unseen": "Nothing saw the rank end, so its figures end at its last MPI call.",
     "still_running": "The rank was still running when it was last saved, and its figures end "
     "there.",

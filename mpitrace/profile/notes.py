@@ -30,6 +30,7 @@ Code = Literal[
     "hooks_missing",
     "sites_full",
     "returns_lost",
+    "polls_estimated",
     "end_unseen",
     "still_running",
     "saves_ceased",

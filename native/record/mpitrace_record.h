@@ -21,6 +21,8 @@
 
 /* Set on a site that was first reached while another call was in flight on the same thread. */
 #define MPITRACE_SITE_NESTED 1
+/* Set on a hot poll whose calls the recorder times only in part. Its histogram lags its count. */
+#define MPITRACE_SITE_ESTIMATED 2
 
 /* Totals of the calls to one function from one place. A reader adds up sites that are alike. */
 struct mpitrace_site {

@@ -12,12 +12,12 @@ add_library(mpitrace_recording OBJECT
   calls.c clock.c detach.c hooks.c identity.c modules.c samples.c saving.c shm.c sites.c system.c
   table.c trace.c trace_start.c trampoline.S flight/plan.c ${flight_steps}
   messages/any_call.c messages/groups.c messages/library.c messages/reader.c messages/requests.c
-  messages/signatures.c messages/sizes.c messages/traffic.c messages/fast_path.c)
+  polls.c messages/signatures.c messages/sizes.c messages/traffic.c messages/fast_path.c)
 set_target_properties(mpitrace_recording PROPERTIES POSITION_INDEPENDENT_CODE ON)
 target_include_directories(mpitrace_recording PUBLIC . ../record)
 target_link_libraries(mpitrace_recording PUBLIC -pthread)
 # The trampoline saves no vector register, so nothing on its path may use one, not even memcpy.
-set_source_files_properties(calls.c trace.c ${flight_steps} PROPERTIES COMPILE_OPTIONS
+set_source_files_properties(calls.c polls.c trace.c ${flight_steps} PROPERTIES COMPILE_OPTIONS
   "-O2;-mgeneral-regs-only;-fno-builtin;-fno-stack-protector;-fasynchronous-unwind-tables")
 
 add_library(mpitrace-recorder SHARED gate.c preload.c python_exception.c stubs.S)

@@ -1,13 +1,11 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "calls.h"
 
-#include "clock.h"
+#include "call_steps.h"
 #include "messages/messages.h"
-#include "samples.h"
-#include "sites.h"
+#include "polls.h"
 #include "system.h"
 #include "table.h"
-#include "trace.h"
 
 #ifdef __SANITIZE_ADDRESS__
 #define UNCHECKED OUTLINE __attribute__((no_sanitize_address))
@@ -29,48 +27,11 @@ INLINE uint64_t now(void)
     return UNLIKELY(!mpitrace_clock.is_counter) ? monotonic_now() : arch_counter();
 }
 
-INLINE uint64_t elapsed_ns(uint64_t from, uint64_t to)
-{
-    uint64_t ticks = to > from ? to - from : 0;
-    return (uint64_t)(((unsigned __int128)ticks * mpitrace_clock.tick_ns_q32) >> 32);
-}
-
-/*
- * Adds the previous call to the histogram, and keeps this call's bucket in the site's flags. A
- * store whose address depends on the clock that has just been read stalls the loads after it, which
- * would add a third to the cost of recording.
- */
-INLINE void add_to_histogram(struct mpitrace_site *site, uint64_t ns)
-{
-    uint32_t bucket = 63 - __builtin_clzll(ns | 1);
-    if (bucket >= MPITRACE_BUCKETS)
-        bucket = MPITRACE_BUCKETS - 1;
-    uint32_t flags = site->flags;
-    PUBLISH(site->flags, flags % MPITRACE_SITE_LATEST + (bucket + 1) * MPITRACE_SITE_LATEST);
-    if (!UNLIKELY(flags < MPITRACE_SITE_LATEST))
-        site->histogram[flags / MPITRACE_SITE_LATEST - 1]++;
-}
-
-INLINE void add_return(struct mpitrace_site *site, uint64_t ns, uint64_t returned_at,
-                       int32_t result)
-{
-    if (UNLIKELY(result))
-        site->errors++;
-    site->last_seen = returned_at;
-    site->total_ns += ns;
-    /* Zero stands for no minimum yet. */
-    if (UNLIKELY(ns <= site->min_ns - 1))
-        site->min_ns = ns ? ns : 1;
-    if (UNLIKELY(ns > site->max_ns))
-        site->max_ns = ns;
-    add_to_histogram(site, ns);
-}
-
-RARE struct mpitrace_site *add_site(uintptr_t return_address, uint32_t function, void *target)
+RARE struct site_link *add_site(uintptr_t return_address, uint32_t function, void *target)
 {
     struct site_request request = {return_address, function, target, NULL};
     mpitrace_keeping_vectors(mpitrace_add_site, &request);
-    return request.site;
+    return request.link;
 }
 
 INLINE const struct hook *hook_of(const struct mpitrace_frame *frame)
@@ -87,6 +48,8 @@ RARE void abandon_calls(void)
     struct mpitrace_thread *thread = mpitrace_this_thread;
     if (!thread || !thread->depth)
         return;
+    if (mpitrace_polling.is_in_run)
+        mpitrace_end_run(thread, now());
     trace_abandoned_calls(thread, now());
     PUBLISH(thread->depth, 0);
     if (hook_of(&thread->frames[0])->kind < HOOK_LIFECYCLE)
@@ -168,33 +131,6 @@ UNCHECKED void copy_arguments(struct call *call, const uint64_t *stack_pointer, 
         call->stack_arguments[i] = arguments[i];
 }
 
-INLINE void begin_call(struct call *call, const struct hook *hook, const uint64_t *stack_pointer,
-                       struct mpitrace_thread *thread, uint32_t depth, struct mpitrace_site *site,
-                       uint64_t entered_at)
-{
-    site->calls++;
-    site->last_seen = entered_at;
-    call->site = site;
-    call->thread = thread;
-    call->entered_at = entered_at;
-    call->mpi_ns_before = thread->mpi_ns;
-    call->stack_pointer = (uintptr_t)stack_pointer;
-    call->hook = hook;
-    call->depth = depth;
-    call->kind = hook->kind;
-    call->signature = hook->signature;
-    call->library = hook->library;
-    if (depth >= MPITRACE_MAX_DEPTH)
-        return;
-    struct mpitrace_frame *frame = &thread->frames[depth];
-    frame->stack_pointer = (uintptr_t)stack_pointer;
-    frame->return_address = site->return_address;
-    frame->entered_at = entered_at;
-    frame->function = hook->function;
-    frame->flags = hook - mpitrace_hooks;
-    PUBLISH(thread->depth, depth + 1);
-}
-
 INLINE bool record_entry(struct call *call, const struct hook *hook, const uint64_t *stack_pointer,
                          uintptr_t return_address)
 {
@@ -207,16 +143,19 @@ INLINE bool record_entry(struct call *call, const struct hook *hook, const uint6
         !is_programs_call(thread, hook, (uintptr_t)stack_pointer, return_address))
         return false;
 
-    struct mpitrace_site *site = mpitrace_find_site(thread, return_address, hook->function);
-    if (!site)
-        site = add_site(return_address, hook->function, hook->target);
+    struct site_link *link = mpitrace_find_link(thread, return_address, hook->function);
+    if (!link)
+        link = add_site(return_address, hook->function, hook->target);
     thread = mpitrace_this_thread;
-    if (!site || !thread)
+    if (!link || !thread)
         return false;
     copy_arguments(call, stack_pointer, 0,
                    arguments_cross_pages(stack_pointer) ? readable_words(stack_pointer)
                                                         : ARCH_STACK_WORDS);
-    begin_call(call, hook, stack_pointer, thread, thread->depth, site, now());
+    uint64_t entered_at = now();
+    if (mpitrace_polling.is_in_run)
+        mpitrace_end_run(thread, entered_at);
+    begin_call(call, hook, stack_pointer, thread, thread->depth, link, entered_at);
     hook->plan.enter(call, hook);
     if (hook->kind == HOOK_ABORT)
         mpitrace_keeping_vectors(mpitrace_save_now, NULL);
@@ -243,8 +182,9 @@ OUTLINE bool enter_with_messages(struct call *call, const struct hook *hook)
     return mpitrace_messages_enter(call);
 }
 
-OUTLINE bool enter_any(struct call *call, const struct hook *hook, const uint64_t *stack_pointer,
-                       uintptr_t return_address)
+__attribute__((noinline)) bool mpitrace_enter_any(struct call *call, const struct hook *hook,
+                                                  const uint64_t *stack_pointer,
+                                                  uintptr_t return_address)
 {
     if (hook->kind == HOOK_UNCOUNTED)
         return enter_uncounted(call, hook);
@@ -256,28 +196,25 @@ OUTLINE bool enter_any(struct call *call, const struct hook *hook, const uint64_
     return is_recorded;
 }
 
-/* The fast path of enter_any. It calls nothing itself, and so has few registers to save. */
+/* The fast path of mpitrace_enter_any. It calls nothing itself, and so has few registers to save.
+ */
 bool mpitrace_enter(struct call *call, const struct hook *hook, const uint64_t *stack_pointer,
                     uintptr_t return_address)
 {
+    if (hook->kind == HOOK_POLL)
+        return mpitrace_enter_poll(call, hook, stack_pointer, return_address);
     struct mpitrace_thread *thread = mpitrace_this_thread;
-    struct mpitrace_site *site = mpitrace_find_site(thread, return_address, hook->function);
-    if (UNLIKELY(!site) || UNLIKELY(thread->depth | hook->kind) ||
+    struct site_link *link = mpitrace_find_link(thread, return_address, hook->function);
+    if (UNLIKELY(!link) || UNLIKELY(thread->depth | hook->kind | mpitrace_polling.is_in_run) ||
         UNLIKELY(!mpitrace_clock.is_counter) || UNLIKELY(arguments_cross_pages(stack_pointer)))
-        return enter_any(call, hook, stack_pointer, return_address);
+        return mpitrace_enter_any(call, hook, stack_pointer, return_address);
     copy_arguments(call, stack_pointer, 0, 1);
     if (hook->plan.unused_words < ARCH_STACK_WORDS - 1)
         copy_arguments(call, stack_pointer, 1, ARCH_STACK_WORDS - 4);
     if (hook->plan.unused_words < 4)
         copy_arguments(call, stack_pointer, ARCH_STACK_WORDS - 4, ARCH_STACK_WORDS);
-    begin_call(call, hook, stack_pointer, thread, 0, site, arch_counter());
+    begin_call(call, hook, stack_pointer, thread, 0, link, arch_counter());
     return hook->signature ? enter_with_messages(call, hook) : hook->plan.enter(call, hook);
-}
-
-INLINE void leave_flight(const struct call *call, int32_t result)
-{
-    if (call->hook->plan.leave)
-        call->hook->plan.leave(call, result);
 }
 
 /*
@@ -298,15 +235,16 @@ RARE void leave_elsewhere(const struct call *call, uint64_t ns, uint64_t returne
         PUBLISH(frame->function, UINT32_MAX);
         PUBLISH(frame->stack_pointer, 0);
     }
-    struct mpitrace_site *site = add_site(call->site->return_address, call->site->function, NULL);
-    if (site)
-        add_return(site, ns, returned_at, result);
+    const struct site_link *link = add_site(call->site->return_address, call->site->function, NULL);
+    if (link)
+        add_return(link->site, ns, returned_at, result);
     leave_flight(call, result);
     trace_call(call->site, call->thread, call->entered_at, returned_at, result,
                MPITRACE_CALL_RETURNED);
 }
 
-OUTLINE void leave_any(const struct call *call, int32_t result, uint32_t outcome)
+__attribute__((noinline)) void mpitrace_leave_any(const struct call *call, int32_t result,
+                                                  uint32_t outcome)
 {
     if (call->kind == HOOK_UNCOUNTED) {
         if (!mpitrace_is_forked)
@@ -351,25 +289,26 @@ OUTLINE void leave_with_more(const struct call *call, int32_t result, uint64_t r
                    MPITRACE_CALL_RETURNED);
 }
 
-/* The fast path of leave_any, for a call that has been the thread's only one since it began. */
-void mpitrace_leave(const struct call *call, int32_t result)
+/* The fast path of mpitrace_leave_any, for a call that has been the thread's only one since it
+ * began. */
+void mpitrace_leave(struct call *call, int32_t result)
 {
-    struct mpitrace_thread *thread = call->thread;
-    if (UNLIKELY(thread != mpitrace_this_thread) || UNLIKELY(call->kind) ||
-        UNLIKELY(!mpitrace_clock.is_counter) || UNLIKELY(thread->depth != 1) ||
-        UNLIKELY(thread->frames[0].stack_pointer != call->stack_pointer)) {
-        leave_any(call, result, MPITRACE_CALL_RETURNED);
+    if (call->kind == HOOK_TIMED_POLL || call->kind == HOOK_UNTIMED_POLL) {
+        mpitrace_leave_poll(call, result);
+        return;
+    }
+    if (UNLIKELY(call->kind) || UNLIKELY(!mpitrace_clock.is_counter) ||
+        UNLIKELY(!is_only_call(call))) {
+        mpitrace_leave_any(call, result, MPITRACE_CALL_RETURNED);
         return;
     }
     uint64_t returned_at = arch_counter();
     uint64_t ns = elapsed_ns(call->entered_at, returned_at);
     if (UNLIKELY(mpitrace_may_be_sampled(call->site->total_ns, ns))) {
-        leave_any(call, result, MPITRACE_CALL_RETURNED);
+        mpitrace_leave_any(call, result, MPITRACE_CALL_RETURNED);
         return;
     }
-    PUBLISH(thread->depth, 0);
-    PUBLISH(thread->mpi_ns, thread->mpi_ns + ns);
-    add_return(call->site, ns, returned_at, result);
+    end_only_call(call, ns, returned_at, result);
     if (call->signature || UNLIKELY(mpitrace_trace_ring))
         leave_with_more(call, result, returned_at);
     else
@@ -400,6 +339,6 @@ _Unwind_Reason_Code mpitrace_personality(int version, _Unwind_Action actions,
         .kind = hook_of(frame)->kind,
     };
     if (call.site)
-        leave_any(&call, 0, MPITRACE_CALL_UNWOUND);
+        mpitrace_leave_any(&call, 0, MPITRACE_CALL_UNWOUND);
     return _URC_CONTINUE_UNWIND;
 }

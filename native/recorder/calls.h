@@ -37,8 +37,11 @@ struct call {
     uint8_t kind;
     uint8_t signature;
     uint8_t library;
-    /* These two are set only if there is a signature. */
-    uint64_t frees_before;
+    union {
+        struct site_link *link; /* until the call's messages are read */
+        /* This and the next are set only if there is a signature. */
+        uint64_t frees_before;
+    };
     uint32_t freed;
     /* The flight recorder's id for what the call frees. */
     uint32_t freed_object;
@@ -55,7 +58,7 @@ extern struct mpitrace_library_text {
 bool mpitrace_enter(struct call *call, const struct hook *hook, const uint64_t *stack_pointer,
                     uintptr_t return_address);
 
-void mpitrace_leave(const struct call *call, int32_t result);
+void mpitrace_leave(struct call *call, int32_t result);
 
 /* The unwinder calls this as an exception, or a thread's cancellation, passes the trampoline. */
 _Unwind_Reason_Code mpitrace_personality(int version, _Unwind_Action actions,

@@ -4,6 +4,8 @@
 #include "arch.h"
 #include "system.h"
 
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <time.h>
 
@@ -56,12 +58,45 @@ static bool counter_is_trusted(void)
            strstr(sources, " " ARCH_CLOCKSOURCE " ");
 }
 
+/* The page from which the vDSO reads the time, or 0. */
+static uintptr_t time_page(void)
+{
+    FILE *maps = fopen("/proc/self/maps", "re");
+    if (!maps)
+        return 0;
+    uintptr_t page = 0;
+    char line[256];
+    while (!page && fgets(line, sizeof line, maps))
+        if (strstr(line, " 00:00 0 ") && strstr(line, " [vvar]\n"))
+            page = strtoull(line, NULL, 16);
+    fclose(maps);
+    return page && mpitrace_is_readable(page) ? page : 0;
+}
+
+/*
+ * The nanoseconds of the coarse clock, which a load gives for far less than clock_gettime. Their
+ * place differs between kernels, so they are found by their value.
+ */
+static const volatile uint64_t *find_kernel_tick(void)
+{
+    const volatile uint64_t *words = (const uint64_t *)time_page();
+    for (int tries = 0; words && tries < 3; tries++) {
+        struct timespec now;
+        clock_gettime(CLOCK_REALTIME_COARSE, &now);
+        for (size_t i = 1; i < PAGE_BYTES / sizeof *words; i++)
+            if (words[i - 1] == (uint64_t)now.tv_sec && words[i] == (uint64_t)now.tv_nsec)
+                return &words[i];
+    }
+    return NULL;
+}
+
 void mpitrace_clock_init(void)
 {
     mpitrace_clock.tick_ns_q32 = 1ULL << 32;
     if (!counter_is_trusted())
         return;
     struct reading first = read_both();
+    mpitrace_clock.kernel_tick = find_kernel_tick();
     struct reading last;
     do
         last = read_both();
@@ -69,6 +104,7 @@ void mpitrace_clock_init(void)
     mpitrace_clock.tick_ns_q32 =
         ((unsigned __int128)(last.ns - first.ns) << 32) / (last.counter - first.counter);
     mpitrace_clock.is_counter = true;
+    mpitrace_clock.read_ns = (mpitrace_clock_read_ps() + 500) / 1000;
 }
 
 static uint64_t timestamp(void)

@@ -12,6 +12,9 @@
 extern struct mpitrace_clock {
     bool is_counter;
     uint64_t tick_ns_q32;
+    /* With the counter: what a reading takes, and a word that changes every 1 to 10 ms, or NULL. */
+    uint64_t read_ns;
+    const volatile uint64_t *kernel_tick;
 } mpitrace_clock;
 
 /* Chooses the clock and measures its rate, which takes half a millisecond. */

@@ -130,6 +130,14 @@ bool mpitrace_reads_messages(void)
     return value && strcmp(value, "1") == 0;
 }
 
+static bool times_every_poll(void)
+{
+    const char *value = secure_getenv("MPITRACE_TIME_ALL");
+    const char *trace_writer = secure_getenv("MPITRACE_TRACE_WRITER");
+    return (value && strcmp(value, "1") == 0) || (trace_writer && *trace_writer) ||
+           mpitrace_reads_messages();
+}
+
 static uint8_t signature_of(const char *name)
 {
     return mpitrace_reads_messages() ? mpitrace_find_signature(name) : 0;
@@ -190,5 +198,7 @@ struct hook mpitrace_make_hook(const char *symbol, void *target, uint8_t library
     hook.signature = signature_of(name);
     hook.library = library;
     mpitrace_plan_flight(&hook);
+    if (hook.plan.label.traits & MPITRACE_IS_POLL && !times_every_poll())
+        hook.kind = HOOK_POLL;
     return hook;
 }

@@ -12,13 +12,13 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-struct site_link mpitrace_site_links[MPITRACE_MAX_SITES + 1];
-uint32_t mpitrace_site_buckets[1 << SITE_BUCKET_BITS];
+struct site_link *mpitrace_site_buckets[1 << SITE_BUCKET_BITS];
 THREAD_LOCAL struct mpitrace_thread *mpitrace_this_thread;
 uintptr_t mpitrace_library_address;
 void (*mpitrace_at_first_call)(void);
 bool mpitrace_is_forked;
 
+static struct site_link links[MPITRACE_MAX_SITES];
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static THREAD_LOCAL bool holds_mutex;
 static pthread_key_t thread_exit;
@@ -104,7 +104,7 @@ static bool publish_names(uint32_t last)
     return true;
 }
 
-static struct mpitrace_site *new_site(uintptr_t return_address, uint32_t function)
+static struct site_link *new_site(uintptr_t return_address, uint32_t function)
 {
     const struct mpitrace_thread *thread = mpitrace_this_thread;
     if (!publish_names(function))
@@ -118,12 +118,11 @@ static struct mpitrace_site *new_site(uintptr_t return_address, uint32_t functio
     struct mpitrace_site *site = mpitrace_append(SITES, &blank);
     if (!site)
         return NULL;
-    uint32_t index = mpitrace_count(SITES);
-    uint32_t *bucket = mpitrace_site_bucket(thread, return_address, function);
-    mpitrace_site_links[index] =
-        (struct site_link){return_address, thread, site, function, *bucket};
-    __atomic_store_n(bucket, index, __ATOMIC_RELEASE);
-    return site;
+    struct site_link *link = &links[mpitrace_count(SITES) - 1];
+    struct site_link **bucket = mpitrace_site_bucket(thread, return_address, function);
+    *link = (struct site_link){return_address, thread, site, *bucket, function, 0, 0, NULL};
+    __atomic_store_n(bucket, link, __ATOMIC_RELEASE);
+    return link;
 }
 
 static bool has_room_for_places(void)
@@ -131,14 +130,13 @@ static bool has_room_for_places(void)
     return mpitrace_count(SITES) < MPITRACE_MAX_PLACED_SITES;
 }
 
-static struct mpitrace_site *known_site(const struct site_request *request)
+static struct site_link *known_site(const struct site_request *request)
 {
     const struct mpitrace_thread *thread = mpitrace_this_thread;
     if (!thread || !mpitrace_table)
         return NULL;
-    struct mpitrace_site *site =
-        mpitrace_find_site(thread, request->return_address, request->function);
-    return site || has_room_for_places() ? site : mpitrace_find_site(thread, 0, request->function);
+    struct site_link *link = mpitrace_find_link(thread, request->return_address, request->function);
+    return link || has_room_for_places() ? link : mpitrace_find_link(thread, 0, request->function);
 }
 
 static void answer(void *argument)
@@ -150,11 +148,11 @@ static void answer(void *argument)
     }
     if (!mpitrace_this_thread && !claim_thread())
         return;
-    request->site = known_site(request);
-    if (!request->site)
-        request->site =
+    request->link = known_site(request);
+    if (!request->link)
+        request->link =
             new_site(has_room_for_places() ? request->return_address : 0, request->function);
-    if (!request->site)
+    if (!request->link)
         is_full = true;
 }
 
@@ -166,10 +164,10 @@ void mpitrace_add_site(void *argument)
         return;
     if (!mpitrace_table && !is_full && mpitrace_at_first_call)
         mpitrace_at_first_call();
-    request->site = known_site(request);
-    if (!request->site && !is_full)
+    request->link = known_site(request);
+    if (!request->link && !is_full)
         mpitrace_exclusively(answer, request);
-    if (!request->site && mpitrace_table)
+    if (!request->link && mpitrace_table)
         __atomic_fetch_add(&mpitrace_table->dropped_calls, 1, __ATOMIC_RELAXED);
 }
 

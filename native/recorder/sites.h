@@ -18,17 +18,20 @@
 
 #define SITE_BUCKET_BITS 12
 
-/* An entry of the private index of sites. It never changes once it is in a bucket. */
+/* An entry of the private index of sites. Other threads read only what never changes. */
 struct site_link {
     uintptr_t return_address;
     const struct mpitrace_thread *thread;
     struct mpitrace_site *site;
+    struct site_link *next;
     uint32_t function;
-    uint32_t next; /* 0 ends the chain */
+    /* Of a hot poll: its calls that are not yet in the site's time, and what each is charged. */
+    uint32_t untimed;
+    uint32_t sample_ns;
+    const struct link *channel; /* the flight recorder's latest, or NULL */
 };
 
-extern struct site_link mpitrace_site_links[MPITRACE_MAX_SITES + 1];
-extern uint32_t mpitrace_site_buckets[1 << SITE_BUCKET_BITS];
+extern struct site_link *mpitrace_site_buckets[1 << SITE_BUCKET_BITS];
 
 /* NULL until the thread's first call. */
 extern THREAD_LOCAL struct mpitrace_thread *mpitrace_this_thread;
@@ -42,26 +45,30 @@ extern void (*mpitrace_at_first_call)(void);
 /* In a rank's child, which records nothing and has no table. */
 extern bool mpitrace_is_forked;
 
-static inline uint32_t *mpitrace_site_bucket(const struct mpitrace_thread *thread,
-                                             uintptr_t return_address, uint32_t function)
+static inline struct site_link **mpitrace_site_bucket(const struct mpitrace_thread *thread,
+                                                      uintptr_t return_address, uint32_t function)
 {
-    uint64_t key = return_address + ((uintptr_t)thread << 8) + ((uint64_t)function << 32);
-    return &mpitrace_site_buckets[(key * 0x9e3779b97f4a7c15) >> (64 - SITE_BUCKET_BITS)];
+    uint32_t key = (uint32_t)(return_address + (uintptr_t)thread) + function;
+    return &mpitrace_site_buckets[key * 0x9e3779b1 >> (32 - SITE_BUCKET_BITS)];
+}
+
+static inline struct site_link *mpitrace_find_link(const struct mpitrace_thread *thread,
+                                                   uintptr_t return_address, uint32_t function)
+{
+    struct site_link *link =
+        __atomic_load_n(mpitrace_site_bucket(thread, return_address, function), __ATOMIC_ACQUIRE);
+    while (link && __builtin_expect(link->return_address != return_address ||
+                                        link->thread != thread || link->function != function,
+                                    0))
+        link = link->next;
+    return link;
 }
 
 static inline struct mpitrace_site *mpitrace_find_site(const struct mpitrace_thread *thread,
                                                        uintptr_t return_address, uint32_t function)
 {
-    uint32_t *bucket = mpitrace_site_bucket(thread, return_address, function);
-    for (uint32_t index = __atomic_load_n(bucket, __ATOMIC_ACQUIRE); index;) {
-        const struct site_link *link = &mpitrace_site_links[index];
-        if (__builtin_expect(link->return_address == return_address && link->thread == thread &&
-                                 link->function == function,
-                             1))
-            return link->site;
-        index = link->next;
-    }
-    return NULL;
+    const struct site_link *link = mpitrace_find_link(thread, return_address, function);
+    return link ? link->site : NULL;
 }
 
 /*
@@ -74,7 +81,7 @@ struct site_request {
     uintptr_t return_address;
     uint32_t function;
     void *target;
-    struct mpitrace_site *site; /* the answer; NULL if the call cannot be recorded */
+    struct site_link *link; /* the answer; NULL if the call cannot be recorded */
 };
 
 /* Finds or adds this thread's site for a struct site_request. Keeps errno. */

@@ -24,8 +24,9 @@ from mpitrace.profile.values import Location
 _LARGEST_COUNT = 1 << 47
 _LONGEST_NS = 1 << 57
 _MOST_BYTES = 1 << 61
-# A call reads the clock twice, and the rest of its recording takes about half a read.
-_CLOCK_READS_A_CALL = 2.5
+# A call reads the clock twice, and the rest of its recording takes about one more read.
+_CLOCK_READS_A_CALL = 3
+_ESTIMATED = LAYOUT.constants["MPITRACE_SITE_ESTIMATED"]
 _PEER_ANY = LAYOUT.constants["MPITRACE_PEER_ANY"]
 
 
@@ -129,18 +130,21 @@ class TableReader:
             "recorded_functions_chosen": table.has_flag("CHOSEN") and not self._has_patterns,
             "sites_full": not sites["return_address"].all(),
             "returns_lost": any(
-                stats.calls_exact and not stats.seconds_exact for stats in rank.functions.values()
+                stats.calls_exact and not stats.seconds_exact and stats.state == "timed"
+                for stats in rank.functions.values()
             ),
+            "polls_estimated": any(stats.state == "counted" for stats in rank.functions.values()),
         }
         misses_calls = table.has_flag("CHOSEN") or table.has_flag("UNHOOKED")
-        call_seconds = min(table.number("clock_read_ps") / 1e12, 1e-3) * _CLOCK_READS_A_CALL
+        read_seconds = min(table.number("clock_read_ps") / 1e12, 1e-3)
+        reads = sites["calls"] @ np.where(sites["flags"] & _ESTIMATED, 1.0, _CLOCK_READS_A_CALL)
         rank = replace(
             rank,
             notes=(*rank.notes, *(Note(code) for code in notes if notes[code])),
             mpi_seconds_exact=rank.mpi_seconds_exact and not misses_calls,
             last_progress_at=None if misses_calls else rank.last_progress_at,
             stalled_seconds=None if misses_calls else rank.stalled_seconds,
-            overhead_seconds=int(sites["calls"].sum()) * call_seconds,
+            overhead_seconds=float(reads) * read_seconds,
             exception=read_exception(table),
             coverage=replace(
                 rank.coverage,

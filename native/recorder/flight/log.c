@@ -191,6 +191,16 @@ INLINE struct key channel_key(const struct call *call, const struct places *plac
                         calls_envelope(call, places)};
 }
 
+/* Most sites keep to one channel, and trying that first saves waiting for a hash. */
+INLINE const struct link *find_channel(const struct call *call, struct key key)
+{
+    const struct link *link = call->link->channel;
+    if (UNLIKELY(!link || link->key.scope != key.scope || link->key.handle != key.handle ||
+                 link->key.envelope != key.envelope))
+        link = call->link->channel = find_link(key);
+    return link;
+}
+
 INLINE struct mpitrace_operation *begin_on_channel(struct call *call,
                                                    const struct flight_plan *plan,
                                                    const struct places *places,
@@ -221,7 +231,7 @@ OUTLINE bool enter_folded(struct call *call, const struct hook *hook, uint64_t h
 INLINE bool enter_message(struct call *call, const struct hook *hook, bool is_wide)
 {
     struct key key = channel_key(call, &message, is_wide);
-    const struct link *link = find_link(key);
+    const struct link *link = find_channel(call, key);
     if (UNLIKELY(!link))
         return enter_folded(call, hook, key.handle, key.envelope);
     begin_on_channel(call, &hook->plan, &message, link, key.envelope);
@@ -232,7 +242,7 @@ INLINE bool enter_sendrecv(struct call *call, const struct hook *hook, bool is_w
 {
     const struct places *places = &sendrecv;
     struct key key = channel_key(call, places, is_wide);
-    const struct link *link = find_link(key);
+    const struct link *link = find_channel(call, key);
     const struct link *half = link ? link->other_half : NULL;
     uint64_t other = envelope_of(argument(call, places->source), argument(call, places->recvtag));
     if (UNLIKELY(!half || half->key.envelope != other))
@@ -248,7 +258,7 @@ INLINE bool enter_collective_at(struct call *call, const struct hook *hook,
                                 const struct places *places, bool is_wide)
 {
     struct key key = channel_key(call, places, is_wide);
-    const struct link *link = find_link(key);
+    const struct link *link = find_channel(call, key);
     if (UNLIKELY(!link))
         return enter_any(call, hook);
     struct mpitrace_operation *operation =

@@ -44,8 +44,11 @@ static void retire_if_unused(struct holder *holder)
 
 static void end_object(struct holder *holder)
 {
-    for (const struct link *link = &holder->link; link; link = link->channel)
+    for (struct link *link = &holder->link; link; link = link->channel) {
         remove_link(link);
+        /* A site may still point to it. */
+        link->key.scope = 0;
+    }
     holder->link.object->is_freed = true;
     holder->holds = 0;
     retire_if_unused(holder);

@@ -82,12 +82,6 @@ INLINE bool is_logged(const struct call *call)
            (mpitrace_this_log && mpitrace_this_log->awaited_at == call->entered_at);
 }
 
-INLINE int32_t int_result(const struct call *call, uint8_t place)
-{
-    const int32_t *value = pointer_argument(call, place);
-    return value ? *value : 0;
-}
-
 INLINE uint64_t awaited_count(const struct call *call)
 {
     return call->hook->plan.places.length ? mpitrace_this_log->awaited_count : 1;
@@ -293,8 +287,7 @@ INLINE void leave_array(const struct call *call, int32_t result, bool starts)
         return;
     }
     uint64_t at = call->entered_at;
-    for (const uint64_t *handle = log->awaited, *end = handle + count; handle < end;
-         handle++)
+    for (const uint64_t *handle = log->awaited, *end = handle + count; handle < end; handle++)
         if (starts)
             start_request(*handle, at);
         else

@@ -37,6 +37,12 @@ INLINE const void *pointer_argument(const struct call *call, uint8_t place)
     return argument(call, place) < PAGE_BYTES ? NULL : (const void *)argument(call, place);
 }
 
+INLINE int32_t int_result(const struct call *call, uint8_t place)
+{
+    const int32_t *value = pointer_argument(call, place);
+    return value ? *value : 0;
+}
+
 INLINE uint64_t narrowed(uint64_t word, bool is_wide)
 {
     return is_wide ? word : (uint32_t)word;
