@@ -38,6 +38,12 @@ Unknown = Literal[
     "contention",
     "message_sizes",
     "node_or_work",
+    "neighbour",
+    "thread_pool",
+    "thread_cost",
+    "kernel_source",
+    "io_file",
+    "memory_growth",
 ]
 
 

@@ -7,6 +7,7 @@ from statistics import fmean
 from mpitrace.analysis.efficiency import efficiency, useful_shares
 from mpitrace.analysis.finding import Finding, Unknown, Verdict
 from mpitrace.analysis.places import UserPlace
+from mpitrace.analysis.resources import run_queue_share as run_queue_share
 from mpitrace.analysis.sites import costliest_site
 from mpitrace.profile.classes import LIFECYCLE_FUNCTIONS, FunctionClass, function_class
 from mpitrace.profile.model import Rank
@@ -14,8 +15,9 @@ from mpitrace.profile.values import line_key
 
 # A cause that wastes less of the job's core time than this is not reported.
 NOTABLE_SHARE = 0.1
+# A rank that spends this much of its time in the run queue is short of a CPU.
+CONTENDED_SHARE = 0.2
 
-_CONTENDED_SHARE = 0.2
 _IDLE_SHARE = 0.3
 _NOTABLE_HIDDEN_SHARE = 0.05
 
@@ -42,7 +44,7 @@ class Workload:
         self.core_seconds = len(ranks) * max((rank.observed_seconds for rank in ranks), default=0.0)
         self.misses_calls = any(map(misses_calls, ranks))
         # The ranks that often waited for a CPU. That makes any rank look slow, or late.
-        self.contended = [rank for rank in everyone if run_queue_share(rank) >= _CONTENDED_SHARE]
+        self.contended = [rank for rank in everyone if run_queue_share(rank) >= CONTENDED_SHARE]
         self.contention_unknowns: Sequence[Unknown] = ["contention"] if self.contended else []
 
     @property
@@ -59,10 +61,6 @@ class Workload:
 def is_between_two_ranks(function: str) -> bool:
     """Whether its time goes to messages of the kind that the matrix holds."""
     return function_class(function) in ("point-to-point", "wait", "one-sided")
-
-
-def run_queue_share(rank: Rank) -> float:
-    return (rank.inspection and rank.inspection.run_queue_share) or 0.0
 
 
 def hidden_share(rank: Rank) -> float:

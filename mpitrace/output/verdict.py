@@ -10,6 +10,7 @@ from mpitrace.analysis.efficiency import Efficiency
 from mpitrace.analysis.finding import Finding
 from mpitrace.analysis.result import Diagnosis, JobDiagnosis
 from mpitrace.analysis.stall import Hang
+from mpitrace.analysis.waste.cause import Cause
 from mpitrace.output.encoding import to_json
 from mpitrace.output.findings.job import (
     evidence,
@@ -62,7 +63,9 @@ def verdict_lines(result: JobDiagnosis) -> list[Line]:
     lines += [("Note", note) for note in job_notes(result)]
     if unknowns:
         lines.append(("Unknown", "; ".join(unknowns)))
-    lines += [("Next", words(worst).advice) for worst in result.findings[:1]]
+    # Each cause outside MPI has a remedy of its own.
+    advised = [*result.findings[:1], *(e for e in result.findings[1:] if isinstance(e, Cause))]
+    lines += [("Next", words(each).advice) for each in advised]
     return [(heading, printable(sentence)) for heading, sentence in lines]
 
 

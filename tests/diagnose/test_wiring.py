@@ -28,7 +28,8 @@ def test_every_rule_is_asked():
     modules = rules(hangs, "__name__").values()
     causes = {v for each in modules for name, v in vars(each).items() if name.startswith("of_")}
     assert causes == set(hangs._CAUSES)
-    assert rules(waste, "find").keys() - set(waste.find.__code__.co_names) == set()
+    askers = waste._causes, waste._in_mpi, waste.cpu_shortage.find
+    assert rules(waste, "find").keys() <= {name for f in askers for name in f.__code__.co_names}
 
 
 def test_every_kind_of_finding_has_an_entry_of_its_own():

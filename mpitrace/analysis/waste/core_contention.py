@@ -1,49 +1,78 @@
-"""Ranks are ready to run and have no CPU: they share one, or something else takes it."""
+"""Something other than the job runs on its CPUs."""
 
-import re
 from collections import defaultdict
+from dataclasses import replace
+from operator import attrgetter
 from statistics import fmean
 
-from mpitrace.analysis.workload import Waste, Workload, run_queue_share
+from mpitrace.analysis.resources import CpuGroup, per_second, run_queue_share, surroundings
+from mpitrace.analysis.waste.cause import CpuShortage, Delays
+from mpitrace.analysis.workload import CONTENDED_SHARE, Workload
 from mpitrace.profile.model import Rank
+from mpitrace.profile.surroundings import Neighbour
 
 
-class CoreContention(Waste):
+class CoreContention(CpuShortage):
     kind = "core_contention"
     run_queue_share: float
-    # By host and list of CPUs, the ranks that are bound to fewer CPUs than they need.
-    crowded: dict[tuple[str, str], list[Rank]]
+    # The rank that waits the most, its CPUs if they are known, and how many others stood idle.
+    worst: Rank
+    cpus: str | None
+    idle_cpus: float
+    # On its node, the dearest first. Like processes of one job or parent go together.
+    neighbours: list[list[Neighbour]]
 
 
-class SharedCores(CoreContention):
-    kind = "shared_cores"
+def neighbours_share(group: CpuGroup) -> float:
+    """Of its CPUs' time, what other processes were seen to take, if that is enough to matter."""
+    taken = max(per_second(rank, surroundings(rank).neighbour_seconds) for rank in group.ranks)
+    share = min(taken / group.cpu_count, 1.0)
+    return share if share >= CONTENDED_SHARE else 0.0
 
 
-def find(work: Workload) -> Waste | None:
-    if not work.contended:
+def find(work: Workload, unexplained: Delays, groups: list[CpuGroup]) -> CoreContention | None:
+    """`unexplained` is each rank's time in the run queue that no other cause accounts for."""
+    queued = {rank: share for rank, share in unexplained.items() if share >= CONTENDED_SHARE}
+    culprits = [rank for rank in work.everyone if id(rank) in queued]
+    if not culprits:
         return None
-    contended = {id(rank) for rank in work.contended}
-    sets: defaultdict[tuple[str, str], list[Rank]] = defaultdict(list)
-    for rank in work.everyone:
-        if rank.inspection and rank.inspection.cpus:
-            sets[rank.host, rank.inspection.cpus].append(rank)
-    crowded = {
-        place: ranks
-        for place, ranks in sets.items()
-        if len(ranks) > _cpu_count(place[1]) > 0 and not contended.isdisjoint(map(id, ranks))
-    }
-    culprits = [rank for ranks in crowded.values() for rank in ranks] or list(work.contended)
-    # A rank that is waiting for another loses nothing by having no CPU.
-    useful = {id(rank): share for rank, share in work.useful}
-    wasted = sum(
-        run_queue_share(rank) * useful.get(id(rank), 1.0) * rank.observed_seconds
-        for rank in work.contended
+    worst = max(culprits, key=lambda rank: queued[id(rank)])
+    cpus = next((each.cpus for each in groups if any(r is worst for r in each.ranks)), None)
+    neighbours = _neighbours(work, [rank for rank in culprits if rank.host == worst.host])
+    delays, wasted = CpuShortage.costs(work, queued)
+    return CoreContention(
+        fmean(map(run_queue_share, culprits)),
+        worst,
+        cpus,
+        surroundings(worst).free_cpus or 0.0,
+        neighbours,
+        confidence="high" if neighbours else "medium",
+        culprits=culprits,
+        unknowns=[] if neighbours else ["neighbour"],
+        queued=queued,
+        delays=delays,
+        wasted_core_seconds=wasted,
     )
-    finding = SharedCores if crowded else CoreContention
-    delay = fmean(map(run_queue_share, culprits))
-    return finding(delay, crowded, confidence="high", culprits=culprits, wasted_core_seconds=wasted)
 
 
-def _cpu_count(cpus: str) -> int:
-    runs = re.findall(r"([0-9]{1,6})(?:-([0-9]{1,6}))?", cpus)
-    return sum(int(last or first) - int(first) + 1 for first, last in runs)
+def _neighbours(work: Workload, ranks: list[Rank]) -> list[list[Neighbour]]:
+    own = {rank.pid for rank in work.everyone if rank.host == ranks[0].host}
+    processes: dict[int | None, Neighbour] = {}
+    for rank in ranks:
+        seen = [each for each in surroundings(rank).neighbours if each.pid not in own]
+        if unnamed := [each for each in seen if each.pid is None]:
+            seen.append(replace(unnamed[0], cpu_seconds=_cpu_seconds(unnamed)))
+        for each in seen:
+            known = processes.get(each.pid, each)
+            processes[each.pid] = max(known, each, key=attrgetter("cpu_seconds"))
+    families: defaultdict[object, list[Neighbour]] = defaultdict(list)
+    for each in processes.values():
+        families[each.job_id or each.parent_pid, each.name, each.user].append(each)
+    # One that ran for a small part of the ranks' wait does not explain it.
+    least = max(run_queue_share(r) * surroundings(r).usage.seconds for r in ranks) / 10
+    notable = (family for family in families.values() if _cpu_seconds(family) >= least)
+    return sorted(notable, key=_cpu_seconds, reverse=True)
+
+
+def _cpu_seconds(processes: list[Neighbour]) -> float:
+    return sum(each.cpu_seconds for each in processes)

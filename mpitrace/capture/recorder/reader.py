@@ -14,6 +14,7 @@ from mpitrace.capture.recorder.python import read_exception
 from mpitrace.capture.recorder.stacks import SampledStacks
 from mpitrace.capture.recorder.table import LAYOUT, Module, Table, TableError
 from mpitrace.capture.records import Records
+from mpitrace.capture.surroundings.record import RecordDecoder
 from mpitrace.capture.traffic import Traffic
 from mpitrace.profile.consistency import contradictions
 from mpitrace.profile.model import Rank, Transfer
@@ -59,6 +60,7 @@ class TableReader:
         self._tick_ns = table.number("tick_ns_q32") / 2**32
         self._seen_alive = self._started
         self._drift = 0
+        self._surroundings = RecordDecoder()
         self._ledger = Ledger(blank, self._names, self._caller, patterns, started_unix_ns / 1e9)
         self._flight = FlightReader(self._names, self._location, self._unix_time)
 
@@ -146,6 +148,7 @@ class TableReader:
             stalled_seconds=None if misses_calls else rank.stalled_seconds,
             overhead_seconds=float(reads) * read_seconds,
             exception=read_exception(table),
+            surroundings=self._surroundings.decode(table.array("surroundings").tobytes()),
             coverage=replace(
                 rank.coverage,
                 patterns=None if notes["recorded_functions_chosen"] else rank.coverage.patterns,

@@ -2,6 +2,8 @@
 
 # Importing these registers their entries.
 from mpitrace.output.findings import collectives as collectives
+from mpitrace.output.findings import cpus as cpus
 from mpitrace.output.findings import hangs as hangs
+from mpitrace.output.findings import resources as resources
 from mpitrace.output.findings import transfers as transfers
 from mpitrace.output.findings import waste as waste

@@ -50,6 +50,12 @@ _UNKNOWNS: dict[Unknown, str] = {
     "contention": "how much of this comes of waiting for a CPU",
     "message_sizes": "how much of the waiting is due to larger messages",
     "node_or_work": "whether the node is slow or its ranks were given more work",
+    "neighbour": "what else runs there: it is short-lived, or hidden from whoever recorded this",
+    "thread_pool": "whose threads they are: no stack of theirs was sampled",
+    "thread_cost": "how much of the waste fewer threads would save, as the CPUs are busy meanwhile",
+    "kernel_source": "which line it comes from, as samples taken by root would show",
+    "io_file": "which file: none was seen to move, so it may be a pipe or a terminal",
+    "memory_growth": "whether the growth will go on",
 }
 _REASONS: dict[Reason, str] = {
     "uneven_progress": "some ranks make progress and some do not",

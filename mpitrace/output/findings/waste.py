@@ -1,8 +1,7 @@
-"""An entry for each finding about a job that makes progress."""
+"""An entry for each finding about time that is lost in MPI."""
 
 from mpitrace.analysis.singletons import Singletons
 from mpitrace.analysis.waste.communication import Communication
-from mpitrace.analysis.waste.core_contention import CoreContention, SharedCores
 from mpitrace.analysis.waste.hot_spot import HotSpot
 from mpitrace.analysis.waste.load_imbalance import Imbalance
 from mpitrace.analysis.waste.moving_imbalance import MovingImbalance
@@ -78,29 +77,6 @@ def _moving_imbalance(waste: MovingImbalance) -> Words:
         "rebalance as the work moves, or synchronize less often; it is not the network",
         [("Evidence", peaks), _waiting(waste, "all ranks in turn")],
     )
-
-
-def _contention_line(waste: CoreContention) -> Line:
-    delay = f"ready to run, with no CPU, {waste.run_queue_share:.0%} of the time"
-    return "Culprit", f"{whereabouts(waste.culprits)}: {delay}"
-
-
-@words.register
-def _core_contention(waste: CoreContention) -> Words:
-    return Words(
-        f"{subject(waste.culprits, 'waits', 'wait')} for a core that something else is using",
-        f"see with `top` what else runs on {waste.culprits[0].host}; check OMP_NUM_THREADS too",
-        [_contention_line(waste)],
-    )
-
-
-@words.register
-def _shared_cores(waste: SharedCores) -> Words:
-    lines = [_contention_line(waste)]
-    for (host, cpus), ranks in list(waste.crowded.items())[:2]:
-        lines.append(("Binding", f"{rank_list(ranks)} on {host} may run only on CPU {cpus}"))
-    advice = "start one rank for each core, and check the binding (--report-bindings, --cpu-bind)"
-    return Words(f"{rank_list(waste.culprits)} share too few cores", advice, lines)
 
 
 @words.register

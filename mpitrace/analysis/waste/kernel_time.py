@@ -1,0 +1,106 @@
+"""Outside MPI, the ranks' time goes to the kernel: to page faults, or to system calls."""
+
+from collections import defaultdict
+from statistics import fmean
+
+from mpitrace.analysis.call_tree import evenly_chosen
+from mpitrace.analysis.places import UserPlace
+from mpitrace.analysis.resources import kernel_share, per_second, run_queue_share, surroundings
+from mpitrace.analysis.system_calls import (
+    MEMORY_CALLS,
+    heaviest_place,
+    stacks_outside_mpi,
+    system_call,
+)
+from mpitrace.analysis.waste.cause import Cause, Delays, lost_core_seconds
+from mpitrace.analysis.workload import NOTABLE_SHARE, Workload, hidden_share
+from mpitrace.profile.model import Rank
+
+_LEAST_SHARE = 0.2
+_PAGE_BYTES = 4096
+# Clearing a huge page takes about this long, and no fault takes much longer.
+_DEAREST_FAULT_SECONDS = 200e-6
+# Memory is mapped anew if the faults cover this many times what the rank has grown by.
+_TIMES_OVER = 3
+# Without root, samples fall on a system call only as it returns.
+_LEAST_SAMPLED_SHARE = 0.02
+_LISTED_CALLS = 3
+_ENOUGH_RANKS = 64
+
+
+class KernelTime(Cause):
+    kind = "kernel_time"
+    is_erratic = False
+    # A lower bound, and like the rates a mean over the culprits.
+    share: float
+    # 0 unless page faults are the cause.
+    faults_per_second: float
+    io_calls_per_second: float
+    # Otherwise, those that samples fell on, the most first.
+    system_calls: list[str]
+    # Where either comes from, with its share of them.
+    source: tuple[UserPlace, float] | None
+
+
+def find(work: Workload, explained: Delays) -> KernelTime | None:
+    """`explained` has the ranks whose I/O or want of memory accounts for their kernel time."""
+    shares = {
+        id(rank): share
+        for rank, useful in work.useful
+        if id(rank) not in explained
+        and (share := kernel_share(rank, useful)) >= _LEAST_SHARE * (1 - run_queue_share(rank)) > 0
+    }
+    wasted = lost_core_seconds(work, shares)
+    if not shares or wasted < NOTABLE_SHARE * work.core_seconds:
+        return None
+    culprits = [rank for rank in work.ranks if id(rank) in shares]
+    some, share = evenly_chosen(culprits, _ENOUGH_RANKS), fmean(shares.values())
+    faults = fmean(per_second(rank, surroundings(rank).usage.minor_faults) for rank in some)
+    io_calls = fmean(per_second(rank, surroundings(rank).io_calls) for rank in some)
+    calls = _sampled_calls(some)
+    others = sum(sampled for name, sampled in calls.items() if name not in MEMORY_CALLS)
+    may_be_faults = faults * _DEAREST_FAULT_SECONDS >= share and faults > io_calls
+    if is_faults := may_be_faults and others < share / 2:
+        # Touching memory for the first time is no waste.
+        if not any(map(_maps_memory_anew, some)):
+            return None
+        paths = (path for rank in some for path in rank.fault_paths)
+        calls, source = {}, heaviest_place((path.stack, path.faults) for path in paths)
+    elif sum(calls.values()) >= _LEAST_SAMPLED_SHARE:
+        source = heaviest_place(stacks_outside_mpi(some), system_call)
+    elif max(map(hidden_share, some)) < NOTABLE_SHARE:
+        calls, source = {}, None
+    else:
+        # Time that no sample saw may all be MPI's.
+        return None
+    return KernelTime(
+        share,
+        faults if is_faults else 0.0,
+        io_calls,
+        sorted(calls, key=calls.__getitem__, reverse=True)[:_LISTED_CALLS],
+        source,
+        confidence="high" if source else "medium",
+        culprits=culprits,
+        unknowns=[] if source else ["kernel_source"],
+        delays=shares,
+        wasted_core_seconds=wasted,
+    )
+
+
+def _sampled_calls(ranks: list[Rank]) -> dict[str, float]:
+    """The share of the time for each system call that has a tenth of the time in them all."""
+    seconds: defaultdict[str, float] = defaultdict(float)
+    for stack, spent in stacks_outside_mpi(ranks):
+        if name := system_call(stack):
+            seconds[name] += spent
+    least, whole = sum(seconds.values()) / 10, sum(rank.observed_seconds for rank in ranks)
+    return {name: spent / whole for name, spent in seconds.items() if spent > least and whole}
+
+
+def _maps_memory_anew(rank: Rank) -> bool:
+    seen = surroundings(rank)
+    sizes = [usage.resident_bytes or 0 for usage in (*seen.history, seen.usage)]
+    peak = (seen.peak_resident_bytes or 0) if rank.coverage.from_start else 0
+    return (seen.usage.minor_faults or 0) * _PAGE_BYTES >= _TIMES_OVER * (
+        max(*sizes, peak) - sizes[0]
+    )
