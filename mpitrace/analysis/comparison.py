@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 from mpitrace.analysis import totals, traffic
 from mpitrace.analysis.call_tree import has_paths
 from mpitrace.analysis.path_changes import PathChange, path_changes
+from mpitrace.analysis.run_differences import Differences, differences
+from mpitrace.analysis.run_summary import RunSummary, summarize
 from mpitrace.analysis.totals import difference
 from mpitrace.profile.classes import LIFECYCLE_FUNCTIONS
 from mpitrace.profile.coverage import Coverage
@@ -29,6 +31,7 @@ class Run:
     # Those of `--functions`. None if they are unknown, or differ between ranks.
     patterns: tuple[str, ...] | None
     has_paths: bool
+    ran: RunSummary
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,6 +67,7 @@ class Change:
 class Comparison:
     baseline: Run
     current: Run
+    differences: Differences
     # The largest change first.
     functions: Mapping[str, Change]
     paths: Sequence[PathChange]
@@ -105,7 +109,8 @@ def compare(baseline: Profile, current: Profile) -> Comparison:
     ordered = sorted(changes, key=size, reverse=True)
     old, new = ([rank for _, rank in each.each_rank()] for each in (baseline, current))
     paths = path_changes(old, new, whole_runs)
-    return Comparison(*runs, {name: changes[name] for name in ordered}, paths)
+    differing = differences(runs[0].ran, runs[1].ran)
+    return Comparison(*runs, differing, {name: changes[name] for name in ordered}, paths)
 
 
 def _run(profile: Profile, watched: set[Coverage]) -> Run:
@@ -126,6 +131,7 @@ def _run(profile: Profile, watched: set[Coverage]) -> Run:
         has_messages=traffic.has_messages(ranks),
         patterns=patterns.pop() if len(patterns) == 1 else None,
         has_paths=has_paths(ranks),
+        ran=summarize(ranks),
     )
 
 

@@ -50,15 +50,18 @@ def busiest_excess(ranks: Sequence[Rank]) -> tuple[Rank, list[Excess]] | None:
     return (busiest, found) if found else None
 
 
-def excess(busy: Sequence[Rank], rest: Sequence[Rank]) -> list[Excess]:
-    """The innermost functions that explain the difference, the largest first."""
+def excess(busy: Sequence[Rank], rest: Sequence[Rank], gap: float | None = None) -> list[Excess]:
+    """The innermost functions that explain `gap`, the largest first.
+
+    By default, that is the difference in useful time.
+    """
     busy, rest = (evenly_chosen(list(filter(_is_sampled, s)), _ENOUGH_RANKS) for s in (busy, rest))
     if not busy or not rest:
         return []
     observed = fmean(rank.observed_seconds for rank in busy)
     least, stretch = max(_NOTABLE_SHARE * observed, _NOTABLE_SECONDS), _stretch(rest, observed)
     rest_useful = _useful_seconds(rest) * stretch
-    gap = _useful_seconds(busy) - rest_useful
+    gap = _useful_seconds(busy) - rest_useful if gap is None else gap
     if gap < least:
         return []
     ours, theirs = _chains(busy, 1.0), _chains(rest, stretch)

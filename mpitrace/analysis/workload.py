@@ -2,8 +2,10 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from functools import cached_property
 from statistics import fmean
 
+from mpitrace.analysis.arrivals import Split, split_collectives
 from mpitrace.analysis.efficiency import efficiency, useful_shares
 from mpitrace.analysis.finding import Finding, Unknown, Verdict
 from mpitrace.analysis.places import UserPlace
@@ -46,6 +48,10 @@ class Workload:
         # The ranks that often waited for a CPU. That makes any rank look slow, or late.
         self.contended = [rank for rank in everyone if run_queue_share(rank) >= CONTENDED_SHARE]
         self.contention_unknowns: Sequence[Unknown] = ["contention"] if self.contended else []
+
+    @cached_property
+    def collectives(self) -> Split | None:
+        return split_collectives([*self.everyone, *filter(None, [self.coordinator])])
 
     @property
     def notable_hidden_share(self) -> float:

@@ -12,6 +12,7 @@ from mpitrace.analysis.totals import difference, ratio
 from mpitrace.analysis.traffic import has_bandwidth
 from mpitrace.output.call_tree import tree_table
 from mpitrace.output.encoding import to_json
+from mpitrace.output.run_summary import date, difference_lines
 from mpitrace.output.table import Column, Table
 from mpitrace.output.text import headed, noted, section
 from mpitrace.output.wording import (
@@ -47,7 +48,9 @@ def comparison_text(comparison: Comparison, width: int) -> Iterator[str]:
 
 
 def titles(comparison: Comparison) -> list[tuple[str, str]]:
-    return [("Baseline", _title(comparison.baseline)), ("Current", _title(comparison.current))]
+    before, after = comparison.baseline, comparison.current
+    differing = difference_lines(comparison.differences, before.ran, after.ran)
+    return [("Baseline", _title(before)), ("Current", _title(after)), *differing]
 
 
 def tables(comparison: Comparison, width: int) -> list[Table]:
@@ -147,7 +150,8 @@ def _paths(title: str, changes: list[PathChange], comparison: Comparison, width:
 def _title(run: Run) -> str:
     launch = run.launches[0] if len(run.launches) == 1 else f"{len(run.launches):,} launches"
     chosen = "" if run.patterns == () else f", with --functions {','.join(run.patterns or ())}"
-    return printable(f"{launch}, {plural(run.ranks, 'rank')}{chosen}".rstrip())
+    parts = launch, date(run.ran), plural(run.ranks, "rank")
+    return printable(f"{', '.join(filter(None, parts))}{chosen}".rstrip())
 
 
 def _chose_alike(before: Run, after: Run) -> bool:

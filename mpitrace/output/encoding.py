@@ -10,15 +10,20 @@ import msgspec
 from mpitrace.output.notes import sentence
 from mpitrace.profile.collectives import Counts
 from mpitrace.profile.invocation import Invocation
-from mpitrace.profile.model import FORMAT_VERSION, Profile, Rank
+from mpitrace.profile.model import FORMAT_VERSION, Job, Profile, Rank
 from mpitrace.profile.notes import Note
 from mpitrace.profile.values import Location, Stack
 
 _NOT_ASCII = re.compile(r"[^\x00-\x7e]+")
 
 
-def encode(profile: Profile) -> Iterator[str]:
-    """The document in pieces, a rank to a line, so that a large one is never whole in memory."""
+def encode(
+    profile: Profile, derive: Callable[[Job], dict[str, object]] = lambda _: {}
+) -> Iterator[str]:
+    """The document in pieces, a rank to a line, so that a large one is never whole in memory.
+
+    `derive` gives more fields for a job, which are not read back.
+    """
     stacks: dict[Stack, int] = {}
     invocations: dict[Invocation, int] = {}
 
@@ -32,7 +37,7 @@ def encode(profile: Profile) -> Iterator[str]:
     warnings = _notes("warning", profile.warnings)
     yield _opened({"format_version": FORMAT_VERSION, **_fields(profile), **warnings}, "jobs")
     for job_index, job in enumerate(profile.jobs):
-        yield (",\n" if job_index else "\n") + _opened(_fields(job), "ranks")
+        yield (",\n" if job_index else "\n") + _opened(_fields(job) | derive(job), "ranks")
         for rank_index, rank in enumerate(job.ranks):
             yield (",\n" if rank_index else "\n") + to_json(_rank_fields(rank), index)
         yield "\n]}"

@@ -6,9 +6,10 @@ from statistics import fmean
 
 from mpitrace.analysis.attribution import Places
 from mpitrace.analysis.over import cut_short
+from mpitrace.analysis.run_summary import summarize
 from mpitrace.analysis.totals import FunctionTotal, missing_ranks, mpi_share, spread, without_calls
 from mpitrace.analysis.traffic import Volume, has_messages
-from mpitrace.output import messages
+from mpitrace.output import messages, run_summary
 from mpitrace.output.notes import sentence
 from mpitrace.output.places import chain
 from mpitrace.output.wording import (
@@ -50,6 +51,7 @@ def facts(
         number = plural(sum(map(len, missing)), "rank")
         found.append(("Missing", f"{number}, left out of every figure: {run_list(missing)}"))
     if job.ranks:
+        found += run_summary.facts(summarize(job.ranks))
         found += [("Observed", _observed(job)), ("In MPI", _share(job)), ("Overhead", _cost(job))]
     if has_messages(job.ranks):
         found.append(("Data", messages.moved(job, volumes)))

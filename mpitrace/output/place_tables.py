@@ -26,7 +26,7 @@ def site_table(totals: Sequence[SiteTotal], observed: float, width: int) -> Tabl
     ]
     caption = DIVIDED_NOTE if any(total.is_divided for total in totals) else ""
     places = [total.place for total in totals]
-    return _with_places("Call site", places, Table(columns, rows, caption), width)
+    return with_places("Call site", places, Table(columns, rows, caption), width)
 
 
 def hot_table(totals: Sequence[HotTotal], observed: float, width: int) -> Table:
@@ -46,10 +46,10 @@ def hot_table(totals: Sequence[HotTotal], observed: float, width: int) -> Table:
         for hot in totals
     ]
     places = [hot.place for hot in totals]
-    return _with_places("Hottest outside MPI", places, Table(columns, rows), width)
+    return with_places("Hottest outside MPI", places, Table(columns, rows), width)
 
 
-def _with_places(title: str, places: Sequence[UserPlace], figures: Table, width: int) -> Table:
+def with_places(title: str, places: Sequence[UserPlace], figures: Table, width: int) -> Table:
     """A place that is too long for its row goes on below it."""
     room = max(width - natural_width(figures) - 2, _NARROWEST_PLACE)
     rows = [

@@ -8,8 +8,9 @@ from rich.text import Text
 
 from mpitrace.analysis import totals as summary
 from mpitrace.analysis import traffic
+from mpitrace.analysis.arrivals import split_collectives
 from mpitrace.analysis.sites import hot_totals, site_totals
-from mpitrace.output import call_tree, messages, overview
+from mpitrace.output import arrivals, call_tree, messages, overview
 from mpitrace.output.place_tables import hot_table, site_table
 from mpitrace.output.places import missing_lines
 from mpitrace.output.table import Column, Table, more_functions, table
@@ -82,11 +83,13 @@ def wrapped(sentence: str, width: int) -> list[str]:
 def _job(job: Job, width: int) -> Iterator[str]:
     observed = sum(rank.observed_seconds for rank in job.ranks)
     functions, volumes = summary.function_totals(job), traffic.function_volumes(job.ranks)
-    facts = overview.facts(job, functions, volumes) + call_tree.busiest(job) + _deadlock(job)
+    split = split_collectives(job.ranks)
+    facts = overview.facts(job, functions, volumes) + call_tree.busiest(job)
+    facts += arrivals.facts(split, facts) + _deadlock(job)
     yield from headed(facts, width)
     sites, hot = site_totals(job.ranks)[:_SITES], hot_totals(job.ranks)[:_HOT_FUNCTIONS]
-    details = [site_table(sites, observed, width), hot_table(hot, observed, width)]
-    details += call_tree.tables(job, width)
+    details = [site_table(sites, observed, width), arrivals.site_table(split, width)]
+    details += [hot_table(hot, observed, width), *call_tree.tables(job, width)]
     if traffic.has_messages(job.ranks):
         details += messages.tables(job, volumes, width)
     tables = section(_functions(functions, observed), width) + _ranks(job, width)

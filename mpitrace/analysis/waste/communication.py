@@ -1,6 +1,7 @@
 """The MPI time that no other rule explains, split by call site into waiting and transfer."""
 
 from collections import defaultdict
+from typing import NamedTuple
 
 from mpitrace.analysis.attribution import Places, sites_of
 from mpitrace.analysis.places import UserPlace
@@ -9,14 +10,25 @@ from mpitrace.profile.classes import LIFECYCLE_FUNCTIONS
 
 _LISTED_SITES = 3
 _HARDLY_WORKING = 0.2
+# The share of a place's time that the split of its collectives must cover, to stand for it.
+_NEARLY_ALL = 0.8
+
+
+class CostlySite(NamedTuple):
+    place: UserPlace
+    # Of all time.
+    share: float
+    # The share of that which is waiting: an estimate, or else the most that it can be.
+    waiting: float | None
+    is_estimate: bool = False
 
 
 class Communication(Waste):
     kind = "communication"
     # The busiest rank's.
     mpi_share: float
-    # The costliest, each with its share of all time, and the most of that which can be waiting.
-    sites: list[tuple[UserPlace, float, float | None]]
+    # The costliest first.
+    sites: list[CostlySite]
 
 
 def find(work: Workload, explained_seconds: float) -> Waste | None:
@@ -36,7 +48,7 @@ def find(work: Workload, explained_seconds: float) -> Waste | None:
     )
 
 
-def _costliest_sites(work: Workload) -> list[tuple[UserPlace, float, float | None]]:
+def _costliest_sites(work: Workload) -> list[CostlySite]:
     places = Places(work.ranks)
     seconds: defaultdict[UserPlace, float] = defaultdict(float)
     # Calls times the shortest call, on each rank. It is known only if every call was timed, and
@@ -55,12 +67,17 @@ def _costliest_sites(work: Workload) -> list[tuple[UserPlace, float, float | Non
                         transfer[place] += min(calls * shortest, spent)
                     else:
                         untimed.add(place)
+    split = {at.key: x for at, x in work.collectives.sites.items()} if work.collectives else {}
+
+    def costly(place: UserPlace) -> CostlySite:
+        share, known = seconds[place] / work.core_seconds, split.get(place.key)
+        if known and known.seconds >= _NEARLY_ALL * seconds[place]:
+            return CostlySite(place, share, known.waiting_seconds / known.seconds, is_estimate=True)
+        bound = None if place in untimed else 1 - transfer[place] / seconds[place]
+        return CostlySite(place, share, bound)
+
     return [
-        (
-            place,
-            seconds[place] / work.core_seconds,
-            None if place in untimed else 1 - transfer[place] / seconds[place],
-        )
+        costly(place)
         for place in sorted(seconds, key=lambda place: -seconds[place])[:_LISTED_SITES]
         if seconds[place] >= 0.02 * work.core_seconds
     ]

@@ -2,6 +2,7 @@
 
 from statistics import fmean
 
+from mpitrace.analysis.arrivals import Waiting
 from mpitrace.analysis.efficiency import ACCEPTABLE_EFFICIENCY, Shares
 from mpitrace.analysis.excess import Excess, excess
 from mpitrace.analysis.finding import Confidence
@@ -18,6 +19,8 @@ class Imbalance(Waste):
     waiting_share: float
     hottest: list[tuple[UserPlace, float]]
     excess: list[Excess]
+    # Of the waiting in synchronising collectives: how much, and the share that the culprits cause.
+    came_last: tuple[float, float] | None = None
 
     @classmethod
     def of(cls, busy: Shares, rest: Shares, confidence: Confidence, wasted: float) -> "Imbalance":
@@ -51,7 +54,18 @@ def find(work: Workload) -> Waste | None:
     if peak - mean < NOTABLE_SHARE or not (is_lopsided or certain_waste >= NOTABLE_SHARE):
         return None
     confidence: Confidence = "high" if is_lopsided and not work.contended else "medium"
-    return Imbalance.of(busy, rest, confidence, (peak - mean) * work.core_seconds)
+    finding = Imbalance.of(busy, rest, confidence, (peak - mean) * work.core_seconds)
+    finding.came_last = _came_last(work, finding)
+    return finding
+
+
+def _came_last(work: Workload, finding: Imbalance) -> tuple[float, float] | None:
+    total = work.collectives.total if work.collectives else Waiting()
+    if total.waiting_seconds < NOTABLE_SHARE * finding.wasted_core_seconds:
+        return None
+    culprits = set(finding.culprit_numbers)
+    caused = sum(each.caused_seconds for number, each in total.last.items() if number in culprits)
+    return total.waiting_seconds, min(caused / total.waiting_seconds, 1.0)
 
 
 def least_share(rank: Rank, share: float) -> float:

@@ -11,6 +11,7 @@ from mpitrace.analysis.waste.short_calls import Rate, ShortCalls
 from mpitrace.analysis.waste.slow_node import SlowNode
 from mpitrace.analysis.waste.tiny_messages import TINY_EXPONENT, TinyMessages
 from mpitrace.analysis.workload import Waste
+from mpitrace.output.arrivals import late_lines, waiting_and_transfer
 from mpitrace.output.call_tree import spends_more
 from mpitrace.output.findings.phrases import (
     Line,
@@ -35,12 +36,18 @@ def _often(calls: Rate) -> str:
     return rate(calls.per_second, "estimated")
 
 
+def _came_last(waste: Imbalance, seconds: float, share: float) -> str:
+    waiting = f"{duration(seconds, False)} of waiting in collectives"
+    return f"{rank_list(waste.culprits)} for ~{share:.0%} of the {waiting}"
+
+
 def _imbalance_lines(waste: Imbalance) -> list[Line]:
     hottest = ", ".join(f"{chain(where)} ~{share:.0%}" for where, share in waste.hottest)
     return [
         ("Culprit", f"{whereabouts(waste.culprits)}: busy {waste.culprits_share:.0%} of the time"),
         *([("Excess", spends_more(waste.culprits, waste.excess))] if waste.excess else []),
         *([("Hottest", hottest)] if hottest else []),
+        *([("Last", _came_last(waste, *waste.came_last))] if waste.came_last else []),
         _waiting(waste, f"{rank_list(waste.waiting)}: busy {waste.waiting_share:.0%}"),
     ]
 
@@ -72,10 +79,16 @@ def _moving_imbalance(waste: MovingImbalance) -> Words:
         f"the busiest rank of each moment is busy {waste.momentary_peak:.0%} of the time, "
         f"but no rank more than {waste.overall_peak:.0%} overall"
     )
+    lines = [("Evidence", peaks)]
+    if waste.late:
+        lines = [
+            ("Evidence", waiting_and_transfer(waste.late.split.total)),
+            *late_lines(waste.late),
+        ]
     return Words(
         "the ranks take turns at being the one that the others wait for",
         "rebalance as the work moves, or synchronize less often; it is not the network",
-        [("Evidence", peaks), _waiting(waste, "all ranks in turn")],
+        [*lines, _waiting(waste, "all ranks in turn")],
     )
 
 
@@ -139,17 +152,23 @@ def _mpi_io(waste: MpiIo) -> Words:
 @words.register
 def _communication(waste: Communication) -> Words:
     lines = []
-    for site, share, waiting in waste.sites:
+    for site, share, waiting, is_estimate in waste.sites:
         text = f"{chain(site)}: {share:.0%} of the time"
-        if waiting is not None:
+        if is_estimate:
+            text += f", of which ~{waiting:.0%} is waiting for the last rank and the rest transfer"
+        elif waiting is not None:
             text += f", of which at most {waiting:.0%} is waiting and the rest transfer"
         lines.append(("Calls", text))
-    return Words(
-        f"even the busiest rank spends {waste.mpi_share:.0%} of its time in MPI",
+    advice = (
         "where it is transfer, send less or overlap it with work; where it may be waiting, "
-        "look for uneven work just before the call",
-        lines,
+        "look for uneven work just before the call"
     )
+    if lines and all(each.is_estimate and (each.waiting or 0.0) < 0.25 for each in waste.sites):
+        advice = (
+            "send less, or less often, or overlap it with work; evening out the work will not help"
+        )
+    summary = f"even the busiest rank spends {waste.mpi_share:.0%} of its time in MPI"
+    return Words(summary, advice, lines)
 
 
 @words.register

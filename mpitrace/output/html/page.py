@@ -9,6 +9,7 @@ from types import SimpleNamespace
 import jinja2
 
 from mpitrace.analysis import totals, traffic
+from mpitrace.analysis.arrivals import split_collectives
 from mpitrace.analysis.comparison import Comparison
 from mpitrace.analysis.efficiency import ACCEPTABLE_EFFICIENCY
 from mpitrace.analysis.path_changes import ChangeTree
@@ -16,7 +17,7 @@ from mpitrace.analysis.result import Diagnosis, JobDiagnosis
 from mpitrace.analysis.sites import hot_totals, site_totals
 from mpitrace.analysis.stack_tree import has_stacks, stack_tree
 from mpitrace.analysis.waste.load_imbalance import Imbalance
-from mpitrace.output import call_tree, comparison, messages, overview, places, wording
+from mpitrace.output import arrivals, call_tree, comparison, messages, overview, places, wording
 from mpitrace.output import stack_tree as stack_words
 from mpitrace.output.html import charts, flame, wait_graph
 from mpitrace.output.verdict import headline, verdict_lines
@@ -75,11 +76,14 @@ def _section(job: Job, diagnosis: JobDiagnosis | None) -> SimpleNamespace:
     is_said = diagnosis and any(isinstance(each, Imbalance) for each in diagnosis.findings[:1])
     sites, hot = site_totals(job.ranks), hot_totals(job.ranks)[:_HOT_FUNCTIONS]
     shown = [each.place for each in sites[:_SITES]] + [each.place for each in hot]
+    facts = overview.facts(job, functions, volumes) + ([] if is_said else call_tree.busiest(job))
+    split = split_collectives(job.ranks)
     return SimpleNamespace(
         job=job,
         notes=overview.notes(job) + places.missing_lines(shown),
         diagnosis=diagnosis,
-        facts=overview.facts(job, functions, volumes) + ([] if is_said else call_tree.busiest(job)),
+        facts=facts + arrivals.facts(split, facts),
+        split=split,
         waits=wait_graph.of_verdict(diagnosis),
         stacks=stack_tree(job) if has_stacks(job) else None,
         flames=flame.of_job(job),
@@ -106,6 +110,7 @@ def _environment() -> jinja2.Environment:
     environment.globals.update(
         say=wording,
         places=places,
+        arrivals=arrivals,
         overview=overview,
         messages=messages,
         stack_tree=stack_words,
