@@ -142,7 +142,7 @@ def _binding(nodes: Sequence[list[frozenset[int]]]) -> Binding | None:
 
 
 def _working_threads(node: Sequence[Rank]) -> int | None:
-    counts = [rank.surroundings and rank.surroundings.working_threads for rank in node]
+    counts = [rank.surroundings.working_threads if rank.surroundings else None for rank in node]
     return None if None in counts else _sum(counts)
 
 

@@ -11,6 +11,7 @@ from mpitrace.analysis.finding import Finding
 from mpitrace.analysis.result import Diagnosis, JobDiagnosis
 from mpitrace.analysis.stall import Hang
 from mpitrace.analysis.waste.cause import Cause
+from mpitrace.output.arrivals import split_fields
 from mpitrace.output.encoding import to_json
 from mpitrace.output.findings.job import (
     evidence,
@@ -111,6 +112,7 @@ def _job(result: JobDiagnosis) -> dict[str, object]:
         "verdict": result.verdict,
         "summary": summary(result),
         "efficiency": asdict(result.efficiency),
+        "collectives": split_fields(result.workload.collectives),
         "notes": list(job_notes(result)),
         "unknown": list(job_unknowns(result)),
     }

@@ -46,11 +46,12 @@ from mpitrace.target.code import Code
 from mpitrace.target.components import find_components
 from mpitrace.target.elf import ElfError, ElfFile
 from mpitrace.target.exits import find_exits
+from mpitrace.target.invocation import invocation_of
 from mpitrace.trace import spool as trace_spool
 from mpitrace.trace.printer import Printer
 from mpitrace.trace.spool_folder import SpoolFolder
 from mpitrace.trace.spools import Spools
-from support import elf, tables
+from support import collectives, elf, tables
 from support.paths import ROOT
 from support.programs import build
 
@@ -186,6 +187,8 @@ def environment(data):
         variables, arguments = procfs.read_environment(7), procfs.read_arguments(7)
     claimed = identity.identify(variables, identity.hydra_control_port([arguments]), "n1-7-22")
     identity.was_launched_as_rank(variables)
+    kept = invocation_of("\0".join(arguments), variables, None)
+    assert len(" ".join(kept.arguments)) < 3000 and "PMI_RANK" not in kept.variables
     owners, worlds = ownership.Ownership(), identity.Worlds()
     with (
         mock.patch.object(ownership, "slurm_job", lambda pid: None),
@@ -206,6 +209,7 @@ def environment_seeds():
         "PMI_RANK=1 PMI_SIZE=2 PMI_SPAWNED=1 --control-port n1:4000 I_MPI_HYDRA_UUID=",
         "SLURM_JOB_ID=48~2 SLURM_STEP_ID=0 SLURM_PROCID=3 SLURM_RESTART_COUNT=1",
         "FLUX_JOB_ID=ƒ+1 FLUX_TASK_RANK=0 PALS_APID=a PALS_RANKID=1 PBS_JOBID=9.pbs",
+        "solver --token t db://me:word@host OMP_NUM_THREADS=4",
     ]
     return [line.replace(" ", "\0").encode() for line in launchers]
 
@@ -246,6 +250,9 @@ def profile_seeds():
     """A rank at a time, so that few bytes are spent on each try."""
     whole = Decoder().decode((ROOT / "tests/profile/every-field.json").read_bytes(), "sample")
     jobs = [replace(job, ranks=(rank,)) for job, rank in whole.each_rank()] + list(whole.jobs)
+    work = np.eye(2).repeat(2, axis=1)
+    waiting = collectives.ranks_in([collectives.loop("MPI_Barrier", 7, work, 0.1)], 2, 4.4)
+    jobs.append(replace(jobs[0], size=2, ranks=tuple(waiting)))
     return ["".join(encode(replace(whole, jobs=(job,)))).encode() for job in jobs]
 
 
@@ -271,7 +278,19 @@ def table_seeds():
     node_file = next((ROOT / "tests/run/node_file_1").iterdir()).read_bytes()
     first = _released_table("version_1_in_flight")
     current = tables.with_sections(first, tables.sections_of(first))
-    seeds = [node_file, _released_table(), first, current, tables.from_a_later_release(first)]
+    text = np.frombuffer(b"OMP_PLACES=cores\0\0solver\0--token\0t".ljust(64, b"\0"), np.uint8)
+    durations = np.array([[n, 1000 + n, 0, 1] for n in range(130)], np.uint64).view(np.uint8)
+    # A blank log shows that the flight recorder was on.
+    added = {8: np.zeros((1, 8), np.uint8), 31: text[None], 32: durations}
+    timed = tables.with_sections(first, tables.sections_of(first) | added)
+    seeds = [
+        node_file,
+        _released_table(),
+        first,
+        current,
+        timed,
+        tables.from_a_later_release(first),
+    ]
     return list(map(bytes, seeds))
 
 
