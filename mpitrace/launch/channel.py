@@ -14,7 +14,7 @@ _MESSAGE = struct.Struct("=Bi")
 
 
 class Word(enum.IntEnum):
-    # Stands for the other process's exit.
+    # Stands for the other process's exit. A watcher may also say it, so as not to be waited for.
     GONE = 0
     # From the supervisor: with the command's PID, and with its exit status.
     STARTED = enum.auto()

@@ -159,6 +159,10 @@ class HangTimeout:
         self.has_fired = True
         shm.order_end(self._plan.name)
         self._command.send(Word.END)
+        if self._plan.rank:
+            # `run` must not wait for the last save: a launcher soon kills what is left, and then
+            # reports that kill.
+            self._command.send(Word.GONE)
 
 
 def _still_seconds(nodes: Mapping[str, News]) -> float:

@@ -1,6 +1,7 @@
 """The job that `run --hang-timeout` may end, as its nodes have just saved it."""
 
 import contextlib
+import shlex
 import sys
 from collections.abc import Collection, Mapping
 from dataclasses import replace
@@ -44,15 +45,18 @@ class HungJob:
         jobs = (replace(job, ranks=tuple(map(_timed_out, job.ranks))) for job in self._profile.jobs)
         profile = Profile(tuple(jobs))
         name = f"{shm.file_stem(self._folder.run)}.timeout{shm.EVIDENCE_SUFFIX}"
+        where = []
         for folder in self._folder.choices:
             # Failing that, the folder still has each node's own evidence.
             with contextlib.suppress(ProfileError):
                 save(profile, folder / name, new_mode=0o600)
+                where = [f"`mpitrace diagnose {shlex.quote(str(folder))}` shows this again."]
                 break
         why = f"no rank has made progress for {timeout:g} s" if is_due else "it cannot go on"
         tell("", f"mpitrace --hang-timeout is ending the job: {why}.")
         lines = verdict_text(diagnose(profile), width_of(sys.stderr), sys.stderr.isatty())
-        show_lines([*lines, ""], sys.stderr)
+        show_lines(lines, sys.stderr)
+        tell(*where, "")
 
 
 def _running(job: Job) -> int:

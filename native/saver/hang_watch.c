@@ -14,7 +14,10 @@
 #define MILLISECOND 1000000ULL
 #define SECOND (1000 * MILLISECOND)
 #define CHECK_INTERVAL SECOND
-/* Steps are a heartbeat apart, so after such a gap the saver has been suspended with its job. */
+/*
+ * Steps are a heartbeat apart, so after such a gap the saver has been suspended with its job. The
+ * gap does not count, and if it is no small part of the timeout, that starts again.
+ */
 #define SUSPENSION SECOND
 /*
  * An inspection costs about a second of CPU time. The first comes after this long, and each further
@@ -163,7 +166,7 @@ bool hang_watch_step(void)
     uint64_t now = read_clock(CLOCK_MONOTONIC);
     if (now - stepped_at < SUSPENSION)
         awake += now - stepped_at;
-    else
+    else if (now - stepped_at >= news_interval())
         still_and_free = awake = 0;
     stepped_at = now;
     bool is_news_due = news_interval() && now >= next_news;

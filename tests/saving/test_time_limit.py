@@ -97,7 +97,7 @@ def test_a_job_that_came_out_of_a_standstill_is_not_hung(launch, mpitrace, workd
     wait_until(lambda: has_evidence(workdir / "out"), "the evidence")
     job.release()
     wait_until(lambda: not list(workdir.glob("out/*.evidence")), "the evidence to be dropped")
-    [tables] = workdir.glob("out/*.tables")
+    [tables] = workdir.glob("out/m*.tables")
     dropped_at = time.time()
     wait_until(lambda: tables.stat().st_mtime > dropped_at, "a save")
     end_all(job, number)
@@ -109,7 +109,7 @@ def test_a_half_written_folder_gives_what_it_has(launch, mpitrace, workdir):
     job.wait_at("ready")
 
     def whole_file():
-        found = list(workdir.glob("out/*.tables"))
+        found = list(workdir.glob("out/m*.tables"))
         return found and found[0].read_bytes().count(b"mpicopy1") == 2 and found[0]
 
     tables = wait_until(whole_file, "a save")
@@ -131,14 +131,14 @@ def test_a_node_that_died_is_named(launch, cluster, mpitrace, workdir):
     job = launch(OPENMPI4, stalling(OPENMPI4), "later", **options)
     pids = job.wait_at("ready")
     job.release()
-    wait_until(lambda: len(list(workdir.glob("out/*.tables"))) == 2, "both nodes' saves")
+    wait_until(lambda: len(list(workdir.glob("out/m*.tables"))) == 2, "both nodes' saves")
     # Stopped, not killed: a node that goes down closes no connection.
     node = os.readlink(f"/proc/{pids[1]}/ns/uts")
     for each in job.family():
         if os.readlink(f"/proc/{each.pid}/ns/uts") == node:
             each.suspend()
     lost_at = time.time()
-    saves = list(workdir.glob("out/*.tables"))
+    saves = list(workdir.glob("out/m*.tables"))
     wait_until(lambda: any(each.stat().st_mtime > lost_at + 13 for each in saves), "later saves")
     end_all(job, signal.SIGKILL)
     result = mpitrace("diagnose", "out", status=3)

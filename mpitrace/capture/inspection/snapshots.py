@@ -145,6 +145,9 @@ def _libraries_that_use_mpi(image: Image) -> set[str]:
 def _is_moving_data(thread: ThreadStack) -> bool:
     if thread.state != "R" or not thread.frames:
         return False
+    # Open MPI waits for sockets through libevent, which copies its list of them for each poll.
+    if any((frame.module or "").startswith("libevent") for frame in thread.frames[1:2]):
+        return False
     innermost = thread.frames[0]
     if innermost.function:
         return _COPYING.match(innermost.function) is not None
