@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* One rank keeps 20 MB of results a second, and never frees them. In the variant `table`, it reads
- * at random from a mapped file of 128 MB instead. Run the first under a limit of 300 MB, and the
- * second under one of 100 MB:
+/* One rank keeps 20 MB of results a second, and never frees them. In the variant `freed` it does,
+ * and in `table` it reads at random from a mapped file of 128 MB instead. Run the first under a
+ * limit of 300 MB, and the second under one of 100 MB:
  *
  *     systemd-run --scope -p MemoryMax=300M mpirun -n 2 ./memory_pressure
  */
@@ -16,11 +16,14 @@ enum { BYTES_A_SECOND = 20 << 20, MOST_KEPT = 1 << 30, TABLE_BYTES = 128 << 20, 
 static char *volatile results;
 static const volatile char *table;
 static double began;
+static bool frees;
 
 static __attribute__((noinline)) void keep_results(void)
 {
     static long kept;
     for (; kept < (seconds_now() - began) * BYTES_A_SECOND && kept < MOST_KEPT; kept += PIECE) {
+        if (frees)
+            free(results);
         results = malloc(PIECE);
         memset(results, 1, PIECE);
     }
@@ -52,6 +55,7 @@ int main(int argc, char **argv)
     start(argc, argv);
     if (rank == faulty && is_variant(argc, argv, "table"))
         map_table();
+    frees = is_variant(argc, argv, "freed");
     began = seconds_now();
     return run_steps(argc, argv, step);
 }

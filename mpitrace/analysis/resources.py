@@ -63,6 +63,18 @@ def kernel_share(rank: Rank, useful: float) -> float:
     return min(max(kernel - in_mpi * on_cpu - probes, 0.0), useful)
 
 
+def cpus_of(groups: Iterable[CpuGroup]) -> frozenset[int]:
+    return frozenset[int]().union(*(cpu_set(group.cpus) for group in groups))
+
+
+def unused_cpus(rank: Rank, groups: Iterable[CpuGroup]) -> tuple[int, float]:
+    """How many CPUs of its cpuset none of the ranks may use, and how many of those stood idle."""
+    seen = surroundings(rank)
+    used = cpus_of(group for group in groups if group.host == rank.host)
+    unused = len(cpu_set(seen.cpuset or "") - used)
+    return unused, min(seen.free_cpus or 0.0, unused)
+
+
 def cpu_groups(ranks: Iterable[Rank]) -> list[CpuGroup]:
     groups: defaultdict[tuple[str, str], list[Rank]] = defaultdict(list)
     for rank in ranks:

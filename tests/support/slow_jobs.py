@@ -74,7 +74,9 @@ JOBS = {
     "page_faults": SlowJob("kernel_time", remedy={"env": _KEEP_MEMORY}),
     "system_calls": SlowJob("kernel_time", "calls"),
     "one_writer": SlowJob("serial_io", remedy={"variant": "parallel"}),
-    "leak": SlowJob("memory_pressure", limits={"memory_bytes": 300 * MIB}),
+    "leak": SlowJob(
+        "memory_pressure", limits={"memory_bytes": 300 * MIB}, remedy={"variant": "freed"}
+    ),
     "reclaim": SlowJob(
         "memory_pressure",
         "table",

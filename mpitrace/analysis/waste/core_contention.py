@@ -5,7 +5,13 @@ from dataclasses import replace
 from operator import attrgetter
 from statistics import fmean
 
-from mpitrace.analysis.resources import CpuGroup, per_second, run_queue_share, surroundings
+from mpitrace.analysis.resources import (
+    CpuGroup,
+    per_second,
+    run_queue_share,
+    surroundings,
+    unused_cpus,
+)
 from mpitrace.analysis.waste.cause import CpuShortage, Delays
 from mpitrace.analysis.workload import CONTENDED_SHARE, Workload
 from mpitrace.profile.model import Rank
@@ -15,11 +21,13 @@ from mpitrace.profile.surroundings import Neighbour
 class CoreContention(CpuShortage):
     kind = "core_contention"
     run_queue_share: float
-    # The rank that waits the most, its CPUs if they are known, and how many others stood idle.
+    # The rank that waits the most, and its CPUs if they are known.
     worst: Rank
     cpus: str | None
+    # On its node, those that no rank may use, and the mean number of them that were idle.
+    unused_cpus: int
     idle_cpus: float
-    # On its node, the dearest first. Like processes of one job or parent go together.
+    # On that node too, the dearest first. Like processes of one job or parent go together.
     neighbours: list[list[Neighbour]]
 
 
@@ -44,7 +52,7 @@ def find(work: Workload, unexplained: Delays, groups: list[CpuGroup]) -> CoreCon
         fmean(map(run_queue_share, culprits)),
         worst,
         cpus,
-        surroundings(worst).free_cpus or 0.0,
+        *unused_cpus(worst, groups),
         neighbours,
         confidence="high" if neighbours else "medium",
         culprits=culprits,

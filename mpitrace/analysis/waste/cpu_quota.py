@@ -2,11 +2,17 @@
 
 from collections import defaultdict
 
-from mpitrace.analysis.resources import cpu_groups, per_second, run_queue_share, surroundings
+from mpitrace.analysis.resources import (
+    cpu_groups,
+    cpus_of,
+    per_second,
+    run_queue_share,
+    surroundings,
+)
 from mpitrace.analysis.waste.cause import CpuShortage
 from mpitrace.analysis.workload import NOTABLE_SHARE, Workload
 from mpitrace.profile.model import Rank
-from mpitrace.profile.surroundings import CpuQuota, cpu_set
+from mpitrace.profile.surroundings import CpuQuota
 
 
 class Throttling(CpuShortage):
@@ -53,8 +59,7 @@ def find(work: Workload) -> Throttling | None:
 
 def _wanted_cpus(ranks: list[Rank]) -> int:
     threads = sum(surroundings(rank).working_threads or 1 for rank in ranks)
-    cpus = frozenset[int]().union(*(cpu_set(group.cpus) for group in cpu_groups(ranks)))
-    return min(threads, len(cpus) or threads)
+    return min(threads, len(cpus_of(cpu_groups(ranks))) or threads)
 
 
 def _periods_share(rank: Rank) -> float:

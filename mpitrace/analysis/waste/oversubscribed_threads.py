@@ -7,12 +7,17 @@ from typing import Literal
 
 from mpitrace.analysis.call_tree import evenly_chosen
 from mpitrace.analysis.finding import Unknown
-from mpitrace.analysis.resources import CpuGroup, run_queue_share, surroundings
+from mpitrace.analysis.resources import (
+    CpuGroup,
+    cpus_of,
+    run_queue_share,
+    surroundings,
+    unused_cpus,
+)
 from mpitrace.analysis.system_calls import stacks_outside_mpi
 from mpitrace.analysis.waste.cause import CpuShortage, Delays
 from mpitrace.analysis.workload import CONTENDED_SHARE, Workload
 from mpitrace.profile.model import Rank
-from mpitrace.profile.surroundings import cpu_set
 from mpitrace.profile.values import Stack
 
 Pool = Literal["OpenMP", "OpenBLAS", "MKL", "BLIS", "own"]
@@ -74,11 +79,8 @@ def find(
         return None
     crowded.sort(key=lambda group: group.cpu_count / thread_count(group.ranks))
     culprits = [rank for rank in work.everyone if id(rank) in queued]
-    first = surroundings(crowded[0].ranks[0])
     on_node = [group for group in groups if group.host == crowded[0].host]
-    used = frozenset[int]().union(*(cpu_set(group.cpus) for group in on_node))
-    unused = len(cpu_set(first.cpuset or "") - used)
-    idle = min(first.free_cpus or 0.0, unused)
+    unused, idle = unused_cpus(crowded[0].ranks[0], on_node)
     pool = _pool([rank for rank in culprits if thread_count([rank]) > 1])
     unknowns: list[Unknown] = [] if pool else ["thread_pool"]
     unknowns += [] if unused else ["thread_cost"]
@@ -89,7 +91,7 @@ def find(
         pool,
         unused,
         idle,
-        max((len(used) + unused) // sum(len(group.ranks) for group in on_node), 1),
+        max((len(cpus_of(on_node)) + unused) // sum(len(group.ranks) for group in on_node), 1),
         confidence="high",
         culprits=culprits,
         unknowns=unknowns,

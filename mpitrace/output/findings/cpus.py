@@ -3,7 +3,7 @@
 import shlex
 from collections.abc import Sequence
 
-from mpitrace.analysis.resources import CpuGroup
+from mpitrace.analysis.resources import CpuGroup, cpus_of
 from mpitrace.analysis.waste.core_contention import CoreContention
 from mpitrace.analysis.waste.cpu_quota import Throttling
 from mpitrace.analysis.waste.oversubscribed_threads import OversubscribedThreads, thread_count
@@ -11,7 +11,7 @@ from mpitrace.analysis.waste.shared_cores import SharedCores
 from mpitrace.output.findings.phrases import Line, Words, subject, whereabouts, words
 from mpitrace.output.wording import duration, plural, rank_list, run_list
 from mpitrace.profile.model import Rank
-from mpitrace.profile.surroundings import Neighbour, cpu_set
+from mpitrace.profile.surroundings import Neighbour
 
 _LISTED_GROUPS = 2
 _LISTED_NEIGHBOURS = 3
@@ -59,8 +59,7 @@ def _oversubscribed_threads(waste: OversubscribedThreads) -> Words:
     on_node = [group for group in waste.crowded if group.host == first.host]
     ranks = [rank for group in on_node for rank in group.ranks]
     own = f"{thread_count(ranks):,} {kind}threads of {'its' if len(ranks) == 1 else 'their'} own"
-    cpus = frozenset[int]().union(*(cpu_set(group.cpus) for group in on_node))
-    summary = f"{subject(ranks, 'runs', 'run')} {own} on {plural(len(cpus), 'CPU')}"
+    summary = f"{subject(ranks, 'runs', 'run')} {own} on {plural(len(cpus_of(on_node)), 'CPU')}"
     summary += f" of {first.host}, and other nodes are alike" * (len(on_node) < len(waste.crowded))
     lines = [_queue_line(waste.culprits, waste.run_queue_share)]
     for group in waste.crowded[:_LISTED_GROUPS]:
@@ -146,14 +145,15 @@ def _neighbour_line(processes: list[Neighbour]) -> Line:
 
 def _contention_advice(waste: CoreContention) -> str:
     started, host = waste.worst.invocation, waste.worst.host
+    option = _UNBINDINGS.get((started and started.launcher) or "", "no binding")
     if waste.idle_cpus >= 0.5:
-        option = _UNBINDINGS.get((started and started.launcher) or "", "no binding")
         return f"other CPUs of {host} are idle: bind the job to those, or start it with {option}"
     where = f"CPU {waste.cpus} of {host}" if waste.cpus else host
     pids = " ".join(str(each.pid) for first in waste.neighbours[:1] for each in first if each.pid)
     advice = f"as root, see what runs on {where}: `ps -eo psr,pcpu,pid,user,comm --sort=-pcpu`"
     if pids:
         advice = f"run the two apart, or let this job go first on {host}: `renice -n 19 -p {pids}`"
+    advice += f"; if the node's other CPUs are yours, use {option}" * bool(waste.unused_cpus)
     return f"{advice}; under Slurm, ask for `--exclusive`"
 
 

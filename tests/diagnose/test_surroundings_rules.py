@@ -1,0 +1,260 @@
+"""Verdicts on made-up surroundings: what is a cause, what only a symptom, and what neither."""
+
+from dataclasses import fields, replace
+
+import pytest
+
+from mpitrace.analysis.diagnose import diagnose
+from mpitrace.output.verdict import verdict_text
+from mpitrace.profile.invocation import Invocation
+from mpitrace.profile.model import CallPath
+from mpitrace.profile.surroundings import (
+    CpuQuota,
+    MemoryLimit,
+    Neighbour,
+    OpenFile,
+    Surroundings,
+    Usage,
+)
+from mpitrace.profile.values import Location, Stack
+from support.profiles import AWKWARD_TEXT, profile, rank
+
+MIB = 1 << 20
+SOLVE = Location("solver", 0x100, "solve", "solver.c", 41)
+LIMIT = MemoryLimit(1000 * MIB, "/job_7", 2, hits=0)
+_TOTALS = {field.name for field in fields(Usage)}
+_SURROUNDINGS = {field.name for field in fields(Surroundings)}
+
+
+def busy(number, useful=1.0, **facts):
+    """A rank, watched for 10 s on a CPU of its own. `facts` are its fields, or those further in."""
+    usage = {"user_seconds": 10.0, "run_queue_seconds": 0.0} | _take(facts, _TOTALS)
+    seen = {"cpus": str(number), "working_threads": 1, "runnable_threads": 1.0}
+    seen |= {"main_thread_kernel_seconds": usage.get("kernel_seconds")} | _take(
+        facts, _SURROUNDINGS
+    )
+    surroundings = Surroundings(Usage(10.0, 10.0, **usage), **seen)
+    return rank(number, mpi_seconds=10 * (1 - useful), surroundings=surroundings, **facts)
+
+
+def _take(facts, names):
+    return {name: facts.pop(name) for name in names & facts.keys()}
+
+
+def called(function, module="libc.so.6", seconds=6.0):
+    return (CallPath(None, Stack([Location(module, 1, function), SOLVE]), seconds),)
+
+
+def kinds(*ranks):
+    [result] = diagnose(profile(*ranks)).jobs
+    return [(each.kind, each.culprit_numbers) for each in result.findings]
+
+
+def text(*ranks):
+    return "\n".join(verdict_text(diagnose(profile(*ranks)), 1000))
+
+
+def threaded(number, **facts):
+    return busy(
+        number, **{"working_threads": 4, "runnable_threads": 3.5, "run_queue_seconds": 7.0} | facts
+    )
+
+
+@pytest.mark.parametrize(
+    ("module", "variables", "remedy"),
+    [
+        ("libgomp.so.1", {}, "`export OMP_NUM_THREADS=1`"),
+        ("libiomp5.so", {}, "`export OMP_NUM_THREADS=1`"),
+        ("libscipy_openblas64_-ff651d7f.so", {}, "`export OPENBLAS_NUM_THREADS=1`"),
+        ("libmkl_avx2.so.2", {}, "`export MKL_NUM_THREADS=1`"),
+        ("libopenblas.so.0", {"OPENBLAS_NUM_THREADS": "1"}, "make the program start 1 thread"),
+        ("libm.so.6", {}, "make the program start 1 thread"),
+    ],
+)
+def test_the_variable_is_that_of_the_threads_owner(module, variables, remedy):
+    assert remedy in text(
+        threaded(0, paths=called("f", module), invocation=Invocation((), variables))
+    )
+
+
+@pytest.mark.parametrize(
+    ("launcher", "option"),
+    [("open_mpi", "slot:PE=4"), ("hydra", "-bind-to core:4"), ("srun", "--cpus-per-task=4")],
+)
+def test_free_cpus_call_for_the_launchers_binding(launcher, option):
+    facts = {"cpuset": "0-15", "free_cpus": 13.5, "invocation": Invocation((), {}, launcher)}
+    said = text(threaded(0, **facts), threaded(1, **facts))
+    assert option in said
+    assert "no rank may use 14 other CPUs" in said
+
+
+def test_threads_that_take_turns_are_not_too_many():
+    assert kinds(threaded(0, runnable_threads=1.1)) == [("core_contention", [0])]
+
+
+def test_unbound_ranks_count_their_threads_together():
+    ranks = [threaded(number, cpus="0-7") for number in range(4)]
+    assert kinds(*ranks) == [("oversubscribed_threads", [0, 1, 2, 3])]
+    assert "OMP_NUM_THREADS=2`" in text(*ranks)
+    assert (
+        kinds(*(replace(each, host=f"n{each.rank}") for each in ranks))[0][0] == "core_contention"
+    )
+
+
+def test_too_many_ranks_and_too_many_threads_are_both_given():
+    found = kinds(*(threaded(number, cpus="0") for number in range(2)))
+    assert {kind for kind, _ in found} == {"shared_cores", "oversubscribed_threads"}
+
+
+def test_a_neighbour_is_given_beside_too_many_threads_with_both_remedies():
+    other = Neighbour(7.0, 77, AWKWARD_TEXT, "nobody", "4813")
+    crowded = threaded(0, neighbour_seconds=7.0, neighbours=(other,))
+    assert kinds(crowded) == [("core_contention", [0]), ("oversubscribed_threads", [0])]
+    said = text(crowded)
+    assert all(each in said for each in ("job 4813", "renice -n 19 -p 77", "OMP_NUM_THREADS=1"))
+    assert "\x1b[2J" not in said
+
+
+def test_a_neighbour_that_may_not_be_named():
+    said = text(busy(0, run_queue_seconds=5.0, neighbours=(Neighbour(2.0), Neighbour(3.0))))
+    assert "another user's processes: ~5.00 s" in said
+
+
+def throttled(number, periods=100, seconds=15.0, queued=7.5, **facts):
+    quota = CpuQuota("/a b", 2, 0.5, 0.1, periods)
+    return busy(number, quota=quota, throttled_seconds=seconds, run_queue_seconds=queued, **facts)
+
+
+def test_a_quota_explains_the_delay_and_the_waiting():
+    ranks = throttled(0, useful=0.6), throttled(1, useful=0.6)
+    assert kinds(*ranks) == [("cpu_quota", [0, 1])]
+    assert "`echo max > '/sys/fs/cgroup/a b/cpu.max'`" in text(*ranks)
+
+
+def test_a_quota_that_hardly_throttles_is_not_the_cause():
+    assert kinds(throttled(0, 2, 0.1), throttled(1, 2, 0.1)) == [("core_contention", [0, 1])]
+    assert kinds(throttled(0, queued=0.1), throttled(1, queued=0.1)) == []
+
+
+def test_more_work_is_still_found_on_crowded_cpus():
+    ranks = [busy(n, 1.0 if n == 2 else 0.1, cpus="0-1", run_queue_seconds=3.0) for n in range(3)]
+    assert dict(kinds(*ranks)) == {"load_imbalance": [2], "shared_cores": [0, 1, 2]}
+
+
+def faulting(number, useful=1.0, **facts):
+    usual = {"user_seconds": 3.0, "kernel_seconds": 7.0, "minor_faults": 5_000_000}
+    return busy(number, useful, **usual | facts)
+
+
+def test_one_ranks_page_faults_explain_the_imbalance():
+    ranks = busy(0, 0.3), faulting(1), busy(2, 0.3)
+    assert kinds(*ranks) == [("kernel_time", [1])]
+    assert diagnose(profile(*ranks)).jobs[0].findings[0].wasted_core_seconds == pytest.approx(21)
+
+
+def test_yielding_in_mpi_is_not_the_kernels_fault():
+    assert kinds(busy(0), busy(1, 0.3, user_seconds=3.5, kernel_seconds=6.5)) == [
+        ("load_imbalance", [0])
+    ]
+
+
+def test_idle_workers_that_yield_are_not_either():
+    assert kinds(faulting(0, minor_faults=0, main_thread_kernel_seconds=0.1)) == []
+
+
+def test_memory_that_is_touched_for_the_first_time_is_no_waste():
+    start = (Usage(0.0, 0.0, resident_bytes=0),)
+    assert kinds(faulting(0, history=start, resident_bytes=5_000_000 * 4096)) == []
+
+
+def test_system_calls_are_named_with_their_line():
+    said = text(faulting(0, minor_faults=0, io_calls=9_000_000, paths=called("__GI___libc_read")))
+    assert "to read() in solve (solver.c:41)" in said
+    assert "~900,000 reads and writes a second" in said
+
+
+def writing(number, useful=0.9, function="__fprintf_chk", module="libc.so.6", **facts):
+    return busy(number, useful, written_bytes=600 * MIB, paths=called(function, module), **facts)
+
+
+@pytest.mark.parametrize(
+    ("function", "module"),
+    [
+        ("__fprintf_chk", "libc.so.6"),
+        ("pwrite64", "libc.so.6"),
+        ("_gfortran_st_write_done", "libgfortran.so.5"),
+        ("std::ostream::_M_insert<double>", "libstdc++.so.6"),
+        ("H5Dwrite", "libhdf5.so.103"),
+    ],
+)
+def test_one_writer_in_any_language(function, module):
+    files = OpenFile("/home/job.log", True, 900), OpenFile("/scratch/field.h5", True, 0)
+    ranks = writing(0, 0.9, function, module, files=files), busy(1, 0.3), busy(2, 0.3)
+    assert kinds(*ranks) == [("serial_io", [0])]
+    said = text(*ranks)
+    assert "rank 0 writes field.h5 in solve (solver.c:41)" in said
+    assert "600 MiB at ~100 MiB/s" in said
+
+
+def test_what_is_not_serial_io():
+    assert kinds(writing(0), writing(1)) == []
+    assert kinds(writing(0), busy(1, 0.9)) == []
+    assert kinds(writing(0, function="snprintf"), busy(1, 0.3)) == [("load_imbalance", [0])]
+    waits_for_input = busy(0, 0.9, read_bytes=90, io_calls=9, paths=called("read"))
+    assert kinds(waits_for_input, busy(1, 0.3)) == [("load_imbalance", [0])]
+
+
+def holding(number, sizes, limit=LIMIT, resident=None, **facts):
+    """`sizes` are MiB under the limit, at each second."""
+    course = [
+        Usage(at, at, resident_bytes=own * MIB, charged_bytes=size * MIB)
+        for at, (size, own) in enumerate(zip(sizes, resident or sizes, strict=True))
+    ]
+    levels = {name: getattr(course[-1], name) for name in ("resident_bytes", "charged_bytes")}
+    return busy(number, history=tuple(course[:-1]), memory_limit=limit, **levels, **facts)
+
+
+LEAK = range(200, 701, 50)
+
+
+def test_a_leak_names_the_rank_that_grows_and_the_time_that_is_left():
+    ranks = holding(0, LEAK, resident=[50] * 11, useful=0.2), holding(1, LEAK)
+    assert kinds(*ranks) == [("memory_pressure", [1]), ("load_imbalance", [1])]
+    assert "will reach the memory limit of 1,000 MiB in about 6 s" in text(*ranks)
+
+
+@pytest.mark.parametrize(
+    "calm",
+    [
+        holding(0, [0, 200, 400, 600, 700, *[700] * 6]),
+        holding(0, [100] * 9 + [700] * 2),
+        holding(0, range(200, 211)),
+        holding(0, LEAK, resident=[50] * 11),
+        holding(0, LEAK, MemoryLimit(4000 * MIB)),
+        holding(0, [300] * 11, replace(LIMIT, hits=9999), user_seconds=5.0),
+    ],
+    ids=["start-up", "one-step", "far-off", "another-process", "empty-node", "file-cache"],
+)
+def test_memory_that_is_no_threat(calm):
+    assert kinds(calm) == []
+
+
+def test_a_cgroup_that_is_nearly_full():
+    assert "close to the memory limit" in text(holding(0, [950] * 11))
+
+
+@pytest.mark.parametrize(
+    ("facts", "clue"),
+    [
+        ({"swap_bytes": 500 * MIB, "major_faults": 9000}, "is swapping"),
+        ({"limit": replace(LIMIT, stall_seconds=6.0)}, "stalled for 6.00 s"),
+    ],
+)
+def test_waiting_for_memory_explains_the_imbalance_and_the_kernel_time(facts, clue):
+    stalled = holding(0, [800] * 11, user_seconds=3.0, kernel_seconds=3.0, **facts)
+    assert kinds(stalled, busy(1, 0.35)) == [("memory_pressure", [0])]
+    assert clue in text(stalled, busy(1, 0.35))
+
+
+def test_unknown_surroundings_accuse_nobody():
+    assert kinds(rank(0, mpi_seconds=1.0, surroundings=Surroundings(Usage(1.0, 10.0)))) == []
