@@ -195,7 +195,7 @@ class _Sums:
                     self.waiting[site].last[number].add(Lateness(seconds, seconds * share, delay))
 
     def _held_up(self, shared: Shared) -> Floats:
-        """How much longer than the rest each member was in MPI calls that can make it late.
+        """How much longer than the median each member was in MPI calls that can make it late.
 
         A collective that all the members are in cannot, since they leave it together.
         """
@@ -209,7 +209,7 @@ class _Sums:
                 for number in shared.views
             ]
         )
-        return np.asarray(elsewhere - (elsewhere.sum() - elsewhere) / (len(elsewhere) - 1))
+        return np.asarray(elsewhere - np.sort(elsewhere)[(len(elsewhere) - 1) // 2])
 
 
 def _seconds(calls: SampledCalls) -> Floats:

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from mpitrace.analysis.arrivals import Lateness, Split
+from mpitrace.analysis.arrivals import Lateness, Split, Waiting
 from mpitrace.analysis.call_tree import evenly_chosen
 from mpitrace.analysis.excess import Excess, excess
 from mpitrace.analysis.places import UserPlace
@@ -34,7 +34,7 @@ class LateRank:
 class Latecomers:
     split: Split
     ranks: list[LateRank]
-    # If no rank spends more anywhere: the functions that run for long enough to explain the delay
+    # Unless an excess does it: the functions that run for long enough to explain the delay
     # at the first site, each with its seconds on all ranks. The closest to that delay is first.
     suspects: list[tuple[UserPlace, float]]
 
@@ -44,8 +44,8 @@ def latecomers(split: Split) -> Latecomers:
     notable = [pair for pair in split.total.latest() if pair[1].caused_seconds >= least]
     ranks = [_late_rank(split, *pair) for pair in notable[:_LISTED]]
     first = next(iter(split.sites))
-    is_explained = any(each.excess and each.site == first for each in ranks)
-    return Latecomers(split, ranks, [] if is_explained else _suspects(split, first))
+    explained = sum(part.seconds for each in ranks if each.site == first for part in each.excess)
+    return Latecomers(split, ranks, _suspects(split, split.sites[first], explained))
 
 
 def _late_rank(split: Split, number: int, lateness: Lateness) -> LateRank:
@@ -55,15 +55,13 @@ def _late_rank(split: Split, number: int, lateness: Lateness) -> LateRank:
         at: s.last[number].caused_seconds for at, s in split.sites.items() if number in s.last
     }
     found = excess([rank], rest, lateness.delay_seconds)
-    # Turns at the same work make it late as well, so only part of its delay may be its excess.
-    found = found or excess([rank], rest)
     return LateRank(rank, lateness, max(caused, key=caused.__getitem__), found)
 
 
-def _suspects(split: Split, site: UserPlace) -> list[tuple[UserPlace, float]]:
-    waiting = split.sites[site]
+def _suspects(split: Split, waiting: Waiting, explained: float) -> list[tuple[UserPlace, float]]:
     delay = sum(each.delay_seconds for each in waiting.last.values())
-    if not delay or sum(x.own_seconds for x in waiting.last.values()) < waiting.waiting_seconds / 2:
+    own = sum(each.own_seconds for each in waiting.last.values())
+    if explained >= delay / 2 or own < waiting.waiting_seconds / 2:
         return []
     late = [split.ranks[number] for number in sorted(waiting.last)]
     chosen = evenly_chosen(late, _ENOUGH_RANKS)

@@ -101,6 +101,17 @@ def test_a_rank_that_only_passes_a_delay_on_is_not_blamed(capsys):
     assert re.search(r"Last rank 3 for ~67% .* rank 2 for ~33% .* itself kept longer", text), text
 
 
+def test_a_rank_that_waits_elsewhere_like_most_answers_for_its_own_delay():
+    none, late = np.zeros(2003), np.full(2003, 2e-3)
+    loops = [
+        loop("MPI_Allreduce", 7, np.array([late, late]), 2e-3, (0, 1), ordinal=0),
+        loop("MPI_Allreduce", 7, np.array([none, late]), 1e-5, (2, 3), ordinal=0),
+        loop("MPI_Barrier", 9, np.array([late / 4, none, none, none]), 1e-5),
+    ]
+    last = split_collectives(ranks_in(loops, 4, 12.0)).total.last
+    assert last[0].own_seconds == pytest.approx(3, rel=0.05)
+
+
 def test_imbalance_says_who_came_last():
     work = np.array([[1e-3], [5e-3], [1e-3]]).repeat(2003, axis=1)
     [finding] = findings(alone_in(loop("MPI_Barrier", 7, work, 1e-5), work)).values()
