@@ -17,7 +17,7 @@ def line_of(text):
     return next(n for n, line in enumerate(SOURCE.read_text().splitlines(), 1) if text in line)
 
 
-def start(node, job_id, mishap, **options):
+def begin(node, job_id, mishap, **options):
     job = node.start_traced_job(job_id, build(OPENMPI4, SOURCE), mishap, **options)
     job.release()
     return job
@@ -44,7 +44,7 @@ def saved_ranks(node, job_id):
 
 def test_the_verdict_on_a_stall_goes_when_the_job_goes_on(node):
     node.start_agent("--stall-time", "2")
-    job = start(node, "93", "wait")
+    job = begin(node, "93", "wait")
     job.wait_at("waiting", count=1)
     labels = verdict(node, "93", kind="blocked_rank")
     assert (labels["rank"], labels["function"]) == ("1", "")
@@ -53,3 +53,14 @@ def test_the_verdict_on_a_stall_goes_when_the_job_goes_on(node):
     job.finish()
     wait_until(lambda: not list(node.spool.glob("*/93/.*.pending")), "the last save")
     assert not any(rank.get("inspection") for rank in saved_ranks(node, "93"))
+
+
+def test_a_slow_jobs_cause_is_exported_and_its_command_line_is_not(node, start):
+    node.start_agent()
+    program = build(OPENMPI4, ROOT / "examples/kernel_time.c")
+    command = OPENMPI4.command(program, "0", "4", "private-word", ranks=1)
+    start([*node.prefix, *command], env={**OPENMPI4.env, "SLURM_JOB_ID": "94"})
+    [waste] = wait_until(lambda: node.samples("waste_ratio", kind="kernel_time"), "the finding")
+    assert 0 < waste.value <= 1
+    assert node.value("cpu_seconds_total", job_id="94", state="kernel") > 0
+    assert not any("private-word" in line for line in node.series())
