@@ -5,29 +5,11 @@ import shutil
 
 import pytest
 
-from mpitrace.capture.surroundings.reader import SurroundingsReader
 from mpitrace.profile.surroundings import CpuQuota, MemoryLimit, Neighbour, OpenFile, cpu_set
-from support.proc_tree import SECOND, ProcTree
+from support.proc_tree import WatchedNode
 
 GIB = 1 << 30
 each_version = pytest.mark.parametrize("version", [1, 2])
-
-
-class Node(ProcTree):
-    """Its rank has the PID 100."""
-
-    def __init__(self, *arguments, **options):
-        super().__init__(*arguments, **options)
-        self.now = 1000 * SECOND
-        self.reader = SurroundingsReader(self.root, lambda: self.now)
-
-    def watch(self, pid=100, launch="7.0", **options):
-        self.reader.add(pid, pid, launch, **options)
-
-    def after(self, seconds):
-        self.now += round(seconds * SECOND)
-        self.reader.update(is_wanted=True)
-        return self.reader.of(100)
 
 
 @pytest.fixture
@@ -35,7 +17,7 @@ def make_node(tmp_path):
     with contextlib.ExitStack() as stack:
 
         def make_node(*arguments, **options):
-            node = Node(tmp_path, *arguments, **options)
+            node = WatchedNode(tmp_path, *arguments, **options)
             stack.callback(node.reader.close)
             return node
 

@@ -1,7 +1,8 @@
-"""The fuzz targets of the C helpers: unwind.c and interpreter.c."""
+"""The fuzz targets of the C helpers: unwind.c, interpreter.c and surroundings.c."""
 
 from pathlib import Path
 
+from fuzz import surroundings
 from support.paths import ROOT
 from support.programs import build
 
@@ -15,11 +16,16 @@ SOURCES = {
     target: [HERE / f"{target}.c", *(UNWIND / f"{name}.c" for name in (*_PARTS, *parts))]
     for target, parts in _OWN_PARTS.items()
 }
-FLAGS = [f"-I{UNWIND}", "-fno-sanitize-recover=all", "-ldw", "-lelf"]
+_SURROUNDINGS = ROOT / "native/surroundings"
+SOURCES["surroundings"] = [HERE / "surroundings.c", *sorted(_SURROUNDINGS.glob("*.c"))]
+_INCLUDES = [f"-I{folder}" for folder in (UNWIND, _SURROUNDINGS, ROOT / "native/record")]
+FLAGS = [*_INCLUDES, "-fno-sanitize-recover=all", "-ldw", "-lelf"]
 SMALL_LIBRARY = ["-shared", "-fPIC", "-Wl,-z,noseparate-code,-z,max-page-size=16"]
 
 
 def seeds(target):
+    if target == "surroundings":
+        return surroundings.file_seeds()
     if target == "interpreter":
         return [b"\xaa" * (2048 + version) for version in range(7)]
     styles = ([], ["-gdwarf-4", "-O2", "-fno-plt"], ["-Wl,--no-eh-frame-hdr", "-g0"])

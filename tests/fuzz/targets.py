@@ -17,6 +17,7 @@ import numpy as np
 from prometheus_client import generate_latest
 from prometheus_client.parser import text_string_to_metric_families
 
+from fuzz import surroundings
 from mpitrace.agent import ownership, spool
 from mpitrace.analysis.diagnose import diagnose
 from mpitrace.analysis.stack_tree import stack_tree
@@ -405,6 +406,7 @@ TARGETS = {
     "directory": Target(
         table_directory, lambda: [tables.directory_of(table_seeds()[-1]).tobytes()]
     ),
+    "usage": Target(surroundings.record, surroundings.record_seeds),
     "spool": Target(spooled_calls, spool_seeds),
     "command": Target(command_line, command_seeds),
     "symbol": Target(

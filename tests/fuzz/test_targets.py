@@ -10,7 +10,7 @@ from fuzz.targets import TARGETS
 from support.processes import run
 from support.programs import build
 
-TRIES = {"table": 60, "directory": 60, "spool": 60, "interpreter": 400}
+TRIES = {"table": 60, "directory": 60, "spool": 60, "usage": 60, "interpreter": 400}
 
 
 def inputs(name, seeds):

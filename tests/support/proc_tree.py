@@ -2,6 +2,8 @@
 
 import shutil
 
+from mpitrace.capture.surroundings.reader import SurroundingsReader
+
 SECOND = 10**9
 _MOUNTS = {
     1: "".join(
@@ -108,3 +110,20 @@ class ProcTree:
         self._cgroup(
             "cpuset", cgroup, {"cpuset.effective_cpus": cpus}, {"cpuset.cpus.effective": cpus}
         )
+
+
+class WatchedNode(ProcTree):
+    """Its rank has the PID 100."""
+
+    def __init__(self, *arguments, **options):
+        super().__init__(*arguments, **options)
+        self.now = 1000 * SECOND
+        self.reader = SurroundingsReader(self.root, lambda: self.now)
+
+    def watch(self, pid=100, launch="7.0", **options):
+        self.reader.add(pid, pid, launch, **options)
+
+    def after(self, seconds):
+        self.now += round(seconds * SECOND)
+        self.reader.update(is_wanted=True)
+        return self.reader.of(100)

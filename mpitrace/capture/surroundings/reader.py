@@ -43,11 +43,11 @@ class SurroundingsReader:
             self._library.surroundings_update(self._node, self._clock(), is_wanted)
 
     def of(self, key: Hashable) -> Surroundings | None:
-        if key not in self._ranks:
-            return None
-        rank, decoder = self._ranks[key]
-        record = self._library.surroundings_of(rank)
-        return decoder.decode(ctypes.string_at(record, SURROUNDINGS.itemsize))
+        return self._ranks[key][1].decode(self.record_of(key)) if key in self._ranks else None
+
+    def record_of(self, key: Hashable) -> bytes:
+        record = self._library.surroundings_of(self._ranks[key][0])
+        return ctypes.string_at(record, SURROUNDINGS.itemsize)
 
     def close(self) -> None:
         self._ranks.clear()
