@@ -199,7 +199,7 @@ def environment(data):
             worlds.admit(owners.rename(mock.Mock(identity=claimed, uid=uid)), uid) for uid in (1, 2)
         )
     assert first.job_id != second.job_id and first.launch != second.launch
-    for name in map(spool._file_name, (first.job_id, second.launch)):
+    for name in map(spool.file_name, (first.job_id, second.launch)):
         assert name and name[0] != "." and "/" not in name and len(name.encode()) < 120
 
 
