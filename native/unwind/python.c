@@ -23,7 +23,7 @@ static bool is_named_python(const char *path)
     return !fnmatch("?(lib|platform-)python*", last_name(path), FNM_EXTMATCH);
 }
 
-struct python *python_of(struct process *process)
+static struct python *find_python(struct process *process)
 {
     if (process->python || process->python_sought_at == process->next_reading)
         return process->python;
@@ -46,6 +46,25 @@ struct python *python_of(struct process *process)
     }
     process->python_sought_at = process->next_reading;
     return process->python;
+}
+
+/* Programs such as LAMMPS are linked with an interpreter that most of their runs never start. */
+static bool has_started(struct python *python, const struct process *process)
+{
+    if (python->has_started || now() < python->next_start_check)
+        return python->has_started;
+    uint64_t interpreter = 1;
+    if (python->layout.minor)
+        process_read(process, process->pid, python->layout.first_interpreter, &interpreter,
+                     sizeof interpreter);
+    python->next_start_check = now() + SECOND / 4;
+    return python->has_started = interpreter != 0;
+}
+
+struct python *python_of(struct process *process)
+{
+    struct python *python = find_python(process);
+    return python && has_started(python, process) ? python : NULL;
 }
 
 /* 0 where it cannot be read. */

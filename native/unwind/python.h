@@ -14,7 +14,8 @@ struct python {
     bool is_embedded;          /* in a program that has code of its own in that file */
     struct module places;      /* stands for a file, in which an offset is an index of a place */
     uint32_t announced;
-    bool has_failed, has_worked;
+    bool has_started, has_failed, has_worked;
+    int64_t next_start_check;
     struct python_thread {
         pid_t tid, own_tid; /* the second as the process's PID namespace has it */
         uint64_t state;
@@ -30,7 +31,7 @@ struct python_stack {
     bool is_whole;
 };
 
-/* NULL if the process has no interpreter, which is searched for once per reading of its maps. */
+/* NULL until the process starts an interpreter. One is sought once per reading of its maps. */
 struct python *python_of(struct process *process);
 
 /* False if the thread runs no Python code, or if that cannot be read just now. */
