@@ -12,6 +12,9 @@ enum { THREADS_AT_FULL_PACE = 4 };
 #define WINDOW SECOND
 /* A longer job gets as many samples at a slower pace. It halves at this age, and at twice it. */
 #define YOUTH (30 * SECOND)
+/* A short job needs a thousand samples too, however dear its stacks are to unwind. */
+#define HEAD_START (12 * SECOND)
+enum { HEAD_START_FACTOR = 4 };
 
 unsigned pace_slowdown;
 
@@ -35,6 +38,8 @@ void pace_update(size_t threads)
     if (at - window_start >= WINDOW << pace_slowdown / 2) {
         int64_t cpu = (int64_t)read_clock(CLOCK_PROCESS_CPUTIME_ID) - excused;
         int64_t budget = (at - window_start) / PACE_BUDGET;
+        if (at - started_at < HEAD_START)
+            budget *= HEAD_START_FACTOR;
         /* Opening a library's unwind tables costs much, but only once. */
         bool is_over = cpu - cpu_before > budget;
         if (is_over && was_over && pace_slowdown < MPITRACE_MOST_SLOWDOWN)
