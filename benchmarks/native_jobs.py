@@ -41,7 +41,7 @@ def main():
         }
         loops = interleave(variants, options.rounds)
         card.show("LAMMPS's main loop: untraced", loops["untraced"], "s")
-        card.ratio("LAMMPS's main loop: under run", loops, "run", "untraced", 1.03)
+        card.ratio("LAMMPS's main loop: under run", loops, "run", "untraced", 1.01)
     if "hpcc" in options.jobs:
         runs = interleave({"untraced": lambda: hpcc([]), "run": lambda: hpcc(RUN)}, options.rounds)
         jobs = {name: [job for job, _ in times] for name, times in runs.items()}

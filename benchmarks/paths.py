@@ -105,8 +105,9 @@ def profile_bytes(mpitrace, way, ranks, steps):
         with traced(mpitrace, way, OPENMPI4, workloads.lammps(folder, steps), ranks, saved) as job:
             job.wait(timeout=TIME_LIMIT)
         text = as_json(mpitrace, saved)
-    assert len(ranks_of(json.loads(text))) == ranks
-    return len(text), text.rindex('],"frames":')
+    found = ranks_of(json.loads(text))
+    assert len(found) == ranks
+    return len(text), len(json.dumps(found, separators=(",", ":")))
 
 
 def size(card, ways, before, **_):

@@ -207,7 +207,9 @@ def _prune(totals: dict[Shape, float], stacks: dict[Shape, Stack]) -> float:
         whole = joined[shape].frames
         frames = whole[len(whole) + 1 - len(shape) // FRAME_BYTES :]
         stacks[shape] = Stack([ELIDED, *frames])
-        if all(owner_of(at) == "runtime" or at.function == "_start" for at in frames):
+        # In a stripped program, _start has no name.
+        callers_left = frames[:-1] if whole[-1].function in (None, "_start") else frames
+        if all(owner_of(at) == "runtime" for at in callers_left):
             rest += totals.pop(shape)
     return rest
 

@@ -183,6 +183,17 @@ def test_hot_code_that_finds_no_room_stays_under_its_callers():
     assert all(each.location.function.startswith("f") for each in result.hot_functions)
 
 
+def test_light_paths_are_not_joined_in_the_start_of_a_stripped_program():
+    start = [Location("libc.so.6", 1, "__libc_start_main"), Location("app", 2, owner="library")]
+    samples = [
+        CallPath(None, Stack([Location("app", 9 + n, owner="library"), *start]), 1 + n / 1000)
+        for n in range(2 * MAX_PATHS)
+    ]
+    paths = with_paths(rank(0, mpi_seconds=None), samples).paths
+    assert all(path.stack.frames[0] != ELIDED for path in paths if path.stack)
+    assert sum(path.seconds for path in paths) == pytest.approx(sum(s.seconds for s in samples))
+
+
 def made_up_traces():
     def locate(module, offset):
         return Location(module, offset, f"f{offset // 10}", "app.c", offset)
