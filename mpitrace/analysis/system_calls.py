@@ -47,7 +47,10 @@ def is_io(stack: Stack) -> bool:
     """Formatting is a part of it, and often the dearer part."""
     called = stack.frames[: next(iter(own_indices(stack.frames)), None)]
     names = list(map(_plain_name, called))
-    if any(map(_STRING_FUNCTION.match, names)):
+    # Its I/O routines leave by a jump and so have no names, but nothing else in it nests.
+    if sum((frame.module or "").startswith("libgfortran") for frame in called) > 1:
+        return True
+    if any(map(_STRING_FUNCTION.match, names[-2:])):
         return False
     return any(map(_IO_FUNCTION.match, names)) or any(
         _IO_LIBRARY.match(frame.module or "") for frame in called

@@ -28,7 +28,7 @@ _PACKAGED_FOLDER = re.compile(
     r"^/(usr|lib\w*|s?bin|nix|gnu|cvmfs|snap)/(?!local/(s?bin|src)/|src/|home/|people/|WS\d|work)"
     r"|^/opt/(intel|cray|nvidia|rocm|amd|arm|ohpc|ibm|hpe|mellanox|rh|apps|software|sw|openfoam)"
     r"|^/(apps?l?|apps\d|sw|soft|software)/(?!$)(.+/)?(lib|lib64|bin|include)/"
-    r"|/(site|dist)-packages/|/lib(64)?/python\d[\d.]*t?/"
+    r"|/(site|dist)-packages/|/lib(64)?/python\d[\d.]*t?/|^<__array_function__ "
     r"|/opt/spack/|/spack-stage[-/]|/[\w.+-]+-[a-z2-7]{32}/|/easybuild/"
     r"|/[\w.+-]+/[\w.]+-(GCC(core)?|foss|gompi|gfbf|intel|iimpi|cpe[A-Z]\w+)-\d[^/]*/"
     r"|/\.?(\w*conda|\w*mamba|miniforge|mambaforge|pixi)\d?/"

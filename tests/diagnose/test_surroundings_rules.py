@@ -196,6 +196,18 @@ def test_one_writer_in_any_language(function, module):
     assert "600 MiB at ~100 MiB/s" in said
 
 
+def test_fortrans_nameless_routines_are_io():
+    runtime = [Location("libc.so.6", 1, "snprintf"), *[Location("libgfortran.so.5", 2)] * 2]
+    paths = (CallPath(None, Stack([*runtime, SOLVE]), 8.0),)
+    # The other rank has nothing to do, but only the I/O makes that matter.
+    assert kinds(busy(0, written_bytes=MIB, paths=paths), busy(1, 0.0)) == [("serial_io", [0])]
+
+
+def test_more_work_beside_the_io_is_given_too():
+    writer = busy(0, written_bytes=MIB, paths=called("fwrite", seconds=3.0))
+    assert kinds(writer, busy(1, 0.1)) == [("load_imbalance", [0]), ("serial_io", [0])]
+
+
 def test_what_is_not_serial_io():
     assert kinds(writing(0), writing(1)) == []
     assert kinds(writing(0), busy(1, 0.9)) == []

@@ -44,7 +44,6 @@ def _causes(work: Workload) -> list[Cause]:
 
 
 def _in_mpi(work: Workload, causes: list[Cause]) -> list[Waste]:
-    delays = total_delays(causes)
     imbalance, moving = (
         slow_node.find(work) or load_imbalance.find(work),
         moving_imbalance.find(work),
@@ -57,7 +56,7 @@ def _in_mpi(work: Workload, causes: list[Cause]) -> list[Waste]:
     ]
     explained = sum(each.wasted_core_seconds for each in (imbalance, moving, *calls) if each)
     findings = [
-        symptoms.imbalance_left(imbalance, work, delays),
+        symptoms.imbalance_left(imbalance, work, causes),
         symptoms.unless_explained(moving, causes),
         *calls,
         symptoms.unless_explained(communication.find(work, explained), causes),

@@ -16,7 +16,7 @@ from mpitrace.analysis.waste.cause import Cause, Delays, lost_core_seconds
 from mpitrace.analysis.workload import NOTABLE_SHARE, Workload, hidden_share
 from mpitrace.profile.model import Rank
 
-_LEAST_SHARE = 0.2
+_LEAST_SHARE = 0.15
 _PAGE_BYTES = 4096
 # Clearing a huge page takes about this long, and no fault takes much longer.
 _DEAREST_FAULT_SECONDS = 200e-6
