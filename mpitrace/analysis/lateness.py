@@ -3,11 +3,12 @@
 import math
 from dataclasses import dataclass
 
-from mpitrace.analysis.arrivals import Lateness, Split, Waiting
+from mpitrace.analysis.arrivals import Split
 from mpitrace.analysis.call_tree import evenly_chosen
 from mpitrace.analysis.excess import Excess, excess
 from mpitrace.analysis.places import UserPlace
 from mpitrace.analysis.sites import hot_totals
+from mpitrace.analysis.waiting import Lateness, Waiting
 from mpitrace.profile.model import Rank
 
 _LISTED = 3

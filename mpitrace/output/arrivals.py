@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 
-from mpitrace.analysis.arrivals import Split, Waiting
+from mpitrace.analysis.arrivals import Split
 from mpitrace.analysis.lateness import Latecomers, LateRank, latecomers
+from mpitrace.analysis.waiting import Waiting
 from mpitrace.output.call_tree import spends_more
 from mpitrace.output.place_tables import with_places
 from mpitrace.output.places import chain

@@ -2,12 +2,12 @@
 
 from statistics import fmean
 
-from mpitrace.analysis.arrivals import Waiting
 from mpitrace.analysis.efficiency import ACCEPTABLE_EFFICIENCY, Shares
 from mpitrace.analysis.excess import Excess, excess
 from mpitrace.analysis.finding import Confidence
 from mpitrace.analysis.places import UserPlace
 from mpitrace.analysis.sites import costliest_site, hottest_functions
+from mpitrace.analysis.waiting import Waiting
 from mpitrace.analysis.workload import NOTABLE_SHARE, Waste, Workload, hidden_share, run_queue_share
 from mpitrace.profile.model import Rank
 
