@@ -172,8 +172,11 @@ def _stalled_seconds(rank: Rank, snapshots: Sequence[Snapshot]) -> float:
     if now is None:
         return 0.0
     since_progress = None if rank.last_progress_at is None else now - rank.last_progress_at
+    if rank.state == "died" and since_progress is not None:
+        if not snapshots or not rank.coverage.may_miss_calls:
+            return max(since_progress, 0.0)
     if not snapshots:
-        return max(since_progress or 0.0, 0.0) if rank.state == "died" else 0.0
+        return 0.0
     unchanged_since = snapshots[-1].at
     for earlier in reversed(snapshots):
         if _blocking_call(earlier) != _blocking_call(snapshots[-1]):

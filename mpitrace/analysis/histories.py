@@ -9,6 +9,7 @@ from typing import NamedTuple
 from mpitrace.analysis.communicators import Shared
 from mpitrace.profile.model import Rank
 from mpitrace.profile.operations import Operation
+from mpitrace.profile.values import line_key
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,7 +58,8 @@ def calls_by_function(shared: Shared, rank: Rank) -> Counter[str] | None:
 def first_parting(shared: Shared, ranks: Mapping[int, Rank], by_line: bool) -> Parting | None:
     """The first collective whose function, root or operator is not the same on all that made it.
 
-    With `by_line`, the line counts too, unless it has a root, which often calls from a branch.
+    With `by_line`, the line and its inlined callers count too, unless the call has a root, which
+    often calls from a branch.
     """
     seen = {number: ranks[number] for number in shared.views if number in ranks}
     histories = {number: _history(shared, number, rank, by_line) for number, rank in seen.items()}
@@ -90,8 +92,8 @@ def first_parting(shared: Shared, ranks: Mapping[int, Rank], by_line: bool) -> P
 
 def _gist(operation: Operation, by_line: bool) -> _Gist:
     function = operation.function.removesuffix("_c").replace("_at_all", "_all")
-    at = operation.location
-    place = (at.file, at.line) if at.line else (at.module, at.offset) if at.module else None
+    frames = operation.stack.frames if operation.stack else (operation.location,)
+    place = tuple(line_key(at) for at in frames if at.line or at.module) or None
     has_root = any(each in function.lower() for each in ("bcast", "_gather", "igather", "scatter"))
     is_by_line = by_line and operation.root is None and not has_root
     return _Gist(function, operation.root, operation.operator, place if is_by_line else None)

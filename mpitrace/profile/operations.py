@@ -66,7 +66,7 @@ class Operation:
     function: str
     kind: OperationKind
     location: Location = field(default_factory=Location)
-    # From `location` outwards.
+    # Where `location` was inlined, the frames that share its address.
     stack: Stack | None = None
     # An index into the rank's `communicators`.
     communicator: Count | None = None

@@ -11,7 +11,7 @@ from support.product import mpitrace_command
 RUN = [mpitrace_command(), "run", "--listen", "0", "--output-dir", "saved", "--"]
 # With rank 1 at fault, of three.
 EXAMPLES = {
-    "tag_mismatch": ([1, 2], ["send to rank 2, tag 43", "from rank 1, tag 42", "up to tag 41"]),
+    "tag_mismatch": ([0, 1], ["send to rank 1, tag 42", "from rank 0, tag 43", "up to tag 41"]),
     "argument_mismatch": ([1], ["on MPI_COMM_WORLD, in main", "made at argument_mismatch.c:9"]),
     "unmatched_message": ([1, 2], ["receive from rank 1, tag 0", "rank 1 in MPI_Allreduce"]),
     "held_lock": ([1], ["rank 1 took an exclusive lock on rank 0, in read_counter"]),
@@ -19,7 +19,8 @@ EXAMPLES = {
 ENTANGLED = {
     "listeners": ("blocked_rank", [1], "ranks 0,2 in MPI_Barrier"),
     "file_lock": ("held_lock", [2], "rank 2 holds the lock, and is in MPI_Barrier"),
-    "window": ("collective_mismatch", [1], "ranks 0,2 in MPI_Win_fence"),
+    # MPICH lets the fence match rank 1's Win_free, so there the others hang in their own.
+    "window": ("collective_mismatch", [1], "ranks 0,2 in MPI_Win_f"),
     "file": ("collective_mismatch", [1], "ranks 0,2 in MPI_File_open"),
     "latecomer": ("unmatched_message", [0, 2], "rank 2 in MPI_Recv: receive from rank 0, tag 5"),
 }
@@ -62,3 +63,13 @@ def test_the_victims_are_not_accused(mpi, how, prefix, program, launch, diagnose
     job.release()
     found = diagnose(job).expect("hung", kind, culprits)
     assert clue in found, found
+
+
+def test_histories_part_where_a_rank_skipped_an_inlined_sum(program, launch, diagnose):
+    job = launch(OPENMPI4, program(OPENMPI4, "skipped_norm.c"), ranks=3, prefix=RUN)
+    job.wait_at("ready")
+    job.release()
+    found = diagnose(job).expect("hung", "collective_mismatch", [1])
+    assert "rank 1 made 13 MPI_Allreduce calls on MPI_COMM_WORLD, the others 14" in found
+    assert "they part at collective 7: rank 1 called MPI_Allreduce, in main" in found, found
+    assert "ranks 0,2 called MPI_Allreduce, in inflow" in found, found

@@ -21,7 +21,7 @@ each_family = pytest.mark.parametrize("mpi", DEBIAN_MPIS, ids=str)
         ("spinning_rank", "spinning_rank", ["in await_buffer (spinning_rank.c:"]),
         ("collective_mismatch", "collective_mismatch", [" in MPI_Barrier", "in MPI_Allreduce"]),
         ("early_finalize", "collective_mismatch", [" in MPI_Finalize", "in MPI_Allreduce"]),
-        ("endless_polling", "endless_polling", ["polling MPI_Iprobe, in main"]),
+        ("endless_polling", "endless_polling", ["polling MPI_Iprobe: probe for any rank, tag 7"]),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

@@ -218,9 +218,9 @@ def alone(launch, stand_in, preload, workdir):
 def test_a_rank_and_its_totals_do_without_the_sampler(harm, alone, workdir):
     job = alone("waiting.c")
     job.wait_at("started")
+    job.advance_to("ready")
     wait_until(lambda: named(job, "mpitrace-sampler"), "the sampler's start")
     harm(*named(job, "mpitrace-sampler"))
-    job.advance_to("ready")
     assert job.finish().stderr == ""
     [rank] = saved_ranks(workdir)
     assert (rank.state, rank.functions["MPI_Barrier"].calls) == ("finalized", 37)

@@ -129,5 +129,7 @@ def test_srun_in_both_forms(cleanup, workdir, start, mpitrace, program):
 def test_options_that_would_hold_the_recorder_back(given, expected):
     command, _ = with_recorder(given.split(), {}, "1", None, ())
     rest = "ASAN_OPTIONS,MPITRACE_RUN,MPITRACE_OUTPUT_DIR,MPITRACE_FUNCTIONS"
-    rest += ",MPITRACE_MESSAGES,MPITRACE_PATHS,MPITRACE_TIME_ALL,MPITRACE_TRACE_WRITER,MPITRACE_NEWS_MS"
+    rest += (
+        ",MPITRACE_MESSAGES,MPITRACE_PATHS,MPITRACE_TIME_ALL,MPITRACE_TRACE_WRITER,MPITRACE_NEWS_MS"
+    )
     assert command == expected.format(ours=recorder_path(), rest=rest).split()

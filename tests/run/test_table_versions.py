@@ -79,7 +79,18 @@ def test_the_recorder_lists_only_the_sections_that_it_fills(record, stand_in, wo
     sizes = {kind: rows.shape[1] for kind, rows in sections.items()}
     flight = {8: 13376, 9: 96, 10: 96, 11: 1640, 12: 40}
     stacks = {16: 24, 17: 1024, 18: 384, 19: 16, 20: 24, 21: 32}
-    assert sizes == {1: 96, 2: 1024, 3: 256, 4: 384, **flight, **stacks, 22: 9856, 28: 6240, 31: 64, 32: 32}
+    assert sizes == {
+        1: 96,
+        2: 1024,
+        3: 256,
+        4: 384,
+        **flight,
+        **stacks,
+        22: 9856,
+        28: 6240,
+        31: 64,
+        32: 32,
+    }
     assert table.stat().st_size == tables.HEAD_BYTES + sum(rows.size for rows in sections.values())
 
 

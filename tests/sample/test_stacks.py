@@ -49,7 +49,7 @@ def test_both_sides_of_a_hang_are_found_without_a_stop(mpi, launch, stacks_of):
     assert site.line == site_line("stuck.c")
     thread = asleep(stacks_of, culprit)
     assert thread.outside_mpi and thread.complete and not thread.paused_seconds
-    assert functions(thread)[thread.program_frame + 1] == "main"
+    assert functions(thread)[thread.program_frame :][:3] == ["pause_at", "load_step", "main"]
     assert os.readlink(f"/proc/{culprit}/fd/{thread.syscall.arguments[0]}").startswith("socket:")
     job.finish()
 

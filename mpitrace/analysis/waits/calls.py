@@ -189,16 +189,14 @@ def _frames(operation: Operation, call: str | None, at: Frames) -> Frames:
     begun = operation.location
     if isinstance(at, Stack) and operation.function == call:
         return at
-    if operation.stack:
-        return operation.stack
     if begun.module is None and begun.file is None:
         return at
     if not isinstance(at, Stack):
-        return begun
+        return operation.stack or begun
     if owner_of(begun) != "user":
         return at
     # A request that is awaited in the function that began it has the wait's callers.
     for index, frame in enumerate(at.frames):
         if function_key(frame) == function_key(begun):
             return Stack((begun, *at.frames[index + 1 :]))
-    return begun
+    return operation.stack or begun

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import cache
 from itertools import islice
 
 import numpy as np
@@ -16,7 +17,7 @@ from mpitrace.capture.records import Records
 from mpitrace.profile.classes import function_class
 from mpitrace.profile.model import Call, Rank, Thread
 from mpitrace.profile.operations import Channel, FlightRecord
-from mpitrace.profile.values import Location
+from mpitrace.profile.values import Location, Stack
 
 # The sections change as they are read until the rank stands still, and only then are they wanted.
 _STILL_SECONDS = 0.25
@@ -35,10 +36,12 @@ class FlightReader:
         self,
         names: Sequence[str],
         locate: Callable[[int], Location],
+        inlined: Callable[[int], Stack | None],
         unix_time: Callable[[int], float],
     ) -> None:
         self._names = names
         self._locate = locate
+        self._inlined = inlined
         self._unix_time = unix_time
         self._world_size: int | None = None
 
@@ -65,7 +68,8 @@ class FlightReader:
         symbols = table.array("symbols")
         names = symbols["name"].view(f"S{symbols['name'].shape[1]}").ravel().tolist()
         words = words_for(tuple(zip(symbols["value"].tolist(), names, strict=True)))
-        decoder = Decoder(words, self._names, objects.index, self._places(sites), self._unix_time)
+        locate, inlined = self._places(sites), cache(self._inlined)
+        decoder = Decoder(words, self._names, objects.index, locate, inlined, self._unix_time)
         channels = dict(_channels(table, sites, decoder)) if amount == "all" else {}
         communicators = objects.communicators(
             words,

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from mpitrace.capture.recorder.table import LAYOUT
 from mpitrace.capture.recorder.words import Words, signed
 from mpitrace.profile.operations import Operation, OperationKind
-from mpitrace.profile.values import Location
+from mpitrace.profile.values import Location, Stack
 
 OTHER = LAYOUT.constants["MPITRACE_ACTION_OTHER"]
 SEND = LAYOUT.constants["MPITRACE_ACTION_SEND"]
@@ -78,6 +78,8 @@ class Decoder:
     # From an object's id to its place among the rank's communicators.
     objects: Mapping[int, int]
     locate: Callable[[int], Location]
+    # The functions that are inlined at a return address, and then their host.
+    inlined: Callable[[int], Stack | None]
     unix_time: Callable[[int], float]
 
     def name(self, copy: Copy) -> str | None:
@@ -95,7 +97,8 @@ class Decoder:
             yield Operation(
                 function=name,
                 kind=_KINDS.get(copy.action, "other"),
-                location=self.locate(copy.return_address),
+                location=(at := self.locate(copy.return_address)),
+                stack=self.inlined(copy.return_address) if at.inlined else None,
                 communicator=self.objects.get(copy.object),
                 peer=words.peer(copy.peer) if traits & _PEER else None,
                 root=copy.tag if traits & _ROOT and copy.tag >= 0 else None,

@@ -19,7 +19,7 @@ from mpitrace.capture.traffic import Traffic
 from mpitrace.profile.consistency import contradictions
 from mpitrace.profile.model import Rank, Transfer
 from mpitrace.profile.notes import Code, Note
-from mpitrace.profile.values import Location
+from mpitrace.profile.values import Location, Stack
 
 # Far above what a rank can reach, and low enough that the sums of a table's sites cannot overflow.
 _LARGEST_COUNT = 1 << 47
@@ -62,7 +62,7 @@ class TableReader:
         self._drift = 0
         self._surroundings = RecordDecoder()
         self._ledger = Ledger(blank, self._names, self._caller, patterns, started_unix_ns / 1e9)
-        self._flight = FlightReader(self._names, self._location, self._unix_time)
+        self._flight = FlightReader(self._names, self._location, self._inlined, self._unix_time)
 
     def saw_alive(self) -> None:
         """A rank that is killed ends at the last such moment."""
@@ -203,6 +203,9 @@ class TableReader:
 
     def _location(self, return_address: int) -> Location:
         return self._locate(return_address, self._modules) if return_address else Location()
+
+    def _inlined(self, return_address: int) -> Stack | None:
+        return self.stacks and Stack(tuple(self.stacks.frames(return_address - 1, self._modules)))
 
     def _unix_time(self, timestamp: int) -> float:
         nanoseconds = min(max((timestamp - self._started) * self._tick_ns, 0), _LONGEST_NS)

@@ -47,7 +47,7 @@ class SampledStacks:
         # Whether a running rank gets call paths. One that has ended always does.
         self.has_live_paths = has_live_paths
         self._names: Sequence[str] = ()
-        self._frames = frames
+        self.frames = frames
         self._modules: list[Module] = []
 
     def add_to(
@@ -60,14 +60,14 @@ class SampledStacks:
         for module in table.modules(len(self._modules), "path_modules"):
             self._modules.append(module)
             # This opens the file, which may be out of reach once the rank has gone.
-            self._frames(module.start, self._modules)
+            self.frames(module.start, self._modules)
         notes = list(_remarks(rank, table))
         kept = [] if rank.state == "finalized" else self._current(table, sites, threads)
         has_paths = self.has_live_paths or rank.state != "running"
         if not (kept or has_paths):
             return replace(rank, notes=(*rank.notes, *map(Note, notes)))
 
-        tree = StackTree(table, lambda address: self._frames(address, self._modules))
+        tree = StackTree(table, lambda address: self.frames(address, self._modules))
         rank = _with_threads(rank, kept, tree)
         if any(record["flags"] & _FROM_MEMORY for record in kept):
             notes.append("stack_from_memory")

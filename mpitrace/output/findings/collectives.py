@@ -17,6 +17,7 @@ from mpitrace.output.findings.actions import (
 )
 from mpitrace.output.findings.outside import holder_lines
 from mpitrace.output.findings.phrases import Line, Words, at_place, doing, subject, words
+from mpitrace.output.places import frame_name
 from mpitrace.output.wording import plural, rank_list, size
 
 _LISTED_CAMPS = 3
@@ -69,6 +70,12 @@ def _call(action: Action) -> str:
     return function_of(action) + ("" if action.root is None else f" with root {action.root}")
 
 
+def _entry(action: Action) -> str:
+    """`H5Fclose (MPI_Barrier)`, where the program reached MPI through a library."""
+    named = [call for call in action.place.library_calls if call.function]
+    return f"{frame_name(named[0])} ({function_of(action)})" if named else function_of(action)
+
+
 @words.register
 def _collective_mismatch(hang: CollectiveMismatch) -> Words:
     odd, usual = hang.camps[0], hang.camps[-1]
@@ -88,10 +95,8 @@ def _collective_mismatch(hang: CollectiveMismatch) -> Words:
             "at different places"
         )
     else:
-        summary = (
-            f"{_who(odd)} called {function_of(odd[0])} "
-            f"where {_who(usual)} called {function_of(usual[0])}"
-        )
+        first, second = (f"{_who(camp)} called {_entry(camp[0])}" for camp in (odd, usual))
+        summary = f"{first} where {second}"
     return Words(
         summary,
         "look for a branch or an early exit by which ranks skip a call that the others make",

@@ -53,10 +53,8 @@ static APART void await_halo(void)
     int halo, done = 0;
     MPI_Request request;
     MPI_Irecv(&halo, 1, MPI_INT, 0, 0, MPI_COMM_WORLD, &request);
-    while (!done) {
-        MPI_Test(&request, &done, MPI_STATUS_IGNORE);
-        usleep(1000);
-    } /* HALO */
+    while (!MPI_Test(&request, &done, MPI_STATUS_IGNORE) && !done && !usleep(1000)) /* HALO */
+        continue;
 }
 
 int main(int argc, char **argv)
