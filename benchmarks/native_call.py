@@ -71,9 +71,13 @@ def main():
     costs["two clock reads"] = [figures["clock_ns"] for figures in runs["mpitrace"]]
     for name, values in costs.items():
         card.show(f"added to an empty call: {name}", values, "ns")
-    targets = {"two clock reads": 1.5, "mpiP -k 0": 1 / 3}
+    targets = {"two clock reads": 1.3, "mpiP -k 0": 1 / 3}
     for name in list(costs)[1:]:
         card.ratio(f"mpitrace over {name}", costs, "mpitrace", name, targets.get(name))
+
+    for poll in ("Test", "Testany", "Iprobe"):
+        costs[poll] = added(runs, "mpitrace", poll)
+        card.ratio(f"added to {poll}, over two clock reads", costs, poll, "two clock reads", 0.4)
 
     reading = {"untraced": recorder, "messages": [*recorder, "MPITRACE_MESSAGES=1"]}
     own_messages = build(MPI, PROGRAMS / "own_messages.c", flags=["-O2"])
@@ -81,7 +85,8 @@ def main():
     show_added(card, "--messages", runs, 15)
 
     without = f"LD_PRELOAD={options.baseline}" if options.baseline else "MPITRACE_FLIGHT=0"
-    flight = {"without": [*recorder, without], "with": recorder}
+    timing_all = [*recorder, "MPITRACE_TIME_ALL=1"]
+    flight = {"without": [*timing_all, without], "with": timing_all}
     runs = compare(own_messages, flight, 3 * options.rounds, "all")
     show_added(card, "the flight recorder", runs, 5)
 

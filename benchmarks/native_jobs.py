@@ -46,7 +46,7 @@ def main():
         runs = interleave({"untraced": lambda: hpcc([]), "run": lambda: hpcc(RUN)}, options.rounds)
         jobs = {name: [job for job, _ in times] for name, times in runs.items()}
         card.show("hpcc with its launcher: untraced", jobs["untraced"], "s")
-        card.ratio("hpcc with its launcher: under run", jobs, "run", "untraced", 1.15)
+        card.ratio("hpcc with its launcher: under run", jobs, "run", "untraced", 1.05)
         card.show("run before and after the job", [all - job for job, all in runs["run"]], "s")
     card.exit()
 

@@ -2,6 +2,7 @@ from pathlib import Path
 
 import pytest
 
+from mpitrace.launch.preload import recorder_path
 from support.programs import build
 
 
@@ -12,3 +13,10 @@ def program():
     return lambda mpi, source, *flags, **options: build(
         mpi, folder / source, flags=flags, **options
     )
+
+
+@pytest.fixture
+def preloaded(launch):
+    """Like `launch`, under a site's preload, with no mpitrace process."""
+    env = {"LD_PRELOAD": recorder_path(), "MPITRACE_OUTPUT_DIR": ""}
+    return lambda mpi, *program, **options: launch(mpi, *program, env=env, **options)
