@@ -6,10 +6,12 @@ python benchmarks/native_jobs.py [lammps] [hpcc] [--rounds N] [--steps N]
 import argparse
 import compileall
 import tempfile
+from functools import partial
 from pathlib import Path
 
 from common import Scorecard, hpcc_seconds, interleave, lammps_seconds
 
+from mpitrace.launch.preload import recorder_path
 from support.paths import ROOT
 from support.product import mpitrace_command
 
@@ -43,10 +45,14 @@ def main():
         card.show("LAMMPS's main loop: untraced", loops["untraced"], "s")
         card.ratio("LAMMPS's main loop: under run", loops, "run", "untraced", 1.01)
     if "hpcc" in options.jobs:
-        runs = interleave({"untraced": lambda: hpcc([]), "run": lambda: hpcc(RUN)}, options.rounds)
+        # Where ranks fill the cores, mpitrace's own processes take time from them.
+        alone = ["env", f"LD_PRELOAD={recorder_path()}", "MPITRACE_OUTPUT_DIR="]
+        prefixes = {"untraced": [], "run": RUN, "alone": alone}
+        runs = interleave({k: partial(hpcc, v) for k, v in prefixes.items()}, options.rounds)
         jobs = {name: [job for job, _ in times] for name, times in runs.items()}
         card.show("hpcc with its launcher: untraced", jobs["untraced"], "s")
         card.ratio("hpcc with its launcher: under run", jobs, "run", "untraced", 1.05)
+        card.ratio("hpcc with its launcher: the recorder alone", jobs, "alone", "untraced")
         card.show("run before and after the job", [all - job for job, all in runs["run"]], "s")
     card.exit()
 

@@ -18,6 +18,7 @@ from prometheus_client import generate_latest
 from prometheus_client.parser import text_string_to_metric_families
 
 from fuzz import surroundings
+from fuzz.flight import flight_sections
 from mpitrace.agent import ownership, spool
 from mpitrace.analysis.diagnose import diagnose
 from mpitrace.analysis.stack_tree import stack_tree
@@ -303,6 +304,19 @@ def table_directory(data):
     native_table(table)
 
 
+def flight_seeds():
+    sections = flight_sections(_released_table("version_1_in_flight"))
+    return [b"".join(rows.tobytes() for rows in sections.values())]
+
+
+def with_flight_record(data):
+    """The bytes replace the flight recorder's sections in a sound table."""
+    first = _released_table("version_1_in_flight")
+    table = tables.with_sections(first, tables.sections_of(first) | flight_sections(first))
+    size = len(flight_seeds()[0])
+    return table[:-size] + data[:size].ljust(size, b"\0")
+
+
 def _record(dtype, **fields):
     record = np.zeros(1, dtype)
     for name, value in fields.items():
@@ -407,6 +421,7 @@ TARGETS = {
         table_directory, lambda: [tables.directory_of(table_seeds()[-1]).tobytes()]
     ),
     "usage": Target(surroundings.record, surroundings.record_seeds),
+    "flight": Target(lambda data: native_table(with_flight_record(data)), flight_seeds),
     "spool": Target(spooled_calls, spool_seeds),
     "command": Target(command_line, command_seeds),
     "symbol": Target(

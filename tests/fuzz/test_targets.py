@@ -6,11 +6,12 @@ import pytest
 
 from fuzz import native
 from fuzz.damage import damaged
-from fuzz.targets import TARGETS
+from fuzz.targets import TARGETS, with_flight_record
+from mpitrace.capture.recorder.folder import load_with_tables
 from support.processes import run
 from support.programs import build
 
-TRIES = {"table": 60, "directory": 60, "spool": 60, "usage": 60, "interpreter": 400}
+TRIES = {"table": 60, "flight": 60, "directory": 60, "spool": 60, "usage": 60, "interpreter": 400}
 
 
 def inputs(name, seeds):
@@ -24,6 +25,13 @@ def inputs(name, seeds):
 def test_a_parser_takes_damaged_input(name):
     for data in inputs(name, TARGETS[name].seeds()):
         TARGETS[name].run(data)
+
+
+def test_the_flight_records_seed_reaches_its_reader(tmp_path):
+    (tmp_path / "mpitrace.table").write_bytes(with_flight_record(*TARGETS["flight"].seeds()))
+    [(_, rank)] = load_with_tables([tmp_path]).each_rank()
+    assert (len(rank.flight.open), len(rank.flight.channels), len(rank.communicators)) == (3, 2, 4)
+    assert rank.threads[0].recent and rank.current_call.operations
 
 
 @pytest.mark.parametrize("name", native.SOURCES)

@@ -41,7 +41,9 @@ static void make_errors(void)
         SHOW(MPI_Waitsome(1, last, &number, &flag, IGNORE));
         SHOW(MPI_Testany(1, last, &number, &flag, MPI_STATUS_IGNORE));
         SHOW(MPI_Testsome(1, last, NULL, NULL, IGNORE));
-        SHOW(MPI_Startall(1 << 20, last));
+#ifdef OPEN_MPI /* MPICH itself crashes. */
+        SHOW(MPI_Startall(INT_MAX, last));
+#endif
         SHOW(MPI_Request_free(last));
         SHOW(MPI_Cancel(last));
         SHOW(MPI_Isend(&number, -1, MPI_INT, 0, 0, SELF, &request));
