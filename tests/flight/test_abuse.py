@@ -27,7 +27,7 @@ def test_invalid_arguments_give_the_same_results(abuse, mpi, program, launch):
     untraced.wait_at("ready")
     rank, output = abuse("errors")
     assert output == untraced.finish().stdout
-    assert "MPI_Waitall(INT_MAX, NULL, IGNORE) 1" in output
+    assert "MPI_Waitall(INT_MIN, last, IGNORE) 1" in output
     assert briefs(rank, rank.flight.open) == LEFT_OPEN
     assert not any(each.is_exact for each in rank.flight.channels if each.operation.tag != 77)
 

@@ -36,12 +36,15 @@ static void make_errors(void)
         SHOW(MPI_Waitall(0, last + 1, IGNORE));
         SHOW(MPI_Waitall(-1, last, IGNORE));
         SHOW(MPI_Waitall(INT_MIN, last, IGNORE));
-        SHOW(MPI_Waitall(INT_MAX, NULL, IGNORE));
-        SHOW(MPI_Waitany(1, last, NULL, MPI_STATUS_IGNORE));
         SHOW(MPI_Waitsome(1, last, &number, &flag, IGNORE));
         SHOW(MPI_Testany(1, last, &number, &flag, MPI_STATUS_IGNORE));
-        SHOW(MPI_Testsome(1, last, NULL, NULL, IGNORE));
 #ifdef OPEN_MPI /* MPICH itself crashes. */
+        SHOW(MPI_Waitany(1, last, NULL, MPI_STATUS_IGNORE));
+        SHOW(MPI_Testsome(1, last, NULL, NULL, IGNORE));
+        SHOW(MPI_Comm_dup(SELF, NULL));
+        SHOW(MPI_Waitall(INT_MAX, NULL, IGNORE));
+        SHOW(MPI_Group_incl(group, 1, NULL, &some));
+        SHOW(MPI_Cart_create(SELF, -1, NULL, NULL, 0, &comm));
         SHOW(MPI_Startall(INT_MAX, last));
 #endif
         SHOW(MPI_Request_free(last));
@@ -51,11 +54,8 @@ static void make_errors(void)
         SHOW(MPI_Send(&number, 1, MPI_INT, 0, 0, comm));
         SHOW(MPI_Bcast(&number, 1, MPI_INT, INT_MAX, SELF));
         SHOW(MPI_Comm_free(&comm));
-        SHOW(MPI_Comm_dup(SELF, NULL));
         SHOW(MPI_Comm_set_name(SELF, NULL));
         SHOW(MPI_Group_incl(group, 0, &number, &some));
-        SHOW(MPI_Group_incl(group, 1, NULL, &some));
-        SHOW(MPI_Cart_create(SELF, -1, NULL, NULL, 0, &comm));
     }
 }
 
