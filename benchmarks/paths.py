@@ -113,7 +113,7 @@ def profile_bytes(mpitrace, way, ranks, steps):
 def size(card, ways, before, **_):
     """Ranks that share cores get few samples. Two with a core each show how large one can get."""
     for way in ways if before else ():
-        for label, ranks, steps, part in (("128 ranks", 128, 500, 0), ("a rank", 2, 100_000, 1)):
+        for label, ranks, steps, part in (("128 ranks", 128, 500, 0), ("a rank", 2, 50_000, 1)):
             old, new = (
                 profile_bytes(mpitrace, way, ranks, steps)[part]
                 for mpitrace in (before, mpitrace_command())

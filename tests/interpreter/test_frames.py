@@ -91,7 +91,11 @@ def check_paths(saved):
     for rank, function, frames in [(waiter, "MPI_Barrier", WAITING), (worker, None, WORKING)]:
         paths = [path for path in rank.paths if path.function == function]
         right = sum(path.seconds for path in paths if outline(path.stack) == frames)
-        assert right > 0.6 * sum(path.seconds for path in paths), paths
+        shown = [
+            (path.seconds, path.stack and [at.function for at in path.stack.frames])
+            for path in paths
+        ]
+        assert right > 0.6 * sum(path.seconds for path in paths), str(shown)
         assert not has_note(rank.notes, "python_unread")
     hottest = worker.hot_functions[0].location
     assert (hottest.function, hottest.line) == WORKING[0]

@@ -13,8 +13,8 @@ world = MPI.COMM_WORLD
 
 
 def assemble(seconds):
-    end = time.process_time() + seconds
-    while time.process_time() < end:
+    end = time.monotonic() + seconds
+    while time.monotonic() < end:
         sum(math.sin(i) for i in range(5000))  # ASSEMBLE
 
 
