@@ -114,7 +114,9 @@ class Inspector:
         seen.lacks_python = stacks.lacks_python
         usage, thread = seen.usage, representative_thread(stacks.threads)
         seen.threads = tuple(_thread(each, each is stacks.threads[0]) for each in stacks.threads)
-        usage.update({pid, *(each.id for each in seen.threads if each.is_programs_own)})
+        # Another thread that waits in MPI spins, which is no sign of work.
+        working = (each.id for each in seen.threads if each.is_programs_own and not each.call)
+        usage.update({thread.tid, *working})
         seen.snapshots.append(
             replace(
                 snapshot_of(image, thread, stacks.threads, files, at),
