@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from statistics import fmean
 from typing import get_args
 
-from mpitrace.analysis import hangs, policy, singletons, waste
+from mpitrace.analysis import endings, hangs, policy, singletons, waste
 from mpitrace.analysis.activity import Activity, activities, snapshots_of
 from mpitrace.analysis.efficiency import ACCEPTABLE_EFFICIENCY
 from mpitrace.analysis.finding import Finding, Verdict
@@ -46,8 +46,9 @@ def _diagnose_job(job: Job, silent_nodes: Sequence[str]) -> JobDiagnosis:
     every = activities(job)
     stall = Stall(job, every, quiet_seconds(every))
     hang = hangs.explain(stall)
-    findings: list[Finding] = [each for each in (hang, singletons.find(job)) if each]
-    if hang:
+    cause = endings.explain(job, hang) or hang
+    findings: list[Finding] = [each for each in (cause, singletons.find(job)) if each]
+    if cause:
         return JobDiagnosis(job, silent_nodes, every, findings, "finding", Workload([]))
 
     stuck = _stuck(job, every)
@@ -77,9 +78,9 @@ def _diagnose_job(job: Job, silent_nodes: Sequence[str]) -> JobDiagnosis:
         reason = "too_brief" if work.ranks else "untimed"
     else:
         reason = _without_findings(work, job)
-    parents, cause = _parents(moving), _deadlock_among(job, every, left_waiting)
+    parents, knot = _parents(moving), _deadlock_among(job, every, left_waiting)
     return JobDiagnosis(
-        job, silent_nodes, every, findings, reason, work, stuck, parents, quiet, left_waiting, cause
+        job, silent_nodes, every, findings, reason, work, stuck, parents, quiet, left_waiting, knot
     )
 
 

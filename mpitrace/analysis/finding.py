@@ -44,6 +44,7 @@ Unknown = Literal[
     "kernel_source",
     "io_file",
     "memory_growth",
+    "first_to_die",
 ]
 
 

@@ -27,6 +27,8 @@ IDLE_IO_BYTES = 1 << 16
 IDLE_PAGE_FAULTS = 4096
 # A launcher or a scheduler that ends a job kills its ranks within this time of each other.
 ENDED_TOGETHER_SECONDS = 1.0
+# Two nodes' clocks, or two looks of a watcher, cannot order endings that are closer than this.
+CLEARLY_EARLIER_SECONDS = 0.3
 # A rank that catches SIGTERM lives on until the scheduler's SIGKILL, for up to this long.
 SCHEDULER_GRACE_SECONDS = 60.0
 

@@ -2,9 +2,12 @@
 
 import os
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import cast
 
 from mpitrace.capture.backend import Backend, CaptureOptions
+from mpitrace.capture.exit_status import MAX_EXIT_STATUSES, ExitStatus
+from mpitrace.capture.out_of_memory import kill_count, with_killer
 from mpitrace.capture.source import Source
 from mpitrace.capture.surroundings.reader import SurroundingsReader
 from mpitrace.errors import BackendUnavailableError, MpitraceError, TargetError, UnusableTableError
@@ -12,7 +15,7 @@ from mpitrace.profile.model import Rank
 from mpitrace.stacks.symbols import Symbolizer
 from mpitrace.target import procfs
 from mpitrace.target.finder import Finder
-from mpitrace.target.process import RankProcess
+from mpitrace.target.process import ProcessKey, RankProcess
 
 AUTO = ("native", "bpf", "sample")
 MAX_RANKS = 1024
@@ -41,6 +44,9 @@ class Processes(Source[RankProcess]):
         self._names = names
         self._unavailable: dict[str, BackendUnavailableError] = {}
         self._has_explained_sampling = False
+        self._exit_statuses: dict[ProcessKey, ExitStatus] = {}
+        # The out-of-memory killer's count when each rank was found.
+        self._kill_counts: dict[ProcessKey, int | None] = {}
 
     def prepare(self) -> None:
         """Does a backend's slow set-up before any rank comes. Raises if none can trace a job."""
@@ -78,6 +84,10 @@ class Processes(Source[RankProcess]):
                     self.notify(no_bpf.remedy)
                 only_of = None if self.options.names_other_users else found.uid
                 self.surroundings.add(found.key, found.pid, found.identity.launch, only_of)
+                self._kill_counts[found.key] = kill_count()
+                # The sample backend has its own.
+                if name != "sample" and len(self._exit_statuses) < MAX_EXIT_STATUSES:
+                    self._exit_statuses[found.key] = ExitStatus(found.pid)
                 return name
         raise refusals.get("bpf") or refusals[self._names[-1]]
 
@@ -93,11 +103,24 @@ class Processes(Source[RankProcess]):
     def await_symbols(self) -> None:
         self.symbolizer.settle(_SYMBOL_WAIT_SECONDS)
 
+    def with_ending(self, found: RankProcess, rank: Rank) -> Rank:
+        status, ending = None, rank.ending
+        if exit_status := self._exit_statuses.pop(found.key, None):
+            status = exit_status.read()
+            exit_status.close()
+        kills = self._kill_counts.pop(found.key, None)
+        # Of a rank that had begun to abort or to exit, the launcher's signal would only mislead.
+        if ending and status is not None and not (ending.stack or ending.how == "aborted"):
+            ending = ending.with_wait_status(status)
+        return replace(rank, ending=ending and with_killer(ending, found.pid, kills))
+
     def was_rank(self, rank: Rank) -> bool:
         # A tool that is merely linked with MPI was never a rank, and has not died.
         return bool(rank.functions) or rank.rank is not None
 
     def close(self) -> None:
+        while self._exit_statuses:
+            self._exit_statuses.popitem()[1].close()
         super().close()
         self.symbolizer.close()
         self.surroundings.close()

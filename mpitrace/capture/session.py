@@ -280,8 +280,10 @@ class Session(Generic[SourceT]):
         # This is the last chance to name their call sites.
         self.source.await_symbols()
         for key, rank in self._read_ranks(ended.keys() & self._live, ended).items():
-            if self.source.was_rank(rank):
-                self._ended[key] = self._live[key].found.identity, rank
+            found = self._live[key].found
+            whole = self.source.with_ending(found, rank)
+            if self.source.was_rank(whole):
+                self._ended[key] = found.identity, whole
         for key in ended.keys() & self._live:
             self.source.backends[self._live.pop(key).backend].remove(key)
         self._latest_at = -math.inf

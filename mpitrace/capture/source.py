@@ -60,6 +60,10 @@ class Source(ABC, Generic[FoundT]):
     def await_symbols(self) -> None:
         """Waits a while for the names of the call sites that have been read."""
 
+    def with_ending(self, found: FoundT, rank: Rank) -> Rank:
+        """Adds what only the source knows of a rank that has ended. It is asked once."""
+        return rank
+
     def was_rank(self, rank: Rank) -> bool:
         """Whether a process that has ended belongs in the profile."""
         return True

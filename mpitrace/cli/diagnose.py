@@ -56,7 +56,9 @@ class _WithCommand(click.Command):
         return rest
 
 
-@click.command("diagnose", cls=_WithCommand, short_help="Say why a job is stuck or slow.")
+@click.command(
+    "diagnose", cls=_WithCommand, short_help="Say why a job is stuck, slow or dead."
+)
 @click.argument(
     "profiles", metavar="[PROFILE... | -- COMMAND]", nargs=-1, type=click.Path(readable=False)
 )

@@ -50,7 +50,7 @@ def command(
 ) -> None:
     """Start an MPI job, and profile it from its first call. It needs no root.
 
-    The job keeps its input, output, signals and exit status. The report goes to stderr.
+    The job keeps its input, output, signals and exit status. The report and verdict go to stderr.
 
     \b
     Examples:

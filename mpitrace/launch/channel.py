@@ -10,7 +10,7 @@ import socket
 import struct
 import time
 
-_MESSAGE = struct.Struct("=Bi")
+_MESSAGE = struct.Struct("=Bq")
 
 
 class Word(enum.IntEnum):
@@ -19,6 +19,8 @@ class Word(enum.IntEnum):
     # From the supervisor: with the command's PID, and with its exit status.
     STARTED = enum.auto()
     EXITED = enum.auto()
+    # From the supervisor, with the Unix time in nanoseconds: a signal has told the job to end.
+    INTERRUPTED = enum.auto()
     # From the watcher: it is set up; the profile is on disk; it has passed what --strict asks.
     READY = enum.auto()
     SAVED = enum.auto()
@@ -68,6 +70,10 @@ class Command(Channel):
     def status(self) -> int | None:
         """None while it runs, and if its supervisor was killed, after which it may still run."""
         return self.heard.get(Word.EXITED)
+
+    @property
+    def interrupted_at(self) -> float | None:
+        return self.heard.get(Word.INTERRUPTED, 0) / 1e9 or None
 
     @property
     def never_started(self) -> bool:

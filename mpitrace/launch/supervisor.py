@@ -39,6 +39,7 @@ _RELAYED = {
     signal.SIGCONT,
     *range(signal.SIGRTMIN, signal.SIGRTMAX + 1),
 }
+_INTERRUPTS = {signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM}
 # Python ignores these, and a command would inherit that.
 _RESTORED = (signal.SIGPIPE, signal.SIGXFSZ)
 # A scheduler that signals every process of a job reaches them one by one.
@@ -124,6 +125,7 @@ class Supervisor:
             while watcher.heard.keys().isdisjoint((Word.END, Word.GONE)):
                 watcher.listen(None)
             return _terminate(job) if Word.END in watcher.heard else None
+        is_interrupted = False
         with fork_helper(_witness) as witness:
             watcher.signal_on_arrival(signal.SIGCHLD)
             while job.poll() is None:
@@ -131,6 +133,9 @@ class Supervisor:
                 if Word.END in watcher.heard:
                     return _terminate(job)
                 number = signal.sigwait({*_RELAYED, signal.SIGCHLD})
+                if number in _INTERRUPTS and not is_interrupted:
+                    is_interrupted = True
+                    watcher.send(Word.INTERRUPTED, time.time_ns())
                 if number != signal.SIGCHLD:
                     _relay(job, number, _has_reached_group(witness, number), number in self._early)
                     self._early.discard(number)

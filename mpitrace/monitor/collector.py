@@ -30,10 +30,10 @@ from mpitrace.monitor.run_saver import RunSaver, whole_launch
 from mpitrace.monitor.static import RELINK_REMEDY
 from mpitrace.monitor.watch import Observer, watch
 from mpitrace.output.notes import sentence
-from mpitrace.output.show import refuse_gaps, show_profile
+from mpitrace.output.show import refuse_gaps, show_closing_verdict, show_profile
 from mpitrace.output.streams import tell, tell_error
 from mpitrace.profile.merge import merge
-from mpitrace.profile.model import Profile
+from mpitrace.profile.model import Profile, Rank
 from mpitrace.profile.notes import Note, has_note
 
 _POLL_SECONDS = 0.1
@@ -152,6 +152,9 @@ class Collector:
             self._judge(profile)
         finally:
             self._tell_where(profile)
+        if self._shows_report(profile):
+            with self._surviving_faults():
+                show_closing_verdict(profile, sys.stderr)
 
     def _save(self) -> Profile:
         """Replaces the tables that this process has read by one profile in the folder."""
@@ -172,6 +175,8 @@ class Collector:
                 profile = saved if saved.jobs else profile
         with self._surviving_faults():
             profile = with_evidence(profile, self._folder.evidence())
+        if interrupted_at := self._command.interrupted_at:
+            profile = _with_stop_request(profile, interrupted_at)
         if self._fault:
             profile = replace(profile, warnings=(*profile.warnings, self._fault))
         self._saver.finish(profile, replaced)
@@ -197,8 +202,7 @@ class Collector:
 
     def _report(self, profile: Profile) -> Profile:
         """Returns the profile with the other nodes' ranks, if it is this node's to show."""
-        # --hang-timeout has shown its verdict, which a report would only bury.
-        if not self._is_reporter(profile) or (self._timeout and self._timeout.has_fired):
+        if not self._shows_report(profile):
             return profile
         if self._plan.rank and (not profile.jobs or self._saver.is_shared):
             profile = whole_launch(self._folder, self._plan.rank.launch, profile)
@@ -228,6 +232,10 @@ class Collector:
         if is_news and (places := self._saver.places()):
             tell("", f"The profile is in {' and '.join(places)}")
 
+    def _shows_report(self, profile: Profile) -> bool:
+        """Not once --hang-timeout has shown its verdict, which a report would only bury."""
+        return self._is_reporter(profile) and not (self._timeout and self._timeout.has_fired)
+
     def _is_reporter(self, profile: Profile) -> bool:
         """Of a launch's nodes, only that of rank 0 shows anything."""
         if not self._plan.rank:
@@ -253,3 +261,16 @@ class Collector:
             if not self._fault:
                 self._fault = Note("collector_fault", cause=repr(error))
                 tell(f"Warning: {sentence(self._fault)}")
+
+
+def _with_stop_request(profile: Profile, at: float) -> Profile:
+    """Whatever the ranks did from then on may have been their answer to it."""
+
+    def told(rank: Rank) -> Rank:
+        if not rank.ending:
+            return rank
+        first = min(rank.ending.stop_requested_at or at, at)
+        return replace(rank, ending=replace(rank.ending, stop_requested_at=first))
+
+    jobs = (replace(job, ranks=tuple(map(told, job.ranks))) for job in profile.jobs)
+    return replace(profile, jobs=tuple(jobs))

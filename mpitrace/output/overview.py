@@ -5,11 +5,13 @@ from collections.abc import Iterable, Sequence
 from statistics import fmean
 
 from mpitrace.analysis.attribution import Places
+from mpitrace.analysis.endings import explain, failure_class
 from mpitrace.analysis.over import cut_short
 from mpitrace.analysis.run_summary import summarize
 from mpitrace.analysis.totals import FunctionTotal, missing_ranks, mpi_share, spread, without_calls
 from mpitrace.analysis.traffic import Volume, has_messages
 from mpitrace.output import messages, run_summary
+from mpitrace.output.findings.endings import failure_place, how_it_ended, where_it_ended
 from mpitrace.output.notes import sentence
 from mpitrace.output.places import chain
 from mpitrace.output.wording import (
@@ -193,14 +195,23 @@ def _deaths(job: Job) -> list[tuple[str, str]]:
     groups: defaultdict[str, list[Rank]] = defaultdict(list)
     places = Places(job.ranks)
     for rank in job.ranks:
-        if rank.state == "died":
-            groups[_last_call(rank, places)].append(rank)
-    # The odd one out is the likeliest to have brought down the others.
-    ordered = sorted(groups.items(), key=lambda group: len(group[1]))
+        if rank.state == "died" or failure_class(rank):
+            groups[_death(rank, places)].append(rank)
+    # Without a known failure, the odd one out is the likeliest to have brought down the others.
+    failure = explain(job, None)
+    first = _death(failure.first, places) if failure else None
+    ordered = sorted(groups.items(), key=lambda group: (group[0] != first, len(group[1])))
     found = [("Died", f"{rank_list(ranks)} {words}") for words, ranks in ordered[:_LISTED_GROUPS]]
     if rest := [rank for _, ranks in ordered[_LISTED_GROUPS:] for rank in ranks]:
         found.append(("Died", f"{rank_list(rest)} elsewhere"))
     return found
+
+
+def _death(rank: Rank, places: Places) -> str:
+    how = how_it_ended(rank)
+    if how and (failure_place(rank, places) or rank.state == "finalized"):
+        return printable(how + where_it_ended(rank, places))
+    return _last_call(rank, places) + (f": {printable(how)}" if how else "")
 
 
 def _last_call(rank: Rank, places: Places) -> str:

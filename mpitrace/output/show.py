@@ -54,6 +54,14 @@ def _derived(job: Job) -> dict[str, object]:
     return {"ran": summarize(job.ranks), "collectives": split_fields(split_collectives(job.ranks))}
 
 
+def show_closing_verdict(profile: Profile, out: TextIO) -> None:
+    from mpitrace.analysis.diagnose import diagnose
+    from mpitrace.output.verdict import closing_text
+
+    if lines := list(closing_text(diagnose(profile), width_of(out), out.isatty())):
+        show_lines(["", *lines], out)
+
+
 def show_warnings(profile: Profile) -> None:
     from mpitrace.output.overview import warnings
 

@@ -7,6 +7,7 @@ from itertools import groupby
 import click
 
 from mpitrace.analysis.efficiency import Efficiency
+from mpitrace.analysis.endings import Failure
 from mpitrace.analysis.finding import Finding
 from mpitrace.analysis.result import Diagnosis, JobDiagnosis
 from mpitrace.analysis.stall import Hang
@@ -20,6 +21,7 @@ from mpitrace.output.findings.job import (
     job_unknowns,
     summary,
 )
+from mpitrace.output.findings.over import advice
 from mpitrace.output.findings.phrases import Line, words
 from mpitrace.output.overview import job_title
 from mpitrace.output.text import headed, wrapped
@@ -66,7 +68,7 @@ def verdict_lines(result: JobDiagnosis) -> list[Line]:
         lines.append(("Unknown", "; ".join(unknowns)))
     # Each cause outside MPI has a remedy of its own.
     advised = [*result.findings[:1], *(e for e in result.findings[1:] if isinstance(e, Cause))]
-    lines += [("Next", words(each).advice) for each in advised]
+    lines += [("Next", advice(each)) for each in advised]
     return [(heading, printable(sentence)) for heading, sentence in lines]
 
 
@@ -85,6 +87,19 @@ def verdict_text(diagnosis: Diagnosis, width: int, for_terminal: bool = False) -
     if rest := diagnosis.jobs[_JOBS_IN_FULL:]:
         yield f"\n{plural(len(rest), 'more job')}:"
         yield from (f"{printable(result.job.launch)}  {headline(result)}" for result in rest)
+
+
+def closing_text(diagnosis: Diagnosis, width: int, for_terminal: bool) -> Iterator[str]:
+    """For the end of a run. Of one that went well, the headline says all."""
+    if all(map(_went_well, diagnosis.jobs)):
+        yield from map(headline, diagnosis.jobs[:1])
+    else:
+        yield from verdict_text(diagnosis, width, for_terminal)
+
+
+def _went_well(result: JobDiagnosis) -> bool:
+    has_finalized = all(rank.state == "finalized" for rank in result.job.ranks)
+    return result.verdict == "healthy" or (result.reason == "too_brief" and has_finalized)
 
 
 def verdict_json(diagnosis: Diagnosis) -> str:
@@ -129,9 +144,10 @@ def _finding(finding: Finding, result: JobDiagnosis) -> dict[str, object]:
         "summary": words(finding).summary,
         "evidence": [f"{heading}: {sentence}" for heading, sentence in evidence(finding)],
         "unknown": list(finding_unknowns(finding)),
-        "advice": words(finding).advice,
+        "advice": advice(finding),
         "wasted_core_seconds": finding.wasted_core_seconds,
         **(hang_fields(finding) if isinstance(finding, Hang) else {}),
+        **({"victims": [e.rank for e in finding.victims]} if isinstance(finding, Failure) else {}),
     }
 
 

@@ -7,7 +7,7 @@ from typing import Literal
 
 from mpitrace.profile.values import Count, Location, Seconds, Stack
 
-# `launcher` is any of the rank's ancestors, and `other` any other process.
+# `launcher` is the rank's parent, and `other` any other process.
 Sender = Literal["kernel", "itself", "launcher", "other"]
 
 
@@ -52,6 +52,10 @@ class Ending:
     location: Location | None = None
     # When it crashed, aborted, began to exit or was found dead. This orders a node's endings.
     began_at: Seconds | None = None
+    # When the whole job was told to end, by its scheduler or its user.
+    stop_requested_at: Seconds | None = None
+    # Whether it died while its node's other ranks lived on.
+    was_alone: bool | None = None
     exit_status: Count | None = None
     signal: Signal | None = None
     abort_code: int | None = None
@@ -60,9 +64,8 @@ class Ending:
     exception: CxxException | None = None
     # Of the thread that crashed, aborted or called exit.
     stack: Stack | None = None
-    # Resident when last seen, and the limit of its control group.
+    # Resident when last seen.
     memory_bytes: Count | None = None
-    memory_limit_bytes: Count | None = None
 
     def with_wait_status(self, status: int) -> "Ending":
         """Adds what the kernel says of the process, in the form that waitpid gives."""

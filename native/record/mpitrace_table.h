@@ -23,6 +23,7 @@
 #ifndef MPITRACE_TABLE_H
 #define MPITRACE_TABLE_H
 
+#include "mpitrace_ending.h"
 #include "mpitrace_flight.h"
 #include "mpitrace_paths.h"
 #include "mpitrace_record.h"

@@ -10,7 +10,7 @@ set(flight_steps flight/awaited.c flight/channels.c flight/durations.c flight/lo
   flight/objects.c flight/returns.c)
 add_library(mpitrace_recording OBJECT
   calls.c clock.c detach.c hooks.c identity.c modules.c samples.c saving.c shm.c sites.c system.c
-  table.c trace.c trace_start.c trampoline.S flight/plan.c ${flight_steps}
+  table.c trace.c trace_start.c trampoline.S ending/failures.c flight/plan.c ${flight_steps}
   messages/any_call.c messages/groups.c messages/library.c messages/reader.c messages/requests.c
   polls.c messages/signatures.c messages/sizes.c messages/traffic.c messages/fast_path.c)
 set_target_properties(mpitrace_recording PROPERTIES POSITION_INDEPENDENT_CODE ON)
@@ -20,7 +20,9 @@ target_link_libraries(mpitrace_recording PUBLIC -pthread)
 set_source_files_properties(calls.c polls.c trace.c ${flight_steps} PROPERTIES COMPILE_OPTIONS
   "-O2;-mgeneral-regs-only;-fno-builtin;-fno-stack-protector;-fasynchronous-unwind-tables")
 
-add_library(mpitrace-recorder SHARED gate.c preload.c python_exception.c stubs.S)
+add_library(mpitrace-recorder SHARED gate.c preload.c python_exception.c stubs.S
+  ending/signals.c ending/wrappers.c)
+set_source_files_properties(ending/wrappers.c PROPERTIES COMPILE_OPTIONS -O2)
 target_link_libraries(mpitrace-recorder PRIVATE mpitrace_recording mpitrace_interpose)
 target_link_options(mpitrace-recorder PRIVATE "LINKER:-z,now,-z,nodelete,-z,defs")
 

@@ -2,6 +2,7 @@
 #include "calls.h"
 
 #include "call_steps.h"
+#include "ending/failures.h"
 #include "messages/messages.h"
 #include "polls.h"
 #include "system.h"
@@ -158,7 +159,7 @@ INLINE bool record_entry(struct call *call, const struct hook *hook, const uint6
     begin_call(call, hook, stack_pointer, thread, thread->depth, link, entered_at);
     hook->plan.enter(call, hook);
     if (hook->kind == HOOK_ABORT)
-        mpitrace_keeping_vectors(mpitrace_save_now, NULL);
+        mpitrace_keeping_vectors(mpitrace_note_abort, call);
     return true;
 }
 

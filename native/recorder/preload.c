@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* The recorder as a preloaded library: points references to MPI functions at the stubs. */
+#include "ending/wrappers.h"
 #include "gate.h"
 #include "hooks.h"
 #include "interpose.h"
@@ -140,6 +141,7 @@ static void at_first_call(void)
     /* By now, a tool with its own GOTCHA may have overwritten some references. */
     interpose_refresh();
     mpitrace_watch_python();
+    mpitrace_wrap_endings();
     errno = saved_errno;
 }
 

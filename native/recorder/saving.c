@@ -25,6 +25,7 @@
 #define SAVER_FROM_RECORDER "../libexec/mpitrace-saver"
 #define LONGEST_EXIT_WAIT_MS 500
 #define LONGEST_FLUSH_WAIT_MS 250
+#define LONGEST_STACK_WAIT_MS 2000
 /* Another rank may be between bind() and listen(), or an earlier saver about to exit. */
 #define JOIN_TRIES 100
 #define JOIN_PAUSE_NS 500000
@@ -234,6 +235,11 @@ void mpitrace_saver_flush(void)
 {
     if (mpitrace_has_samples())
         ask((struct mpitrace_request){0, MPITRACE_FLUSHES}, LONGEST_FLUSH_WAIT_MS);
+}
+
+void mpitrace_saver_await_stack(void)
+{
+    ask((struct mpitrace_request){0, MPITRACE_FLUSHES}, LONGEST_STACK_WAIT_MS);
 }
 
 void mpitrace_saver_leave(const struct mpitrace_table *table, bool is_in_folder)

@@ -18,6 +18,9 @@ bool mpitrace_has_saver(void);
 /* Gives the sampler a moment to put the latest samples in the table. */
 void mpitrace_saver_flush(void);
 
+/* Gives the sampler time to read the stack of a failure. Safe in a signal handler. */
+void mpitrace_saver_await_stack(void);
+
 /* Gives the saver a moment to finish, since a scheduler may kill it once the ranks have gone. */
 void mpitrace_saver_leave(const struct mpitrace_table *table, bool is_in_folder);
 

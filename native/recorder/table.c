@@ -2,6 +2,7 @@
 #include "table.h"
 
 #include "clock.h"
+#include "ending/failures.h"
 #include "hooks.h"
 #include "identity.h"
 #include "samples.h"
@@ -175,12 +176,13 @@ bool mpitrace_table_create(void)
     table->started = mpitrace_moment();
     __atomic_store_n(&table->magic, MPITRACE_TABLE_MAGIC, __ATOMIC_RELEASE);
     mpitrace_trace_start(helper_file);
+    mpitrace_table = table;
+    mpitrace_watch_ending();
     if (helper_file >= 0) {
         if (is_kept)
             mpitrace_saver_join(table, helper_file, folder);
         close(helper_file);
     }
-    mpitrace_table = table;
     return true;
 }
 
@@ -245,14 +247,14 @@ static uint64_t count_calls(void)
 
 void mpitrace_table_save(void)
 {
-    static uint64_t saved_calls;
+    static uint64_t saved_events;
     static char draft[PATH_MAX + NAME_MAX];
     static char path[PATH_MAX + NAME_MAX];
 
-    uint64_t calls = count_calls();
-    if (calls == saved_calls)
+    uint64_t events = count_calls() + mpitrace_count(FAILURES);
+    if (events == saved_events)
         return;
-    saved_calls = calls;
+    saved_events = events;
     note_missing_hooks();
     mpitrace_table->saved = mpitrace_moment();
     if (!folder[0])

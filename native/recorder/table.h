@@ -38,7 +38,7 @@ void *mpitrace_elements(enum table_section section);
 /* Returns the element's copy in the table, or NULL if the section or /dev/shm is full. */
 void *mpitrace_append(enum table_section section, const void *element);
 
-/* Writes the table to the profile folder, if there is one and calls were made since last time. */
+/* Writes the table to the profile folder, if there is one and it has changed since last time. */
 void mpitrace_table_save(void);
 
 /* At exit: tells the saver, and removes the table from /dev/shm unless `run` will collect it. */

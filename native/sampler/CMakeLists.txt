@@ -3,7 +3,7 @@ if(NOT TARGET mpitrace-recorder)
 endif()
 
 add_executable(mpitrace-sampler
-  calls.c main.c outside.c pace.c rank.c standstill.c store.c trail.c)
+  calls.c failures.c main.c outside.c pace.c rank.c standstill.c store.c trail.c)
 target_include_directories(mpitrace-sampler PRIVATE ../unwind)
 target_link_libraries(mpitrace-sampler PRIVATE mpitrace_helper unwind_walk)
 install(TARGETS mpitrace-sampler DESTINATION libexec)

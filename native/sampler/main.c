@@ -7,6 +7,7 @@
  */
 #include "calls.h"
 #include "confine.h"
+#include "failures.h"
 #include "helper.h"
 #include "mpitrace_saver.h"
 #include "outside.h"
@@ -138,6 +139,8 @@ static bool serve(void)
     }
     for (struct rank *rank = ranks; rank; rank = rank->next) {
         if (count < 0 || (uint64_t)rank->process.pid == request.table_id) {
+            if (count > 0)
+                failures_collect(rank);
             collect(rank);
             rank_note_sampling(rank);
         }

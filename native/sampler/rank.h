@@ -46,7 +46,7 @@ struct rank {
     struct faults faults;
 
     struct mpitrace_samples *samples;
-    uint64_t samples_read;
+    uint64_t samples_read, failures_read;
     int map_readings;
     bool has_cut_calls;
     bool has_begun; /* its first call has returned */

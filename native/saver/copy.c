@@ -77,7 +77,8 @@ bool has_finalized(int file)
         if (is_named(&function, "MPI_Finalize") || is_named(&function, "MPI_Session_finalize"))
             finalized += site.calls;
     }
-    return finalized >= initialized && is_outside_mpi(file, threads);
+    return finalized >= initialized && !find_section(&head, MPITRACE_SECTION_FAILURES).count &&
+           is_outside_mpi(file, threads);
 }
 
 static uint64_t word_at(const struct table_head *copy, size_t index)

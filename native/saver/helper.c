@@ -4,7 +4,9 @@
 #include "arch.h"
 
 #include <dirent.h>
+#include <fcntl.h>
 #include <sched.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -27,6 +29,17 @@ void use_any_core(void)
     cpu_set_t cores;
     memset(&cores, 0xff, sizeof cores);
     sched_setaffinity(0, sizeof cores, &cores);
+}
+
+void read_process_file(pid_t pid, const char *name, char *text, size_t room)
+{
+    char path[64];
+    (void)snprintf(path, sizeof path, "/proc/%d/%s", pid, name);
+    int file = open(path, O_RDONLY | O_CLOEXEC);
+    ssize_t length = file < 0 ? 0 : read(file, text, room - 1);
+    text[length > 0 ? length : 0] = '\0';
+    if (file >= 0)
+        close(file);
 }
 
 uint64_t read_clock(clockid_t clock)

@@ -5,6 +5,7 @@
 
 #include "mpitrace_table.h"
 
+#include <sys/types.h>
 #include <time.h>
 
 /*
@@ -14,6 +15,9 @@ void close_all_but(int first, int second);
 
 /* Drops the rank's CPU binding, so that the helper takes no time from the rank's core. */
 void use_any_core(void);
+
+/* Reads the start of /proc/PID/NAME as a string, which is empty on failure. */
+void read_process_file(pid_t pid, const char *name, char *text, size_t room);
 
 /* In nanoseconds. */
 uint64_t read_clock(clockid_t clock);

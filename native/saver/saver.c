@@ -11,6 +11,7 @@
 #include "helper.h"
 #include "mpitrace_saver.h"
 #include "node_file.h"
+#include "outcome.h"
 #include "sampler_link.h"
 #include "surroundings_link.h"
 
@@ -40,6 +41,7 @@
 
 struct rank {
     int file;
+    pid_t pid;
     int process; /* a pidfd, or -1 */
     struct mpitrace_table header;
     bool is_running;
@@ -91,6 +93,7 @@ static void check_ranks(void)
         struct mpitrace_table_moment now = {table_timestamp(&rank->header),
                                             read_clock(CLOCK_REALTIME)};
         if (flock(rank->file, LOCK_SH | LOCK_NB) == 0) {
+            outcome_await(rank->pid);
             end_rank(rank, false);
             continue;
         }
@@ -120,7 +123,7 @@ static void add_rank(int file, pid_t pid)
 {
     if (rank_count - running > MOST_FINALIZED_RANKS)
         forget_finalized_ranks();
-    struct rank rank = {.file = file, .is_running = true};
+    struct rank rank = {.file = file, .pid = pid, .is_running = true};
     struct rank *grown = NULL;
     if (pread(file, &rank.header, sizeof rank.header, 0) != sizeof rank.header ||
         !(grown = realloc(ranks, (rank_count + 1) * sizeof *ranks))) {
@@ -131,6 +134,7 @@ static void add_rank(int file, pid_t pid)
     rank.process = (int)syscall(SYS_pidfd_open, pid, 0);
     epoll_ctl(events, EPOLL_CTL_ADD, rank.process,
               &(struct epoll_event){.events = EPOLLIN | EPOLLONESHOT});
+    outcome_watch(file, pid);
     ranks = grown;
     ranks[rank_count++] = rank;
     running++;
@@ -232,8 +236,10 @@ static void follow(int listener)
         if (!running)
             return;
         struct signalfd_siginfo signal;
-        if (read(signals, &signal, sizeof signal) > 0)
+        if (read(signals, &signal, sizeof signal) > 0) {
+            outcome_note_stop();
             save_within(0);
+        }
         if (hang_watch_step())
             save_within(0);
         uint64_t next_reading = surroundings_tick();

@@ -3,8 +3,10 @@
 
 #include <fcntl.h>
 #include <limits.h>
+#include <pthread.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -21,16 +23,28 @@ static int open_path(int root, int flags, const char *format, va_list arguments)
     return openat(root, path, flags | O_RDONLY | O_CLOEXEC | O_NONBLOCK);
 }
 
+static pthread_key_t buffer_key;
+
+__attribute__((constructor)) static void create_buffer_key(void)
+{
+    pthread_key_create(&buffer_key, free);
+}
+
 char *read_text(int root, const char *format, ...)
 {
-    static _Thread_local char text[LONGEST_TEXT];
+    /* Not a thread-local array, which each of the saver's threads would have to clear. */
+    static char nothing[1];
+    char *text = pthread_getspecific(buffer_key);
+    if (!text && !(text = malloc(LONGEST_TEXT)))
+        return nothing;
+    pthread_setspecific(buffer_key, text);
     va_list arguments;
     va_start(arguments, format);
     int file = open_path(root, 0, format, arguments);
     va_end(arguments);
     size_t length = 0;
     if (file >= 0) {
-        for (ssize_t got; (got = read(file, text + length, sizeof text - 1 - length)) > 0;)
+        for (ssize_t got; (got = read(file, text + length, LONGEST_TEXT - 1 - length)) > 0;)
             length += (size_t)got;
         close(file);
     }

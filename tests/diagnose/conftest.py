@@ -41,7 +41,7 @@ class Verdict:
         assert (self.verdict, first["kind"], first["culprits"]) == (verdict, kind, culprits), (
             self.document
         )
-        assert self.status == (3 if verdict == "hung" else 0)
+        assert self.status == {"hung": 3, "failed": 4}.get(verdict, 0)
         return "\n".join(first["evidence"])
 
 
@@ -93,7 +93,7 @@ def diagnose(start_mpitrace):
         before, started = _queued_seconds(family), time.monotonic()
         tool.wait(None)
         after, elapsed = _queued_seconds(family), min(time.monotonic() - started, 2 * seconds)
-        assert tool.returncode in (0, 3), tool
+        assert tool.returncode in (0, 3, 4), tool
         queued = max(after[task] - before[task] for task in before.keys() & after.keys())
         return Verdict(tool.json(), tool.returncode, queued / elapsed)
 

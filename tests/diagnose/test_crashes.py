@@ -27,8 +27,8 @@ def crash_rank_1(job):
 @pytest.fixture
 def check_outcome(mpitrace):
     def check_outcome(tool):
-        assert "ranks 0-2 have since ended, with no MPI_Finalize seen" in tool.stdout
-        assert not tool.stdout.startswith("HUNG") and "Traceback" not in tool.stderr
+        assert tool.stdout.startswith("FAILED: rank 1 got SIGKILL") and tool.returncode == 4
+        assert "Traceback" not in tool.stderr
         ranks = ranks_of(mpitrace("report", "p.json", "--format", "json").json())
         assert [rank["state"] for rank in ranks] == ["died"] * 3
         calls = [rank["current_call"] and rank["current_call"]["function"] for rank in ranks]

@@ -87,6 +87,8 @@ def test_the_recorder_lists_only_the_sections_that_it_fills(record, stand_in, wo
         **flight,
         **stacks,
         22: 9856,
+        23: 704,
+        24: 96,
         28: 6240,
         31: 64,
         32: 32,

@@ -31,8 +31,18 @@ _JOB_NAMES = [{"command", "env"}, {"launcher"}, {"Slurm"}]
 # runs alone. Here, a test is marked `alone` if its ranks spin for long, if it asserts on a share of
 # time, or if it sets uretprobes, which reach the ranks of other tracers.
 _SIDE_BY_SIDE = [
-    *("agent", "attach", "cli", "conformance", "hostile", "install", "kernels", "messages"),
-    *("returns", "run", "saving", "slurm", "support", "trace"),
+    *(
+        "agent",
+        "attach",
+        "cli",
+        "conformance",
+        "endings",
+        "hostile",
+        "install",
+        "kernels",
+        "messages",
+    ),
+    *("messages", "returns", "run", "saving", "slurm", "support", "trace"),
 ]
 
 MPI_MATRIX = [

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from mpitrace.capture.history import History
 from mpitrace.capture.recorder import shm
+from mpitrace.capture.recorder.ending import await_outcome
 from mpitrace.capture.recorder.invocation import read_invocation
 from mpitrace.capture.recorder.modules import Modules
 from mpitrace.capture.recorder.reader import TableReader
@@ -64,6 +65,9 @@ class TableBackend:
                 table.reader.saw_alive()
 
     def read(self, keys: Container[Path], ended: Mapping[Path, int]) -> dict[Path, Rank]:
+        for key in ended.keys() & self._live.keys():
+            with contextlib.suppress(TableError):
+                await_outcome(Table.read(self._live[key].reader.table.fd))
         ranks = {k: v.reader.read(k in ended) for k, v in self._live.items() if k in keys}
         self._seen_ending.update(self._live[key].id for key in ranks if key in ended)
         return ranks

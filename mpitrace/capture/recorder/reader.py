@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from mpitrace.capture.callers import Caller
 from mpitrace.capture.ledger import Ledger, Reading
+from mpitrace.capture.recorder.ending import with_ending
 from mpitrace.capture.recorder.flight import FlightReader
 from mpitrace.capture.recorder.python import read_exception
 from mpitrace.capture.recorder.stacks import SampledStacks
@@ -162,6 +163,7 @@ class TableReader:
             rank = self._flight.add_to(rank, table, sites, as_written, is_live, has_durations)
         if self.stacks:
             rank = self.stacks.add_to(rank, table, self._names, last_seen, as_written)
+        rank = with_ending(rank, table, self._failed_stack)
         # Saved with the others, such a rank would make their file unreadable.
         if any(contradictions(rank)):
             raise TableError("holds impossible figures")
@@ -172,6 +174,10 @@ class TableReader:
             drift = round(saved_unix_ns / 1e9 - self._ledger.unix_time(now))
             self._drift = drift if abs(drift) < now / 1e12 else 0
         return _shifted(rank, self._drift)
+
+    def _failed_stack(self, number: int, address: int) -> Stack | None:
+        sampled = self.stacks.stack(self.table, number) if self.stacks else None
+        return sampled or Stack([self._location(address + 1)])
 
     def _traffic(self, table: Table) -> Traffic:
         waits, payloads, peers = map(table.array, ("waits", "payloads", "peers"))

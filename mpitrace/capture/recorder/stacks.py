@@ -76,6 +76,10 @@ class SampledStacks:
             rank = replace(rank, fault_paths=fault_paths(_faults(table, tree)))
         return replace(rank, notes=(*rank.notes, *map(Note, notes)))
 
+    def stack(self, table: Table, number: int) -> Stack | None:
+        """Any one of the table's, once `add_to` has read its modules."""
+        return StackTree(table, lambda address: self._frames(address, self._modules)).stack(number)
+
     def _current(self, table: Table, sites: _LastSeen, threads: Records) -> list[np.void]:
         """The threads' stacks that no progress has overtaken."""
         records = table.array("thread_stacks")

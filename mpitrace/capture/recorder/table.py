@@ -18,6 +18,7 @@ from mpitrace.target.names import call_name
 
 LAYOUT = read_layout(
     RECORD_HEADER,
+    "record/mpitrace_ending.h",
     "record/mpitrace_flight.h",
     "record/mpitrace_paths.h",
     "record/mpitrace_surroundings.h",

@@ -5,9 +5,9 @@ from collections.abc import Container, Mapping
 from dataclasses import dataclass, field, replace
 
 from mpitrace.capture.backend import CaptureOptions, blank_rank
+from mpitrace.capture.exit_status import MAX_EXIT_STATUSES, ExitStatus
 from mpitrace.capture.ledger import is_progress
 from mpitrace.capture.paths import with_paths
-from mpitrace.capture.sample.exit_status import ExitStatus
 from mpitrace.capture.sample.sampler import (
     Method,
     Status,
@@ -22,8 +22,6 @@ from mpitrace.profile.notes import Code, Note
 from mpitrace.stacks.symbols import Symbolizer
 from mpitrace.target.process import ProcessKey, RankProcess
 
-# Each takes a descriptor, of which there may be only 1,024.
-_MAX_EXIT_STATUSES = 512
 # Samples can show progress but not its absence, so an old sighting is not reported.
 _PROGRESS_SECONDS = 2.0
 
@@ -47,7 +45,7 @@ class SampleBackend:
     def add(self, process: RankProcess) -> None:
         self._sampler.max_rate = affordable_rate(self._options, len(self._ranks) + 1)
         self._sampler.add(process.key)
-        exit_status = ExitStatus(process.pid) if len(self._ranks) < _MAX_EXIT_STATUSES else None
+        exit_status = ExitStatus(process.pid) if len(self._ranks) < MAX_EXIT_STATUSES else None
         self._ranks[process.key] = _Sampled(
             blank_rank(process, "sample"), time.monotonic(), exit_status
         )
@@ -159,4 +157,7 @@ def _ended(rank: Rank, exit_status: ExitStatus | None) -> Rank:
         notes += (Note("finalize_unseen"),)
     current_call = rank.current_call if state == "died" else None
     threads = rank.threads if state == "died" else ()
-    return replace(rank, notes=notes, current_call=current_call, threads=threads).in_state(state)
+    rank = replace(rank, notes=notes, current_call=current_call, threads=threads).in_state(state)
+    if rank.ending and status is not None:
+        return replace(rank, ending=rank.ending.with_wait_status(status))
+    return rank

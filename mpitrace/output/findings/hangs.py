@@ -12,6 +12,7 @@ from mpitrace.analysis.hangs.stopped_rank import StoppedRank
 from mpitrace.analysis.hangs.unseen_ranks import UnseenRanks
 from mpitrace.analysis.stall import Hang
 from mpitrace.output.findings import outside, phrases
+from mpitrace.output.findings.endings import how_it_ended, where_it_ended
 from mpitrace.output.findings.phrases import Words, and_others_wait, culprit_lines, subject, words
 from mpitrace.output.wording import duration, plural, run_list
 
@@ -25,7 +26,16 @@ def _accusing(hang: Hang, cause: str, advice: str, heading: str = "Culprit") -> 
 def _dead_rank(hang: DeadRank) -> Words:
     cause = f"{subject(hang.culprits, 'has', 'have')} ended without MPI_Finalize"
     advice = "end the job; look for the cause in its output and in `dmesg` on"
-    return _accusing(hang, cause, f"{advice} {hang.culprits[0].host}")
+    first = hang.culprits[0]
+    summary, advice, lines = _accusing(hang, cause, f"{advice} {first.host}")
+    if how := how_it_ended(first):
+        where = (
+            where_it_ended(first, hang.accused[0].places)
+            if first.ending and first.ending.stack
+            else ""
+        )
+        lines = [*lines, ("Ending", f"rank {first.label} {how}{where}")]
+    return Words(summary, advice, lines)
 
 
 @words.register

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from itertools import islice
 
 from mpitrace.analysis.activity import Activity
+from mpitrace.analysis.endings import Failure, outside_signal
 from mpitrace.analysis.finding import Finding, Unknown
 from mpitrace.analysis.hangs.collective_mismatch import CollectiveMismatch
 from mpitrace.analysis.hangs.deadlock import Deadlock
@@ -13,6 +14,7 @@ from mpitrace.analysis.result import JobDiagnosis, Reason
 from mpitrace.analysis.stall import Hang, Stall, unseen_count
 from mpitrace.analysis.totals import missing_ranks, without_calls
 from mpitrace.output.findings import phrases
+from mpitrace.output.findings.endings import failure_place
 from mpitrace.output.findings.phrases import Line, doing, group_lines, subject, words
 from mpitrace.output.places import missing_lines
 from mpitrace.output.wording import duration, moment, no_calls_note, plural, rank_list, run_list
@@ -49,6 +51,7 @@ _UNKNOWNS: dict[Unknown, str] = {
     "communicators": "whether the calls are on separate communicators",
     "contention": "how much of this comes of waiting for a CPU",
     "message_sizes": "how much of the waiting is due to larger messages",
+    "first_to_die": "whether all were killed at once, or the launcher killed the rest after one",
     "node_or_work": "whether the node is slow or its ranks were given more work",
     "neighbour": "what else runs there: it is short-lived, or hidden from whoever recorded this",
     "thread_pool": "whose threads they are: no stack of theirs was sampled",
@@ -150,14 +153,24 @@ def job_notes(result: JobDiagnosis) -> Iterator[str]:
         cause, _, lines = words(result.deadlock)
         yield f"some of them are deadlocked: {cause}"
         yield from (sentence for _, sentence in lines)
-    if any(map(was_timed_out, result.job.ranks)):
-        yield "the job was ended by --hang-timeout"
-    elif ended := [each for each in result.activities if each.has_since_died]:
-        yield f"{subject(ended, 'has', 'have')} since ended, with no MPI_Finalize seen"
+    yield from _ending_notes(result)
     for hang in (each for each in result.findings[:1] if isinstance(each, Hang)):
         yield from missing_lines(each.place for each in hang.accused[:1] or hang.bystanders[:1])
     if idle := without_calls(result.job.ranks):
         yield no_calls_note(idle)
+
+
+def _ending_notes(result: JobDiagnosis) -> Iterator[str]:
+    for failure in result.findings[:1]:
+        if isinstance(failure, Failure):
+            yield from missing_lines(filter(None, [failure_place(failure.first, failure.places)]))
+            return
+    if any(map(was_timed_out, result.job.ranks)):
+        yield "the job was ended by --hang-timeout"
+    elif ended := [each for each in result.activities if each.has_since_died]:
+        note = f"{subject(ended, 'has', 'have')} since ended, with no MPI_Finalize seen"
+        signal = outside_signal(result.job)
+        yield f"{note}: the job was ended from outside, by {signal}" if signal else note
 
 
 def job_unknowns(result: JobDiagnosis) -> Iterator[str]:

@@ -12,6 +12,7 @@ from mpitrace.analysis.finding import Finding
 from mpitrace.analysis.places import UserPlace, user_place
 from mpitrace.output.places import frame_name, route
 from mpitrace.output.wording import UNKNOWN, place, plural, rank_list
+from mpitrace.profile.ending import CxxException
 from mpitrace.profile.model import PythonException, Rank
 from mpitrace.profile.owners import owner_of
 
@@ -48,7 +49,7 @@ def wait_for_child(ranks: Sequence[Rank], child: str) -> str:
     return f"{subject(ranks, 'waits for its', 'wait for their')} child process {child}"
 
 
-def exception_text(exception: PythonException) -> str:
+def exception_text(exception: PythonException | CxxException) -> str:
     """`ValueError: too dense`, with as much of the text as a headline has room for."""
     text = shorten(exception.text, _EXCEPTION_WIDTH, placeholder="...")
     return f"{exception.type}: {text}" if text else exception.type

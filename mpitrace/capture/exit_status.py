@@ -5,6 +5,8 @@ import os
 import struct
 from contextlib import suppress
 
+# Each takes a descriptor, of which there may be only 1,024.
+MAX_EXIT_STATUSES = 256
 # From linux/pidfd.h; the exit status came in Linux 6.15.
 _PIDFD_GET_INFO = 0xC040FF0B
 _PIDFD_INFO_EXIT = 1 << 3
