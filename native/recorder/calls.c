@@ -336,6 +336,7 @@ _Unwind_Reason_Code mpitrace_personality(int version, _Unwind_Action actions,
         .entered_at = frame->entered_at,
         .mpi_ns_before = thread->mpi_ns,
         .stack_pointer = frame->stack_pointer,
+        .hook = hook_of(frame),
         .depth = thread->depth - 1,
         .kind = hook_of(frame)->kind,
     };
