@@ -78,7 +78,7 @@ class SampledStacks:
 
     def stack(self, table: Table, number: int) -> Stack | None:
         """Any one of the table's, once `add_to` has read its modules."""
-        return StackTree(table, lambda address: self._frames(address, self._modules)).stack(number)
+        return StackTree(table, lambda address: self.frames(address, self._modules)).stack(number)
 
     def _current(self, table: Table, sites: _LastSeen, threads: Records) -> list[np.void]:
         """The threads' stacks that no progress has overtaken."""
