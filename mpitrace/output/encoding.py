@@ -7,6 +7,7 @@ from typing import Any
 
 import msgspec
 
+from mpitrace.analysis.run_summary import summarize
 from mpitrace.output.notes import sentence
 from mpitrace.profile.collectives import Counts
 from mpitrace.profile.invocation import Invocation
@@ -17,13 +18,8 @@ from mpitrace.profile.values import Location, Stack
 _NOT_ASCII = re.compile(r"[^\x00-\x7e]+")
 
 
-def encode(
-    profile: Profile, derive: Callable[[Job], dict[str, object]] = lambda _: {}
-) -> Iterator[str]:
-    """The document in pieces, a rank to a line, so that a large one is never whole in memory.
-
-    `derive` gives more fields for a job, which are not read back.
-    """
+def encode(profile: Profile) -> Iterator[str]:
+    """The document in pieces, a rank to a line, so that a large one is never whole in memory."""
     stacks: dict[Stack, int] = {}
     invocations: dict[Invocation, int] = {}
 
@@ -37,7 +33,7 @@ def encode(
     warnings = _notes("warning", profile.warnings)
     yield _opened({"format_version": FORMAT_VERSION, **_fields(profile), **warnings}, "jobs")
     for job_index, job in enumerate(profile.jobs):
-        yield (",\n" if job_index else "\n") + _opened(_fields(job) | derive(job), "ranks")
+        yield (",\n" if job_index else "\n") + _opened(_fields(job) | _derived(job), "ranks")
         for rank_index, rank in enumerate(job.ranks):
             yield (",\n" if rank_index else "\n") + to_json(_rank_fields(rank), index)
         yield "\n]}"
@@ -62,6 +58,18 @@ def to_json(value: object, hook: Callable[[Any], object] = dict) -> str:
 
 def _fields(value: Any) -> dict[str, Any]:
     return {name: getattr(value, name) for name in value.__dataclass_fields__}
+
+
+def _derived(job: Job) -> dict[str, object]:
+    """For those who read the JSON. These are worked out anew when a file is opened."""
+    collectives = None
+    if any(rank.collective_sample for rank in job.ranks):
+        # Imported here, which keeps start-up short.
+        from mpitrace.analysis.arrivals import split_collectives
+        from mpitrace.output.arrivals import split_fields
+
+        collectives = split_fields(split_collectives(job.ranks))
+    return {"ran": summarize(job.ranks), "collectives": collectives}
 
 
 def _rank_fields(rank: Rank) -> dict[str, Any]:

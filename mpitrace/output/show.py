@@ -8,7 +8,7 @@ from typing import TextIO
 from mpitrace.errors import MpitraceError
 from mpitrace.output.progress import progress
 from mpitrace.output.streams import results, show_lines, tell, width_of
-from mpitrace.profile.model import Job, Profile
+from mpitrace.profile.model import Profile
 
 FORMATS = ("text", "json", "csv", "html", "folded")
 
@@ -20,7 +20,7 @@ def show_profile(profile: Profile, format: str = "text", stream: TextIO | None =
         if format == "json":
             from mpitrace.output.encoding import encode
 
-            out.writelines(encode(profile, _derived))
+            out.writelines(encode(profile))
         elif format == "csv":
             from mpitrace.output.spreadsheet import write_csv
 
@@ -44,14 +44,6 @@ def show_profile(profile: Profile, format: str = "text", stream: TextIO | None =
             with progress("Adding up the ranks"):
                 lines = list(report(profile, width_of(out)))
             show_lines(lines, out)
-
-
-def _derived(job: Job) -> dict[str, object]:
-    from mpitrace.analysis.arrivals import split_collectives
-    from mpitrace.analysis.run_summary import summarize
-    from mpitrace.output.arrivals import split_fields
-
-    return {"ran": summarize(job.ranks), "collectives": split_fields(split_collectives(job.ranks))}
 
 
 def show_closing_verdict(profile: Profile, out: TextIO) -> None:

@@ -23,8 +23,9 @@ _DRAW_MULTIPLIER = 0x9E3779B97F4A7C15
 def draws(sequences: "NDArray[np.uint64]") -> "NDArray[np.float64]":
     """The fractions of multiples of the golden ratio, which fall evenly on the calls of a loop."""
     word = sequences.dtype.type
-    fractions: NDArray[np.uint64] = (sequences + word(1)) * word(_DRAW_MULTIPLIER) | word(1)
-    return fractions.astype(float) / 2**64
+    numerators = (sequences + word(1)) * word(_DRAW_MULTIPLIER) | word(1)
+    fractions: NDArray[np.float64] = numerators.astype(float) / 2**64
+    return fractions
 
 
 class Counts(array):  # type: ignore[type-arg]

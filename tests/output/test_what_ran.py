@@ -101,7 +101,9 @@ def test_ranks_that_were_started_differently():
 
 
 def test_a_file_has_an_invocation_once():
-    assert "".join(encode(profile(*ranks()))).count("big mesh") == 1
+    document = json.loads("".join(encode(profile(*ranks()))))
+    assert len(document["invocations"]) == 1
+    assert [each["invocation"] for each in document["jobs"][0]["ranks"]] == [0] * 4
 
 
 def test_a_comparison_leads_with_what_differs():

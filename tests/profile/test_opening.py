@@ -1,7 +1,6 @@
 """Profiles that are packed, that contradict themselves, or that do not fit in memory."""
 
 import gzip
-import json
 import os
 from dataclasses import replace
 from pathlib import Path
@@ -35,9 +34,7 @@ def test_a_gzipped_profile_opens_as_a_file_in_a_folder_and_on_a_pipe(workdir):
     assert [each.rank for _, each in load([workdir]).each_rank()] == list(range(9))
     script = 'cat a.json.gz | "$0" report --format json /dev/stdin'
     shown = run(["sh", "-c", script, mpitrace_command()], cwd=workdir).stdout
-    document = json.loads(shown)
-    del document["jobs"][0]["ran"], document["jobs"][0]["collectives"]
-    assert document == json.loads("".join(encode(whole)))
+    assert shown == "".join(encode(whole))
 
 
 def test_a_gzip_bomb_is_refused_early(workdir):
