@@ -2,6 +2,7 @@
 #include "failures.h"
 
 #include "link.h"
+#include "rule.h"
 #include "weave.h"
 
 #include <signal.h>
@@ -9,6 +10,13 @@
 #include <string.h>
 
 enum { WORD = 8, STACK_COPY_BYTES = 1 << 20, MAX_BASE_CLASSES = 8 };
+
+/* The offset is from the stack pointer that a signal handler returns to. */
+#ifdef __x86_64__
+enum { GENERAL_REGISTERS = RETURN_ADDRESS, SIGINFO_OFFSET = 304 };
+#else
+enum { GENERAL_REGISTERS = REGISTER_COUNT, SIGINFO_OFFSET = 0 };
+#endif
 
 static uint64_t word_at(const struct rank *rank, uint64_t address)
 {
@@ -58,7 +66,36 @@ static void leave_wild_call(struct rank *rank, struct registers *registers)
     registers->value[STACK_POINTER] += popped;
 }
 
-static uint32_t store_failed_stack(struct rank *rank, const struct mpitrace_failure *failure)
+/*
+ * The recorder sees few of the faults of a runtime that lives on them. If the handler of a later
+ * one ends the rank, that fault's details are still in its signal frame, unless it asked for none.
+ */
+static void trace_back_to_fault(struct rank *rank, struct walk *walk,
+                                struct mpitrace_failure *failure)
+{
+    for (int i = walk->count - 2; i > 0; i--) {
+        const struct frame *frame = &walk->frames[i];
+        siginfo_t signal = {0};
+        if (!frame->module || !rule_at(frame->module, frame->offset)->is_signal_frame)
+            continue;
+        process_read(&rank->process, rank->process.pid, frame->stack_pointer + SIGINFO_OFFSET,
+                     &signal, sizeof signal);
+        bool is_fault = signal.si_signo == SIGSEGV || signal.si_signo == SIGBUS ||
+                        signal.si_signo == SIGFPE || signal.si_signo == SIGILL;
+        if (!is_fault || signal.si_errno || signal.si_code <= 0 || signal.si_code > SI_KERNEL)
+            continue;
+        failure->kind = MPITRACE_FAILURE_SIGNAL;
+        failure->flags &= MPITRACE_FAILURE_HANDLED;
+        failure->number = signal.si_signo;
+        failure->signal_code = signal.si_code;
+        failure->address = (uintptr_t)signal.si_addr;
+        walk->count -= i + 1;
+        memmove(walk->frames, frame + 1, (size_t)walk->count * sizeof *frame);
+        return;
+    }
+}
+
+static uint32_t store_failed_stack(struct rank *rank, struct mpitrace_failure *failure)
 {
     static struct walk walk;
     static unsigned char copy[STACK_COPY_BYTES];
@@ -66,12 +103,7 @@ static uint32_t store_failed_stack(struct rank *rank, const struct mpitrace_fail
     const struct thread thread = {.tid = known ? known->tid : (pid_t)failure->tid};
     struct capture capture = {
         .registers.pc = failure->pc, .stack = copy, .live = rank_live_stack(rank, &thread)};
-#ifdef __x86_64__
-    const unsigned count = RETURN_ADDRESS;
-#else
-    const unsigned count = REGISTER_COUNT;
-#endif
-    for (unsigned i = 0; i < count; i++)
+    for (unsigned i = 0; i < GENERAL_REGISTERS; i++)
         register_set(&capture.registers, i, failure->registers[i]);
     rank_read_mappings(rank);
     if (!process_mapping(&rank->process, failure->pc))
@@ -81,6 +113,7 @@ static uint32_t store_failed_stack(struct rank *rank, const struct mpitrace_fail
     capture.stack_bytes = process_read(&rank->process, thread.tid,
                                        capture.registers.value[STACK_POINTER], copy, sizeof copy);
     walk_stack(&walk, &rank->process, &capture);
+    trace_back_to_fault(rank, &walk, failure);
     /* A function's first byte stands for all of it, so its second must stand for that line. */
     struct frame *inner = &walk.frames[0];
     if (walk.count && inner->module)

@@ -34,7 +34,7 @@ def test_a_signal_that_the_program_survives_is_no_cause(compare, stand_in, how):
     assert (ending.how, ending.signal, ending.exit_status) == ("finalized", None, 1)
 
 
-@pytest.mark.parametrize("how", ["default", "raise_again", "once"])
+@pytest.mark.parametrize("how", ["default", "raise_again", "once", "second"])
 def test_a_fault_is_seen_whatever_its_handler_does(compare, stand_in, how):
     ending = compare(stand_in("handlers.c"), how)
     signal = ending.signal

@@ -128,7 +128,7 @@ def _leads_to(handled: np.void, later: np.void, stack_of: StackOf) -> bool:
     if handled["pc"] == later["pc"]:
         return is_raised and bool((handled["registers"] == later["registers"]).all())
     inner, outer = _stack(handled, stack_of), _stack(later, stack_of)
-    return bool(inner and outer and inner.frames[0] in outer.frames[1:])
+    return bool(inner and outer and inner.frames[0] in outer.frames)
 
 
 def _was_fatal(handled: np.void, ending: Ending, rank: Rank) -> bool:

@@ -70,6 +70,13 @@ static void *touch_pages(void *first)
     return NULL;
 }
 
+static void give_up(int number, siginfo_t *signal, void *context)
+{
+    if ((long)signal->si_addr < 4096)
+        _exit(1);
+    unprotect(number, signal, context);
+}
+
 static int descend(volatile int *above)
 {
     volatile int here[64] = {*above};
@@ -125,6 +132,11 @@ static void use_signals(const char *how)
         for (int i = 0; i < 4; i++)
             pthread_join(threads[i], NULL);
         printf("%d faults\n", faults);
+    } else if (!strcmp(how, "second")) {
+        pages = mmap(NULL, 4096, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        handle(SIGSEGV, give_up, 0);
+        FAULT(pages);
+        FAULT(24);
     } else if (!strcmp(how, "chain")) {
         handle(SIGSEGV, jump_back, 0);
         syscall(SYS_rt_sigaction, SIGSEGV, NULL, &raw_earlier, 8);
