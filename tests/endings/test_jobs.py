@@ -5,14 +5,17 @@ import json
 import os
 import re
 import signal
+import sys
 from pathlib import Path
 
 import psutil
 import pytest
 
+from mpitrace.capture.out_of_memory import kill_count, with_killer
+from mpitrace.profile.ending import Ending, Signal
 from support.mpis import MPICH4, OPENMPI4
 from support.paths import ROOT
-from support.processes import wait_until
+from support.processes import UNPRIVILEGED, wait_until
 from support.product import mpitrace_command
 from support.programs import barriers, build
 from support.requirements import require_root
@@ -55,7 +58,10 @@ def failure(mpitrace):
 
 @BOTH
 def test_a_crash(library, launch, failure):
-    job = launch(library, example(library, "crashed_rank"), prefix=RUN).wait(None)
+    require_root()
+    prefix = [mpitrace_command(UNPRIVILEGED), *RUN[1:]]
+    job = launch(library, example(library, "crashed_rank"), prefix=prefix, user=UNPRIVILEGED)
+    job.wait(None)
     source = ROOT / "examples/crashed_rank.c"
     place = f"fill_ghosts ({line_of(source, '= value;')})"
     assert job.returncode == (139 if library is OPENMPI4 else 11)
@@ -150,6 +156,23 @@ def test_the_out_of_memory_killer(small_group, launch, failure):
     kind, culprits, evidence = failure()
     assert (kind, culprits) == ("killed_rank", [1])
     assert "may use 200 MiB; the out-of-memory killer sent the signal" in evidence
+
+
+def test_the_kernels_log_names_what_the_killer_chose(small_group, start):
+    def killer_of(*command):
+        count, process = kill_count(), start(command).wait(-signal.SIGKILL)
+        return with_killer(Ending("unknown", signal=Signal("SIGKILL")), process.pid, count)
+
+    ending = killer_of(*small_group, sys.executable, "-c", "b'x' * (400 << 20)")
+    assert ending.signal.is_out_of_memory and 150 << 20 < ending.memory_bytes < 250 << 20
+    assert not killer_of("sh", "-c", "kill -KILL $$").signal.is_out_of_memory
+
+
+def test_two_nodes_get_one_verdict(mpi, launch, cluster):
+    job = launch(mpi, example(mpi, "crashed_rank"), prefix=RUN, cluster=cluster).wait(None)
+    verdict = closing_verdict(job)
+    assert verdict.startswith("FAILED: rank 1 crashed with SIGSEGV, in fill_ghosts"), job
+    assert verdict.count("FAILED") == 1 and "on 2 nodes" in verdict
 
 
 def test_a_healthy_job_gets_one_line(launch):

@@ -285,12 +285,21 @@ def table_seeds():
     # A blank log shows that the flight recorder was on.
     added = {8: np.zeros((1, 8), np.uint8), 31: text[None], 32: durations}
     timed = tables.with_sections(first, tables.sections_of(first) | added)
+    fault = {"kind": 1, "number": 11, "signal_code": 1, "address": 24, "unix_ns": 1 << 60}
+    records = {
+        23: np.concatenate(
+            [_record(LAYOUT.structures["mpitrace_failure"], flags=n, **fault) for n in (1, 4)]
+        ),
+        24: _record(LAYOUT.structures["mpitrace_outcome"], flags=3, wait_status=11),
+    }
+    endings = {kind: each.view(np.uint8).reshape(len(each), -1) for kind, each in records.items()}
     seeds = [
         node_file,
         _released_table(),
         first,
         current,
         timed,
+        tables.with_sections(first, tables.sections_of(first) | endings),
         tables.from_a_later_release(first),
     ]
     return list(map(bytes, seeds))
