@@ -38,8 +38,19 @@ _IO_LIBRARY = re.compile(r"lib(hdf5|netcdf|adios|cgns)")
 
 
 def system_call(stack: Stack) -> str | None:
-    frames = takewhile(lambda frame: owner_of(frame) == "runtime", stack.frames)
-    return next((name for name in map(_plain_name, frames) if _SYSTEM_CALL.fullmatch(name)), None)
+    """None for one that the MPI library makes, in a function that is not traced."""
+    called = list(takewhile(lambda frame: owner_of(frame) == "runtime", stack.frames))
+    if any(owner_of(frame) == "mpi" for frame in stack.frames):
+        return None
+    names = list(map(_plain_name, called))
+    # A runtime's own calls of this one are futex waits.
+    if names == ["syscall"]:
+        return "syscall"
+    return next(filter(_SYSTEM_CALL.fullmatch, names), None)
+
+
+def is_yield(stack: Stack) -> bool:
+    return any(_plain_name(frame) == "sched_yield" for frame in stack.frames[:2])
 
 
 @lru_cache(maxsize=4096)

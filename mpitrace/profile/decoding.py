@@ -164,6 +164,8 @@ class Decoder:
         assign, location, bucket = object.__setattr__, self._location, self._buckets.setdefault
         if self._totals_only:
             assign(rank, "history", ())
+            if rank.surroundings:
+                assign(rank.surroundings, "history", ())
         for stats in rank.functions.values():
             pairs = () if self._totals_only else map(bucket, stats.histogram, stats.histogram)
             assign(stats, "histogram", tuple(pairs))

@@ -32,10 +32,17 @@ static bool store(const struct member *member)
            pwrite(member->table, &(uint64_t){1}, sizeof(uint64_t), member->count_offset) > 0;
 }
 
+/* In a PID namespace that has kept the outer /proc, our PIDs name other processes there. */
+static bool has_own_proc(void)
+{
+    char pid[16] = "";
+    return readlink("/proc/self", pid, sizeof pid - 1) > 0 && strtol(pid, NULL, 10) == getpid();
+}
+
 void surroundings_join(pid_t pid, int table)
 {
     struct table_head head;
-    if (!read_head(table, &head) || (!node && !(node = surroundings_open("/"))))
+    if (!has_own_proc() || !read_head(table, &head) || (!node && !(node = surroundings_open("/"))))
         return;
     for (const struct mpitrace_section *section = head.directory;
          section < head.directory + MPITRACE_MAX_SECTIONS; section++) {

@@ -158,7 +158,10 @@ def test_yielding_in_mpi_is_not_the_kernels_fault():
     ]
 
 
-def test_idle_workers_that_yield_are_not_either():
+def test_yielding_outside_mpi_is_not_either():
+    assert kinds(faulting(0, minor_faults=0)) == [("kernel_time", [0])]
+    assert kinds(faulting(0, minor_faults=0, paths=called("__sched_yield"))) == []
+    assert kinds(faulting(0, minor_faults=0, working_threads=2, cpus="0-1")) == []
     assert kinds(faulting(0, minor_faults=0, main_thread_kernel_seconds=0.1)) == []
 
 
@@ -242,10 +245,19 @@ def test_a_leak_names_the_rank_that_grows_and_the_time_that_is_left():
         holding(0, [100] * 9 + [700] * 2),
         holding(0, range(200, 211)),
         holding(0, LEAK, resident=[50] * 11),
+        holding(0, [950] * 11, resident=[50] * 11),
         holding(0, LEAK, MemoryLimit(4000 * MIB)),
         holding(0, [300] * 11, replace(LIMIT, hits=9999), user_seconds=5.0),
     ],
-    ids=["start-up", "one-step", "far-off", "another-process", "empty-node", "file-cache"],
+    ids=[
+        "start-up",
+        "one-step",
+        "far-off",
+        "another-process",
+        "full-of-others",
+        "empty-node",
+        "file-cache",
+    ],
 )
 def test_memory_that_is_no_threat(calm):
     assert kinds(calm) == []

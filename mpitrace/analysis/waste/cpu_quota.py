@@ -64,7 +64,8 @@ def _wanted_cpus(ranks: list[Rank]) -> int:
 
 def _periods_share(rank: Rank) -> float:
     quota = surroundings(rank).quota
-    return min(per_second(rank, quota and quota.throttled_periods * quota.period_seconds), 1.0)
+    seconds = quota.throttled_periods * quota.period_seconds if quota else 0.0
+    return min(per_second(rank, seconds), 1.0)
 
 
 def _throttled_share(rank: Rank, cpus: int) -> float:

@@ -12,7 +12,7 @@ def find(work: Workload) -> list[CpuShortage]:
     left = _without({id(rank): run_queue_share(rank) for rank in work.everyone}, quota)
     # What neighbours were seen to take is set aside, so that a job which also crowds itself gets
     # both findings.
-    taken = {}
+    taken: dict[int, float] = {}
     for group in groups:
         share = core_contention.neighbours_share(group)
         taken |= {id(rank): left[id(rank)] * share for rank in group.ranks}

@@ -1,6 +1,7 @@
 """Outside MPI, the ranks' time goes to the kernel: to page faults, or to system calls."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from statistics import fmean
 
 from mpitrace.analysis.call_tree import evenly_chosen
@@ -9,6 +10,7 @@ from mpitrace.analysis.resources import kernel_share, per_second, run_queue_shar
 from mpitrace.analysis.system_calls import (
     MEMORY_CALLS,
     heaviest_place,
+    is_yield,
     stacks_outside_mpi,
     system_call,
 )
@@ -68,11 +70,10 @@ def find(work: Workload, explained: Delays) -> KernelTime | None:
         calls, source = {}, heaviest_place((path.stack, path.faults) for path in paths)
     elif sum(calls.values()) >= _LEAST_SAMPLED_SHARE:
         source = heaviest_place(stacks_outside_mpi(some), system_call)
-    elif max(map(hidden_share, some)) < NOTABLE_SHARE:
-        calls, source = {}, None
-    else:
-        # Time that no sample saw may all be MPI's.
+    elif work.misses_calls or any(map(_may_be_waiting, some)):
         return None
+    else:
+        calls, source = {}, None
     return KernelTime(
         share,
         faults if is_faults else 0.0,
@@ -87,7 +88,7 @@ def find(work: Workload, explained: Delays) -> KernelTime | None:
     )
 
 
-def _sampled_calls(ranks: list[Rank]) -> dict[str, float]:
+def _sampled_calls(ranks: Sequence[Rank]) -> dict[str, float]:
     """The share of the time for each system call that has a tenth of the time in them all."""
     seconds: defaultdict[str, float] = defaultdict(float)
     for stack, spent in stacks_outside_mpi(ranks):
@@ -95,6 +96,16 @@ def _sampled_calls(ranks: list[Rank]) -> dict[str, float]:
             seconds[name] += spent
     least, whole = sum(seconds.values()) / 10, sum(rank.observed_seconds for rank in ranks)
     return {name: spent / whole for name, spent in seconds.items() if spent > least and whole}
+
+
+def _may_be_waiting(rank: Rank) -> bool:
+    """It may yield in MPI unseen, at a barrier of its threads, or between polls."""
+    yielding = sum(seconds for stack, seconds in stacks_outside_mpi([rank]) if is_yield(stack))
+    return (
+        hidden_share(rank) >= NOTABLE_SHARE
+        or (surroundings(rank).working_threads or 1) > 1
+        or yielding >= _LEAST_SAMPLED_SHARE * rank.observed_seconds
+    )
 
 
 def _maps_memory_anew(rank: Rank) -> bool:

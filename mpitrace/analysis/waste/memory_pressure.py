@@ -88,9 +88,15 @@ def _stalled_share(rank: Rank, useful: float) -> float:
     lost = min(asleep + kernel_share(rank, useful), useful)
     if seen.memory_limit.stall_seconds is not None:
         return min(per_second(rank, seen.memory_limit.stall_seconds), lost)
-    is_short = seen.usage.swap_bytes or seen.memory_limit.hits or _is_full(rank)
+    is_short = _is_swapped(rank) or seen.memory_limit.hits or _is_full(rank)
     faults = per_second(rank, seen.usage.major_faults)
     return lost if is_short and faults >= _LEAST_MAJOR_FAULTS_A_SECOND else 0.0
+
+
+def _is_swapped(rank: Rank) -> bool:
+    """Idle pages are swapped out at no cost, but they are few."""
+    usage = surroundings(rank).usage
+    return (usage.swap_bytes or 0) > (usage.resident_bytes or 0) / 20
 
 
 def _is_full(rank: Rank) -> bool:
@@ -111,6 +117,10 @@ def _charged_bytes(rank: Rank) -> int:
     return _course(rank)[-1].charged_bytes or 0
 
 
+def _resident_bytes(ranks: list[Rank]) -> int:
+    return sum(_course(rank)[-1].resident_bytes or 0 for rank in ranks)
+
+
 def _judge(ranks: list[Rank], delays: dict[int, float]) -> MemoryPressure | None:
     fullest = max(ranks, key=_charged_bytes)
     limit, charged = surroundings(fullest).memory_limit, _charged_bytes(fullest)
@@ -122,10 +132,10 @@ def _judge(ranks: list[Rank], delays: dict[int, float]) -> MemoryPressure | None
     growth = growth if growing else None
     state: State
     if stalled:
-        state, culprits = "swapping" if swapped else "reclaiming", stalled
+        state, culprits = "swapping" if any(map(_is_swapped, stalled)) else "reclaiming", stalled
     elif growth:
         state, culprits = "growing", growing
-    elif limit.cgroup and _is_full(fullest):
+    elif limit.cgroup and _is_full(fullest) and _resident_bytes(ranks) >= charged / 2:
         state, culprits = "full", ranks
     else:
         return None
@@ -140,7 +150,8 @@ def _judge(ranks: list[Rank], delays: dict[int, float]) -> MemoryPressure | None
         sum(per_second(rank, surroundings(rank).usage.major_faults) for rank in culprits),
         growth,
         source[0] if source else None,
-        confidence="high" if stalled else "medium",
+        # Without the kernel's figure for stalls, major faults may be those of reading a file once.
+        confidence="high" if stalled and limit.stall_seconds else "medium",
         culprits=culprits,
         unknowns=["memory_growth"] if state == "growing" else [],
         delays={id(rank): delays[id(rank)] for rank in stalled},

@@ -110,8 +110,8 @@ def _pool(ranks: list[Rank]) -> Pool | None:
     variables = ranks[0].invocation.variables if ranks[0].invocation else {}
     # A library that is told to use one thread is only being called by the program's.
     pools = [pool for pool, (_, variable) in _POOLS.items() if variables.get(variable) != "1"]
-    pool = max(pools, key=seconds.__getitem__, default="own")
-    return pool if seconds[pool] >= _POOL_SHARE * whole else "own"
+    busy = [pool for pool in pools if seconds[pool] >= _POOL_SHARE * whole]
+    return max(busy, key=seconds.__getitem__) if busy else "own"
 
 
 def _pool_of(stack: Stack) -> Pool:

@@ -23,7 +23,7 @@ def find(work: Workload, unexplained: Delays, groups: list[CpuGroup]) -> SharedC
     ]
     if not crowded:
         return None
-    queued = {}
+    queued: dict[int, float] = {}
     for group in crowded:
         most = 1 - group.cpu_count / len(group.ranks) if has_too_many_threads(group) else 1.0
         queued |= {id(rank): unexplained[id(rank)] * most for rank in group.ranks}
