@@ -2,12 +2,14 @@
 
 import errno
 import threading
+import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import partial
 
+from mpitrace.agent.allowance import Allowance
 from mpitrace.agent.spool import ProfileSpool
 from mpitrace.capture.processes import Processes
 from mpitrace.capture.session import Session
@@ -18,6 +20,8 @@ from mpitrace.target.process import RankProcess
 
 # More tasks than this wait only if the disk hangs, and each holds a profile in memory.
 _MAX_WAITING_TASKS = 4096
+# For readings that serve only a save. Past it, as on a full node, saves wait for other readings.
+_CORE_SHARE, _BURST_SECONDS = 0.002, 0.25
 
 
 @dataclass(slots=True)
@@ -42,6 +46,7 @@ class Saver:
         self._spool = spool
         self._session = session
         self._surviving = surviving
+        self._allowance = Allowance(_CORE_SHARE, _BURST_SECONDS)
         self._running: dict[str, _Running] = {}
         self._writer = ThreadPoolExecutor(1, "spool")
         self._room = threading.Semaphore(_MAX_WAITING_TASKS)
@@ -60,6 +65,7 @@ class Saver:
         idle = {k: v for k, v in self._running.items() if not v.write or v.write.done()}
         fresh = {k for k, v in idle.items() if read_at > (v.saved_at + v.schedule.due_at) / 2}
         due = {k for k, v in idle.items() if now >= v.schedule.due_at} - fresh
+        due = due if self._allowance.is_left else set()
         for launches, at in ((fresh, read_at), (due, now)):
             for launch in launches:
                 idle[launch].saved_at = at
@@ -67,7 +73,9 @@ class Saver:
         if fresh:
             self._save(self._session.last_jobs(fresh), is_last=False)
         if due:
+            work = time.thread_time()
             self._save(self._session.read_jobs(due), is_last=False)
+            self._allowance.spend(time.thread_time() - work)
 
     def save_now(self, launch: str) -> None:
         """As it was last read."""

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 
+from mpitrace.agent.allowance import Allowance
 from mpitrace.agent.evidence import Evidence
 from mpitrace.analysis.diagnose import diagnose
 from mpitrace.analysis.policy import IDLE_SNAPSHOTS
@@ -16,9 +17,11 @@ from mpitrace.analysis.stall import Hang, may_be_stalled
 from mpitrace.capture.inspection.inspector import Inspector
 from mpitrace.capture.processes import Processes
 from mpitrace.capture.session import Session
-from mpitrace.profile.model import Job, Profile
+from mpitrace.profile.model import Job, Profile, Rank
 
 _ROUNDS = IDLE_SNAPSHOTS + 1
+# Stacks and arguments are those of the last round, in which a rank may have had no CPU.
+_SPARE_ROUNDS = 3
 _ROUND_SECONDS = 0.5
 # A launch that came out of a stall must next stand still for twice as long, but for no longer than
 # this, so that the evidence is there when the alert fires.
@@ -80,8 +83,7 @@ class Stalls:
         self._stop = threading.Event()
         self._taking: Future[dict[Key, Evidence]] | None = None
         self._due: set[Key] = set()
-        # When the CPU time that evidence has taken is paid off.
-        self._paid_at = -math.inf
+        self._allowance = Allowance(_CORE_SHARE, _BURST_SECONDS)
 
     def observe(self, jobs: Iterable[Job]) -> None:
         """`jobs` are all that are served, as they were last read."""
@@ -93,7 +95,7 @@ class Stalls:
         if self._taking and self._taking.done():
             taken, self._taking = self._taking, None
             self._keep(taken)
-        if not self._taking and self._paid_at - time.monotonic() < _BURST_SECONDS / _CORE_SHARE:
+        if not self._taking and self._allowance.is_left:
             live = {process.identity.launch for process in self._session.live_ranks}
             self._due = {k for k, each in self._launches.items() if each.is_due and k[1] in live}
             if self._due:
@@ -129,21 +131,28 @@ class Stalls:
         inspector = Inspector(self._session.source.symbolizer, samples_hot_code=False)
         try:
             with contextlib.closing(inspector):
-                for left in reversed(range(_ROUNDS)):
-                    if not left:
+                for number in range(1, _ROUNDS + _SPARE_ROUNDS + 1):
+                    if number == _ROUNDS:
                         # Whether a rank polls shows in its counts at the first and last rounds.
                         profile = Profile(self._session.read_jobs(launches))
                     inspector.look(processes, profile)
                     inspector.finish_round()
-                    if self._stop.wait(_ROUND_SECONDS if left else 0):
+                    if number >= _ROUNDS:
+                        seen = inspector.annotated(profile, processes)
+                        if not any(_was_missed(rank) for _, rank in seen.each_rank()):
+                            break
+                    if self._stop.wait(_ROUND_SECONDS):
                         return {}
                 profile = inspector.annotated(Profile(self._session.read_jobs(launches)), processes)
         finally:
-            cost = sum(os.times()[:4]) - cpu_seconds
-            self._paid_at = max(self._paid_at, time.monotonic()) + cost / _CORE_SHARE
+            self._allowance.spend(sum(os.times()[:4]) - cpu_seconds)
         uids = {each.identity.launch: each.uid for each in processes}
         stalled = filter(_stands_still, profile.jobs)
         return {key_of(job): Evidence(job, uids[job.launch], since) for job in stalled}
+
+
+def _was_missed(rank: Rank) -> bool:
+    return rank.state == "running" and not all(thread.stack for thread in rank.threads[:1])
 
 
 def _stands_still(job: Job) -> bool:

@@ -94,19 +94,23 @@ class _User:
     credit: float = _CREDIT_SECONDS
     credited_at: float = field(default_factory=time.monotonic)
 
-    def allowance(self) -> float:
+    def allowance(self, is_rationed: bool) -> float:
         now = time.monotonic()
         self.credit = min(self.credit + (now - self.credited_at) * _CREDIT_SHARE, _CREDIT_SECONDS)
         self.credited_at = now
-        if _is_rationed:
+        if is_rationed:
             return max(self.credit, 0.0)
         return _SHORT_WAIT_SECONDS if self.under_way else _WAIT_SECONDS
 
 
 class ReaderThreads:
-    """The threads for one kind of read. Each user gets a few, and a share of our time."""
+    """The threads for one kind of read. Each user gets a few, and a share of our time.
 
-    def __init__(self) -> None:
+    Reads that are not `rationed` are for a caller that nothing else waits for.
+    """
+
+    def __init__(self, rationed: bool = True) -> None:
+        self._rationed = rationed
         self._users: dict[int, _User] = {}
         self._lock = threading.Lock()
 
@@ -123,7 +127,7 @@ class ReaderThreads:
             total = sum(len(each.under_way) for each in self._users.values())
             if len(user.under_way) >= _MAX_UNDER_WAY_FOR_A_USER or total >= _MAX_UNDER_WAY:
                 raise UnansweredError
-            allowance = user.allowance()
+            allowance = user.allowance(self._rationed and _is_rationed)
             thread = threading.Thread(target=pending.run, name="reader", daemon=True)
             thread.start()
             user.under_way.append(pending)

@@ -8,10 +8,12 @@ from types import SimpleNamespace
 
 import pytest
 
+from mpitrace.agent import allowance
 from mpitrace.agent.evidence import Evidence
 from mpitrace.agent.stalls import Stalls
 from mpitrace.analysis.conclusion import conclude
 from mpitrace.analysis.diagnose import diagnose
+from mpitrace.profile.ending import Ending, Signal
 from mpitrace.profile.inspection import Holder
 from mpitrace.profile.model import Call
 from mpitrace.profile.values import Location
@@ -119,3 +121,21 @@ def test_a_job_with_long_phases_is_looked_at_ever_less_and_a_hang_once(monkeypat
             stalls._taking.result()
             stalls.observe([latest])
     assert looks == [1010, 1070, 1140, 2080]
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"), [("SIGSEGV", ("failed", "crashed_rank", 0)), ("SIGKILL", WITHHELD)]
+)
+def test_a_rank_that_may_be_another_nodes_victim_is_no_culprit(name, expected):
+    assert concluded([rank(ending=Ending("unknown", END, signal=Signal(name)))]) == expected
+
+
+def test_work_past_its_burst_waits_until_its_share_has_paid_for_it(monkeypatch):
+    now = 0
+    monkeypatch.setattr(allowance, "time", SimpleNamespace(monotonic=lambda: now))
+    budget, started = allowance.Allowance(core_share=0.01, burst_seconds=1.005), []
+    for now in range(160):
+        if budget.is_left:
+            started.append(now)
+            budget.spend(0.5)
+    assert started == [0, 1, 2, 50, 100, 150]

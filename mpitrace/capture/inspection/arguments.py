@@ -29,7 +29,7 @@ _POLL_SECONDS = 3.0
 # For all the ranks of one user. It takes memory that is forged, or does not answer.
 _ROUND_SECONDS = 10.0
 
-_readers = background.ReaderThreads()
+_readers = background.ReaderThreads(rationed=False)
 
 
 class ArgumentReader:
