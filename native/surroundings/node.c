@@ -14,6 +14,8 @@
 #define READINGS_IN_A_LIFE 16
 #define SHORTEST_INTERVAL (250 * MILLISECOND)
 #define LONGEST_INTERVAL (5 * SECOND)
+/* For each so many ranks, the interval is as long again. */
+#define RANKS_AT_FULL_PACE 32
 /* For figures that are wanted, and to catch a file that is open only briefly. It is not round, so
  * that it keeps step with nothing in the job. */
 #define URGENT_INTERVAL (43 * MILLISECOND)
@@ -69,6 +71,7 @@ struct watched_rank *surroundings_add(struct node *node, int pid, int64_t launch
     rank_init(rank, pid, launch);
     rank->next = node->ranks;
     node->ranks = rank;
+    node->rank_count++;
     node->added_at = now;
     surroundings_update_rank(node, rank, now);
     return rank;
@@ -80,6 +83,7 @@ void surroundings_remove(struct node *node, struct watched_rank *rank)
     while (*link != rank)
         link = &(*link)->next;
     *link = rank->next;
+    node->rank_count--;
     free(rank->threads);
     free(rank);
 }
@@ -90,6 +94,7 @@ static int64_t due(const struct node *node, bool is_wanted)
     int64_t interval = age / READINGS_IN_A_LIFE;
     interval = interval < SHORTEST_INTERVAL ? SHORTEST_INTERVAL : interval;
     interval = interval > LONGEST_INTERVAL ? LONGEST_INTERVAL : interval;
+    interval *= 1 + node->rank_count / RANKS_AT_FULL_PACE;
     /* Half of the credit is kept for the regular readings. */
     bool may_seek = age < URGENT_AGE && node->credit > MOST_CREDIT / 2;
     for (const struct watched_rank *rank = node->ranks; rank && may_seek; rank = rank->next)

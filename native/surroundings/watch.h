@@ -62,6 +62,7 @@ struct process_time {
 struct node {
     int root;
     struct watched_rank *ranks;
+    int rank_count;
     int64_t added_at, read_at, updated_at, credit, credited_at;
 
     struct cgroups cgroups;

@@ -98,7 +98,9 @@ def test_a_slow_node(program, running, start_mpitrace, mpitrace, cluster, draw):
     ]
     for tool in tools:
         tool.wait()
-    [first, *_] = mpitrace("diagnose", ".", "--format", "json").json()["findings"]
+    findings = mpitrace("diagnose", ".", "--format", "json").json()["findings"]
+    # The two nodes have the same CPUs, so each may rightly be found to crowd the other.
+    [first, *_] = [each for each in findings if each["kind"] != "core_contention"]
     slow = next(sorted(pids) for pids in nodes.values() if faulty in pids)
     assert (first["kind"], first["culprits"]) == ("slow_node", slow)
 
