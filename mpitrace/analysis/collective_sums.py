@@ -100,12 +100,18 @@ class CollectiveSums:
         common = {shared, *wider}
         elsewhere = np.array(
             [
-                (self._ranks[number].mpi_seconds or 0.0)
+                _returned_seconds(self._ranks[number])
                 - sum(self._spent[number][each] for each in common)
                 for number in shared.views
             ]
         )
         return np.asarray(elsewhere - np.sort(elsewhere)[(len(elsewhere) - 1) // 2])
+
+
+def _returned_seconds(rank: Rank) -> float:
+    """The call that is still in flight has made it late for nothing so far."""
+    in_flight = rank.current_call.seconds if rank.current_call else None
+    return (rank.mpi_seconds or 0.0) - (in_flight or 0.0)
 
 
 def _seconds(calls: SampledCalls) -> Floats:

@@ -14,6 +14,8 @@ from mpitrace.output.file import save
 from mpitrace.output.show import show_profile
 from mpitrace.output.verdict import verdict_json
 from mpitrace.profile.file import load
+from mpitrace.profile.model import Call
+from mpitrace.profile.values import Location
 from support.collectives import loop, ranks_in
 from support.mpis import MPICH4, OPENMPI4
 from support.product import mpitrace_command, ranks_of
@@ -110,6 +112,14 @@ def test_a_rank_that_waits_elsewhere_like_most_answers_for_its_own_delay():
     ]
     last = split_collectives(ranks_in(loops, 4, 12.0)).total.last
     assert last[0].own_seconds == pytest.approx(3, rel=0.05)
+
+
+def test_a_call_in_flight_excuses_no_earlier_delay():
+    work = np.array([[1e-3], [5e-3]]).repeat(2003, axis=1)
+    early, late = alone_in(loop("MPI_Barrier", 7, work, 1e-5), work)
+    call = Call("MPI_Recv", Location(), 60.0)
+    stuck = changed(late, state="running", current_call=call, mpi_seconds=late.mpi_seconds + 60)
+    assert split_collectives([early, stuck]).total.last[1].own_seconds == pytest.approx(8, rel=0.02)
 
 
 def test_imbalance_says_who_came_last():
