@@ -90,7 +90,7 @@ def stop_signal(rank: Rank) -> str | None:
 def outside_signal(job: Job) -> str | None:
     """The one that ended a job without a failure. None if a rank that is unseen may have failed."""
     names = {stop_signal(rank) or _signal(rank) for rank in job.ranks if not unseen_count(job)}
-    return min(names & _STOPS or names & {"SIGKILL"}, default=None)
+    return next((name for name in (*sorted(_STOPS), "SIGKILL") if name in names), None)
 
 
 def seconds_between(first: Rank, later: Rank) -> float:
@@ -171,7 +171,7 @@ def _precedes(first: Rank, later: Rank) -> bool:
         is_exact = one.was_alone or _is_own_doing(first) or _is_own_doing(later)
     else:
         # A launcher kills all of another node's ranks at once.
-        is_exact = one.was_alone and other.was_alone is False and not _is_own_doing(later)
+        is_exact = bool(one.was_alone) and other.was_alone is False and not _is_own_doing(later)
     margin = 0 if is_exact and one.began_at and other.began_at else policy.CLEARLY_EARLIER_SECONDS
     return gap > margin
 

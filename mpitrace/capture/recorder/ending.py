@@ -59,6 +59,7 @@ def with_ending(rank: Rank, table: Table, stack_of: StackOf) -> Rank:
     outcome, failures = _outcome(table), list(table.array("failures"))
     ending = _with_outcome(rank.ending, outcome)
     finals = [each for each in failures if not _has(each, "FAILURE_HANDLED")]
+    cause: np.void | None
     if finals:
         cause = _origin(finals[0], failures, stack_of)
     else:

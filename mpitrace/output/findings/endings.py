@@ -24,6 +24,7 @@ from mpitrace.output.findings.phrases import (
     whereabouts,
     words,
 )
+from mpitrace.output.places import frame_name
 from mpitrace.output.wording import duration, place, rank_list, size
 from mpitrace.profile.ending import Ending, Signal
 from mpitrace.profile.model import Rank
@@ -170,7 +171,8 @@ def _stack_lines(stack: Stack, has_innermost: bool) -> list[Line]:
 
 
 def _frame_text(frame: Location) -> str:
-    return frame.function if frame.function and owner_of(frame) == "runtime" else place(frame)
+    is_placed = frame.line and owner_of(frame) != "runtime"
+    return place(frame) if is_placed else frame_name(frame)
 
 
 def _memory(rank: Rank, ending: Ending) -> list[Line]:
