@@ -56,9 +56,7 @@ class _WithCommand(click.Command):
         return rest
 
 
-@click.command(
-    "diagnose", cls=_WithCommand, short_help="Say why a job is stuck, slow or dead."
-)
+@click.command("diagnose", cls=_WithCommand, short_help="Say why a job is stuck, slow or dead.")
 @click.argument(
     "profiles", metavar="[PROFILE... | -- COMMAND]", nargs=-1, type=click.Path(readable=False)
 )

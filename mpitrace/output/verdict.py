@@ -72,7 +72,9 @@ def verdict_lines(result: JobDiagnosis) -> list[Line]:
     return [(heading, printable(sentence)) for heading, sentence in lines]
 
 
-def verdict_text(diagnosis: Diagnosis, width: int, for_terminal: bool = False) -> Iterator[str]:
+def verdict_text(
+    diagnosis: Diagnosis, width: int, for_terminal: bool = False, names_job: bool = True
+) -> Iterator[str]:
     """Elsewhere the headline stays on one line, for grep."""
     if not diagnosis.jobs:
         yield "INCONCLUSIVE: the profile holds no rank"
@@ -81,7 +83,8 @@ def verdict_text(diagnosis: Diagnosis, width: int, for_terminal: bool = False) -
             yield ""
         for line in wrapped(headline(result), width) if for_terminal else [headline(result)]:
             yield click.style(line, fg=_COLORS.get(result.verdict), bold=True)
-        for heading, lines in groupby(verdict_lines(result), key=lambda line: line[0]):
+        shown = (line for line in verdict_lines(result) if names_job or line[0] != "Job")
+        for heading, lines in groupby(shown, key=lambda line: line[0]):
             pairs = (("" if at else heading, sentence) for at, (_, sentence) in enumerate(lines))
             yield from headed(pairs, width)
     if rest := diagnosis.jobs[_JOBS_IN_FULL:]:
@@ -94,7 +97,8 @@ def closing_text(diagnosis: Diagnosis, width: int, for_terminal: bool) -> Iterat
     if all(map(_went_well, diagnosis.jobs)):
         yield from map(headline, diagnosis.jobs[:1])
     else:
-        yield from verdict_text(diagnosis, width, for_terminal)
+        # The report above has named the job.
+        yield from verdict_text(diagnosis, width, for_terminal, len(diagnosis.jobs) > 1)
 
 
 def _went_well(result: JobDiagnosis) -> bool:

@@ -172,7 +172,7 @@ def test_two_nodes_get_one_verdict(mpi, launch, cluster):
     job = launch(mpi, example(mpi, "crashed_rank"), prefix=RUN, cluster=cluster).wait(None)
     verdict = closing_verdict(job)
     assert verdict.startswith("FAILED: rank 1 crashed with SIGSEGV, in fill_ghosts"), job
-    assert verdict.count("FAILED") == 1 and "on 2 nodes" in verdict
+    assert verdict.count("FAILED") == 1 and "on 2 nodes" in job.stderr
 
 
 def test_a_healthy_job_gets_one_line(launch):
