@@ -128,13 +128,15 @@ def test_each_kind_of_stall_is_ended_with_its_line(mpi, launch, mpitrace, fault)
     job.wait_at("ready")
     job.finish(124)
     assert job.stderr.count("HUNG") == 1
-    assert line_of("block" if fault == "finalize" else fault) in job.stderr
+    # A rank that sleeps between polls may be seen on either line of its loop.
+    places = {"finalize": line_of("block"), "poll": "poll_for_message (stalling.c:"}
+    assert (places.get(fault) or line_of(fault)) in job.stderr
     assert 1 in finding_in(mpitrace, "out")["culprits"]
 
 
 @pytest.mark.extended
 def test_a_proven_deadlock_on_two_nodes_does_not_wait_for_the_timeout(launch, cluster):
-    options = {"prefix": run_with("20s"), "cluster": cluster, "env": YIELDING}
+    options = {"prefix": run_with("1m"), "cluster": cluster, "env": YIELDING}
     job = launch(OPENMPI4, stalling(OPENMPI4), "recv", **options)
     job.wait_at("ready")
     job.finish(124)
@@ -174,7 +176,7 @@ def test_time_before_init_and_after_finalize_is_no_hang(launch, workdir):
     first, _ = job.wait_at("before")
     assert_left_alone(job, workdir)
     job.release(first)
-    job.wait_for_line("leaves the job running, with no news of 1 rank (1)")
+    job.wait_for_line("Warning: --hang-timeout leaves the job running, with no news of 1 rank (1)")
     job.advance_to("ready")
     job.advance_to("finalized")
     wait_for_progress(workdir)

@@ -37,7 +37,7 @@ __attribute__((noinline)) static void iterate(void)
 static void poll_for_message(void)
 {
     for (int found = 0; !found; usleep(1000))
-        MPI_Iprobe(0, 5, MPI_COMM_WORLD, &found, MPI_STATUS_IGNORE); /* poll */
+        MPI_Iprobe(0, 5, MPI_COMM_WORLD, &found, MPI_STATUS_IGNORE);
 }
 
 static void abort_job(int number)
