@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "hang_watch.h"
 
+#include "copy.h"
 #include "helper.h"
 #include "inspector.h"
 #include "news.h"
@@ -45,6 +46,7 @@ static uint64_t look_began_at; /* 0 unless an inspection is under way */
 static uint64_t request;
 static struct news news;
 static bool has_evidence;
+static bool has_lost_rank; /* one that ended without MPI_Finalize since the evidence was taken */
 
 static uint64_t least(uint64_t a, uint64_t b)
 {
@@ -84,6 +86,7 @@ void hang_watch_remove(int table)
             break;
         }
     }
+    has_lost_rank |= has_evidence && !has_finalized(table);
     /* Its last calls may have come after the last check. */
     still_and_free = awake = 0;
 }
@@ -93,7 +96,7 @@ static void remove_evidence(void)
     char path[NODE_PATH_BYTES];
     if (has_evidence && node_file_beside(node_file, path, "", EVIDENCE_SUFFIX))
         unlink(path);
-    has_evidence = false;
+    has_evidence = has_lost_rank = false;
 }
 
 /* A pause that the job has come out of is no reason to look again at the next one like it. */
@@ -198,10 +201,10 @@ void hang_watch_excuse(void)
     stepped_at = read_clock(CLOCK_MONOTONIC);
 }
 
-void hang_watch_deinit(bool keeps_evidence)
+void hang_watch_deinit(void)
 {
     inspector_stop();
-    if (!keeps_evidence)
+    if (!has_lost_rank)
         remove_evidence();
     if (news_interval())
         news_remove(node_file);

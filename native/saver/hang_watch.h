@@ -22,6 +22,7 @@ bool hang_watch_step(void);
 /* The time since the last step has gone on a save, and is no sign of a suspension. */
 void hang_watch_excuse(void);
 
-void hang_watch_deinit(bool keeps_evidence);
+/* Keeps the evidence only of a job that did not end well. */
+void hang_watch_deinit(void);
 
 #endif

@@ -287,7 +287,7 @@ int main(int argc, char **argv)
     srand48((long)started_at);
     schedule(started_at);
     follow(listener);
-    hang_watch_deinit(is_file_needed());
+    hang_watch_deinit();
     if (is_file_needed())
         node_file_replace(&node_file, write_ranks);
     else

@@ -9,7 +9,7 @@ from mpitrace.profile.classes import function_class
 from mpitrace.profile.file import load_found
 from mpitrace.profile.merge import merge
 from mpitrace.profile.model import Call, Profile, Rank, Thread
-from mpitrace.profile.notes import has_note
+from mpitrace.profile.notes import Note, has_note
 
 # Two readers of one table may correct its clock's drift by whole seconds, and differently.
 _DRIFT_SECONDS = 1.5
@@ -18,7 +18,7 @@ _process = attrgetter("host", "pid", "rank")
 
 def with_evidence(profile: Profile, paths: Iterable[Path]) -> Profile:
     taken: dict[object, Rank] = {}
-    warnings = []
+    warnings: list[Note] = []
     for saved in load_found(paths):
         warnings += saved.warnings
         for _, rank in saved.each_rank():
