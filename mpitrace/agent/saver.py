@@ -9,7 +9,6 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import partial
 
-from mpitrace.agent.allowance import Allowance
 from mpitrace.agent.spool import ProfileSpool
 from mpitrace.capture.processes import Processes
 from mpitrace.capture.session import Session
@@ -20,8 +19,8 @@ from mpitrace.target.process import RankProcess
 
 # More tasks than this wait only if the disk hangs, and each holds a profile in memory.
 _MAX_WAITING_TASKS = 4096
-# For readings that serve only a save. Past it, as on a full node, saves wait for other readings.
-_CORE_SHARE, _BURST_SECONDS = 0.002, 0.25
+# For a launch's readings that serve only a save. So a large one is saved when it is read anyway.
+_CORE_SHARE = 0.002
 
 
 @dataclass(slots=True)
@@ -30,6 +29,12 @@ class _Running:
     schedule: LocalSchedule
     saved_at: float
     write: Future[None] | None = None
+    # The CPU time of its last reading.
+    read_seconds: float = 0.0
+
+    @property
+    def reading_due_at(self) -> float:
+        return max(self.schedule.due_at, self.saved_at + self.read_seconds / _CORE_SHARE)
 
 
 class Saver:
@@ -46,7 +51,6 @@ class Saver:
         self._spool = spool
         self._session = session
         self._surviving = surviving
-        self._allowance = Allowance(_CORE_SHARE, _BURST_SECONDS)
         self._running: dict[str, _Running] = {}
         self._writer = ThreadPoolExecutor(1, "spool")
         self._room = threading.Semaphore(_MAX_WAITING_TASKS)
@@ -64,8 +68,7 @@ class Saver:
         """
         idle = {k: v for k, v in self._running.items() if not v.write or v.write.done()}
         fresh = {k for k, v in idle.items() if read_at > (v.saved_at + v.schedule.due_at) / 2}
-        due = {k for k, v in idle.items() if now >= v.schedule.due_at} - fresh
-        due = due if self._allowance.is_left else set()
+        due = {k for k, v in idle.items() if now >= v.reading_due_at} - fresh
         for launches, at in ((fresh, read_at), (due, now)):
             for launch in launches:
                 idle[launch].saved_at = at
@@ -75,7 +78,8 @@ class Saver:
         if due:
             work = time.thread_time()
             self._save(self._session.read_jobs(due), is_last=False)
-            self._allowance.spend(time.thread_time() - work)
+            for launch in due:
+                idle[launch].read_seconds = (time.thread_time() - work) / len(due)
 
     def save_now(self, launch: str) -> None:
         """As it was last read."""

@@ -20,7 +20,7 @@ from mpitrace.capture.session import Session
 from mpitrace.profile.model import Job, Profile, Rank
 
 _ROUNDS = IDLE_SNAPSHOTS + 1
-# Stacks and arguments are those of the last round, in which a rank may have had no CPU.
+# Stacks and arguments are those of the last round, which can miss them.
 _SPARE_ROUNDS = 3
 _ROUND_SECONDS = 0.5
 # A launch that came out of a stall must next stand still for twice as long, but for no longer than
@@ -152,7 +152,13 @@ class Stalls:
 
 
 def _was_missed(rank: Rank) -> bool:
-    return rank.state == "running" and not all(thread.stack for thread in rank.threads[:1])
+    if rank.ending or not rank.threads:
+        return False
+    main = rank.threads[0]
+    operations = main.call.operations if main.call else ()
+    return not main.stack or any(
+        e.kind in ("send", "receive") and e.peer is None for e in operations
+    )
 
 
 def _stands_still(job: Job) -> bool:

@@ -95,7 +95,7 @@ def _rank(label: str, own: NodeSeries, host: str, since: float, window_start: fl
     for series in own["rank_ending_timestamp_seconds"][:1]:
         ending = _ending(series)
         if state == "died":
-            ended_at, call = ending.began_at, _call(series)
+            ended_at, call = series.value[1], _call(series)
             call = replace(call, seconds=None) if call.function else None
     backend = cast(Backend, info.get("backend", "bpf"))
     return Rank(
@@ -143,7 +143,6 @@ def _ending(series: Series) -> Ending:
         )
     return Ending(
         "aborted" if labels["how"] == "aborted" else "unknown",
-        began_at=series.value[1],
         exit_status=int(labels["exit_status"]) if labels["exit_status"].isdecimal() else None,
         signal=signal,
     )

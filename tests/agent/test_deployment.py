@@ -44,6 +44,7 @@ def at_paranoid_level(level, workdir):
     return with_mounts(["mount", "--bind", str(workdir / "level"), setting])
 
 
+@pytest.mark.extended
 def test_the_installed_unit_follows_the_kernel(workdir):
     require_root()
     unit = workdir / "etc/systemd/system" / UNIT.name
