@@ -2,7 +2,6 @@
 
 import contextlib
 import errno
-import itertools
 import os
 import resource
 import signal
@@ -10,7 +9,7 @@ import socket
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -165,20 +164,22 @@ def _terminate(job: subprocess.Popen[bytes]) -> int:
     job.kill()
     job.wait()
 
-    def survivors() -> Iterator[psutil.Process]:
-        for each in family:
-            with contextlib.suppress(psutil.Error):
-                if each.is_running() and each.status() != psutil.STATUS_ZOMBIE:
-                    yield each
+    def can_act(process: psutil.Process) -> bool:
+        with contextlib.suppress(psutil.Error):
+            inert = (psutil.STATUS_ZOMBIE, psutil.STATUS_STOPPED, psutil.STATUS_TRACING_STOP)
+            return process.is_running() and process.status() not in inert
+        return False
 
     # A script does not pass the signal on, and its launcher needs it to end other nodes' ranks.
-    for numbers in ((signal.SIGTERM, signal.SIGCONT), (signal.SIGKILL,)):
-        for survivor, number in itertools.product(list(survivors()), numbers):
-            with contextlib.suppress(psutil.Error):
-                survivor.send_signal(number)
-        deadline = time.monotonic() + TERMINATE_GRACE_SECONDS * (signal.SIGTERM in numbers)
-        while time.monotonic() < deadline and any(survivors()):
-            time.sleep(_EXIT_POLL_SECONDS)
+    for survivor in family:
+        with contextlib.suppress(psutil.Error):
+            survivor.terminate()
+    deadline = time.monotonic() + TERMINATE_GRACE_SECONDS
+    while time.monotonic() < deadline and any(map(can_act, family)):
+        time.sleep(_EXIT_POLL_SECONDS)
+    for survivor in family:
+        with contextlib.suppress(psutil.Error):
+            survivor.kill()
     return job.returncode
 
 

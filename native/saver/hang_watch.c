@@ -21,12 +21,12 @@
  */
 #define SUSPENSION SECOND
 /*
- * An inspection costs about a second of CPU time. The first comes after this long, and each further
+ * An inspection costs a second or two of CPU time. The first comes after this long, and each further
  * one only once the ranks have stood still so many times as long as at the one before.
  */
 #define FIRST_LOOK (4 * SECOND)
 #define LOOK_FACTOR 4
-/* While every rank computes, that second would be taken from one of them. */
+/* While every rank computes, that time would be taken from one of them. */
 #define FIRST_LOOK_AT_WORK (60 * SECOND)
 #define LATEST_FIRST_LOOK (300 * SECOND)
 #define LONGEST_LOOK (60 * SECOND)

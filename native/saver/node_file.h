@@ -7,7 +7,7 @@
 #include <stdbool.h>
 #include <stdio.h>
 
-#define NODE_PATH_BYTES (2 * PATH_MAX)
+#define NODE_PATH_BYTES ((size_t)2 * PATH_MAX)
 
 struct node_file {
     const char *folder; /* if this is empty or cannot be written, the job's among the saved jobs */

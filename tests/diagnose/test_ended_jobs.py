@@ -62,11 +62,12 @@ def test_a_long_phase_is_a_hang_once_the_job_was_ended_in_it(seconds, fields, ex
     [finding] = result["findings"]
     assert (result["verdict"], finding["culprits"]) == (expected, [1])
     assert (finding["stalled_since"], finding["stalled_seconds"]) == (START + 100, seconds)
+    assert ("the job was ended after" in finding["summary"]) == (expected == "hung")
 
 
-@pytest.mark.parametrize("seconds", [0.2, 3])
-def test_a_job_that_was_killed_in_an_ordinary_pause_is_not_hung(seconds):
-    ranks = (stalled(number, seconds, not number, state="died") for number in range(2))
+@pytest.mark.parametrize(("seconds", "step"), [(0.2, 1), (3, 1), (40, 20), (400, 200)])
+def test_a_job_that_was_killed_in_an_ordinary_pause_is_not_hung(seconds, step):
+    ranks = (stalled(n, seconds, not n, 100.0 * step, state="died") for n in range(2))
     assert verdict(*ranks)["verdict"] != "hung"
 
 

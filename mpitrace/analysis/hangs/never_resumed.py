@@ -29,6 +29,9 @@ def explain(stall: Stall, hang: Hang | None) -> Hang | None:
         hang.wasted_core_seconds = stall.seconds * len(stall.activities)
         if not (hang.accused and all(map(_is_far_overdue, hang.accused))):
             hang.confidence = "low"
+    elif isinstance(hang, SerialPhase) and not (is_timed_out or _has_lasted(hang)):
+        # Its length alone makes no hang of a phase that is like the earlier ones.
+        hang.verdict = "inconclusive"
     return hang
 
 
@@ -36,11 +39,10 @@ def _has_lasted(hang: Hang) -> bool:
     stall = hang.stall
     if isinstance(hang, UnseenRanks) or stall.of("doing I/O", "moving data"):
         return False
-    if stall.seconds >= policy.HUNG_WITHOUT_STACKS_SECONDS:
-        return True
-    if not isinstance(hang, SerialPhase) or stall.of("asleep"):
-        return False
-    return stall.seconds >= policy.LONG_STALL_SECONDS or all(map(_is_far_overdue, hang.accused))
+    is_very_long = stall.seconds >= policy.HUNG_WITHOUT_STACKS_SECONDS
+    if not (isinstance(hang, SerialPhase) and all(map(earlier_steps, hang.accused))):
+        return is_very_long
+    return all(map(_is_far_overdue, hang.accused)) and (is_very_long or not stall.of("asleep"))
 
 
 def _is_far_overdue(activity: Activity) -> bool:

@@ -10,6 +10,7 @@ from mpitrace.analysis.hangs.serial_phase import SerialPhase
 from mpitrace.analysis.hangs.spinning_rank import SpinningRank
 from mpitrace.analysis.hangs.stopped_rank import StoppedRank
 from mpitrace.analysis.hangs.unseen_ranks import UnseenRanks
+from mpitrace.analysis.over import is_over
 from mpitrace.analysis.stall import Hang
 from mpitrace.output.findings import outside, phrases
 from mpitrace.output.findings.endings import how_it_ended, where_it_ended
@@ -108,6 +109,11 @@ def _serial_phase(hang: SerialPhase) -> Words:
         advice = f"on {host}, `mpitrace diagnose` on the running job shows its stack"
     cause = f"{subject(hang.culprits, 'is', 'are')} still {what}"
     summary, _, lines = _accusing(hang, cause, advice, "Busy")
+    if is_over(hang.stall.job):
+        summary = (
+            f"the job was ended after {duration(hang.stall.seconds)} without progress, while "
+            f"{subject(hang.culprits, 'was', 'were')} still {what}"
+        )
     return Words(summary, advice, [*lines, *outside.step_lines(hang.accused[0])])
 
 
