@@ -142,7 +142,7 @@ static struct cgroup *find_with_parents(struct cgroups *cgroups, enum controller
     const char *top = cgroups->hierarchies[controller].top;
     size_t end = strlen(top);
     /* A cgroup outside our own cgroup namespace starts with dots. */
-    if (strncmp(path, top, end) != 0 || (path[end] && path[end] != '/') || strstr(path, "/.."))
+    if (strstr(path, top) != path || (path[end] && path[end] != '/') || strstr(path, "/.."))
         return NULL;
     struct cgroup *cgroup = NULL;
     for (int depth = 0;; depth++) {
