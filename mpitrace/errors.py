@@ -44,6 +44,10 @@ class ProfileError(MpitraceError):
     """A profile cannot be read, merged or written."""
 
 
+class UnknownTableError(MpitraceError, ValueError):
+    """A profile has no table of that name."""
+
+
 class InternalError(MpitraceError):
     """mpitrace itself has failed, and has gone on to keep what it could."""
 

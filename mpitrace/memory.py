@@ -13,6 +13,7 @@ import resource
 import signal
 import sys
 from collections.abc import Iterator
+from contextvars import ContextVar
 from pathlib import Path
 
 from mpitrace.errors import MpitraceError
@@ -36,6 +37,7 @@ _CGROUP_FILES = {
         ("total_active_file", "total_inactive_file"),
     ),
 }
+_is_callers_process = ContextVar("is_callers_process", default=False)
 
 
 class OutOfMemoryError(MpitraceError):
@@ -134,6 +136,9 @@ def _numbers(path: Path) -> dict[str, int]:
 @contextlib.contextmanager
 def collector_paused(freeze: bool = False) -> Iterator[None]:
     """For work that makes millions of objects and no garbage. `freeze` exempts them for good."""
+    if _is_callers_process.get():
+        yield
+        return
     gc.disable()
     try:
         yield
@@ -141,3 +146,13 @@ def collector_paused(freeze: bool = False) -> Iterator[None]:
         if freeze:
             gc.freeze()
         gc.enable()
+
+
+@contextlib.contextmanager
+def collector_untouched() -> Iterator[None]:
+    """For the Python API, whose caller owns the garbage collector's settings."""
+    token = _is_callers_process.set(True)
+    try:
+        yield
+    finally:
+        _is_callers_process.reset(token)

@@ -12,7 +12,7 @@ from mpitrace.errors import ProfileError
 from mpitrace.memory import memory_guard
 from mpitrace.output.comparison import comparison_json, comparison_text
 from mpitrace.output.progress import progress
-from mpitrace.output.show import refuse_gaps, show_profile, show_warnings
+from mpitrace.output.show import TABLES, refuse_gaps, show_profile, show_table, show_warnings
 from mpitrace.output.streams import results, show_lines, width_of
 from mpitrace.profile.model import Profile
 
@@ -32,6 +32,11 @@ _PROFILE = click.Path(readable=False)
     help="Show what changed since this earlier run. Repeat it for a run in several files.",
 )
 @format_option
+@click.option(
+    "--table",
+    type=click.Choice(TABLES, case_sensitive=False),
+    help="Give one flat table, as csv or json.  [default for csv: functions]",
+)
 @strict_option
 @memory_guard()
 def command(
@@ -40,6 +45,7 @@ def command(
     spool: Path | None,
     baseline: tuple[str, ...],
     format: str,
+    table: str | None,
     strict: bool,
 ) -> None:
     """Show saved profiles, merged into one.
@@ -58,7 +64,12 @@ def command(
         raise click.UsageError("Give PROFILE files or folders, or else --job ID.")
     if job:
         profiles = saved_files(job, spool)
-    if not baseline:
+    if table:
+        if baseline or format not in ("csv", "json"):
+            raise click.UsageError("--table needs --format csv or json, and no --baseline.")
+        shown = [_load(profiles, totals_only=table != "history")]
+        show_table(shown[0], table, format)
+    elif not baseline:
         shown = [_load(profiles, totals_only=format in ("text", "csv", "folded"))]
         show_profile(shown[0], format)
     elif format in ("text", "json", "html"):

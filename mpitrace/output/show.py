@@ -11,6 +11,7 @@ from mpitrace.output.streams import results, show_lines, tell, width_of
 from mpitrace.profile.model import Profile
 
 FORMATS = ("text", "json", "csv", "html", "folded")
+TABLES = ("functions", "ranks", "sites", "paths", "hot", "history", "peers")
 
 
 def show_profile(profile: Profile, format: str = "text", stream: TextIO | None = None) -> None:
@@ -44,6 +45,21 @@ def show_profile(profile: Profile, format: str = "text", stream: TextIO | None =
             with progress("Adding up the ranks"):
                 lines = list(report(profile, width_of(out)))
             show_lines(lines, out)
+
+
+def show_table(profile: Profile, name: str, format: str) -> None:
+    from mpitrace.output.data_tables import by_column
+    from mpitrace.output.encoding import to_json
+    from mpitrace.output.spreadsheet import write_csv
+
+    show_warnings(profile)
+    if name == "peers" and not any(rank.coverage.has_arguments for _, rank in profile.each_rank()):
+        tell("Warning: the peers are unknown, since the job was not traced with --messages.")
+    with results() as out:
+        if format == "json":
+            print(to_json(by_column(profile, name)), file=out)
+        else:
+            write_csv(profile, out, name)
 
 
 def show_closing_verdict(profile: Profile, out: TextIO) -> None:
