@@ -1,15 +1,11 @@
 """Whether BPF can be used here, and what to do if not."""
 
-import importlib.machinery
-import importlib.util
 import os
 import re
 import shutil
 import sys
-import warnings
 from glob import glob
 from pathlib import Path
-from types import ModuleType
 
 from mpitrace.errors import BackendUnavailableError
 from mpitrace.target import procfs
@@ -51,27 +47,24 @@ def check_lockdown() -> None:
         )
 
 
-def import_bcc() -> ModuleType:
-    """The distribution's module, which is plain ctypes and so suits any interpreter."""
-    if "bcc" in sys.modules:
-        return sys.modules["bcc"]
+def find_bcc() -> Path:
+    """The distribution's package, which is plain ctypes and so suits any interpreter."""
     system = [folder for pattern in _SYSTEM_PACKAGES for folder in sorted(glob(pattern))]
-    problem = "BCC is not installed."
     for folder in (*sys.path, *system):
         # PyPI has an unrelated package of the same name.
-        spec = importlib.machinery.PathFinder.find_spec("bcc", [folder])
-        if spec is None or spec.loader is None or not Path(folder, "bcc/libbcc.py").exists():
-            continue
-        module = sys.modules["bcc"] = importlib.util.module_from_spec(spec)
-        try:
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore")
-                spec.loader.exec_module(module)
-        except (ImportError, OSError) as error:
-            problem = f"BCC cannot be loaded ({error})."
-            for name in [name for name in sys.modules if name.partition(".")[0] == "bcc"]:
-                del sys.modules[name]
-        else:
-            return module
+        if os.path.exists(f"{folder}/bcc/libbcc.py"):
+            return Path(folder, "bcc")
+    raise without_bcc("BCC is not installed.")
+
+
+def without_bcc(problem: str) -> BackendUnavailableError:
     install = install_command(apt="python3-bpfcc", dnf="python3-bcc", zypper="python3-bcc")
-    raise BackendUnavailableError(problem, f"Install it with `{install}`,", or_launch=True)
+    return BackendUnavailableError(problem, f"Install it with `{install}`,", or_launch=True)
+
+
+def refusal(action: str, reason: str) -> BackendUnavailableError:
+    return BackendUnavailableError(
+        f"cannot {action} ({reason[:300]}).",
+        "In a container, add --privileged;",
+        or_launch=True,
+    )

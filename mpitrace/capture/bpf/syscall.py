@@ -1,4 +1,4 @@
-"""The system calls that BCC has no call for, makes too slowly, or makes only if it is recent."""
+"""The system calls for BPF programs and their maps."""
 
 import contextlib
 import ctypes
@@ -14,13 +14,26 @@ from numpy.typing import NDArray
 from mpitrace.capture.bpf import links
 from mpitrace.capture.bpf.links import ENOTSUPP, LOOKUP, LOOKUP_BATCH, bpf
 
-_UPDATE, _DELETE, _NEXT_KEY, _LOAD, _RAW_TRACEPOINT_OPEN = 2, 3, 4, 5, 17
+_CREATE, _UPDATE, _DELETE, _NEXT_KEY, _LOAD, _RAW_TRACEPOINT_OPEN = 0, 2, 3, 4, 5, 17
 _SET_BPF = 0x40042408
 _SOFTWARE, _BPF_OUTPUT, _SAMPLE_RAW = 1, 10, 1 << 10
 _LOG_BYTES = 16 << 20
 KPROBE, RAW_TRACEPOINT = 2, 17
 
 Array = NDArray[np.generic]
+
+
+def create_map(
+    name: str, kind: int, key_bytes: int, value_bytes: int, capacity: int, flags: int
+) -> int:
+    """Raises OSError."""
+    shape = kind, key_bytes, value_bytes, capacity, flags
+    attributes = struct.pack("5I8x15sx", *shape, name.encode())
+    try:
+        return bpf(_CREATE, attributes)[0]
+    except PermissionError:
+        _lift_locked_memory_limit()
+        return bpf(_CREATE, attributes)[0]
 
 
 def load_program(name: str, kind: int, code: bytes, version: int, attach_type: int = 0) -> int:
@@ -50,7 +63,7 @@ def load_program(name: str, kind: int, code: bytes, version: int, attach_type: i
 
 
 def _lift_locked_memory_limit() -> None:
-    """Before Linux 5.11, programs count against it, together with all of the user's others."""
+    """Before Linux 5.11, all of a user's programs and maps count against it."""
     with contextlib.suppress(ValueError):
         resource.setrlimit(resource.RLIMIT_MEMLOCK, (resource.RLIM_INFINITY,) * 2)
 
@@ -87,7 +100,7 @@ def open_raw_tracepoint(name: str, program_fd: int) -> int:
 
 
 class HashMap:
-    """A BPF hash map whose keys and values are numpy records. BCC owns the descriptor."""
+    """A BPF hash map whose keys and values are numpy records. It does not own the descriptor."""
 
     def __init__(
         self, fd: int, key: np.dtype[np.generic], value: np.dtype[np.void], capacity: int
