@@ -37,7 +37,7 @@ def _bpf_prerequisites() -> Iterator[Check]:
     for name, test, detail in (
         ("privileges", support.check_privileges, "this user may load BPF programs"),
         ("lockdown", support.check_lockdown, "the kernel is not locked down against tracing"),
-        ("bcc", support.import_bcc, "BCC is installed"),
+        ("bcc", support.find_bcc, "BCC is installed"),
     ):
         try:
             test()

@@ -72,9 +72,9 @@ def test_two_tracers_count_apart(two_phases, attach):
 
 
 @pytest.mark.alone
-@pytest.mark.parametrize("sign", ["libbcc", "bpf-map", "bpf_link"])
+@pytest.mark.parametrize("sign", ["capstone", "bpf-map", "bpf_link"])
 def test_the_job_ends_during_the_attach(sign, waiting_job, attach):
-    """The ranks are killed as soon as the tracer has loaded BCC, a map, or its first probes."""
+    """The ranks are killed once the tracer has its backend, a map, or its first probes."""
     job = waiting_job(ranks=4)
     tracer = attach(job, wait=False)
     while tracer.returncode is None and "Tracing " not in tracer.stderr:

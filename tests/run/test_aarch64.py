@@ -147,7 +147,7 @@ def words_loaded(machine, monkeypatch):
     monkeypatch.setattr("platform.machine", lambda: machine)
     program = Program(1, {"HAS_COOKIES": 1, "MESSAGES": 1, "EACH_CALL": 1})
     try:
-        code = program._module.dump_func(b"on_entry")
+        code = program._bytecode.code["on_entry"]
     finally:
         program.close()
     return {

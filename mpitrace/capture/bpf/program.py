@@ -74,7 +74,9 @@ class Program:
             os.close(self._descriptors.pop())
 
     def _load(self, function: str, kind: int, attach_type: int = 0, tag: int = 0) -> int:
-        code = self._bytecode.linked(function, self._maps).replace(_BLANK_TAG, struct.pack("I", tag))
+        code = self._bytecode.linked(function, self._maps).replace(
+            _BLANK_TAG, struct.pack("I", tag)
+        )
         fd = syscall.load_program(function, kind, code, features.version_code(), attach_type)
         self._descriptors.append(fd)
         return fd
