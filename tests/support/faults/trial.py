@@ -1,11 +1,15 @@
 """Runs a generated program until it stands still, and has mpitrace explain it."""
 
+import contextlib
 import json
+import os
 import struct
 import tempfile
 import time
 from dataclasses import dataclass
 from pathlib import Path
+
+import psutil
 
 from support.faults.generate import Program
 from support.mpis import session_folder
@@ -17,6 +21,7 @@ from support.programs import build
 _BOARD = struct.Struct("17q")
 _STILL_SECONDS = 1.0
 _ATTEMPTS = 5
+_NICE = 12
 
 
 @dataclass(frozen=True)
@@ -82,6 +87,14 @@ def _built(program, mpi):
         source.unlink()
 
 
+def _lower_priority(job):
+    """Ranks that spin in a hang would take the cores from the other trials."""
+    for process in job.family():
+        with contextlib.suppress(psutil.Error, ProcessLookupError):
+            for thread in process.threads() if process.name() == "solver" else ():
+                os.setpriority(os.PRIO_PROCESS, thread.id, _NICE)
+
+
 def _verdict_at_standstill(job, board, size, options):
     def has_ended():
         return job.returncode is not None
@@ -91,6 +104,7 @@ def _verdict_at_standstill(job, board, size, options):
 
     wait_until(lambda: has_ended() or all(calls()[: 2 * size : 2]), "the ranks' first step")
     assert any(calls()), f"the job did not start: {job}"
+    _lower_priority(job)
     # On a crowded machine, a job can stand still and then move on.
     for _ in range(_ATTEMPTS):
         seen, since = calls(), time.monotonic()
