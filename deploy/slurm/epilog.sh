@@ -32,7 +32,9 @@ if [ "${1:-}" = --as-owner ]; then
     exit
 fi
 
-profiles=$spool/$SLURM_JOB_UID/$SLURM_JOB_ID
+# All components of a heterogeneous job go by its leader's id.
+job=${SLURM_HET_JOB_ID:-$SLURM_JOB_ID}
+profiles=$spool/$SLURM_JOB_UID/$job
 [ -d "$profiles" ] && [ -n "${SLURM_JOB_WORK_DIR:-}" ] || exit 0
 waits=0
 while is_pending && [ $((waits += 1)) -le 100 ]; do sleep 0.1; done
@@ -40,7 +42,7 @@ while is_pending && [ $((waits += 1)) -le 100 ]; do sleep 0.1; done
 # The owner may not be able to read this file, so it comes on standard input.
 timeout --kill-after=5 60 \
     setpriv --reuid="$SLURM_JOB_UID" --regid="$SLURM_JOB_GID" --init-groups env -i \
-    sh -s -- --as-owner "$profiles" "$SLURM_JOB_WORK_DIR/mpitrace-$SLURM_JOB_ID" \
+    sh -s -- --as-owner "$profiles" "$SLURM_JOB_WORK_DIR/mpitrace-$job" \
     <"$0" >/dev/null 2>&1
 
 # Any other status would drain the node.

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from mpitrace.agent.spool import PENDING, file_name
+from mpitrace.target.squeue import without_component
 
 # In the spool's path, it stands for the node's name.
 HOST_PATTERN = "%h"
@@ -53,7 +54,8 @@ def saved_launches(spool: Path, job: str = "*", launch: str = "*") -> list[Saved
 def launches_of(spool: Path, name: str) -> list[SavedLaunch]:
     """Of the latest job that has this id, or else the latest launch of this name."""
     if not (found := saved_launches(spool, job=file_name(name))):
-        return saved_launches(spool, launch=file_name(name))[:1]
+        launches, whole = saved_launches(spool, launch=file_name(name))[:1], without_component(name)
+        return launches if launches or whole == name else launches_of(spool, whole)
     return list({each.name: each for each in reversed(found) if each.uid == found[0].uid}.values())
 
 

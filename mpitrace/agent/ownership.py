@@ -1,21 +1,13 @@
 """Keeps a process from taking another user's job id, which is only a variable that it has set."""
 
-import contextlib
-import os
 import re
 import time
 from dataclasses import replace
 
+from mpitrace.agent.slurm_proof import is_daemon, leader_of, slurm_job
 from mpitrace.target import procfs
 from mpitrace.target.process import Identity, RankProcess
 
-_STEP_TITLE = re.compile(r"slurmstepd: \[(\d+)\.")
-# From the top, since users can make groups of any name further down.
-_JOB_GROUP = re.compile(
-    r"^\d+:[^:\n]*:/(?:slurm[^/\n]*/uid_\d+|system\.slice/(?:[^/\n]+_)?slurmstepd\.scope)"
-    r"/job_(\d+)(?:/|$)",
-    re.MULTILINE,
-)
 _SLURM_NAME = re.compile(r"(\d+)(\.\d+(-restart\d+)?)?")
 # No claimed name may pose as one that is made here.
 _MARK = re.compile(r"~(?=\d+$)")
@@ -35,6 +27,8 @@ class Ownership:
         claimed, uid = rank.identity, rank.uid
         job_id, launch = (_MARK.sub("%7E", name) for name in (claimed.job_id, claimed.launch))
         proven = slurm_job(rank.pid)
+        if proven and proven != job_id and _SLURM_NAME.fullmatch(job_id):
+            proven = leader_of(proven)
         if proven:
             job_id = proven
         elif self._is_slurms(job_id, uid) or self._holders.get(job_id, uid) != uid:
@@ -57,34 +51,6 @@ class Ownership:
         if uid == 0 or not _SLURM_NAME.fullmatch(name):
             return False
         if not self._has_slurm and time.monotonic() - self._looked_at > _LOOK_FOR_SLURM_SECONDS:
-            self._has_slurm = any(_is_daemon(pid, "slurmd") for pid in procfs.all_pids())
+            self._has_slurm = any(is_daemon(pid, "slurmd") for pid in procfs.all_pids())
             self._looked_at = time.monotonic()
         return self._has_slurm
-
-
-def slurm_job(pid: int) -> str | None:
-    """The job that Slurm itself has put the process in."""
-    with contextlib.suppress(OSError):
-        for ancestor in procfs.ancestors(pid):
-            if _is_daemon(ancestor.key.pid, "slurmstepd") and (
-                title := _STEP_TITLE.match(procfs.read_arguments(ancestor.key.pid)[0])
-            ):
-                return title[1]
-        return job_of_groups(procfs.read_text(pid, "cgroup"))
-    return None
-
-
-def job_of_groups(listing: str) -> str | None:
-    """Also for a process that pam_slurm_adopt has taken in, or that has left its parent."""
-    group = _JOB_GROUP.search(listing)
-    return group[1] if group else None
-
-
-def _is_daemon(pid: int, program: str) -> bool:
-    """By its file, since a user chooses the name and the arguments even of `su`."""
-    with contextlib.suppress(OSError):
-        if procfs.status_number(pid, "Uid") == 0:
-            path = os.readlink(f"/proc/{pid}/exe").removesuffix(" (deleted)")
-            # Debian's are slurmd-wlm and slurmstepd-wlm.
-            return os.path.basename(path).partition("-")[0] == program
-    return False

@@ -58,7 +58,7 @@ def saved_files(job: str, given: Path | None) -> tuple[str, ...]:
 def files_if_finished(job: str, given: Path | None) -> tuple[str, ...]:
     """Empty unless the agent has kept the job, and it runs neither here nor under Slurm."""
     from mpitrace.agent.history import launches_of
-    from mpitrace.cluster import slurm
+    from mpitrace.cluster import allocation
     from mpitrace.target.finder import Finder, Target
 
     try:
@@ -71,4 +71,4 @@ def files_if_finished(job: str, given: Path | None) -> tuple[str, ...]:
         return ()
     # A step can be over while its job runs on.
     is_finished_step = "." in job and not launches[0].is_pending
-    return saved_files(job, given) if is_finished_step or not slurm.is_running(job) else ()
+    return saved_files(job, given) if is_finished_step or not allocation.is_running(job) else ()

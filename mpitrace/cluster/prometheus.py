@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from urllib.parse import urlsplit
 
+from mpitrace.cluster.allocation import as_on_nodes
 from mpitrace.cluster.query import PrometheusApi, Series
 from mpitrace.cluster.ranks import NodeSeries, node_ranks
 from mpitrace.cluster.silence import with_silent_nodes
@@ -139,8 +140,10 @@ def _aligned(job: Job) -> Job:
 def _find(api: PrometheusApi, job: str) -> tuple[str, list[Series]]:
     """The selector of the job's series, and its ranks as they are now, or were last served."""
     # A JSON string is a PromQL string, so the job's name stays a name.
-    name = json.dumps(name_label(job), ensure_ascii=False)
-    selectors = [f"{{{label}={name}}}" for label in ("job_id", "launch")]
+    names = (json.dumps(name_label(each), ensure_ascii=False) for each in (job, as_on_nodes(job)))
+    selectors = [
+        f"{{{label}={name}}}" for name in dict.fromkeys(names) for label in ("job_id", "launch")
+    ]
     for selector in selectors:
         if current := api.query(f"mpitrace_rank_info{selector}"):
             return selector, current

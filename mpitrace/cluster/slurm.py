@@ -3,10 +3,6 @@
 import contextlib
 import os
 import pwd
-import re
-import shutil
-import socket
-import subprocess
 import sys
 import threading
 import time
@@ -16,6 +12,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from mpitrace.capture.backend import CaptureOptions
+from mpitrace.cluster.allocation import Allocation, is_here, job_nodes
 from mpitrace.cluster.answers import Answer, Sender
 from mpitrace.cluster.silence import with_silent_nodes
 from mpitrace.cluster.srun import Step
@@ -34,33 +31,16 @@ from mpitrace.profile.notes import Note
 from mpitrace.target.finder import Finder, Target
 from mpitrace.target.process import user_name
 
-# A job's id, as in 4812, 4812_7 (an array's task) or 4812+1, and then perhaps a step's.
-_JOB = re.compile(r"([0-9]+(?:[_+][0-9]+)?)(\.[0-9]+\S*)?")
 # One dead node fails its whole step, so each has its own, as far as that is polite to Slurm.
 _MAX_STEPS = 32
 _MAX_ROUNDS = 3
 # For Slurm to start the step, and Python to start on a busy node.
 _START_SECONDS = 45.0
-_QUERY_SECONDS = 30.0
 _POLL_SECONDS = 0.1
 # The nodes' own schedule takes up most of what may be lost, so their answers are passed on soon.
 _OFFER_SECONDS, _OFFER_SHARE = 1.0, 0.02
 _FROM_METRICS = "`mpitrace diagnose --prometheus URL --job ID`"
 _ON_A_NODE = "`mpitrace stacks --pid PID` on one of its nodes"
-
-
-@dataclass(frozen=True, slots=True)
-class Allocation:
-    job_id: str
-    # The job, or one launch of it, as the nodes name it.
-    target: str
-    uid: int
-    nodes: tuple[str, ...]
-    is_completing: bool = False
-
-    @property
-    def is_local(self) -> bool:
-        return len(self.nodes) == 1 and _is_here(self.nodes[0])
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,33 +53,6 @@ class _Request:
     output: Autosaver
     # What to use if the nodes cannot be asked.
     alternative: str
-
-
-def job_nodes(job: str) -> Allocation | None:
-    """None if there is no Slurm, or it does not answer or does not know the job."""
-    match = _JOB.fullmatch(job)
-    if not match or not shutil.which("squeue"):
-        return None
-    rows = _ask("squeue", "--noheader", "--all", f"--jobs={match[1]}", "--format=%A|%i|%U|%T|%N")
-    for job_id, shown, uid, state, nodes in (row.split("|") for row in rows if row.count("|") == 4):
-        if match[1] not in (job_id, shown):
-            continue
-        if state not in ("RUNNING", "COMPLETING"):
-            raise TargetError(
-                f"job {match[1]} is {state.lower()}, not running.",
-                "Give the profile that it left, or ask on a node whose agent has kept it.",
-            )
-        names = tuple(_ask("scontrol", "show", "hostnames", nodes))
-        target = job_id + (match[2] or "")
-        return Allocation(job_id, target, int(uid), names, state == "COMPLETING") if names else None
-    return None
-
-
-def is_running(job: str) -> bool:
-    with contextlib.suppress(TargetError):
-        allocation = job_nodes(job)
-        return allocation is not None and not allocation.is_completing
-    return False
 
 
 class _Collection:
@@ -185,7 +138,7 @@ def _gather(allocation: Allocation, request: _Request) -> Profile:
     _check_access(allocation, request.alternative)
     collection = _Collection()
     profiles, pending = collection.profiles, list(allocation.nodes)
-    so_far = partial(collection.merged, allocation.nodes)
+    so_far = partial(collection.merged, list(allocation.nodes))
     started_at = offered_at = time.monotonic()
     has_news = False
     for _ in range(_MAX_ROUNDS):
@@ -232,18 +185,31 @@ def _steps(
     allocation: Allocation, nodes: list[str], command: list[str], limit: float
 ) -> Iterator[tuple[list[Step], list[Future[None]]]]:
     """All at once, so that the nodes watch the same seconds. All have ended on leaving."""
-    here = [node for node in nodes if _is_here(node)][:1]
+    here = [node for node in nodes if is_here(node)][:1]
     remote = [node for node in nodes if node not in here]
-    groups = filter(None, (remote[start::_MAX_STEPS] for start in range(_MAX_STEPS)))
+    groups = _groups(allocation, remote)
     steps = [Step(None, allocation.uid, here, command, limit)] if here else []
-    with ThreadPoolExecutor(_MAX_STEPS + 1) as pool:
+    with ThreadPoolExecutor(len(groups) + 1) as pool:
         try:
             for group in groups:
-                steps.append(Step(allocation.job_id, allocation.uid, group, command, limit))
+                place = allocation.srun_options(group[0])
+                steps.append(Step(place, allocation.uid, group, command, limit))
             yield steps, [pool.submit(step.wait) for step in steps]
         finally:
             for step in steps:
                 step.cancel()
+
+
+def _groups(allocation: Allocation, nodes: list[str]) -> list[list[str]]:
+    """The nodes of each step, which cannot span the components of a heterogeneous job."""
+    components: dict[int | None, list[str]] = {}
+    for node in nodes:
+        components.setdefault(allocation.nodes[node], []).append(node)
+    groups = []
+    for members in components.values():
+        count = min(max(_MAX_STEPS * len(members) // len(nodes), 1), len(members))
+        groups += [members[start::count] for start in range(count)]
+    return groups
 
 
 def _check_access(allocation: Allocation, alternative: str) -> None:
@@ -260,19 +226,3 @@ def _check_access(allocation: Allocation, alternative: str) -> None:
             f"the owner of job {allocation.job_id}, user {allocation.uid}, is unknown here.",
             f"Run the command on a login node, or use {alternative}.",
         ) from None
-
-
-def _is_here(node: str) -> bool:
-    host = socket.gethostname()
-    return node in (host, host.partition(".")[0])
-
-
-def _ask(*command: str) -> list[str]:
-    # SQUEUE_ variables would filter the answer.
-    env = {name: value for name, value in os.environ.items() if not name.startswith("SQUEUE_")}
-    try:
-        return subprocess.run(
-            command, capture_output=True, text=True, env=env, timeout=_QUERY_SECONDS
-        ).stdout.splitlines()
-    except (OSError, subprocess.TimeoutExpired):
-        return []

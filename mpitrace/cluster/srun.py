@@ -10,6 +10,7 @@ from typing import Any
 from mpitrace.cluster.answers import Receiver
 
 _STEP_OPTIONS = (
+    # Before Slurm 22.05 this shares only CPUs. With the next two, the step waits for nothing.
     "--overlap",
     "--mem=0",
     "--gres=none",
@@ -28,10 +29,15 @@ _TIMED_OUT = (124, -9)
 
 
 class Step:
-    """Starts at once. The local node is better served without srun: pass None for the job."""
+    """Starts at once. `job` is srun's options for it, or None for the local node and no srun."""
 
     def __init__(
-        self, job: str | None, uid: int, nodes: Sequence[str], command: Sequence[str], limit: float
+        self,
+        job: Sequence[str] | None,
+        uid: int,
+        nodes: Sequence[str],
+        command: Sequence[str],
+        limit: float,
     ) -> None:
         self.nodes = nodes
         self._limit = limit
@@ -43,7 +49,7 @@ class Step:
         options: dict[str, Any] = {"env": {**os.environ, "SLURMD_NODENAME": nodes[0]}}
         if job:
             count = len(nodes)
-            place = [f"--jobid={job}", f"--nodes={count}", f"--ntasks={count}"]
+            place = [*job, f"--nodes={count}", f"--ntasks={count}"]
             place += ["--ntasks-per-node=1", f"--nodelist={','.join(nodes)}"]
             words = ["srun", *place, f"--time={math.ceil(limit / 60)}", *_STEP_OPTIONS, *words]
             passed = {name: os.environ[name] for name in _PASSED_VARIABLES if name in os.environ}

@@ -46,6 +46,12 @@ static void name_job(int root, struct mpitrace_neighbour *neighbour)
         if (id >= 0)
             (void)snprintf(neighbour->job_id, sizeof neighbour->job_id, "%lld", (long long)id);
     }
+    /* From 26.05, Slurm names it after the job's SLUID: an s and 13 more characters. */
+    static const char scope[] = "slurmstepd.scope/";
+    const char *at = strstr(cgroups, scope);
+    const char *sluid = at ? at + strlen(scope) : "";
+    if (sluid[0] == 's' && strcspn(sluid, "/\n") == 14)
+        (void)snprintf(neighbour->job_id, sizeof neighbour->job_id, "%.14s", sluid);
 }
 
 static struct mpitrace_neighbour describe(int root, int pid, const struct process_stat *stat)

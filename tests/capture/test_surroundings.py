@@ -194,6 +194,16 @@ def test_neighbours_are_other_launches_on_the_ranks_cpus(node, only_of):
     assert seen.neighbour_seconds == 1
 
 
+def test_a_neighbour_under_slurm_26_05_is_named_by_its_sluid(node):
+    group = "/system.slice/slurmstepd.scope/sEKNKTV3WPV500/step_0/user/task_0"
+    node.process(50, name="slurmstepd")
+    for second in range(4):
+        node.process(100, {100: (1 + second / 2, second / 2)})
+        node.process(200, name="other", parent=50, user=second / 2, cgroup=group)
+        seen = node.after(1) if second else node.watch()
+    assert [each.job_id for each in seen.neighbours] == ["sEKNKTV3WPV500"]
+
+
 def test_the_file_that_moves_the_most_comes_first(node):
     node.process(100)
     node.watch()

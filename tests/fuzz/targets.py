@@ -19,7 +19,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from fuzz import surroundings
 from fuzz.flight import flight_sections
-from mpitrace.agent import ownership, spool
+from mpitrace.agent import ownership, slurm_proof, spool
 from mpitrace.analysis.diagnose import diagnose
 from mpitrace.analysis.stack_tree import stack_tree
 from mpitrace.capture.bpf.exits import description
@@ -180,7 +180,7 @@ def proc_text(data):
         ]
         table = backend._find_table(7)
         assert table is None or (table.inode, Path(table.path).parent) == (12, Path("/dev/shm"))
-    assert ownership.job_of_groups(f"0::/user.slice{path}\n") is None
+    assert slurm_proof.job_of_groups(f"0::/user.slice{path}\n") is None
 
 
 def environment(data):

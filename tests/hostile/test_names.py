@@ -4,7 +4,7 @@ import pwd
 
 import pytest
 
-from mpitrace.agent.ownership import job_of_groups
+from mpitrace.agent.slurm_proof import job_of_groups
 from support.processes import UNPRIVILEGED, run, wait_until
 from support.prometheus import check_metrics, get
 
@@ -58,6 +58,9 @@ def test_a_job_id_and_its_profile_stay_with_their_user(scene):
         ("2:cpu,cpuacct:/slurm_n1/uid_1000/job_4812\n", "4812"),
         ("0::/system.slice/slurmstepd.scope/job_4812/step_0/user/task_0\n", "4812"),
         ("0::/system.slice/n1_slurmstepd.scope/job_4812/step_0/user/job_7\n", "4812"),
+        ("0::/hpc.slice/slurmstepd.scope/job_4812/step_0/user/task_0\n", "4812"),
+        ("0::/hpc.slice/hpc-jobs.slice/slurmstepd.scope/job_4812\n", "4812"),
+        ("0::/system.slice/mine.service/a.slice/slurmstepd.scope/job_4812\n", None),
         ("0::/user.slice/user@1000.service/system.slice/slurmstepd.scope/job_4812\n", None),
         ("0::/user.slice/user@1000.service/0::/slurm/uid_1000/job_4812\n", None),
     ],

@@ -60,6 +60,7 @@ def submit(slurm, cleanup, workdir):
         job = Job([*slurm.head(UNPRIVILEGED), *command], ranks=ranks, env=env, cwd=workdir)
         cleanup.enter_context(job).wait_at("ready")
         job.id = slurm.ask("squeue", "--noheader", "--states=running", "--format=%A")
+        job.id = min(job.id.split(), key=int, default="")
         return job
 
     yield submit
