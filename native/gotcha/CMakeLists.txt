@@ -13,10 +13,11 @@ target_link_options(gotcha PRIVATE LINKER:-z,now LINKER:-z,relro LINKER:-z,nodel
 # The file is named by its soname, with no chain of links.
 set_target_properties(gotcha PROPERTIES SUFFIX .so.2)
 
-set(gotcha_version 1.0.8)
+# GOTCHA 1.0.8 gives its package the version of its shared library, and clients ask for that.
+set(gotcha_version 2.4.2)
 include(CMakePackageConfigHelpers)
 write_basic_package_version_file(gotcha-config-version.cmake
-  VERSION ${gotcha_version} COMPATIBILITY SameMajorVersion)
+  VERSION ${gotcha_version} COMPATIBILITY AnyNewerVersion)
 configure_file(package/gotcha.pc.in gotcha.pc @ONLY)
 
 install(TARGETS gotcha LIBRARY DESTINATION lib COMPONENT gotcha)

@@ -43,7 +43,7 @@ def test_build_flags_says_what_to_choose(mpitrace, options):
 
 def test_pkg_config_follows_a_moved_prefix(moved_prefix, tmp_path):
     env = {"PKG_CONFIG_PATH": moved_prefix / "lib/pkgconfig"}
-    flags = shlex.split(run(["pkg-config", "--cflags", "--libs", "gotcha = 1.0.8"], env=env).stdout)
+    flags = shlex.split(run(["pkg-config", "--cflags", "--libs", "gotcha = 2.4.2"], env=env).stdout)
     run(["gcc", SOURCE, "-o", tmp_path / "program", *flags])
     env = {"LD_LIBRARY_PATH": moved_prefix / "lib"}
     run([tmp_path / "program"], status=WRAPPED_STATUS, env=env)
@@ -53,7 +53,7 @@ def test_the_cmake_package_follows_a_moved_prefix(moved_prefix, tmp_path):
     (tmp_path / "CMakeLists.txt").write_text(f"""
         cmake_minimum_required(VERSION 3.18)
         project(tool C)
-        find_package(gotcha 1.0 REQUIRED)
+        find_package(gotcha 2.0 REQUIRED)
         add_executable(by_target {SOURCE})
         target_link_libraries(by_target gotcha)
         add_executable(by_variables {SOURCE})
@@ -66,6 +66,18 @@ def test_the_cmake_package_follows_a_moved_prefix(moved_prefix, tmp_path):
     for program in "by_target", "by_variables":
         run([build / program], status=WRAPPED_STATUS)
         assert str(moved_prefix) in run(["ldd", build / program]).stdout
+
+
+def test_the_cmake_package_has_the_version_that_clients_ask_for(tmp_path):
+    """Caliper asks for 2.0, and brahma for 2.1.2."""
+    wanted = {"1.0": 1, "2.0": 1, "2.1.2": 1, "2.4.2 EXACT": 1, "2.5": 0, "3": 0}
+    script = "cmake_minimum_required(VERSION 3.18)\nproject(tool NONE)\n"
+    for request in wanted:
+        script += f"find_package(gotcha {request} QUIET PATHS {bundle_root()} NO_DEFAULT_PATH)\n"
+        script += f'message("{request}=${{gotcha_FOUND}}")\n'
+    (tmp_path / "CMakeLists.txt").write_text(script)
+    said = run(["cmake", "-S", tmp_path, "-B", tmp_path / "build"]).stderr
+    assert said.splitlines() == [f"{request}={found}" for request, found in wanted.items()]
 
 
 @pytest.mark.parametrize("language", [["-xc", "-std=c99"], ["-xc++", "-std=c++11"]], ids=str)
