@@ -7,6 +7,7 @@ set(CMAKE_C_VISIBILITY_PRESET hidden)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 add_compile_definitions(_GNU_SOURCE)
 add_compile_options("$<$<COMPILE_LANGUAGE:C>:-Wall;-Wextra>")
+include(native/glibc/baseline.cmake)
 
 # BCC compiles the BPF programs on the node, so they ship as source.
 install(DIRECTORY bpf DESTINATION share)

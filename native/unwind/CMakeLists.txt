@@ -1,16 +1,9 @@
-find_path(LIBDW_INCLUDE_DIR elfutils/libdw.h)
-find_library(LIBDW_LIBRARY dw)
-find_library(LIBELF_LIBRARY elf)
-if(NOT LIBDW_INCLUDE_DIR OR NOT LIBDW_LIBRARY OR NOT LIBELF_LIBRARY)
-  message(FATAL_ERROR "mpitrace needs the development files of elfutils' libdw. Install libdw-dev "
-                      "(Debian, Ubuntu), elfutils-devel (RHEL, Fedora) or libdw-devel (SUSE).")
-endif()
-
+include(elfutils.cmake)
 find_package(Threads REQUIRED)
 
 add_library(unwind_common STATIC channel.c confine.c elf_file.c)
 target_include_directories(unwind_common SYSTEM PUBLIC "${LIBDW_INCLUDE_DIR}")
-target_link_libraries(unwind_common PUBLIC "${LIBDW_LIBRARY}" "${LIBELF_LIBRARY}" Threads::Threads)
+target_link_libraries(unwind_common PUBLIC elfutils Threads::Threads)
 
 add_executable(mpitrace-symbols symbols_main.c call_scan.c debug_file.c scopes.c source.c)
 # The C++ runtime is there for its demangler alone, so no C++ compiler is needed.

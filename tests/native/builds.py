@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from mpitrace.bundle import bundle_root
+from support.containers import OLD_GLIBC_FLAGS, OLD_RUNTIME, SYSROOT
 from support.processes import run
 from support.requirements import require_program
 
@@ -118,5 +119,23 @@ def aarch64(folder):
     )
 
 
-BUILDS = {make.__name__: make for make in (installed, sanitized, aarch64)}
-MARKS = {"installed": (), "sanitized": (), "aarch64": pytest.mark.extended}
+def old_glibc(folder):
+    """The installed library, in programs that glibc 2.28 loads."""
+    libraries = SYSROOT / "lib64"
+    loader = require_program(str(libraries / "ld-linux-x86-64.so.2"))
+    flags = [
+        *OLD_GLIBC_FLAGS,
+        f"-L{OLD_RUNTIME}",
+        f"-Wl,--disable-new-dtags,-rpath,{libraries}:{OLD_RUNTIME}",
+    ]
+    return Build(
+        folder, library_flags=flags, program_flags=[*flags, f"-Wl,--dynamic-linker={loader}"]
+    )
+
+
+BUILDS = {make.__name__: make for make in (installed, sanitized, aarch64, old_glibc)}
+MARKS = {
+    "installed": (),
+    "sanitized": (),
+    **dict.fromkeys(("aarch64", "old_glibc"), pytest.mark.extended),
+}
