@@ -108,14 +108,16 @@ def test_sigkill_to_a_hung_job(nodes, request, launch, preload, saved_jobs, work
 
     for name in jobs:
         [folder] = folders(name)
-        assert len(list(folder.glob("[!.]*"))) == nodes
+        assert len([e for e in folder.glob("[!.]*") if e.suffix != ".evidence"]) == nodes
         outside, waiter = ranks_of(mpitrace("report", folder, "--format", "json").json())
         assert (counts(outside), counts(waiter)) == ({}, {"MPI_Barrier": 1})
         assert waiter["current_call"]["location"]["function"] == "main"
         assert waiter["current_call"]["seconds"] > 0
         assert len({outside["host"], waiter["host"]}) == nodes
         for rank in (outside, waiter):
-            assert (rank["state"], rank["notes"]) == ("running", [STILL_RUNNING])
+            assert (rank["state"], rank["notes"][0]) == ("running", STILL_RUNNING)
+            # Of another node's rank, only the age of its last save tells that it has gone.
+            assert rank["note_codes"][1:] in (["saves_ceased"], ["saves_ceased"] * (nodes == 1))
     assert "still running" in mpitrace("report", "around").stdout
     assert "2 of 2 ranks" in mpitrace("diagnose", "around", status=None).stdout
     assert folder.name in mpitrace("report", saved_jobs, status=1).stderr
