@@ -108,10 +108,16 @@ def _unprovoked(job: Job) -> list[Rank]:
     any_request = min(filter(None, requests), default=math.inf) + policy.CLEARLY_EARLIER_SECONDS
     is_timed_out = any(map(was_timed_out, job.ranks))
 
+    def is_odd_one_out(killed: Rank, stopped: Rank) -> bool:
+        """A launcher's own SIGKILL would have come after its SIGTERM."""
+        is_timed = _ending(killed).began_at and _ending(stopped).began_at
+        is_later = _time(killed) > _time(stopped) if is_timed else _precedes(stopped, killed)
+        return len(failed) == 1 and not is_later
+
     def is_unprovoked(rank: Rank) -> bool:
         since_request = _time(rank) - min(_ending(rank).stop_requested_at or math.inf, any_request)
         if not _is_own_doing(rank):
-            is_first = not stopped or _precedes(rank, stopped)
+            is_first = not stopped or _precedes(rank, stopped) or is_odd_one_out(rank, stopped)
             return is_first and since_request < 0 and not is_timed_out
         # A job may take SIGTERM as a warning, and work on.
         is_reply = 0 <= since_request < policy.SCHEDULER_GRACE_SECONDS
@@ -126,7 +132,8 @@ def _killed(job: Job, first: Rank, failed: Sequence[Rank], hang: Hang | None) ->
     if hang and was_hung and (hang.proof or len(together) > 1):
         return None
     if len(together) == 1:
-        is_sure = _signal(first) and not unseen_count(job)
+        is_first = all(_precedes(first, each) for each in job.ranks if stop_signal(each))
+        is_sure = is_first and _signal(first) and not unseen_count(job)
         return _failure(KilledRank, job, first, together, "high" if is_sure else "medium")
     # A launcher can kill the survivors faster than a watcher looks, but they were then waiting.
     outside = [each for each in together if not each.current_call]

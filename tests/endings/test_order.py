@@ -37,6 +37,12 @@ def test_an_error_that_follows_a_kill_is_a_victim():
     assert gist(ended(0, 0.002, failed_call="MPI_Recv"), killed) == ("killed_rank", [1])
 
 
+def test_the_one_sigkill_among_sigterms_is_named_where_no_order_was_seen():
+    ranks = [ended(n, n / 1e4, "SIGKILL" if n == 1 else "SIGTERM", began_at=None) for n in range(3)]
+    [finding] = diagnose(profile(*ranks)).jobs[0].findings
+    assert (finding.culprit_numbers, finding.confidence) == ([1], "medium")
+
+
 def test_a_crash_outranks_a_kill_on_a_node_whose_clock_is_behind():
     victim = ended(0, -0.1, "SIGKILL", host="n02", was_alone=True)
     assert gist(victim, ended(1, 0, "SIGSEGV")) == ("crashed_rank", [1])
