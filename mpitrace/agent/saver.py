@@ -20,7 +20,7 @@ from mpitrace.target.process import RankProcess
 # More tasks than this wait only if the disk hangs, and each holds a profile in memory.
 _MAX_WAITING_TASKS = 4096
 # For a launch's readings that serve only a save. So a large one is saved when it is read anyway.
-_CORE_SHARE = 0.002
+_CORE_SHARE, _LONGEST_DELAY_SECONDS = 0.002, 35.0
 
 
 @dataclass(slots=True)
@@ -33,8 +33,9 @@ class _Running:
     read_seconds: float = 0.0
 
     @property
-    def reading_due_at(self) -> float:
-        return max(self.schedule.due_at, self.saved_at + self.read_seconds / _CORE_SHARE)
+    def due_at(self) -> float:
+        delay = min(self.read_seconds / _CORE_SHARE, _LONGEST_DELAY_SECONDS)
+        return max(self.schedule.due_at, self.saved_at + delay)
 
 
 class Saver:
@@ -67,8 +68,8 @@ class Saver:
         Reading is most of the cost, so that reading is saved if it is halfway to the next save.
         """
         idle = {k: v for k, v in self._running.items() if not v.write or v.write.done()}
-        fresh = {k for k, v in idle.items() if read_at > (v.saved_at + v.schedule.due_at) / 2}
-        due = {k for k, v in idle.items() if now >= v.reading_due_at} - fresh
+        fresh = {k for k, v in idle.items() if read_at > (v.saved_at + v.due_at) / 2}
+        due = {k for k, v in idle.items() if now >= v.due_at} - fresh
         for launches, at in ((fresh, read_at), (due, now)):
             for launch in launches:
                 idle[launch].saved_at = at
