@@ -6,9 +6,9 @@ import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from mpitrace.launch.launcher_options import value_count
+from mpitrace.launch.launcher_options import mpirun_rsh_program, syntax_of, value_count
+from mpitrace.target.launchers import launcher_called
 
-_LAUNCHER = re.compile(r"(mpirun|mpiexec|orterun|prterun|oshrun|srun|aprun|jsrun|ibrun)([._].*)?")
 # Commands that run the rest of their line.
 _PREFIX = re.compile(r"env|time|timeout|nice|ionice|nohup|setsid|stdbuf|numactl|taskset|chrt")
 # Such a value of an option is no program, even if a file of that name can be executed.
@@ -23,24 +23,32 @@ class Outline:
     # Each word that a launcher or a prefix such as `env` reads, and the name of that reader.
     options: dict[int, str]
     launcher: str | None
+    # Where the launcher takes NAME=value words for its ranks, if it passes on no environment.
+    assignments_end: int | None = None
 
 
 def outline(command: Sequence[str]) -> Outline:
     programs, options = [], {}
-    launcher = reader = None
+    launcher = reader = assignments_end = None
     # How many words the last option has yet to take; None if it is not known to take any.
     values: int | None = 0
     for index, word in enumerate(command):
         name = os.path.basename(word)
-        if reader and values:
+        if index == assignments_end:
+            reader = name if _PREFIX.fullmatch(name) else None
+            programs += [] if reader else [index]
+        elif reader and values:
             options[index] = reader
             values -= 1
-        elif launcher and word == ":":
+        elif launcher and word == ":" and assignments_end is None:
             reader, values = launcher, 0
-        elif not launcher and _LAUNCHER.fullmatch(name) and (not index or find_program(word)):
+        elif not launcher and launcher_called(name) and (not index or find_program(word)):
             # Also among a program's arguments: it is then a tool or script that runs the launcher.
             launcher = reader = name
             values = 0
+            if syntax_of(name) == "mpirun_rsh":
+                values = mpirun_rsh_program(command[index + 1 :])
+                assignments_end = index + 1 + values
         elif reader and word.startswith("-"):
             options[index] = reader
             values = value_count(reader, word, "".join(command[index + 1 : index + 2]))
@@ -49,7 +57,7 @@ def outline(command: Sequence[str]) -> Outline:
             programs += [] if reader else [index]
         elif reader:
             options[index], values = reader, 0
-    return Outline(programs, options, launcher)
+    return Outline(programs, options, launcher, assignments_end)
 
 
 def find_program(word: str) -> str | None:

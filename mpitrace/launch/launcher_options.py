@@ -4,6 +4,9 @@ Options that take only a number are left out, since a number is never taken for 
 """
 
 import re
+from collections.abc import Sequence
+
+from mpitrace.target.launchers import launcher_called
 
 # Open MPI 4 and 5 and the Hydra of MPICH and Intel MPI, which all go by the same names.
 _MPIRUN_PAIR = re.compile(r"\w*mca|g?env|(ap|pre)pend-env")
@@ -29,28 +32,61 @@ _SRUN_VALUE = re.findall(
     mem-bind mpi network nodefile nodelist open-mode output partition power prefer priority profile
     prolog qos reservation signal slurmd-debug task-epilog task-prolog uid gid wckey""",
 )
-# env, time and timeout, and the launchers of other batch systems.
-_OTHER_VALUE = re.compile(r"[oefuCs]|output|format|unset|chdir|signal|stdio_std(out|err)")
+_MPIRUN_RSH_VALUE = re.findall(
+    r"\S+", "np ppn hostfile machinefile config launcher sg spawnfile dpmspawn sparehosts"
+)
+# env, time and timeout.
+_PREFIX_VALUE = "[ofuCs]|output|format|unset|chdir|signal"
 
 
 def value_count(reader: str, option: str, following: str) -> int | None:
     """None for an option that is not listed: most such take none."""
-    name = option.lstrip("-")
+    name, syntax = option.lstrip("-"), syntax_of(reader)
     if not name or "=" in name:
         # Hydra also accepts -genv=NAME VALUE.
-        return int(bool(re.fullmatch(r"g?env=[^=]*", name)) and reader.startswith("mpi"))
-    if is_srun(reader):
+        return int(bool(re.fullmatch(r"g?env=[^=]*", name)) and syntax == "mpirun")
+    if syntax == "srun":
         return _srun_value_count(option)
-    if not reader.startswith(("mpi", "orterun", "prterun", "oshrun")):
-        return 1 if _OTHER_VALUE.fullmatch(name) else None
+    if syntax != "mpirun":
+        launcher = launcher_called(reader)
+        pattern = launcher.value_options if launcher else _PREFIX_VALUE
+        return 1 if re.fullmatch(pattern, name) else None
     if _MPIRUN_PAIR.fullmatch(name):
         return 1 if name.endswith(("env", "genv")) and "=" in following else 2
     # Intel MPI's -s has a value, and Open MPI's has none.
     return 1 if _MPIRUN_VALUE.fullmatch(name) or (name, following) == ("s", "all") else None
 
 
+def syntax_of(reader: str) -> str | None:
+    launcher = launcher_called(reader)
+    return launcher.syntax if launcher else None
+
+
 def is_srun(reader: str) -> bool:
-    return reader.startswith("srun")
+    return syntax_of(reader) == "srun"
+
+
+def mpirun_rsh_program(arguments: Sequence[str]) -> int:
+    """The program's place, after the options, any hosts, and any NAME=value words."""
+    at, given = 0, {}
+    while at < len(arguments) and arguments[at].startswith("-"):
+        name, equals, value = arguments[at].lstrip("-").partition("=")
+        at += 1
+        # A name may be cut short. -dpm is whole, though, and has no value.
+        whole = next((each for each in _MPIRUN_RSH_VALUE if each.startswith(name)), None)
+        if whole and name not in ("", "dpm"):
+            given[whole] = value if equals else "".join(arguments[at : at + 1])
+            at += not equals
+    if "config" in given:
+        return len(arguments)
+    ranks = int(given["np"]) if re.fullmatch("[0-9]{1,9}", given.get("np", "")) else 0
+    # As it decides itself whether the next words are a host for each rank.
+    may_list_hosts = given.keys().isdisjoint(("hostfile", "machinefile", "ppn"))
+    if may_list_hosts and at + ranks < len(arguments) and "=" not in arguments[at]:
+        at += ranks
+    while at < len(arguments) and "=" in arguments[at]:
+        at += 1
+    return min(at, len(arguments))
 
 
 def _srun_value_count(option: str) -> int | None:

@@ -2,6 +2,7 @@
 
 import platform
 import re
+import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from mpitrace.errors import MpitraceError
 from mpitrace.launch import option_files
 from mpitrace.launch.command_line import find_program, outline
 from mpitrace.launch.launcher_options import is_srun
+from mpitrace.target.launchers import JOB_ID, variables_in
 
 _PASSED_ON = (
     "LD_PRELOAD",
@@ -84,7 +86,7 @@ def with_recorder(
             if "LD_PRELOAD=" not in whole[name]:
                 whole[name] += f",LD_PRELOAD={recorder_path()}"
         del whole["LD_PRELOAD"]
-    return _keep_variables(command, delimiter), whole
+    return _with_assignments(_keep_variables(command, delimiter), whole), whole
 
 
 def preloading(environment: Mapping[str, str]) -> dict[str, str]:
@@ -161,6 +163,19 @@ def _keep_variables(command: Sequence[str], delimiter: str) -> list[str]:
             continue
         words[index] = command[index].removesuffix(value) + amended
     return [part for word in words for part in word.split("\0")]
+
+
+def _with_assignments(command: list[str], environment: Mapping[str, str]) -> list[str]:
+    """mpirun_rsh gives other nodes only the variables on its line, and those through a shell."""
+    shape = outline(command)
+    if (end := shape.assignments_end) is None:
+        return command
+    given = {command[index].partition("=")[0] for index in shape.options if index < end}
+    # Without the scheduler's id, the ranks of other nodes would make a job of their own.
+    names = (*_PASSED_ON, *(name for template in JOB_ID for name in variables_in(template)))
+    missing = (name for name in names if name not in given and environment.get(name))
+    words = (f"{name}={shlex.quote(environment[name])}" for name in missing)
+    return [*command[:end], *words, *command[end:]]
 
 
 def _option_and_value(command: Sequence[str], index: int) -> tuple[str, str]:

@@ -19,7 +19,7 @@ from mpitrace.profile import limits, migration
 from mpitrace.profile.collectives import Counts
 from mpitrace.profile.consistency import contradictions
 from mpitrace.profile.coverage import Coverage
-from mpitrace.profile.invocation import Invocation, Launcher
+from mpitrace.profile.invocation import Invocation
 from mpitrace.profile.model import (
     FORMAT_VERSION,
     FunctionStats,
@@ -56,7 +56,7 @@ def _as_saved(model: type, **changes: tuple[Any, ...]) -> Any:
 class _SavedInvocation(msgspec.Struct):
     arguments: _Texts = ()
     variables: dict[str, str] = {}
-    launcher: Launcher | None = None
+    launcher: str | None = None
 
 
 _SavedRank = _as_saved(

@@ -1,9 +1,5 @@
 """How a rank was started."""
 
-from typing import Literal
-
-Launcher = Literal["open_mpi", "hydra", "srun", "flux", "pals", "jsrun"]
-
 
 class Invocation:
     """Most ranks of a job have the same one, so a file has each once, and a rank an index.
@@ -17,12 +13,13 @@ class Invocation:
         self,
         arguments: tuple[str, ...],
         variables: dict[str, str],
-        launcher: Launcher | None = None,
+        launcher: str | None = None,
     ) -> None:
         # The program comes first. The last ends in "..." if some are left out.
         self.arguments = arguments
         # Those of speed_variables.def that were set.
         self.variables = dict(sorted(variables.items()))
+        # Its name in launchers.toml.
         self.launcher = launcher
         self._hash = hash((arguments, *self.variables.items()))
 

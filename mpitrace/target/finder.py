@@ -15,11 +15,10 @@ from mpitrace.target import identity, procfs
 from mpitrace.target.background import BackgroundRead, ReaderThreads, UnansweredError
 from mpitrace.target.image import Image, UnreadableFile
 from mpitrace.target.invocation import invocation_of
+from mpitrace.target.launchers import is_launchers_process
 from mpitrace.target.process import RankProcess
+from mpitrace.target.squeue import without_component
 
-_LAUNCHER = re.compile(
-    r"mpirun.*|mpiexec.*|orte(run|d)|prte.*|hydra_.*|srun|slurmstepd|slurm_script|[aj][ps]run|flux.*"
-)
 _INTERPRETER = re.compile(r"(ba|da|z|t?c|k)?sh|python.*|julia.*|perl|R|java|sudo|timeout|time")
 # A process that is young, or has a rank's variables, is looked at on every poll for this long.
 _EAGER_SECONDS = 10.0
@@ -42,6 +41,10 @@ class Target:
     pids: tuple[int, ...] = ()
     job: str | None = None
 
+    def names(self, job_id: str | None, alias: str | None) -> bool:
+        """Whether `job` is this job of a scheduler's, by any of its names."""
+        return self.job is not None and (self.job == alias or without_component(self.job) == job_id)
+
 
 _Sighting = tuple[RankProcess, identity.Environment]
 
@@ -57,6 +60,7 @@ class _Candidate:
     launched_as_rank: bool = False
     name: str = ""
     job_id: str | None = None
+    job_alias: str | None = None
     unreadable: UnreadableFile | None = None
     # While this is under way, nothing else touches the image.
     pending: BackgroundRead[_Sighting | None] | None = None
@@ -131,9 +135,9 @@ class Finder:
         if self._refused_library():
             return 0.0
         if self.target.job:
-            return None if any(each.job_id == self.target.job for each in candidates) else 0.0
+            return None if any(map(self._is_of_job, candidates)) else 0.0
         if not self._roots or any(
-            each.launched_as_rank or _LAUNCHER.fullmatch(each.name) for each in candidates
+            each.launched_as_rank or is_launchers_process(each.name) for each in candidates
         ):
             return None
         may_start_mpi = any(_INTERPRETER.fullmatch(each.name) for each in candidates)
@@ -166,10 +170,13 @@ class Finder:
             f"{listing}.",
         )
 
+    def _is_of_job(self, candidate: _Candidate) -> bool:
+        return self.target.names(candidate.job_id, candidate.job_alias)
+
     def _refused_library(self) -> _Candidate | None:
         """A rank of the target whose MPI will never be usable, however long we wait."""
         for each in self._candidates.values():
-            is_wanted = bool(self._roots) or (self.target.job and self.target.job == each.job_id)
+            is_wanted = bool(self._roots) or self._is_of_job(each)
             if is_wanted and each.launched_as_rank and each.unreadable and each.unreadable.is_mpi:
                 return each
         return None
@@ -214,6 +221,7 @@ class Finder:
         rank, environment = sighting
         rank = replace(rank, identity=self._worlds.admit(self._rename(rank), rank.uid))
         wanted = self.target.job in (None, rank.identity.job_id, rank.identity.launch)
+        wanted = wanted or self._is_of_job(candidate)
         return rank if wanted and self._accept(rank, environment) else None
 
     def _sighting(self, candidate: _Candidate) -> _Sighting | None:
@@ -259,6 +267,7 @@ def _look_into(candidate: _Candidate, stat: procfs.Stat) -> _Sighting | None:
         return None
     environment = procfs.read_environment(pid)
     candidate.job_id = identity.scheduler_job_id(environment)
+    candidate.job_alias = identity.job_alias(environment)
     candidate.unreadable = None if image.libraries else image.unreadable
     if identity.was_launched_as_rank(environment):
         candidate.launched_as_rank = True

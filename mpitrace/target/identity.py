@@ -1,32 +1,14 @@
 """Who a rank is, from what its launcher left in the environment."""
 
 import hashlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from string import Template
 
-from mpitrace.profile.invocation import Launcher
+from mpitrace.target.launchers import JOB_ALIAS, JOB_ID, LAUNCHERS, UNKNOWN, Launcher, variables_in
 
 Environment = Mapping[str, str]
 
-_RANK_VARIABLES = (
-    "OMPI_COMM_WORLD_RANK",
-    "PMIX_RANK",
-    "PMI_RANK",
-    "PMI_ID",
-    "FLUX_TASK_RANK",
-    "PALS_RANKID",
-    "JSM_NAMESPACE_RANK",
-)
-_SCHEDULER_VARIABLES = ("SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID", "FLUX_JOB_ID")
-# The variables for the launch's name, the rank and the size.
-_OTHER_LAUNCHERS = (
-    ("FLUX_JOB_ID", "FLUX_TASK_RANK", "FLUX_JOB_SIZE"),
-    ("PALS_APID", "PALS_RANKID", "PMI_SIZE"),
-    ("PMIX_NAMESPACE", "JSM_NAMESPACE_RANK", "JSM_NAMESPACE_SIZE"),
-    ("LSB_JOBID", "JSM_NAMESPACE_RANK", "JSM_NAMESPACE_SIZE"),
-)
-# Slurm numbers its batch, extern and interactive steps from here; they launch no ranks.
-_FIRST_SPECIAL_STEP = 0xFFFFFFF0
 _MAX_NAME_LENGTH = 128
 _REMEMBERED_LAUNCHES = 4096
 
@@ -41,41 +23,39 @@ class Identity:
     size: int | None
 
 
-_Place = tuple[str, int | None, int | None]
-
-
 def identify(environment: Environment, control_port: str | None, local_name: str) -> Identity:
     """`local_name` is unique to the process, and names its launch if nothing else does."""
-    launch, rank, size = (
-        _under_open_mpi(environment)
-        or _under_hydra(environment, control_port)
-        or _under_other_launcher(environment)
-        or _under_srun(environment)
-        or _under_pmi(environment, local_name)
-    )
+    launcher, launch = _innermost(environment, control_port)
+    launch = launch or _text(UNKNOWN.launch, environment) or local_name
+    if secret := _text(launcher.secret, environment):
+        launch += "-" + hashlib.sha256(secret.encode()).hexdigest()[:6]
+    for variable, suffix in launcher.suffixes.items():
+        if number := _number([variable], environment):
+            launch += suffix.format(number)
     job_id = scheduler_job_id(environment) or launch
+    rank, size = _number(launcher.rank, environment), _number(launcher.size, environment)
     return Identity(job_id[:_MAX_NAME_LENGTH], launch[:_MAX_NAME_LENGTH], rank, size)
 
 
-def launcher_of(environment: Environment, control_port: str | None) -> Launcher | None:
-    signs: dict[Launcher, object] = {
-        "open_mpi": _under_open_mpi(environment),
-        "hydra": _under_hydra(environment, control_port),
-        "flux": "FLUX_TASK_RANK" in environment,
-        "pals": "PALS_RANKID" in environment,
-        "jsrun": "JSM_NAMESPACE_RANK" in environment,
-        "srun": _under_srun(environment),
-    }
-    return next((launcher for launcher, sign in signs.items() if sign), None)
+def launcher_of(environment: Environment, control_port: str | None) -> str | None:
+    return _innermost(environment, control_port)[0].name or None
 
 
 def scheduler_job_id(environment: Environment) -> str | None:
-    ids = (environment.get(name, "")[:_MAX_NAME_LENGTH] for name in _SCHEDULER_VARIABLES)
-    return next(filter(None, ids), None)
+    for template in JOB_ID:
+        text = _text([template], environment) or ""
+        if job_id := text.lstrip("/").partition("/")[0] if template.endswith("_PATH") else text:
+            return job_id[:_MAX_NAME_LENGTH]
+    return None
+
+
+def job_alias(environment: Environment) -> str | None:
+    alias = _text(JOB_ALIAS, environment)
+    return alias and alias[:_MAX_NAME_LENGTH]
 
 
 def was_launched_as_rank(environment: Environment) -> bool:
-    return _number(environment, *_RANK_VARIABLES) is not None or bool(_under_srun(environment))
+    return _number(UNKNOWN.rank, environment) is not None or bool(launcher_of(environment, None))
 
 
 def hydra_control_port(ancestor_arguments: Iterable[Sequence[str]]) -> str | None:
@@ -86,57 +66,40 @@ def hydra_control_port(ancestor_arguments: Iterable[Sequence[str]]) -> str | Non
     return None
 
 
-def _number(environment: Environment, *names: str) -> int | None:
-    values = (environment.get(name, "") for name in names)
-    return next((int(text) for text in values if text.isdecimal() and len(text) <= 10), None)
+def _innermost(environment: Environment, control_port: str | None) -> tuple[Launcher, str | None]:
+    """The launcher that started the process, and its name for the launch."""
+    variables = {**environment, "control_port": control_port or ""}
+    for launcher in LAUNCHERS.values():
+        if name := _launch_name(launcher, variables):
+            imitator = LAUNCHERS.get(launcher.imitated_by or "")
+            if imitator and _launch_name(imitator, variables) == name:
+                return imitator, name
+            return launcher, name
+    return UNKNOWN, None
 
 
-def _under_open_mpi(environment: Environment) -> _Place | None:
-    rank = _number(environment, "OMPI_COMM_WORLD_RANK")
-    launch = environment.get("PMIX_NAMESPACE") or environment.get("OMPI_MCA_ess_base_jobid")
-    if rank is None or not launch:
-        return None
-    # Open MPI 4 has only 65,536 namespaces. Its random transport key makes the name unique; the
-    # key is a secret of the job's, so only a digest is shown.
-    if key := environment.get("OMPI_MCA_orte_precondition_transports"):
-        launch += "-" + hashlib.sha256(key.encode()).hexdigest()[:6]
-    return launch, rank, _number(environment, "OMPI_COMM_WORLD_SIZE")
+def _launch_name(launcher: Launcher, variables: Environment) -> str | None:
+    """None unless the process is one of its ranks."""
+    for variable, limit in launcher.below.items():
+        if (number := _number([variable], variables)) is None or number >= limit:
+            return None
+    return None if _number(launcher.rank, variables) is None else _text(launcher.launch, variables)
 
 
-def _under_hydra(environment: Environment, control_port: str | None) -> _Place | None:
-    rank = _number(environment, "PMI_RANK", "PMI_ID")
-    launch = environment.get("I_MPI_HYDRA_UUID") or control_port
-    if rank is None or not launch:
-        return None
-    if _number(environment, "PMI_SPAWNED"):
-        launch += "-spawned"
-    return launch, rank, _number(environment, "PMI_SIZE")
+def _texts(templates: Iterable[str], variables: Environment) -> Iterator[str]:
+    """Of those whose variables are all set."""
+    for template in templates:
+        if all(variables.get(name) for name in variables_in(template)):
+            yield Template(template).substitute(variables)
 
 
-def _under_other_launcher(environment: Environment) -> _Place | None:
-    for launch_variable, rank_variable, size_variable in _OTHER_LAUNCHERS:
-        rank = _number(environment, rank_variable)
-        if rank is not None and (launch := environment.get(launch_variable)):
-            return launch, rank, _number(environment, size_variable)
-    return None
+def _text(templates: Iterable[str], variables: Environment) -> str | None:
+    return next(_texts(templates, variables), None)
 
 
-def _under_srun(environment: Environment) -> _Place | None:
-    job, step = environment.get("SLURM_JOB_ID"), _number(environment, "SLURM_STEP_ID")
-    if not job or step is None or step >= _FIRST_SPECIAL_STEP:
-        return None
-    launch = f"{job}.{step}"
-    # A requeued job keeps its id and numbers its steps from 0 again.
-    if restarts := _number(environment, "SLURM_RESTART_COUNT"):
-        launch += f"-restart{restarts}"
-    rank = _number(environment, "PMIX_RANK", "PMI_RANK", "SLURM_PROCID")
-    return launch, rank, _number(environment, "SLURM_STEP_NUM_TASKS")
-
-
-def _under_pmi(environment: Environment, local_name: str) -> _Place:
-    launch = environment.get("PMIX_NAMESPACE") or local_name
-    size = _number(environment, "OMPI_COMM_WORLD_SIZE", "PMI_SIZE")
-    return launch, _number(environment, *_RANK_VARIABLES), size
+def _number(templates: Iterable[str], variables: Environment) -> int | None:
+    texts = _texts(templates, variables)
+    return next((int(text) for text in texts if text.isdecimal() and len(text) <= 10), None)
 
 
 class Worlds:

@@ -162,7 +162,7 @@ struct mpitrace_table {
     uint8_t command[136];
     uint8_t control_port[288]; /* from the arguments of Hydra's proxy */
     uint8_t unhooked[256];     /* the first few such names, a space after each */
-    uint8_t environment[3072]; /* NAME=value and a zero, for each of launcher_variables.def */
+    uint8_t environment[3072]; /* NAME=value and a zero, for each variable of launchers.toml */
 };
 
 #define MPITRACE_COPY_MAGIC 0x3179706f6369706d

@@ -6,6 +6,7 @@ if(NOT CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|aarch64)$")
   return()
 endif()
 
+include(launcher_variables.cmake)
 set(flight_steps flight/awaited.c flight/channels.c flight/durations.c flight/log.c
   flight/objects.c flight/returns.c)
 add_library(mpitrace_recording OBJECT
@@ -14,7 +15,7 @@ add_library(mpitrace_recording OBJECT
   messages/any_call.c messages/groups.c messages/library.c messages/reader.c messages/requests.c
   polls.c messages/signatures.c messages/sizes.c messages/traffic.c messages/fast_path.c)
 set_target_properties(mpitrace_recording PROPERTIES POSITION_INDEPENDENT_CODE ON)
-target_include_directories(mpitrace_recording PUBLIC . ../record)
+target_include_directories(mpitrace_recording PUBLIC . ../record "${CMAKE_CURRENT_BINARY_DIR}")
 target_link_libraries(mpitrace_recording PUBLIC -pthread)
 # The trampoline saves no vector register, so nothing on its path may use one, not even memcpy.
 set_source_files_properties(calls.c polls.c trace.c ${flight_steps} PROPERTIES COMPILE_OPTIONS

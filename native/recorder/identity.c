@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "identity.h"
 
+#include "launcher_variables.h"
 #include "system.h"
 #include "table.h"
 
@@ -13,9 +14,7 @@
 /* Fields of /proc/PID/stat, numbered as in proc(5). */
 enum { STAT_STATE = 3, STAT_PARENT = 4, STAT_START_TIME = 22 };
 
-static const char *const launcher_variables[] = {
-#include "launcher_variables.def"
-};
+static const char *const launcher_variables[] = {LAUNCHER_VARIABLES};
 
 static const char *const speed_variables[] = {
 #include "speed_variables.def"

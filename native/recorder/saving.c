@@ -3,6 +3,7 @@
 
 #include "detach.h"
 #include "identity.h"
+#include "launcher_variables.h"
 #include "mpitrace_saver.h"
 #include "samples.h"
 #include "shm.h"
@@ -43,17 +44,10 @@ static uint64_t hash(uint64_t value, const char *text)
     return value * FNV_PRIME;
 }
 
-/* A key that all ranks of a launch share, on every node. It does not tell Slurm's steps apart. */
+/* A key that all ranks of a launch share. It tells Slurm's steps apart, even of one launch. */
 static uint64_t hash_launch(const struct mpitrace_table *table)
 {
-    static const char *const names[] = {"PMIX_NAMESPACE",
-                                        "OMPI_MCA_ess_base_jobid",
-                                        "OMPI_MCA_orte_precondition_transports",
-                                        "I_MPI_HYDRA_UUID",
-                                        "PALS_APID",
-                                        "FLUX_JOB_ID",
-                                        "SLURM_JOB_ID",
-                                        "LSB_JOBID"};
+    static const char *const names[] = {LAUNCH_NAME_VARIABLES};
     uint64_t value = FNV_BASIS;
     bool is_named = table->control_port[0];
     for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
@@ -66,13 +60,15 @@ static uint64_t hash_launch(const struct mpitrace_table *table)
 /* The job's folder among the user's saved jobs. */
 static char *name_job(const struct mpitrace_table *table)
 {
-    static const char *const ids[] = {"SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID"};
+    static const char *const ids[] = {JOB_ID_VARIABLES};
     static char name[80];
     const char *id = NULL;
     for (size_t i = 0; i < sizeof ids / sizeof *ids && !id; i++)
         id = getenv(ids[i]);
     if (strcmp(mpitrace_run_name(), SITE_RUN) != 0)
         snprintf(name, sizeof name, "run-%.32s", mpitrace_run_name());
+    else if (id && id[0] == '/') /* Flux's path, from the batch job inwards */
+        snprintf(name, sizeof name, "job-%.*s", (int)strcspn(id + 1, "/"), id + 1);
     else if (id)
         snprintf(name, sizeof name, "job-%.64s", id);
     else
@@ -190,8 +186,8 @@ static bool start_saver(const struct mpitrace_table *table, const int *files, ch
 void mpitrace_saver_join(const struct mpitrace_table *table, int file, char *folder)
 {
     /* A scheduler ends each step's processes apart, so steps share no saver. */
-    uint64_t key = hash(hash_launch(table), getenv("SLURM_STEP_ID"));
-    key = hash(hash(hash(key, (const char *)table->host), folder), mpitrace_run_name());
+    uint64_t key = hash(hash_launch(table), (const char *)table->host);
+    key = hash(hash(key, folder), mpitrace_run_name());
     snprintf(address.sun_path + 1, sizeof address.sun_path - 1, "mpitrace-saver.%u.%016" PRIx64,
              geteuid(), key);
     int files[MPITRACE_JOINING_FILES] = {file, -1, -1};

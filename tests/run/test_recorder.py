@@ -1,6 +1,5 @@
 """The preloaded library changes nothing that the program can see."""
 
-import re
 import shutil
 
 import pytest
@@ -9,7 +8,6 @@ from mpitrace.capture.recorder.table import Table
 from mpitrace.launch.preload import recorder_path
 from mpitrace.output.notes import sentence
 from support.namespaces import with_mounts
-from support.paths import ROOT
 from support.processes import run
 
 # The group keeps them on the one worker that has built the sanitized recorder.
@@ -142,12 +140,3 @@ def test_a_process_without_mpi_is_left_alone(preload, workdir, own_shm):
     traced, untraced = (run([*prefix, "bash", "-c", script], 5, env=each) for each in (env, {}))
     assert (traced.stdout, traced.stderr) == (untraced.stdout, "")
     assert list(workdir.rglob("*")) == [shm]
-
-
-def test_the_recorder_copies_every_variable_that_names_a_rank():
-    def variables(path):
-        return set(re.findall(r'"([A-Z]{3,}_\w+|I_MPI_\w+)"', (ROOT / path).read_text()))
-
-    needed = variables("mpitrace/target/identity.py")
-    assert "PMI_RANK" in needed
-    assert needed <= variables("native/record/launcher_variables.def")

@@ -56,3 +56,13 @@ def test_an_array_s_id_lists_its_tasks(slurm, submit, ask):
     assert f"calls {job.id} is {job.id}_9" in refusal
     [seen] = json.loads(ask("stacks", "--job", f"{job.id}_9", "--format=json").stdout)["jobs"]
     assert seen["job_id"] == job.id
+    joined = ask(
+        "attach",
+        "--job",
+        f"{job.id}_9",
+        "--duration=0.2",
+        "--backend=sample",
+        "--format=json",
+        node="n1",
+    )
+    assert [each["job_id"] for each in json.loads(joined.stdout)["jobs"]] == [job.id]

@@ -4,6 +4,8 @@ import pytest
 
 from mpitrace.target.invocation import invocation_of
 
+STEP = {"SLURM_JOB_ID": "7", "SLURM_STEP_ID": "0", "SLURM_PROCID": "0"}
+
 
 def kept(*arguments):
     return list(invocation_of("".join(f"{each}\0" for each in arguments), {}, None).arguments)
@@ -37,7 +39,9 @@ def test_a_password_is_hidden_where_the_cut_falls_in_it():
     ("environment", "launcher"),
     [
         ({"SLURM_JOB_ID": "7", "SLURM_STEP_ID": "0", "PMI_RANK": "1"}, "srun"),
-        ({"SLURM_JOB_ID": "7", "SLURM_STEP_ID": "0", "FLUX_TASK_RANK": "1"}, "flux"),
+        ({**STEP, "FLUX_JOB_ID": "ƒ2x", "FLUX_TASK_RANK": "1"}, "flux"),
+        ({**STEP, "PALS_APID": "7.0", "PALS_RANKID": "1"}, "srun"),
+        ({**STEP, "MPIRUN_ID": "9", "MV2_COMM_WORLD_RANK": "1"}, "mpirun_rsh"),
         ({"SLURM_JOB_ID": "7", "OMPI_COMM_WORLD_RANK": "1", "PMIX_NAMESPACE": "9"}, "open_mpi"),
         ({"SLURM_JOB_ID": "7"}, None),
     ],
