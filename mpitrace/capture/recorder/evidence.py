@@ -77,13 +77,17 @@ def _has_moved_on(seen: Rank, rank: Rank) -> bool:
 def grafted(rank: Rank, seen: Rank) -> Rank:
     """Operations refer to communicators by index, so all that has any comes from the evidence."""
     since = max((rank.ended_at or 0.0) - (seen.ended_at or 0.0), 0.0)
-    stacks = {thread.id: thread.stack for thread in rank.threads}
+    sampled = {thread.id: thread for thread in rank.threads if thread.stack}
 
     def aged(call: Call | None) -> Call | None:
         return replace(call, seconds=call.seconds + since) if call and call.seconds else call
 
     def thread(each: Thread) -> Thread:
-        return replace(each, call=aged(each.call), stack=each.stack or stacks.get(each.id))
+        # The sampler's stack is the later, and it has more ways to get one.
+        later = sampled.get(each.id, each)
+        return replace(
+            each, call=aged(each.call), stack=later.stack, is_programs_own=later.is_programs_own
+        )
 
     return replace(
         rank,
