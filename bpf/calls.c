@@ -10,6 +10,7 @@
 #include "mpitrace_maps.h"
 
 #include "helpers.h"
+#include "pauses.h"
 #include "registers.h"
 
 BPF_HASH(ranks, u32, struct mpitrace_rank_totals, MAX_RANKS);
@@ -139,6 +140,8 @@ static __always_inline int enter(struct pt_regs *registers, struct mpitrace_prob
         count_peek(probe);
         return 0;
     }
+    if (probe->flags & MPITRACE_PROBE_PCONTROL)
+        obey_pcontrol(rank, FIRST_ARGUMENT(registers));
 
     struct mpitrace_thread_state *thread = this_thread(slot);
     if (!thread) {
@@ -176,7 +179,7 @@ static __always_inline int enter(struct pt_regs *registers, struct mpitrace_prob
     /* Another tracer's return probe, at the entry, has taken the address away. */
     if (probe->flags & MPITRACE_PROBE_INNER && is_trampoline(return_address))
         return_address = 0;
-    struct mpitrace_site_key key = {return_address, slot, probe->function};
+    struct mpitrace_site_key key = {return_address, slot, probe->function | pause_mark(rank)};
     struct mpitrace_site *site = find_site(&key, rank, depth);
     if (!site) {
         ADD(rank->dropped, 1);
@@ -201,7 +204,7 @@ static __always_inline int enter(struct pt_regs *registers, struct mpitrace_prob
             frame->return_address = key.return_address;
             frame->entered_at = now;
             frame->function = probe->function;
-            frame->flags = probe->flags | probe->variant << 8;
+            frame->flags = probe->flags | probe->variant << 8 | (key.function & MPITRACE_PAUSED);
             COMPILER_BARRIER();
             thread->record.depth = level + 1;
         }
@@ -281,7 +284,7 @@ static __always_inline int leave(struct pt_regs *registers, struct mpitrace_thre
             depth = level - 1;
             if (frame->stack_pointer == stack_pointer) {
                 key.return_address = frame->return_address;
-                key.function = frame->function;
+                key.function = frame->function | (frame->flags & MPITRACE_PAUSED);
                 entered_at = frame->entered_at;
                 is_mpi_time = depth == 0 && !(frame->flags & MPITRACE_PROBE_LIFECYCLE);
             }
@@ -290,7 +293,7 @@ static __always_inline int leave(struct pt_regs *registers, struct mpitrace_thre
     thread->record.depth = depth;
     if (!entered_at)
         return 0;
-    struct mpitrace_function_key function = {key.slot, key.function};
+    struct mpitrace_function_key function = {key.slot, key.function & ~MPITRACE_PAUSED};
     u64 *restored = restored_at.lookup(&function);
     if (restored && entered_at < *restored)
         return 0;

@@ -157,7 +157,7 @@ static __always_inline void measure(struct scratch *scratch, struct mpitrace_sig
 static __always_inline void count_message(struct mpitrace_site_key *site, struct message *message)
 {
     struct mpitrace_peer_key key = {site->return_address, message->communicator, site->slot,
-                                    message->dest};
+                                    message->dest | (site->function & MPITRACE_PAUSED)};
     struct mpitrace_peer *peer = peers.lookup(&key);
     if (!peer) {
         struct mpitrace_peer blank = {0};

@@ -11,6 +11,7 @@
 #define MPITRACE_PROBE_SINGLE_STEPPED 8 /* costs about ten times as much */
 #define MPITRACE_PROBE_PEEK 16          /* only tells how hot an unprobed function is */
 #define MPITRACE_PROBE_INNER 32         /* past the first instruction */
+#define MPITRACE_PROBE_PCONTROL 64      /* its first argument pauses or resumes the profile */
 
 /* Past this, a rank's calls from new places are added up without their place. */
 #define MPITRACE_SITES_PER_RANK 1024
@@ -72,6 +73,9 @@ struct mpitrace_rank_totals {
     uint64_t sites;
     uint64_t dropped;          /* calls that found a map full */
     uint64_t ended_threads_ns; /* the MPI time of the busiest thread that has gone */
+    uint64_t switches;         /* from here on: as in mpitrace_phases.h */
+    uint64_t switched_at;
+    uint64_t paused_ns;
 };
 
 struct mpitrace_thread_state {

@@ -14,6 +14,7 @@ static __always_inline bool is_trampoline(u64 address)
 #define RETURN_POPS 0
 #define PROBE_ADDRESS(registers) ((registers)->pc)
 #define CALL_RESULT(registers) ((registers)->regs[0])
+#define FIRST_ARGUMENT(registers) ((registers)->regs[0])
 #define ARGUMENT_REGISTERS 8
 /* How far above the stack pointer at entry the other arguments begin. */
 #define STACK_ARGUMENTS_AT 0
@@ -42,6 +43,7 @@ static __always_inline bool may_still_return(struct mpitrace_frame *frame)
 #define RETURN_POPS 8
 #define PROBE_ADDRESS(registers) ((registers)->ip)
 #define CALL_RESULT(registers) ((registers)->ax)
+#define FIRST_ARGUMENT(registers) ((registers)->di)
 #define ARGUMENT_REGISTERS 6
 #define STACK_ARGUMENTS_AT 8
 

@@ -15,6 +15,7 @@ from mpitrace.analysis.waits.model import Certainty
 from mpitrace.analysis.workload import Workload, coordinator, hidden_share
 from mpitrace.memory import collector_paused
 from mpitrace.profile.model import Job, Profile, Rank
+from mpitrace.profile.pauses import whole_job
 
 # Over less time than this, shares of it are noise.
 _MIN_OBSERVED_SECONDS = 0.25
@@ -42,25 +43,28 @@ def _severity(result: JobDiagnosis) -> tuple[int, float]:
     return get_args(Verdict).index(result.verdict), wasted
 
 
-def _diagnose_job(job: Job, silent_nodes: Sequence[str]) -> JobDiagnosis:
+def _diagnose_job(shown: Job, silent_nodes: Sequence[str]) -> JobDiagnosis:
+    """If `shown` leaves out pauses, so does the search for waste, but not that for a hang."""
+    job = whole_job(shown)
     every = activities(job)
     stall = Stall(job, every, quiet_seconds(every))
     hang = hangs.explain(stall)
     cause = endings.explain(job, hang) or hang
     findings: list[Finding] = [each for each in (cause, singletons.find(job)) if each]
     if cause:
-        return JobDiagnosis(job, silent_nodes, every, findings, "finding", Workload([]))
+        return JobDiagnosis(shown, silent_nodes, every, findings, "finding", Workload([]))
 
     stuck = _stuck(job, every)
     left_out = {id(activity.rank) for activity in stuck}
-    moving = [rank for rank in job.ranks if id(rank) not in left_out]
+    as_shown = dict(zip(map(id, job.ranks), shown.ranks, strict=True))
+    moving = [rank for key, rank in as_shown.items() if key not in left_out]
     master = coordinator(moving)
     work = Workload([rank for rank in moving if rank is not master], master)
     quiet, left_waiting = stall.seconds, []
     if quiet < policy.MIN_STALL_SECONDS:
         quiet = 0.0
         left_waiting = [] if stuck else _long_waiters(job, every)
-        left_waiting = [each for each in left_waiting if each.rank is not master]
+        left_waiting = [each for each in left_waiting if as_shown[id(each.rank)] is not master]
 
     is_long_enough = any(rank.observed_seconds >= _MIN_OBSERVED_SECONDS for rank in work.ranks)
     if is_long_enough:
@@ -80,7 +84,17 @@ def _diagnose_job(job: Job, silent_nodes: Sequence[str]) -> JobDiagnosis:
         reason = _without_findings(work, job)
     parents, knot = _parents(moving), _deadlock_among(job, every, left_waiting)
     return JobDiagnosis(
-        job, silent_nodes, every, findings, reason, work, stuck, parents, quiet, left_waiting, knot
+        shown,
+        silent_nodes,
+        every,
+        findings,
+        reason,
+        work,
+        stuck,
+        parents,
+        quiet,
+        left_waiting,
+        knot,
     )
 
 

@@ -59,6 +59,8 @@ def useful_shares(ranks: Sequence[Rank]) -> Shares:
 
 
 def _seconds_since_finalize(rank: Rank, last_end: float) -> float:
+    if rank.pauses and rank.pauses.are_left_out and rank.pauses.is_paused:
+        return 0.0
     finalize = rank.functions.get("MPI_Finalize")
     has_left = rank.state == "finalized" and rank.ended_at is not None
     return ((finalize and finalize.seconds) or 0.0) + has_left * (last_end - (rank.ended_at or 0.0))
@@ -108,6 +110,7 @@ def _shares_over_time(ranks: Sequence[Rank]) -> NDArray[np.float64] | None:
         return None
     edges = np.linspace(start, end, min(int(median(map(len, histories))), _MAX_STEPS + 1))
     shares = np.zeros((len(ranks), len(edges) - 1))
+    is_observed = np.zeros(len(edges) - 1, bool)
     for row, history in zip(shares, histories, strict=True):
         times = [point.at for point in history]
         seen = [point.observed_seconds - point.unobserved_seconds for point in history]
@@ -115,4 +118,8 @@ def _shares_over_time(ranks: Sequence[Rank]) -> NDArray[np.float64] | None:
         seen_steps = np.diff(np.interp(edges, times, seen))
         useful_steps = seen_steps - np.diff(np.interp(edges, times, in_mpi))
         np.divide(useful_steps, seen_steps, out=row, where=seen_steps > 1e-9)
-    return shares.clip(0.0, 1.0)
+        is_observed |= (
+            np.diff(np.interp(edges, times, [p.observed_seconds for p in history])) > 1e-9
+        )
+    # Init, Finalize and pauses take up the other steps.
+    return shares[:, is_observed].clip(0.0, 1.0) if is_observed.any() else None

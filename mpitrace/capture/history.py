@@ -1,6 +1,10 @@
 """A rank's totals over time, in bounded memory."""
 
+from copy import copy
+from dataclasses import replace
+
 from mpitrace.profile.model import Checkpoint, Rank
+from mpitrace.profile.pauses import resumed, whole
 
 _MAX_CHECKPOINTS = 64
 
@@ -11,6 +15,17 @@ class History:
     def __init__(self) -> None:
         self._kept: tuple[Checkpoint, ...] = ()
         self._spacing = 0.1
+        self._resumed: History | None = None
+
+    def add_to(self, rank: Rank) -> Rank:
+        """A rank keeps the history that its backend gave it, if that is finer."""
+        if rank.pauses:
+            self._resumed = self._resumed or copy(self)
+            rank = whole(self._resumed._add_to(resumed(rank)))
+        return self._add_to(rank)
+
+    def _add_to(self, rank: Rank) -> Rank:
+        return replace(rank, history=max(self.add(rank), rank.history, key=len))
 
     def add(self, rank: Rank) -> tuple[Checkpoint, ...]:
         if rank.started_at is None or rank.ended_at is None:

@@ -17,6 +17,7 @@ from mpitrace.capture.source import FoundT, Source
 from mpitrace.errors import InternalError, MpitraceError, TargetError
 from mpitrace.profile.model import Job, Profile, Rank
 from mpitrace.profile.notes import Note
+from mpitrace.profile.pauses import in_both
 from mpitrace.profile.surroundings import Surroundings
 from mpitrace.target.identity import Identity
 
@@ -305,8 +306,7 @@ class Session(Generic[SourceT]):
         for key, rank in ranks.items():
             followed = self._live[key]
             ranks[key] = followed.latest = replace(
-                with_line_sites(rank),
-                history=followed.history.add(rank),
+                followed.history.add_to(in_both(rank, with_line_sites)),
                 surroundings=self._surroundings(key, rank),
             )
         return ranks

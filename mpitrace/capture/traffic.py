@@ -4,9 +4,11 @@ from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from operator import add
 
-from mpitrace.capture.records import Records
+from mpitrace.capture.records import RECORD, Records
 from mpitrace.profile.model import Payload, Peer, Transfer
 from mpitrace.profile.payloads import add_payloads
+
+PAUSED = RECORD.constants["MPITRACE_PAUSED"]
 
 _FIELDS = ["function", "return_address", "sent_bytes", "fetched_bytes", "unsized_calls"]
 # The recorder's mark for a request that is no single send or receive, or that found no room.
@@ -36,6 +38,10 @@ class Traffic:
             self, peers=self.peers[rows], unplaced_messages=sum(unplaced), peer_addresses=None
         )
 
+    def without_paused(self) -> "Traffic":
+        """Only of the payloads. Each backend has its own way to tell the peers apart."""
+        return replace(self, payloads=self.payloads[self.payloads["function"] & PAUSED == 0])
+
     def awaited(self, entered_at: int) -> tuple[Transfer, ...]:
         """An unknown transfer comes last if the others are not all that the call waits for."""
         every = self.waits.get(entered_at, ())
@@ -49,6 +55,7 @@ class Traffic:
             self.payloads[_FIELDS].tolist(), self.payloads["histogram"].tolist(), strict=True
         )
         for (function, address, sent, fetched, unsized), counts in rows:
+            function &= ~PAUSED
             histogram = tuple([pair for pair in enumerate(counts) if pair[1]])
             payload = Payload(sent, fetched, sum(counts), unsized, histogram)
             found[function, address] = (

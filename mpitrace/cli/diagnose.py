@@ -29,6 +29,7 @@ from mpitrace.output.progress import progress
 from mpitrace.output.show import refuse_gaps, show_warnings
 from mpitrace.output.streams import results, show_lines, tell, width_of
 from mpitrace.profile.model import Profile
+from mpitrace.profile.pauses import without_pauses
 
 # What needs numpy is imported late, where a lack of memory for it is a clear error.
 if TYPE_CHECKING:
@@ -155,7 +156,7 @@ def command(
         if options.messages and not has_messages(rank for _, rank in profile.each_rank()):
             tell(*_NO_MESSAGES)
         try:
-            status = _conclude(profile, format)
+            status = _conclude(without_pauses(profile), format)
         finally:
             file.check()
     if fault:

@@ -13,6 +13,7 @@ from mpitrace.profile.collectives import Counts
 from mpitrace.profile.invocation import Invocation
 from mpitrace.profile.model import FORMAT_VERSION, Job, Profile, Rank
 from mpitrace.profile.notes import Note
+from mpitrace.profile.pauses import without_pauses
 from mpitrace.profile.values import Location, Stack
 
 _NOT_ASCII = re.compile(r"[^\x00-\x7e]+")
@@ -20,6 +21,7 @@ _NOT_ASCII = re.compile(r"[^\x00-\x7e]+")
 
 def encode(profile: Profile) -> Iterator[str]:
     """The document in pieces, a rank to a line, so that a large one is never whole in memory."""
+    profile = without_pauses(profile)
     stacks: dict[Stack, int] = {}
     invocations: dict[Invocation, int] = {}
 

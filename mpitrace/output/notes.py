@@ -27,6 +27,8 @@ _SENTENCES: dict[Code, str] = {
     "finds with dlsym or ctypes is not counted unless --functions gives its full name.",
     "probes_refused": "No probe can be put on {names}, so those calls are missing.",
     "probes_failed": "The probes could not be kept on ({cause}), so counting ended early.",
+    "pauses_lost": "MPI_Pcontrol lost its probe for a time, so its pauses are not left out. "
+    "--overhead off keeps every probe.",
     "recorded_from_start": "The job's own recorder gave the figures, which cover it from its "
     "start.",
     "recorded_functions_chosen": "Only the functions that `run --functions` chose were recorded.",
@@ -68,6 +70,8 @@ _SENTENCES: dict[Code, str] = {
     "from_metrics": "The figures come from Prometheus's metrics, which hold no stacks.",
     "totals_shared_out": "Each function's total on the node is shared out among its ranks.",
     "metrics_partial": "Prometheus warned that its data may be incomplete: {cause}.",
+    "window": "A window's times are estimated from a history with steps of up to {seconds:.2g} s, "
+    "which has no functions, sites or paths. For those, pause the profile with MPI_Pcontrol.",
     "sites_hidden": "The job's own recorder hides the call sites. A trace from launch shows them.",
     "spool_unusable": "The trace stops early: the spool {cause}.",
     "spool_cut_short": "The trace stops early: its writer was killed, or could not write.",

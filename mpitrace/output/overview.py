@@ -26,6 +26,7 @@ from mpitrace.output.wording import (
     run_list,
 )
 from mpitrace.profile.model import Job, Profile, Rank
+from mpitrace.profile.pauses import whole_job
 
 _LISTED_NAMES = 3
 _LISTED_GROUPS = 6
@@ -54,10 +55,26 @@ def facts(
         found.append(("Missing", f"{number}, left out of every figure: {run_list(missing)}"))
     if job.ranks:
         found += run_summary.facts(summarize(job.ranks))
-        found += [("Observed", _observed(job)), ("In MPI", _share(job)), ("Overhead", _cost(job))]
+        found += [("Observed", observed(job)), *(("Paused", each) for each in pauses(job))]
+        found += [("In MPI", mpi_time(job)), ("Overhead", _cost(job))]
     if has_messages(job.ranks):
         found.append(("Data", messages.moved(job, volumes)))
     return found + _unprobed_rates(job) + _errors(functions) + _deaths(job)
+
+
+def pauses(job: Job) -> list[str]:
+    """How much time the figures leave out, if any."""
+    ranks = [rank for rank in job.ranks if rank.pauses and rank.pauses.are_left_out]
+    seconds = [rank.pauses.seconds for rank in ranks if rank.pauses]
+    if not seconds:
+        return []
+    most = max(rank.pauses.count for rank in ranks if rank.pauses)
+    span = " to ".join(dict.fromkeys((duration(min(seconds)), duration(max(seconds)))))
+    whose = "a rank" if len(ranks) == len(job.ranks) else f"on {rank_list(ranks)}"
+    return [
+        f"MPI_Pcontrol left out {span} {whose}, in {plural(most, 'pause')}; wall time, CPU, "
+        "memory and I/O cover the whole run"
+    ]
 
 
 def notes(job: Job) -> list[str]:
@@ -73,7 +90,7 @@ def notes(job: Job) -> list[str]:
     found = _capped(sentences, "note")
     if dropped := sum(rank.dropped_records for rank in job.ranks):
         found.append(f"The tracer dropped {plural(dropped, 'record')}, so some detail is missing.")
-    if idle := without_calls(job.ranks):
+    if idle := without_calls(whole_job(job).ranks):
         text = no_calls_note(idle)
         found.insert(0, f"{text[0].upper()}{text[1:]}.")
     return found + messages.outside_matrix(job)
@@ -127,7 +144,7 @@ def _capped(sentences: list[str], noun: str) -> list[str]:
     return [*map(printable, sentences[:_LISTED_GROUPS]), *more]
 
 
-def _observed(job: Job) -> str:
+def observed(job: Job) -> str:
     seconds = [rank.observed_seconds for rank in job.ranks]
     span = " to ".join(dict.fromkeys((duration(min(seconds)), duration(max(seconds)))))
     text = f"{span} a rank, by the {_names(rank.backend for rank in job.ranks)} backend"
@@ -137,7 +154,7 @@ def _observed(job: Job) -> str:
     return text
 
 
-def _share(job: Job) -> str:
+def mpi_time(job: Job) -> str:
     shares = [mpi_share(rank) for rank in job.ranks]
     over_ranks = spread([printable(rank.label) for rank in job.ranks], shares)
     if over_ranks is None:
@@ -157,7 +174,7 @@ def _share(job: Job) -> str:
 def _cost(job: Job) -> str:
     shares = [
         rank.overhead_seconds / rank.observed_seconds
-        for rank in job.ranks
+        for rank in whole_job(job).ranks
         if rank.overhead_seconds is not None and rank.observed_seconds > 0
     ]
     if not shares:

@@ -9,6 +9,7 @@ from mpitrace.errors import MpitraceError
 from mpitrace.output.progress import progress
 from mpitrace.output.streams import results, show_lines, tell, width_of
 from mpitrace.profile.model import Profile
+from mpitrace.profile.pauses import without_pauses
 
 FORMATS = ("text", "json", "csv", "html", "folded")
 TABLES = ("functions", "ranks", "sites", "paths", "hot", "history", "peers")
@@ -16,6 +17,7 @@ TABLES = ("functions", "ranks", "sites", "paths", "hot", "history", "peers")
 
 def show_profile(profile: Profile, format: str = "text", stream: TextIO | None = None) -> None:
     """Writes the report to `stream` (stdout by default), and the profile's warnings to stderr."""
+    profile = without_pauses(profile)
     show_warnings(profile)
     with results(stream) as out:
         if format == "json":
@@ -66,7 +68,7 @@ def show_closing_verdict(profile: Profile, out: TextIO) -> None:
     from mpitrace.analysis.diagnose import diagnose
     from mpitrace.output.verdict import closing_text
 
-    if lines := list(closing_text(diagnose(profile), width_of(out), out.isatty())):
+    if lines := list(closing_text(diagnose(without_pauses(profile)), width_of(out), out.isatty())):
         show_lines(["", *lines], out)
 
 

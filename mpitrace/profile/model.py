@@ -194,6 +194,34 @@ class Checkpoint:
 
 
 @dataclass(frozen=True, slots=True)
+class Figures:
+    """The fields of a `Rank` that depend on whether its pauses are left out."""
+
+    observed_seconds: Seconds
+    mpi_seconds: Seconds | None
+    unobserved_seconds: Seconds
+    functions: dict[str, FunctionStats]
+    mpi_seconds_exact: bool = True
+    history: tuple[Checkpoint, ...] = ()
+    peers: tuple[Peer, ...] = ()
+    unplaced_messages: Count = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Pauses:
+    """The time for which the program paused its profile with MPI_Pcontrol."""
+
+    count: Count
+    seconds: Seconds
+    # At the rank's `ended_at`.
+    is_paused: bool
+    # Whether the rank's own figures are those of the resumed time. Its paths always are.
+    are_left_out: bool
+    # If so, those of the whole time, and otherwise those of the resumed time.
+    other: Figures
+
+
+@dataclass(frozen=True, slots=True)
 class Rank:
     """One MPI process.
 
@@ -263,6 +291,8 @@ class Rank:
     invocation: Invocation | None = None
     # None without the flight recorder.
     collective_sample: CollectiveSample | None = None
+    # None if it never paused.
+    pauses: Pauses | None = None
 
     @property
     def label(self) -> str:

@@ -23,6 +23,7 @@ Code = Literal[
     "imports_only",
     "probes_refused",
     "probes_failed",
+    "pauses_lost",
     # From the recorder.
     "recorded_from_start",
     "recorded_functions_chosen",
@@ -56,6 +57,8 @@ Code = Literal[
     "from_metrics",
     "totals_shared_out",
     "metrics_partial",
+    # On a rank that was cut down to a window of time.
+    "window",
     # On a rank's trace.
     "sites_hidden",
     "spool_unusable",

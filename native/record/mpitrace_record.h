@@ -23,6 +23,14 @@
 #define MPITRACE_SITE_NESTED 1
 /* Set on a hot poll whose calls the recorder times only in part. Its histogram lags its count. */
 #define MPITRACE_SITE_ESTIMATED 2
+/* Set on a site whose calls began while MPI_Pcontrol had paused the profile. */
+#define MPITRACE_SITE_PAUSED 4
+/* The same, in the `function` of a payload, and in the `function` or `rank` of a BPF map's key. */
+#define MPITRACE_PAUSED 0x80000000
+
+/* As in mpiP, level 0 of MPI_Pcontrol pauses, and any other resumes but 2, 3 and 4. */
+#define MPITRACE_SWITCHES(level, is_paused)                                                        \
+    ((is_paused) ? (level) == 1 || (uint32_t)(level) > 4 : !(level))
 
 /* Totals of the calls to one function from one place. A reader adds up sites that are alike. */
 struct mpitrace_site {

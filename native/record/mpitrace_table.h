@@ -26,6 +26,7 @@
 #include "mpitrace_ending.h"
 #include "mpitrace_flight.h"
 #include "mpitrace_paths.h"
+#include "mpitrace_phases.h"
 #include "mpitrace_record.h"
 #include "mpitrace_surroundings.h"
 

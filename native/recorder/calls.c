@@ -3,7 +3,9 @@
 
 #include "call_steps.h"
 #include "ending/failures.h"
+#include "flight/steps.h"
 #include "messages/messages.h"
+#include "pauses.h"
 #include "polls.h"
 #include "system.h"
 #include "table.h"
@@ -177,6 +179,12 @@ static bool enter_uncounted(struct call *call, const struct hook *hook)
     return hook->plan.enter(call, hook);
 }
 
+RARE void obey_pcontrol(const struct call *call)
+{
+    int32_t level = (int32_t)argument(call, ARCH_ARGUMENT_WORD(0));
+    mpitrace_keeping_vectors(mpitrace_obey_pcontrol, &level);
+}
+
 OUTLINE bool enter_with_messages(struct call *call, const struct hook *hook)
 {
     hook->plan.enter(call, hook);
@@ -189,6 +197,8 @@ __attribute__((noinline)) bool mpitrace_enter_any(struct call *call, const struc
 {
     if (hook->kind == HOOK_UNCOUNTED)
         return enter_uncounted(call, hook);
+    if (UNLIKELY(hook->kind == HOOK_PCONTROL || hook->kind == HOOK_UNCOUNTED_PCONTROL))
+        obey_pcontrol(call);
     bool is_recorded = record_entry(call, hook, stack_pointer, return_address);
     if (is_recorded && hook->signature)
         return mpitrace_messages_enter(call);

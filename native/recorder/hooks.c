@@ -92,14 +92,6 @@ bool mpitrace_may_want(const char *symbol)
     return c_name(symbol) || is_longjmp(symbol);
 }
 
-static enum hook_kind kind_of(const char *name)
-{
-    for (size_t i = 0; i < COUNT(special_calls); i++)
-        if (strcmp(name, special_calls[i].name) == 0)
-            return special_calls[i].kind;
-    return mpitrace_flight_needs(name) ? HOOK_UNCOUNTED : HOOK_PLAIN;
-}
-
 static bool is_chosen(const char *patterns, const char *name)
 {
     while (*patterns) {
@@ -117,6 +109,18 @@ static const char *chosen_patterns(void)
 {
     const char *patterns = secure_getenv("MPITRACE_FUNCTIONS");
     return patterns && *patterns ? patterns : NULL;
+}
+
+static enum hook_kind kind_of(const char *name)
+{
+    for (size_t i = 0; i < COUNT(special_calls); i++)
+        if (strcmp(name, special_calls[i].name) == 0)
+            return special_calls[i].kind;
+    if (strcmp(name, "MPI_Pcontrol") == 0) {
+        const char *chosen = chosen_patterns();
+        return chosen && is_chosen(chosen, name) ? HOOK_PCONTROL : HOOK_UNCOUNTED_PCONTROL;
+    }
+    return mpitrace_flight_needs(name) ? HOOK_UNCOUNTED : HOOK_PLAIN;
 }
 
 bool mpitrace_functions_chosen(void)
@@ -160,7 +164,7 @@ bool mpitrace_wants(const char *symbol)
         return is_longjmp(symbol);
     const char *chosen = chosen_patterns();
     if (!chosen)
-        return !matches_any(local_calls, COUNT(local_calls), name) || mpitrace_flight_needs(name);
+        return !matches_any(local_calls, COUNT(local_calls), name) || kind_of(name) != HOOK_PLAIN;
     return kind_of(name) != HOOK_PLAIN || is_chosen(chosen, name) ||
            mpitrace_changes_handles(&mpitrace_signatures[signature_of(name)]);
 }

@@ -16,11 +16,13 @@ enum hook_kind {
     HOOK_POLL,       /* may go untimed, as polls.h describes */
     HOOK_TIMED_POLL, /* this and the next are kinds of its calls, and of no hook */
     HOOK_UNTIMED_POLL,
+    HOOK_PCONTROL,  /* MPI_Pcontrol, if the user has chosen it */
     HOOK_ABORT,     /* the table is saved before the call */
     HOOK_LIFECYCLE, /* starts or ends MPI, so it is no part of the rank's MPI time */
     HOOK_FINALIZE,  /* likewise, and the table is saved after the call */
     HOOK_LONGJMP,   /* not recorded; ends the calls in flight */
     HOOK_UNCOUNTED, /* a local call that only the flight recorder needs */
+    HOOK_UNCOUNTED_PCONTROL,
     HOOK_IGNORED,
 };
 

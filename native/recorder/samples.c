@@ -93,7 +93,7 @@ static size_t copy_stack(void *to, uintptr_t from)
 void mpitrace_sample_call(void *returning_call)
 {
     const struct returning_call *call = returning_call;
-    if (!samples)
+    if (!samples || call->site->flags & MPITRACE_SITE_PAUSED)
         return;
     unsigned bits = MPITRACE_PERIOD_BITS + samples->slowdown % (MPITRACE_MOST_SLOWDOWN + 1);
     uint64_t before = call->total_ns_before;

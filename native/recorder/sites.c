@@ -25,6 +25,7 @@ static pthread_key_t thread_exit;
 static bool has_thread_exit;
 static bool skips_library_text;
 static bool is_full;
+static bool is_paused;
 
 void mpitrace_exclusively(void (*work)(void *), void *argument)
 {
@@ -113,7 +114,8 @@ static struct site_link *new_site(uintptr_t return_address, uint32_t function)
     struct mpitrace_site blank = {
         .return_address = return_address,
         .function = function,
-        .flags = thread->depth ? MPITRACE_SITE_NESTED : 0,
+        .flags =
+            (thread->depth ? MPITRACE_SITE_NESTED : 0) | (is_paused ? MPITRACE_SITE_PAUSED : 0),
     };
     struct mpitrace_site *site = mpitrace_append(SITES, &blank);
     if (!site)
@@ -169,6 +171,14 @@ void mpitrace_add_site(void *argument)
         mpitrace_exclusively(answer, request);
     if (!request->link && mpitrace_table)
         __atomic_fetch_add(&mpitrace_table->dropped_calls, 1, __ATOMIC_RELAXED);
+}
+
+void mpitrace_switch_sites(void)
+{
+    is_paused = !is_paused;
+    uint64_t count = mpitrace_count(SITES);
+    for (uint64_t i = 0; i < count && i < MPITRACE_MAX_SITES; i++)
+        __atomic_store_n(&links[i].function, links[i].function ^ 1U << 31, __ATOMIC_RELAXED);
 }
 
 static void save(void *is_exiting)

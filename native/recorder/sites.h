@@ -18,13 +18,13 @@
 
 #define SITE_BUCKET_BITS 12
 
-/* An entry of the private index of sites. Other threads read only what never changes. */
+/* An entry of the private index of sites. Other threads read only its key and `next`. */
 struct site_link {
     uintptr_t return_address;
     const struct mpitrace_thread *thread;
     struct mpitrace_site *site;
     struct site_link *next;
-    uint32_t function;
+    uint32_t function; /* with the top bit set while it is out of use */
     /* Of a hot poll: its calls that are not yet in the site's time, and what each is charged. */
     uint32_t untimed;
     uint32_t sample_ns;
@@ -86,6 +86,12 @@ struct site_request {
 
 /* Finds or adds this thread's site for a struct site_request. Keeps errno. */
 void mpitrace_add_site(void *argument);
+
+/*
+ * Changes between the sites of the resumed and of the paused time, by hiding one set from look-ups.
+ * A call in flight keeps its site. Needs the recorder's mutex.
+ */
+void mpitrace_switch_sites(void);
 
 /* Saves the table in the profile folder, if there is one. Keeps errno. */
 void mpitrace_save_now(void *unused);

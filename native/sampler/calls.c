@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "calls.h"
 
+#include "phases.h"
 #include "python.h"
 #include "standstill.h"
 #include "weave.h"
@@ -92,7 +93,7 @@ bool calls_read_in_flight(struct rank *rank, struct thread *thread, int64_t ns)
     thread->read_call = thread->call.entered_at;
     thread->site = (struct place){walk.frames[0].module, walk.frames[0].offset};
     thread->call_stack = rank_store_walk(rank, &woven);
-    if (ns)
+    if (ns && !phases_was_paused(rank, now()))
         store_time(&rank->store,
                    (struct mpitrace_path_time){.kind = MPITRACE_TIME_IN_FLIGHT,
                                                .function = thread->call.function,

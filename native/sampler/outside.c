@@ -2,6 +2,7 @@
 #include "outside.h"
 
 #include "pace.h"
+#include "phases.h"
 #include "python.h"
 #include "trail.h"
 #include "weave.h"
@@ -42,6 +43,8 @@ static void add_walk(struct rank *rank, uint32_t kind, int64_t ns)
 
 static void take_sample(struct rank *rank, struct thread *thread, struct capture capture)
 {
+    if (phases_was_paused(rank, thread->clock.sampled_at))
+        return;
     bool is_fresh = now() - thread->clock.sampled_at < FRESH_AGE;
     capture.live = is_fresh ? rank_live_stack(rank, thread) : NULL;
     capture.has_run_on = true;
@@ -119,7 +122,7 @@ static bool has_finalized(struct rank *rank)
 bool outside_tick(struct rank *rank, struct thread *thread, int64_t ns)
 {
     struct thread_status status;
-    if (!rank->has_begun || has_finalized(rank) ||
+    if (!rank->has_begun || has_finalized(rank) || phases_was_paused(rank, now()) ||
         !thread_status(rank->process.pid, thread->tid, &status))
         return false;
     bool is_running = status.state == 'R';

@@ -5,6 +5,7 @@
 #include "helper.h"
 #include "pace.h"
 #include "peek.h"
+#include "phases.h"
 #include "python.h"
 #include "weave.h"
 
@@ -228,6 +229,7 @@ void rank_note_sampling(struct rank *rank)
     if (python_is_unreadable(&rank->process))
         sampling->flags |= MPITRACE_SAMPLING_PYTHON_UNREAD;
     store_sampling(&rank->store, sampling);
+    phases_note_totals(rank);
     rank->next_note = now() + (NOTE_INTERVAL << pace_slowdown / 2);
 }
 

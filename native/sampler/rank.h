@@ -51,6 +51,10 @@ struct rank {
     bool has_cut_calls;
     bool has_begun; /* its first call has returned */
 
+    struct mpitrace_checkpoint history[MPITRACE_MAX_CHECKPOINTS];
+    uint64_t checkpoints;
+    int64_t checkpoint_spacing, next_checkpoint;
+
     uint64_t progress_calls;
     uint64_t still_timestamp; /* of the latest check, and so no later than any look since */
     int64_t still_since, next_look, next_scan, next_mappings, next_note;

@@ -16,7 +16,13 @@ from mpitrace.capture.bpf.probes import RankProbes
 from mpitrace.capture.bpf.program import LAYOUT
 from mpitrace.capture.bpf.rank import TracedRank, choose_returns
 from mpitrace.capture.bpf.sampling import Sampling
-from mpitrace.capture.bpf.tables import Tables, Totals, forget_abandoned_calls, forget_ended_threads
+from mpitrace.capture.bpf.tables import (
+    Tables,
+    Totals,
+    forget_abandoned_calls,
+    forget_ended_threads,
+    switches_in,
+)
 from mpitrace.capture.bpf.throttle import Throttle
 from mpitrace.capture.bpf.watchdog_process import Budget
 from mpitrace.capture.governor import BURST_SECONDS
@@ -36,6 +42,7 @@ _NO_THREADS = np.zeros(0, LAYOUT.structures["mpitrace_thread_state"])
 _LOADING_NS = 500_000_000
 # How late it may be noticed that a call which samples stand in for has ended.
 _DOUBT_NS = 150_000_000
+_PHASE_NS = 100_000_000
 
 
 class BpfBackend:
@@ -84,7 +91,14 @@ class BpfBackend:
         describe = partial(self._messages.describe, process.identity) if self._messages else None
         returns = choose_returns(self._options.returns, process.pid)
         probes = RankProbes(
-            self._attacher, process.image, slot, self._options.functions, ranks, returns, describe
+            self._attacher,
+            process.image,
+            slot,
+            self._options.functions,
+            ranks,
+            returns,
+            describe,
+            obeys_pcontrol=not self._options.each_call,
         )
         rank = self._ranks[slot] = TracedRank(
             process, probes, self._options, self._symbolizer, self._sampling.locate
@@ -116,6 +130,9 @@ class BpfBackend:
         for rank in self._ranks.values():
             if now - rank.visibility.attached_at < _LOADING_NS:
                 rank.follow_loads()
+        # Only the samples of an interval with no pause in it count, so the intervals must be short.
+        if any(totals[slot]["switches"] for slot in self._ranks):
+            self._sampling.collect(unless_within_ns=_PHASE_NS)
         if self._throttle:
             self._throttle.tick(self._ranks, totals)
         self._sampling.set_rate(self._throttle.spare_share if self._throttle else 1.0)
@@ -140,6 +157,10 @@ class BpfBackend:
                 self._check_calls_in_flight(rank, threads[slot], sites.get(slot, _NO_SITES), ended)
             rank.follow_loads()
         traffic = self._messages.read(wanted) if self._messages else {}
+        paused = [slot for slot in wanted if totals[slot]["switches"]]
+        resumed = (
+            self._messages.read(paused, with_paused=False) if self._messages and paused else {}
+        )
         figures = {}
         for slot, rank in wanted.items():
             key = rank.process.key
@@ -155,7 +176,12 @@ class BpfBackend:
                 wants_sites=self._options.live_sites or key in ended,
                 traffic=traffic.get(slot),
             )
-            figures[key] = rank.figures(reading, self.costs.spent(totals[slot]))
+            figures[key] = rank.figures(
+                reading,
+                self.costs.spent(totals[slot]),
+                switches_in(totals[slot]),
+                resumed.get(slot),
+            )
         return figures
 
     def take_calls(self, is_last: bool) -> list[Batch]:

@@ -10,7 +10,7 @@ from mpitrace.capture.arguments import Signature, signature_of
 from mpitrace.capture.bpf.program import LAYOUT, NUMBER, Program
 from mpitrace.capture.bpf.tables import by_slot
 from mpitrace.capture.records import Records
-from mpitrace.capture.traffic import Traffic
+from mpitrace.capture.traffic import PAUSED, Traffic
 from mpitrace.target import handles
 from mpitrace.target.identity import Identity
 from mpitrace.target.image import LoadedFile
@@ -74,15 +74,18 @@ class Messages:
         for probe in probes:
             self._signatures.store_bytes(np.array(probe, _KEY).tobytes(), record.tobytes())
 
-    def read(self, slots: Iterable[int]) -> dict[int, Traffic]:
+    def read(self, slots: Iterable[int], with_paused: bool = True) -> dict[int, Traffic]:
         """The library's own calls are in it too."""
         payload_keys, payloads = self._payloads.items()
         peer_keys, peers = self._peers.items()
         lost_keys, lost = self._unplaced.items()
         for field in ("return_address", "function"):
             payloads[field] = payload_keys[field]
-        for field in ("communicator", "rank"):
-            peers[field] = peer_keys[field]
+        peers["communicator"], peers["rank"] = peer_keys["communicator"], peer_keys["rank"] % PAUSED
+        if not with_paused:
+            payload_keys, payloads = _resumed(payload_keys, payloads, "function")
+            peer_keys, peers = _resumed(peer_keys, peers, "rank")
+            lost_keys, lost = _resumed(lost_keys, lost, "function")
         payload_rows, peer_rows = (dict(by_slot(k["slot"])) for k in (payload_keys, peer_keys))
         unplaced: defaultdict[int, Counter[int]] = defaultdict(Counter)
         for key, count in zip(lost_keys, lost["value"].tolist(), strict=True):
@@ -100,6 +103,11 @@ class Messages:
     def drop(self, slot: int) -> None:
         for table in (self._signatures, self._payloads, self._peers, self._unplaced):
             table.delete_slot(slot)
+
+
+def _resumed(keys: Records, values: Records, marked: str) -> tuple[Records, Records]:
+    rows = keys[marked] < PAUSED
+    return keys[rows], values[rows]
 
 
 def _record(signature: Signature, family: handles.Handles, base: int) -> Records:

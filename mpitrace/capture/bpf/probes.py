@@ -20,6 +20,7 @@ from mpitrace.capture.bpf.watchdog import Link
 from mpitrace.profile.classes import LIFECYCLE_FUNCTIONS
 from mpitrace.profile.model import FunctionState
 from mpitrace.profile.notes import Note
+from mpitrace.profile.pauses import PCONTROL
 from mpitrace.profile.selection import is_selected
 from mpitrace.target import procfs
 from mpitrace.target.catalogue import Function
@@ -27,9 +28,9 @@ from mpitrace.target.exits import Exits
 from mpitrace.target.image import FileKey, Image, LoadedFile
 from mpitrace.target.prologue import Point
 
-_TIMED, _LIFECYCLE, _FORWARDS, _SINGLE_STEPPED, _PEEK, _INNER = (
+_TIMED, _LIFECYCLE, _FORWARDS, _SINGLE_STEPPED, _PEEK, _INNER, _PCONTROL = (
     LAYOUT.constants[f"MPITRACE_PROBE_{name}"]
-    for name in ("TIMED", "LIFECYCLE", "FORWARDS", "SINGLE_STEPPED", "PEEK", "INNER")
+    for name in ("TIMED", "LIFECYCLE", "FORWARDS", "SINGLE_STEPPED", "PEEK", "INNER", "PCONTROL")
 )
 _NO_EXITS = Exits((), forwards=False)
 _MAX_LIBRARIES = 8
@@ -78,6 +79,7 @@ class RankProbes:
         ranks: int,
         returns: Returns = "exit",
         describe: Describe | None = None,
+        obeys_pcontrol: bool = False,
     ) -> None:
         # A function's number is its place in `names`, which only grows.
         self.names: list[str] = []
@@ -88,6 +90,7 @@ class RankProbes:
         # With `describe`, the probed functions whose arguments are read.
         self.decoded: set[str] = set()
         self._describe = describe
+        self._obeys_pcontrol = obeys_pcontrol
         self._attacher = attacher
         self._image = image
         self.slot = slot
@@ -122,6 +125,7 @@ class RankProbes:
                 # Init and Finalize tell the rank's state, whatever is asked for.
                 if function.name in LIFECYCLE_FUNCTIONS
                 or is_selected(function.name, self._patterns)
+                or self._is_obeyed(function.name)
             ]
             fd = procfs.open_mapping(self._image.pid, file.mapping)
             self._libraries[file.key] = _Library(fd, wanted)
@@ -235,8 +239,15 @@ class RankProbes:
             elif not function.forwards:
                 self.refused.add(function.name)
 
+    def _is_obeyed(self, name: str) -> bool:
+        return self._obeys_pcontrol and name == PCONTROL
+
     def _inner_point(self, function: Function) -> Point | None:
         point, needed = function.inner, arguments_read(function.name) if self._describe else None
+        if self._is_obeyed(function.name):
+            # Some libraries' is too short for any other place.
+            points = point, point and point.earlier
+            return next((at for at in points if at and 0 not in at.overwritten), function.entry)
         if point and point.earlier and needed and needed & point.overwritten:
             return point if needed & point.earlier.overwritten else point.earlier
         return point
@@ -265,6 +276,7 @@ class RankProbes:
             | _LIFECYCLE * (name in LIFECYCLE_FUNCTIONS)
             | _FORWARDS * function.forwards
             | _INNER * self._is_inner
+            | _PCONTROL * self._is_obeyed(name)
         )
         needed = arguments_read(name) if self._describe else None
         has_arguments = needed is not None and not needed & point.overwritten

@@ -5,6 +5,7 @@ import platform
 import time
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 
 from mpitrace.capture.backend import CaptureOptions, blank_rank
 from mpitrace.capture.bpf.estimates import Estimates
@@ -14,12 +15,16 @@ from mpitrace.capture.bpf.tables import keep_calls_in_flight
 from mpitrace.capture.bpf.visibility import Visibility
 from mpitrace.capture.callers import Callers
 from mpitrace.capture.ledger import Ledger, Reading
+from mpitrace.capture.pauses import ResumedLedger, Switches
 from mpitrace.capture.records import Records
 from mpitrace.capture.sample.sampler import SampledCall, ThreadSamples
 from mpitrace.capture.sample.totals import Locate
+from mpitrace.capture.traffic import Traffic
 from mpitrace.profile.classes import FINALIZE_FUNCTIONS
 from mpitrace.profile.model import Call, FunctionState, FunctionStats, Rank
 from mpitrace.profile.notes import Note
+from mpitrace.profile.pauses import PCONTROL, resumed, whole
+from mpitrace.profile.selection import is_selected
 from mpitrace.profile.surroundings import FaultPath
 from mpitrace.stacks.symbols import Symbolizer
 from mpitrace.target import hazards
@@ -49,6 +54,9 @@ class TracedRank:
         self.probes = probes
         self.visibility = Visibility("timed" if probes.returns else "counted", time.monotonic_ns())
         self.estimates = Estimates(locate_sample)
+        # Without the pauses of MPI_Pcontrol. Only these have the call paths.
+        self.resumed_estimates = Estimates(locate_sample)
+        self._sampled_switches = Switches()
         self.known_sites = 0
         self.sampling_seconds = 0.0
         self.fault_paths: Callable[[], tuple[FaultPath, ...]] = tuple
@@ -62,9 +70,9 @@ class TracedRank:
         self._gap_seconds = 0.0
         self._failure: str | None = None
         self.callers = Callers(process.image, symbolizer)
-        self._ledger = Ledger(
-            blank_rank(process, "bpf"), probes.names, self.callers.find, options.functions
-        )
+        blank, offset = blank_rank(process, "bpf"), time.time() - time.monotonic()
+        ledger = partial(Ledger, blank, probes.names, self.callers.find, options.functions, offset)
+        self._ledger, self._resumed = ledger(), ResumedLedger(ledger)
 
     def probe_image(self) -> None:
         """Fits the probes to the code that is loaded now. Raises OSError."""
@@ -73,12 +81,12 @@ class TracedRank:
         self.callers.hold_likely_files()
         self.probes.take_in_libraries()
         self.probes.apply(self.visibility.best, self.visibility.shed)
-        self.visibility.set_unreturned(self.called & self.probes.untimed, time.monotonic_ns())
+        self.visibility.set_unreturned(self._unreturned, time.monotonic_ns())
 
     def note_sites(self, sites: Records | None) -> None:
         """Samples begin once the program calls a function whose return cannot be probed."""
         self.called = {name for name, by_program in self._entered(sites).items() if by_program}
-        self.visibility.set_unreturned(self.called & self.probes.untimed, time.monotonic_ns())
+        self.visibility.set_unreturned(self._unreturned, time.monotonic_ns())
 
     def recover(self, lifted_at: int) -> None:
         """Puts back the probes that the watchdog took off."""
@@ -118,7 +126,12 @@ class TracedRank:
         self.visibility.set_shed(shed, time.monotonic_ns())
 
     def take_samples(
-        self, threads: Mapping[int, ThreadSamples], since: int, now: int, sites: Records | None
+        self,
+        threads: Mapping[int, ThreadSamples],
+        since: int,
+        now: int,
+        sites: Records | None,
+        switches: Switches,
     ) -> None:
         """`sites` were read after the samples, if the visibility was in doubt."""
         visibility = self.visibility
@@ -131,10 +144,27 @@ class TracedRank:
             threads = {tid: _renamed(thread, inner, outer) for tid, thread in threads.items()}
         is_needed = visibility.depends_on_samples and visibility.started_at is not None
         seconds = max(now - max(since, visibility.started_at or now), 0) / 1e9
-        self.estimates.credit(threads, seconds, visibility.is_untimed if is_needed else None)
+        is_untimed = visibility.is_untimed if is_needed else None
+        pathless = {tid: replace(thread, paths={}) for tid, thread in threads.items()}
+        self.estimates.credit(pathless, seconds, is_untimed)
+        before, self._sampled_switches = self._sampled_switches, switches
+        if switches == before and not switches.is_paused:
+            self.resumed_estimates.credit(threads, seconds, is_untimed)
+        elif is_needed:
+            paused = switches.paused_seconds(now) - before.paused_seconds(since)
+            self.resumed_estimates.note_gap(max(seconds - paused, 0.0))
         visibility.release_finished_calls(threads, entered.keys())
 
-    def figures(self, reading: Reading, probe_seconds: float) -> Rank:
+    def figures(
+        self,
+        reading: Reading,
+        probe_seconds: float,
+        switches: Switches,
+        resumed_traffic: Traffic | None,
+    ) -> Rank:
+        if PCONTROL in self.probes.names and self._is_hidden(PCONTROL):
+            shown = reading.sites["function"] != self.probes.number(PCONTROL)
+            reading = reading if shown.all() else replace(reading, sites=reading.sites[shown])
         measured = self._ledger.update(reading)
         rank = self.estimates.complete(measured, self.visibility.was_untimed)
         has_finalized = not FINALIZE_FUNCTIONS.isdisjoint(
@@ -173,9 +203,14 @@ class TracedRank:
             overhead_seconds=probe_seconds + sampling_seconds,
             notes=(*measured.notes, *self._notes(rank, measured)),
         ).in_state(state)
+        if switches.number and not self._has_lost_pauses:
+            rank = self._resumed.add_to(
+                rank, reading, switches, resumed_traffic, self._complete_resumed
+            )
         if not reading.wants_sites:
             return rank
-        return self.estimates.with_paths(replace(rank, fault_paths=self.fault_paths()))
+        rank = replace(resumed(rank), fault_paths=self.fault_paths())
+        return whole(self.resumed_estimates.with_paths(rank))
 
     @property
     def gaps(self) -> list[Note]:
@@ -185,6 +220,13 @@ class TracedRank:
     def close(self) -> None:
         self.probes.close()
         self.callers.close()
+
+    def _complete_resumed(self, measured: Rank) -> Rank:
+        rank = self.resumed_estimates.complete(measured, self.visibility.was_untimed)
+        functions = {name: self._marked(name, each) for name, each in rank.functions.items()}
+        # Init and Finalize have already been taken out.
+        observed = max(measured.observed_seconds, rank.observed_seconds)
+        return replace(rank, functions=functions, observed_seconds=observed)
 
     def _unhooked(self) -> tuple[str, ...]:
         if not self.probes.refused:
@@ -202,6 +244,18 @@ class TracedRank:
             name = self.probes.names[number]
             entered[name] = entered.get(name) or self.callers.is_programs(address)
         return entered
+
+    @property
+    def _unreturned(self) -> set[str]:
+        return {name for name in self.called & self.probes.untimed if not self._is_hidden(name)}
+
+    def _is_hidden(self, name: str) -> bool:
+        """MPI_Pcontrol has sites even so, by which the governor sees what its probe costs."""
+        return name == PCONTROL and not is_selected(name, self._options.functions)
+
+    @property
+    def _has_lost_pauses(self) -> bool:
+        return PCONTROL in self.called & self.visibility.ever_unprobed
 
     @property
     def _may_miss_calls(self) -> bool:
@@ -277,6 +331,8 @@ class TracedRank:
             yield Note("probes_shed")
         if any(stats.calls == 0 for stats in rank.functions.values()):
             yield Note("call_before_attach")
+        if self._has_lost_pauses:
+            yield Note("pauses_lost")
         if self.lacks_python:
             yield Note("python_unread")
         yield from self._missed_calls()

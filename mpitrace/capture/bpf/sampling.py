@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from mpitrace.capture.backend import CaptureOptions
 from mpitrace.capture.bpf.rank import TracedRank
-from mpitrace.capture.bpf.tables import Tables
+from mpitrace.capture.bpf.tables import Tables, switches_in
 from mpitrace.capture.records import Records
 from mpitrace.capture.sample.sampler import affordable_rate, open_sampler
 from mpitrace.errors import MpitraceError
@@ -60,7 +60,7 @@ class Sampling:
         run = self._runs[rank.process.key]
         for name in sorted(rank.called & _WORLD_LIFECYCLE - run.lifecycle_calls, reverse=True):
             self.collect(unless_within_ns=_LIFECYCLE_NS)
-            rank.estimates.note_lifecycle(name)
+            rank.resumed_estimates.note_lifecycle(name)
             run.lifecycle_calls.add(name)
 
     def collect(self, unless_within_ns: int = 0) -> None:
@@ -70,9 +70,11 @@ class Sampling:
         self._collected_at = now
         is_in_doubt = any(run.rank.visibility.is_in_doubt for run in self._runs.values())
         sites = self._tables.sites() if is_in_doubt else {}
+        totals = self._tables.totals()
         for key, run in self._runs.items():
             own_sites = sites.get(run.rank.probes.slot)
-            run.rank.take_samples(drained.get(key, {}), run.collected_at, now, own_sites)
+            switches = switches_in(totals[run.rank.probes.slot])
+            run.rank.take_samples(drained.get(key, {}), run.collected_at, now, own_sites, switches)
             run.collected_at = now
             if key in drained:
                 status = self._sampler.status(key)

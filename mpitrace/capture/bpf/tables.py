@@ -9,13 +9,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mpitrace.capture.bpf.program import LAYOUT, Program
-from mpitrace.capture.records import SITE, Records
+from mpitrace.capture.pauses import Switches
+from mpitrace.capture.records import RECORD, SITE, Records
+from mpitrace.capture.traffic import PAUSED
 
 # A `mpitrace_rank_totals`, by field.
 Totals = dict[str, int]
 
 _PAGE_BYTES = 4096
 _INNER = LAYOUT.constants["MPITRACE_PROBE_INNER"]
+_SITE_PAUSED = RECORD.constants["MPITRACE_SITE_PAUSED"]
 # Checking that a call is still in flight costs a read of the rank's stack, so let it age first.
 _DOUBTFUL_AFTER_NS = 100_000_000
 
@@ -24,6 +27,10 @@ def by_slot(slots: NDArray[np.integer]) -> Iterator[tuple[int, NDArray[np.intp]]
     order = np.argsort(slots, kind="stable")
     values, starts = np.unique(slots[order], return_index=True)
     return zip(values.tolist(), np.split(order, starts[1:]), strict=False)
+
+
+def switches_in(totals: Totals) -> Switches:
+    return Switches(totals["switches"], totals["switched_at"], totals["paused_ns"])
 
 
 class Tables:
@@ -39,8 +46,11 @@ class Tables:
 
     def sites(self) -> dict[int, Records]:
         keys, sites = self.program.sites.items()
-        for field in ("return_address", "function"):
-            sites[field] = keys[field]
+        sites["return_address"], sites["function"] = (
+            keys["return_address"],
+            keys["function"] % PAUSED,
+        )
+        sites["flags"][keys["function"] >= PAUSED] |= _SITE_PAUSED
         # numpy copies plain bytes many times faster than it copies records.
         rows = sites.view(f"V{SITE.itemsize}")
         return {slot: rows[chosen].view(SITE) for slot, chosen in by_slot(keys["slot"])}

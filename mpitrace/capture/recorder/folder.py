@@ -17,6 +17,7 @@ from mpitrace.profile.file import load
 from mpitrace.profile.merge import merge
 from mpitrace.profile.model import Profile, Rank
 from mpitrace.profile.notes import Note, has_note
+from mpitrace.profile.pauses import without_pauses
 from mpitrace.profile.saving import longest_unsaved_seconds
 from mpitrace.text import printable
 
@@ -30,7 +31,7 @@ def load_with_tables(paths: Iterable[str | Path], totals_only: bool = False) -> 
     """Like `load`, for files and folders."""
     places = list(map(Path, paths))
     evidence = [file for place in places for file in shm.evidence_in(place)]
-    return with_evidence(_load(places, totals_only), evidence)
+    return without_pauses(with_evidence(_load(places, totals_only), evidence))
 
 
 def _load(paths: list[Path], totals_only: bool) -> Profile:

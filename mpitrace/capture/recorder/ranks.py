@@ -3,7 +3,6 @@
 import contextlib
 import os
 from collections.abc import Container, Iterable, Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -132,7 +131,7 @@ class TableBackend:
             self.await_symbols()
             for opened in self._identify(readers):
                 who, rank = opened.identity, opened.reader.read(has_ended)
-                rank = replace(rank, history=History().add(rank))
+                rank = History().add_to(rank)
                 self._saved[opened.id] = Job(who.job_id, who.launch, who.size, (rank,))
                 if has_ended:
                     self._saved_ended.add(opened.id)

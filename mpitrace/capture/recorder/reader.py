@@ -3,14 +3,17 @@
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mpitrace.capture.callers import Caller
 from mpitrace.capture.ledger import Ledger, Reading
+from mpitrace.capture.pauses import ResumedLedger
 from mpitrace.capture.recorder.ending import with_ending
 from mpitrace.capture.recorder.flight import FlightReader
+from mpitrace.capture.recorder.phases import read_switches, resumed_traffic, with_history
 from mpitrace.capture.recorder.python import read_exception
 from mpitrace.capture.recorder.stacks import SampledStacks
 from mpitrace.capture.recorder.table import LAYOUT, Module, Table, TableError
@@ -20,6 +23,7 @@ from mpitrace.capture.traffic import Traffic
 from mpitrace.profile.consistency import contradictions
 from mpitrace.profile.model import Rank, Transfer
 from mpitrace.profile.notes import Code, Note
+from mpitrace.profile.pauses import in_both, resumed, whole
 from mpitrace.profile.values import Location, Stack
 
 # Far above what a rank can reach, and low enough that the sums of a table's sites cannot overflow.
@@ -62,7 +66,8 @@ class TableReader:
         self._seen_alive = self._started
         self._drift = 0
         self._surroundings = RecordDecoder()
-        self._ledger = Ledger(blank, self._names, self._caller, patterns, started_unix_ns / 1e9)
+        ledger = partial(Ledger, blank, self._names, self._caller, patterns, started_unix_ns / 1e9)
+        self._ledger, self._resumed = ledger(), ResumedLedger(ledger)
         self._flight = FlightReader(self._names, self._location, self._inlined, self._unix_time)
 
     def saw_alive(self) -> None:
@@ -82,16 +87,8 @@ class TableReader:
         return self.latest
 
     def stop_early(self, has_ended: bool, why: str) -> Rank:
-        functions = {
-            name: replace(
-                stats, calls_exact=False, seconds_exact=False, bytes_sent=None, errors=None
-            )
-            for name, stats in self.latest.functions.items()
-        }
         self.latest = replace(
-            self.latest,
-            functions=functions,
-            mpi_seconds_exact=False,
+            in_both(self.latest, _inexact),
             stalled_seconds=None,
             notes=(Note("table_failed", cause=why),),
             coverage=replace(self.latest.coverage, has_gaps=True),
@@ -116,11 +113,10 @@ class TableReader:
         threads["frames"]["entered_at"] = self._nanoseconds(threads["frames"]["entered_at"])
         saved_at, saved_unix_ns = table.header["saved"].item()
         latest = max(self._seen_alive, saved_at)
-        now = int(self._nanoseconds(np.array([latest], np.uint64))[0])
+        now = self._since_start(latest)
         dropped = min(table.number("dropped_calls"), _LARGEST_COUNT)
-        rank = self._ledger.update(
-            Reading(sites, threads, 0, now, has_ended, dropped=dropped, traffic=traffic)
-        )
+        reading = Reading(sites, threads, 0, now, has_ended, dropped=dropped, traffic=traffic)
+        rank = self._ledger.update(reading)
 
         is_end_unknown = latest == self._started and rank.state == "died"
         if is_end_unknown and rank.current_call:
@@ -157,15 +153,22 @@ class TableReader:
                 unhooked=table.unhooked(),
             ),
         )
+        # Metrics have as little use for a running rank's durations or history as for its paths.
+        in_full = rank.state != "running" or not self.stacks or self.stacks.has_live_paths
         if not (misses_calls or dropped):
-            # Metrics have as little use for a running rank's durations as for its call paths.
-            has_durations = rank.state != "running" or not self.stacks or self.stacks.has_live_paths
-            rank = self._flight.add_to(rank, table, sites, as_written, is_live, has_durations)
+            rank = self._flight.add_to(rank, table, sites, as_written, is_live, in_full)
+        if (switches := read_switches(table, self._since_start)).number:
+            sent = traffic and resumed_traffic(table, traffic, switches.is_paused)
+            rank = self._resumed.add_to(rank, reading, switches, sent)
         if self.stacks:
-            rank = self.stacks.add_to(rank, table, self._names, last_seen, as_written)
+            rank = whole(
+                self.stacks.add_to(resumed(rank), table, self._names, last_seen, as_written)
+            )
+        if in_full:
+            rank = in_both(rank, partial(with_history, table=table, unix_time=self._unix_time))
         rank = with_ending(rank, table, self._failed_stack)
         # Saved with the others, such a rank would make their file unreadable.
-        if any(contradictions(rank)):
+        if any(contradictions(rank)) or (rank.pauses and any(contradictions(resumed(rank)))):
             raise TableError("holds impossible figures")
         if is_live:
             self._drift = round(read_at - self._ledger.unix_time(now))
@@ -217,10 +220,21 @@ class TableReader:
         nanoseconds = min(max((timestamp - self._started) * self._tick_ns, 0), _LONGEST_NS)
         return self._ledger.unix_time(int(nanoseconds)) + self._drift
 
+    def _since_start(self, timestamp: int) -> int:
+        return int(self._nanoseconds(np.array([timestamp], np.uint64))[0])
+
     def _nanoseconds(self, timestamps: NDArray[np.uint64]) -> NDArray[np.uint64]:
         """Since the table was created."""
         ticks = (timestamps - np.uint64(self._started)).astype(np.int64)
         return np.asarray(np.clip(ticks * self._tick_ns, 0, _LONGEST_NS), np.uint64)
+
+
+def _inexact(rank: Rank) -> Rank:
+    functions = {
+        name: replace(stats, calls_exact=False, seconds_exact=False, bytes_sent=None, errors=None)
+        for name, stats in rank.functions.items()
+    }
+    return replace(rank, functions=functions, mpi_seconds_exact=False)
 
 
 def _check(sites: Records, threads: Records) -> None:

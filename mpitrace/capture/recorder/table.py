@@ -21,6 +21,7 @@ LAYOUT = read_layout(
     "record/mpitrace_ending.h",
     "record/mpitrace_flight.h",
     "record/mpitrace_paths.h",
+    "record/mpitrace_phases.h",
     "record/mpitrace_surroundings.h",
     "record/mpitrace_table.h",
 )

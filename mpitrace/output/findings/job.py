@@ -20,6 +20,7 @@ from mpitrace.output.places import missing_lines
 from mpitrace.output.wording import duration, moment, no_calls_note, plural, rank_list, run_list
 from mpitrace.profile.model import Job
 from mpitrace.profile.notes import has_note
+from mpitrace.profile.pauses import whole_job
 
 _LISTED_CHILDREN = 3
 _PYTHON_EXITS = ("Py_FinalizeEx", "Py_Finalize", "Py_Exit")
@@ -153,10 +154,12 @@ def job_notes(result: JobDiagnosis) -> Iterator[str]:
         cause, _, lines = words(result.deadlock)
         yield f"some of them are deadlocked: {cause}"
         yield from (sentence for _, sentence in lines)
+    if any(rank.pauses and rank.pauses.are_left_out for rank in result.workload.everyone):
+        yield "efficiency leaves out the time that MPI_Pcontrol paused"
     yield from _ending_notes(result)
     for hang in (each for each in result.findings[:1] if isinstance(each, Hang)):
         yield from missing_lines(each.place for each in hang.accused[:1] or hang.bystanders[:1])
-    if idle := without_calls(result.job.ranks):
+    if idle := without_calls(whole_job(result.job).ranks):
         yield no_calls_note(idle)
 
 

@@ -74,8 +74,9 @@ static void keep(void *returned)
 RARE void consider(const struct call *call, int32_t result)
 {
     /* A callback or another fiber may have written over the log, or the clock have stepped back. */
-    if (!result && call->thread == mpitrace_this_thread &&
-        call->operation->at == call->entered_at && (int64_t)ticks_of(call) > 0)
+    if (!result && !(call->site->flags & MPITRACE_SITE_PAUSED) &&
+        call->thread == mpitrace_this_thread && call->operation->at == call->entered_at &&
+        (int64_t)ticks_of(call) > 0)
         mpitrace_flight_exclusively(keep, (void *)call);
 }
 

@@ -37,6 +37,8 @@ struct mpitrace_payload *mpitrace_add_payload(const struct mpitrace_site *site)
 {
     struct mpitrace_payload blank = {.return_address = site->return_address,
                                      .function = site->function};
+    if (site->flags & MPITRACE_SITE_PAUSED)
+        blank.function |= MPITRACE_PAUSED;
     return *payload_slot(site) = add(PAYLOADS, &blank);
 }
 
