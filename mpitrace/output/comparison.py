@@ -6,12 +6,14 @@ from dataclasses import asdict, replace
 
 from mpitrace.analysis.call_tree import Node, name_of
 from mpitrace.analysis.comparison import Change, Comparison, Run
+from mpitrace.analysis.gate import Gate
 from mpitrace.analysis.path_changes import ChangeTree, PathChange
 from mpitrace.analysis.pruning import Limb, pruned
 from mpitrace.analysis.totals import difference, ratio
 from mpitrace.analysis.traffic import has_bandwidth
 from mpitrace.output.call_tree import tree_table
 from mpitrace.output.encoding import to_json
+from mpitrace.output.gate import gate_lines
 from mpitrace.output.run_summary import date, difference_lines
 from mpitrace.output.table import Column, Table
 from mpitrace.output.text import headed, noted, section
@@ -34,23 +36,28 @@ _PATH_ROWS = 14
 _NOTABLE_SHARE = 0.02
 
 
-def comparison_json(comparison: Comparison) -> str:
+def comparison_json(comparison: Comparison, gate: Gate | None = None) -> str:
     fields = asdict(replace(comparison, paths=()))
     paths = list(map(_path_fields, comparison.paths))
+    if gate:
+        fields["gate"] = asdict(replace(gate, paths=[])) | {
+            "paths": list(map(_path_fields, gate.paths))
+        }
     return to_json({"format_version": FORMAT_VERSION, **fields, "paths": paths})
 
 
-def comparison_text(comparison: Comparison, width: int) -> Iterator[str]:
-    yield from headed(titles(comparison), width)
+def comparison_text(comparison: Comparison, width: int, gate: Gate | None = None) -> Iterator[str]:
+    yield from headed(titles(comparison, gate), width)
     lines = [line for each in tables(comparison, width) for line in section(each, width)]
     yield from lines
     yield from noted(remarks(comparison), lines, width)
 
 
-def titles(comparison: Comparison) -> list[tuple[str, str]]:
+def titles(comparison: Comparison, gate: Gate | None = None) -> list[tuple[str, str]]:
     before, after = comparison.baseline, comparison.current
     differing = difference_lines(comparison.differences, before.ran, after.ran)
-    return [("Baseline", _title(before)), ("Current", _title(after)), *differing]
+    outcome = gate_lines(gate) if gate else []
+    return [*outcome, ("Baseline", _title(before)), ("Current", _title(after)), *differing]
 
 
 def tables(comparison: Comparison, width: int) -> list[Table]:

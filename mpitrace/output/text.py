@@ -1,6 +1,7 @@
 """The report for a terminal. It is as long for 100,000 ranks as for 16."""
 
 from collections.abc import Iterable, Iterator
+from itertools import compress
 
 import click
 from rich.console import Console
@@ -92,7 +93,7 @@ def _job(job: Job, width: int) -> Iterator[str]:
     details += [hot_table(hot, observed, width), *call_tree.tables(job, width)]
     if traffic.has_messages(job.ranks):
         details += messages.tables(job, volumes, width)
-    tables = section(_functions(functions, observed), width) + _ranks(job, width)
+    tables = section(_functions(functions, observed), width) + rank_table(job, width)
     for each in details:
         tables += section(each, width)
     yield from tables
@@ -156,7 +157,7 @@ def _functions(totals: list[summary.FunctionTotal], observed: float) -> Table:
     return Table(columns, rows, more_functions(len(totals) - len(rows)))
 
 
-def _ranks(job: Job, width: int) -> list[str]:
+def rank_table(job: Job, width: int, has_calls: bool = True) -> list[str]:
     columns = [
         Column("Rank", text=True),
         Column("Host", text=True, expendable=3),
@@ -167,11 +168,17 @@ def _ranks(job: Job, width: int) -> list[str]:
         Column("Mostly in", text=True, expendable=4),
         Column("State", text=True, expendable=5),
     ]
+    kept = [has_calls or each.title not in ("Calls", "Mostly in", "State") for each in columns]
+
+    def rows(ranks: Iterable[Rank]) -> list[str]:
+        cells = [list(compress(_rank_row(rank), kept)) for rank in ranks]
+        return section(Table(list(compress(columns, kept)), cells), width)
+
     if len(job.ranks) <= _RANKS:
-        return section(Table(columns, [_rank_row(rank) for rank in job.ranks]), width)
+        return rows(job.ranks)
     ordered = summary.by_share(job.ranks)
     ends = ordered if len(ordered) <= _RANKS else ordered[: _RANKS // 2] + ordered[-_RANKS // 2 :]
-    lines = section(Table(columns, [_rank_row(rank) for rank in ends]), width)
+    lines = rows(ends)
     rest = plural(len(job.ranks) - len(ends), "more rank")
     all_known = len(ordered) == len(job.ranks) and summary.mpi_share(ordered[0]) is not None
     between = " between the lowest and highest shares" if all_known else ""

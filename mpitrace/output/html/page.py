@@ -12,14 +12,26 @@ from mpitrace.analysis import totals, traffic
 from mpitrace.analysis.arrivals import split_collectives
 from mpitrace.analysis.comparison import Comparison
 from mpitrace.analysis.efficiency import ACCEPTABLE_EFFICIENCY
+from mpitrace.analysis.gate import Gate
 from mpitrace.analysis.path_changes import ChangeTree
 from mpitrace.analysis.result import Diagnosis, JobDiagnosis
+from mpitrace.analysis.scaling import Scaling
 from mpitrace.analysis.sites import hot_totals, site_totals
 from mpitrace.analysis.stack_tree import has_stacks, stack_tree
 from mpitrace.analysis.waste.load_imbalance import Imbalance
-from mpitrace.output import arrivals, call_tree, comparison, messages, overview, places, wording
+from mpitrace.output import (
+    arrivals,
+    call_tree,
+    comparison,
+    messages,
+    overview,
+    places,
+    scaling,
+    wording,
+)
 from mpitrace.output import stack_tree as stack_words
 from mpitrace.output.html import charts, flame, wait_graph
+from mpitrace.output.html.scaling import plots
 from mpitrace.output.verdict import headline, verdict_lines
 from mpitrace.profile.classes import LIFECYCLE_FUNCTIONS, function_class
 from mpitrace.profile.model import Job, Profile
@@ -37,17 +49,27 @@ def render(profile: Profile, diagnosis: Diagnosis) -> str:
     return _page("page.html.jinja", sections=sections, warnings=overview.warnings(profile))
 
 
-def render_comparison(changes: Comparison) -> str:
+def render_comparison(changes: Comparison, gate: Gate | None = None) -> str:
     # Parts of runs compare only in share.
     stretch = totals.ratio(changes.current.observed_seconds, changes.baseline.observed_seconds)
     stretch = 1.0 if changes.has_whole_runs or stretch is None else stretch
     return _page(
         "comparison.html.jinja",
-        titles=comparison.titles(changes),
+        titles=comparison.titles(changes, gate),
         notes=comparison.remarks(changes),
         tables=comparison.tables(changes, _TABLE_WIDTH),
         flames=flame.of_changes(ChangeTree(changes.paths, stretch)),
         is_stretched=stretch != 1.0,
+    )
+
+
+def render_scaling(study: Scaling) -> str:
+    return _page(
+        "scaling.html.jinja",
+        titles=scaling.titles(study),
+        notes=scaling.remarks(study),
+        tables=scaling.tables(study),
+        plots=plots(study),
     )
 
 
