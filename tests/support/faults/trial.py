@@ -12,7 +12,7 @@ from pathlib import Path
 import psutil
 
 from support.faults.generate import Program
-from support.mpis import session_folder
+from support.mpis import MPICH4, session_folder
 from support.processes import Process, run, wait_until
 from support.product import mpitrace_command
 from support.programs import build
@@ -70,7 +70,7 @@ def try_program(program, mpi, *, under_run, profile=None, seconds=2):
         env = {**mpi.env, **session_folder(folder)}
         with Process([*prefix, *command], cwd=folder, env=env) as job:
             options = ["--duration", seconds, *(["--output", profile] if profile else [])]
-            verdict = _verdict_at_standstill(job, board, program.size, options)
+            verdict = _verdict_at_standstill(job, mpi, board, program.size, options)
             if program.fault in ("sleep", "compute"):
                 with board.open("r+b") as file:
                     file.write(b"\1")
@@ -95,7 +95,7 @@ def _lower_priority(job):
                 os.setpriority(os.PRIO_PROCESS, thread.id, _NICE)
 
 
-def _verdict_at_standstill(job, board, size, options):
+def _verdict_at_standstill(job, mpi, board, size, options):
     def has_ended():
         return job.returncode is not None
 
@@ -104,7 +104,9 @@ def _verdict_at_standstill(job, board, size, options):
 
     wait_until(lambda: has_ended() or all(calls()[: 2 * size : 2]), "the ranks' first step")
     assert any(calls()), f"the job did not start: {job}"
-    _lower_priority(job)
+    # Open MPI's ranks yield, and would then get no CPU at all.
+    if mpi is MPICH4:
+        _lower_priority(job)
     # On a crowded machine, a job can stand still and then move on.
     for _ in range(_ATTEMPTS):
         seen, since = calls(), time.monotonic()
