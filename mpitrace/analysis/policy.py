@@ -51,6 +51,11 @@ OVERTIME_SECONDS = 10.0
 IDLE_SNAPSHOTS = 6
 # A job that was suspended along with its watcher looks hung as it wakes, so proof must recur.
 PROOFS_IN_A_ROW = 2
+# Two proofs are at least this far apart.
+PROOF_GAP_SECONDS = 0.3
+# A small send may only wait for its connection, and a launcher may yet act on a rank's death. So a
+# proof that rests on either counts only once the standstill has been watched for this long.
+SLOW_PROOF_SECONDS = 6.0
 # A stall without proof is announced after this long. Shorter ones would only be noise.
 ANNOUNCE_STALL_SECONDS = 3.0
 # Between SIGTERM and SIGKILL, the launcher has this long to end its ranks and clean up.

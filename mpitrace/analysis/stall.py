@@ -74,7 +74,7 @@ class Hang(Finding):
         self.waiting = [each.rank for each in self.bystanders if each.is_waiting]
         idle = stall.activities if self.verdict == "hung" else self.waiting
         self.wasted_core_seconds = stall.seconds * len(idle)
-        is_brief = stall.seconds < policy.CONFIDENT_STALL_SECONDS
+        is_brief = stall.seconds < policy.CONFIDENT_STALL_SECONDS and not self.is_proved_at_once
         if self.confidence == "high" and (is_brief or stall.unseen):
             self.confidence = "medium"
         if not any(rank.last_progress_at for rank in stall.job.ranks):
@@ -82,6 +82,11 @@ class Hang(Finding):
             is_older = stall.seconds > _watched_seconds(stall.job) - policy.MIN_STALL_SECONDS
             start: Unknown = "stall_start_before_watch" if is_older else "stall_start"
             self.unknowns = [*self.unknowns, start]
+
+    @property
+    def is_proved_at_once(self) -> bool:
+        """Whether it has a proof to which a longer stall would add nothing."""
+        return False
 
     @property
     def bystanders(self) -> list[Activity]:

@@ -22,7 +22,7 @@ from mpitrace.cli._options import (
     strict_option,
     target_options,
 )
-from mpitrace.memory import memory_guard
+from mpitrace.memory import collector_paused, memory_guard
 from mpitrace.monitor.autosave import OutputFile
 from mpitrace.monitor.signals import stop_signals
 from mpitrace.output.progress import progress
@@ -94,8 +94,9 @@ def command(
 ) -> None:
     """Say why a job is stuck or slow, which rank is at fault, and where in the code.
 
-    A running job is watched for 5 seconds unless told otherwise, and runs on untouched. Without
-    root, that works on your own jobs. The exit status is 3 if the job is hung, and 4 if it failed.
+    A running job is watched for --duration, or else for 5 seconds or until a deadlock is proved,
+    and runs on untouched. Without root, that works on your own jobs. The exit status is 3 if the
+    job is hung, and 4 if it failed.
 
     --job also finds a finished job that the agent has kept.
 
@@ -138,12 +139,13 @@ def command(
             stack.enter_context(stop_signals())
             file.finish(profile)
         else:
-            from mpitrace.cluster import slurm
-            from mpitrace.monitor.examine import Examination
+            with collector_paused(freeze=True):
+                from mpitrace.cluster import slurm
+                from mpitrace.monitor.examine import Examination
 
             stop = stack.enter_context(stop_signals())
             seconds = (duration or _DEFAULT_SECONDS) if target else duration
-            examination = Examination(options, stop, seconds, file)
+            examination = Examination(options, stop, seconds, file, seeks_proof=not duration)
             if target and this_node:
                 slurm.answer_for_node(examination, target)
                 return

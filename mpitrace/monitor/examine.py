@@ -40,6 +40,8 @@ class Examination:
     stop: threading.Event
     duration: float | None
     output: Autosaver
+    # Whether proof of a hang cuts the watch short.
+    seeks_proof: bool = False
     fault: InternalError | None = None
     # When a job of ours may be ended, by `time.monotonic`. None until it is watched.
     _ends_at: float | None = None
@@ -112,11 +114,12 @@ class Examination:
             may_go_on = may_launch_again and not session.source.finder.roots_have_ended()
             return not (session.live_ranks or may_go_on)
 
-        with contextlib.closing(Snapshots(session, self.duration)) as snapshots:
-            policy = HangPolicy(snapshots)
-            observers: list[Observer] = [] if self.duration else [policy.observe]
+        with contextlib.closing(Snapshots(session, self.duration, self.seeks_proof)) as snapshots:
+            policy = HangPolicy(snapshots, announces=not self.duration)
+            observers: list[Observer] = [policy.observe] if self.seeks_proof else []
             observers += [lambda: self.output.poll(snapshots.so_far), snapshots.observe]
-            watch(session, observers, is_over, self.duration and self.duration + OVERTIME_SECONDS)
+            longest = self.duration and self.duration + OVERTIME_SECONDS
+            watch(session, observers, is_over, longest, snapshots.wait)
             if policy.is_proved:
                 self._ends_at = time.monotonic()
             profile = snapshots.final()

@@ -1,11 +1,17 @@
-"""The observer that decides when a job that `diagnose` has started may be ended."""
+"""The observer that decides when `diagnose` has its proof, and may end a job that it started."""
 
 import math
 import time
 
 from mpitrace.analysis.activity import Activity, activities
 from mpitrace.analysis.diagnose import diagnose
-from mpitrace.analysis.policy import ANNOUNCE_STALL_SECONDS, IDLE_SNAPSHOTS, PROOFS_IN_A_ROW
+from mpitrace.analysis.policy import (
+    ANNOUNCE_STALL_SECONDS,
+    IDLE_SNAPSHOTS,
+    PROOF_GAP_SECONDS,
+    PROOFS_IN_A_ROW,
+    SLOW_PROOF_SECONDS,
+)
 from mpitrace.analysis.result import JobDiagnosis
 from mpitrace.analysis.stall import Hang
 from mpitrace.monitor.snapshots import QUIET_ROUND_SECONDS, Snapshots
@@ -22,31 +28,39 @@ _HELD_UP = ("blocked", "asleep", "stopped", "spinning", "polling")
 class HangPolicy:
     """Judges the job after each round of snapshots for which it stands still."""
 
-    def __init__(self, snapshots: Snapshots) -> None:
+    def __init__(self, snapshots: Snapshots, announces: bool) -> None:
+        self.is_proved = False
         self._snapshots = snapshots
         self._proofs = self._judged_rounds = 0
         self._judged_at = -math.inf
-        self._announced: dict[str, object] = {}
-
-    @property
-    def is_proved(self) -> bool:
-        return self._proofs >= PROOFS_IN_A_ROW
+        self._moved_at = time.monotonic()
+        self._announced: dict[str, object] | None = {} if announces else None
 
     def observe(self) -> None:
         inspector, now = self._snapshots.inspector, time.monotonic()
         has_new_round = inspector.rounds > self._judged_rounds and not inspector.is_busy
         if not self._snapshots.is_quiet:
-            self._proofs = 0
-        elif has_new_round and now - self._judged_at >= QUIET_ROUND_SECONDS:
-            is_hung = is_hung_for_good(self._snapshots.profile(), self._announced)
-            self._proofs = self._proofs + 1 if is_hung else 0
+            self._proofs, self._moved_at = 0, now
+        elif has_new_round and now - self._judged_at >= self._pause():
+            proofs = proofs_of(self._snapshots.profile(), self._announced)
+            self._proofs = self._proofs + 1 if proofs else 0
             self._judged_rounds, self._judged_at = inspector.rounds, now
+            self.is_proved = self._proofs >= PROOFS_IN_A_ROW and (
+                now - self._moved_at >= SLOW_PROOF_SECONDS
+                or all(each.is_proved_at_once for each in proofs)
+            )
+
+    def _pause(self) -> float:
+        if not self._snapshots.is_quick:
+            return QUIET_ROUND_SECONDS
+        return PROOF_GAP_SECONDS if self._proofs else 0.0
 
 
-def is_hung_for_good(profile: Profile, announced: dict[str, object]) -> bool:
-    """Whether every job of the command is proved stuck. If not, says what its ranks wait for.
+def proofs_of(profile: Profile, announced: dict[str, object] | None) -> list[Hang]:
+    """The proved hangs, if every job that runs is beyond help. If not, says what ranks wait for.
 
-    `announced` holds, for each launch, the state of affairs that the user was last told of.
+    `announced` holds, for each launch, the state of affairs that the user was last told of. With
+    None, nothing is said.
     """
     results = [
         result
@@ -54,14 +68,19 @@ def is_hung_for_good(profile: Profile, announced: dict[str, object]) -> bool:
         if any(rank.state == "running" for rank in result.job.ranks)
     ]
     unproved = [result for result in results if not is_beyond_help(result)]
-    for result in unproved:
-        _announce(result, announced)
-    return bool(results) and not unproved
+    if announced is not None:
+        for result in unproved:
+            _announce(result, announced)
+    return [] if unproved else [hang for result in results for hang in _proved(result)]
+
+
+def _proved(result: JobDiagnosis) -> list[Hang]:
+    return [each for each in result.findings if each.proof and isinstance(each, Hang)]
 
 
 def is_beyond_help(result: JobDiagnosis) -> bool:
     """Beside a cycle, other ranks may have work to finish. Those that were not seen may too."""
-    proved = [each for each in result.findings if each.proof and isinstance(each, Hang)]
+    proved = _proved(result)
     if result.is_partial or not proved:
         return False
     graph = proved[0].stall.graph

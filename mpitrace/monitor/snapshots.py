@@ -17,6 +17,8 @@ from mpitrace.profile.model import Profile, Rank
 _ROUNDS = 10
 # Between rounds while the job stands still, and while it works in a watch that has no set end.
 QUIET_ROUND_SECONDS, _BUSY_ROUND_SECONDS = 1.0, 10.0
+# A proof takes several rounds. Once every rank has waited in MPI for a while, some come quickly.
+_QUICK_ROUNDS, _QUICK_ROUND_SECONDS, _QUICK_AFTER_SECONDS = 20, 0.05, 0.6
 # The figures are read this often, for their history.
 _READING_SECONDS, _READING_CORE_SHARE = 0.1, 0.03
 # How long a save that is due waits for the round under way.
@@ -26,7 +28,9 @@ _ROUND_WAIT_SECONDS = 0.8
 class Snapshots:
     """`is_complete` once `duration` has passed, with enough rounds and no stall just beginning."""
 
-    def __init__(self, session: Session[Processes], duration: float | None) -> None:
+    def __init__(
+        self, session: Session[Processes], duration: float | None, seeks_proof: bool
+    ) -> None:
         self.inspector = Inspector(session.source.symbolizer)
         self.is_quiet = self.is_complete = False
         self._session = session
@@ -37,6 +41,12 @@ class Snapshots:
         self._looked_at = -math.inf
         self._earlier: dict[int, Rank] = {}
         self._waits_until: float | None = None
+        self._quick_after = _QUICK_AFTER_SECONDS if seeks_proof else math.inf
+        self._quick_until_round = 0
+
+    @property
+    def is_quick(self) -> bool:
+        return self.inspector.rounds < self._quick_until_round
 
     def observe(self) -> None:
         now = time.monotonic()
@@ -50,6 +60,10 @@ class Snapshots:
         if now - self._looked_at >= self._round_seconds() and not self.inspector.is_busy:
             self.inspector.look(self._session.live_ranks, self._latest)
             self._looked_at = now
+
+    def wait(self, seconds: float) -> None:
+        """Passes the time between polls."""
+        time.sleep(min(seconds, _QUICK_ROUND_SECONDS) if self.is_quick else seconds)
 
     def profile(self, max_age: float = 0.0) -> Profile:
         """Waits for the round under way."""
@@ -81,11 +95,19 @@ class Snapshots:
     def _read(self) -> None:
         self._latest = self._session.profile()
         self.is_quiet = may_be_stalled(self._latest)
+        if _all_wait(self._latest, self._quick_after):
+            rounds = self.inspector.rounds + _QUICK_ROUNDS
+            self._quick_until_round = self._quick_until_round or rounds
+        elif self._quick_until_round:
+            # Such waits are normal for this job, so it is not looked at so closely in each.
+            self._quick_until_round, self._quick_after = 0, 2 * self._quick_after
 
     def _round_seconds(self) -> float:
         # In overtime, the few snapshots that are kept must span the whole stall.
         if self._complete_at > self._deadline:
             return QUIET_ROUND_SECONDS
+        if self.is_quick:
+            return _QUICK_ROUND_SECONDS
         busy = self._duration / _ROUNDS if self._duration else _BUSY_ROUND_SECONDS
         return min(busy, QUIET_ROUND_SECONDS) if self.is_quiet else busy
 
@@ -96,3 +118,9 @@ class Snapshots:
 
         jobs = (replace(job, ranks=tuple(map(inspected, job.ranks))) for job in profile.jobs)
         return replace(profile, jobs=tuple(jobs))
+
+
+def _all_wait(profile: Profile, seconds: float) -> bool:
+    """Whether each rank that runs is in an MPI call, and has made no progress for so long."""
+    ranks = [rank for _, rank in profile.each_rank() if rank.state == "running"]
+    return bool(ranks) and all(r.current_call and (r.stalled_seconds or 0) > seconds for r in ranks)

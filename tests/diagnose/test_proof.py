@@ -3,7 +3,7 @@
 import pytest
 from diagnose.test_rules import MAIN, outcome, stalled
 
-from mpitrace.monitor.hang_policy import is_hung_for_good
+from mpitrace.monitor.hang_policy import proofs_of
 from mpitrace.profile.model import Call, FunctionStats, Profile, Transfer
 from support.profiles import changed, job, profile
 
@@ -20,7 +20,7 @@ def recorded(number, function=None, before=(), waits_for=(), init="MPI_Init", **
 
 
 def is_ended(*ranks, **fields):
-    return is_hung_for_good(profile(*ranks, **fields), {})
+    return bool(proofs_of(profile(*ranks, **fields), {}))
 
 
 @pytest.mark.parametrize(
@@ -107,14 +107,14 @@ def test_other_ranks_and_jobs_may_finish_their_work():
     assert is_ended(*cycle, recorded(2, "MPI_Barrier"))
     assert not is_ended(*cycle, working)
     assert not is_ended(*cycle, size=4)
-    assert not is_hung_for_good(Profile((job(*cycle), job(working, launch="2.0"))), {})
+    assert not proofs_of(Profile((job(*cycle), job(working, launch="2.0"))), {})
 
 
 def test_a_hang_without_proof_is_announced_once(capsys):
     ranks = recorded(0, "MPI_Allreduce", before=["MPI_Comm_split"]), recorded(1, "MPI_Barrier")
     announced = {}
     for _ in range(3):
-        assert not is_hung_for_good(Profile((job(*ranks, launch="announced"),)), announced)
+        assert not proofs_of(Profile((job(*ranks, launch="announced"),)), announced)
     assert capsys.readouterr().err.count("it looks like collective_mismatch") == 1
 
 

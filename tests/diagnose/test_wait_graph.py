@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mpitrace.analysis.diagnose import diagnose
-from mpitrace.monitor.hang_policy import is_hung_for_good
+from mpitrace.monitor.hang_policy import proofs_of
 from mpitrace.output.findings.job import evidence
 from mpitrace.output.findings.phrases import words
 from mpitrace.output.verdict import verdict_json, verdict_text
@@ -67,7 +67,7 @@ def text(ranks, **fields):
 
 
 def is_ended(ranks, **fields):
-    return is_hung_for_good(profile(*ranks, **fields), {})
+    return bool(proofs_of(profile(*ranks, **fields), {}))
 
 
 def halo(number, size, tag):

@@ -9,6 +9,7 @@ from mpitrace.analysis.hangs.habits import Departure
 from mpitrace.analysis.stall import Hang, Stall
 from mpitrace.analysis.waits.knots import knots
 from mpitrace.analysis.waits.model import Action, Certainty, Need
+from mpitrace.analysis.waits.transfers import may_be_eager
 from mpitrace.profile.model import Rank
 
 
@@ -88,6 +89,12 @@ class Deadlock(Hang, kw_only=True):
             unknowns = self._ways_out()
         self.unknowns = [*self.unknowns, *unknowns]
         super().__post_init__()
+
+    @property
+    def is_proved_at_once(self) -> bool:
+        graph = self.stall.graph
+        needs = (need for number in graph.stuck for need in graph.needs_of(number))
+        return bool(self.proof) and not any(may_be_eager(need.action) for need in needs)
 
     def _ways_out(self) -> list[Unknown]:
         waiters, polling = self.stall.waiters, self.stall.of("polling")

@@ -176,6 +176,11 @@ def _channel(action: Action) -> tuple[object, ...]:
     return action.number, operation.kind, action.communicator, action.peer, operation.tag
 
 
+def may_be_eager(action: Action) -> bool:
+    """Whether it is a send of a size that an MPI may buffer."""
+    return _may_be_buffered(action) and not _is_large(action)
+
+
 def _may_be_buffered(action: Action) -> bool:
     """A standard send can complete with no receive."""
     return action.operation.kind == "send" and "ssend" not in stem(action.operation.function)
