@@ -23,8 +23,9 @@ _SENTENCES: dict[Code, str] = {
     "estimated from stack samples. --overhead off keeps every probe.",
     "call_before_attach": "A call that began before the attach is not counted; its time is "
     "estimated.",
-    "imports_only": "Only the MPI functions that the program imports are probed here: one that it "
-    "finds with dlsym or ctypes is not counted unless --functions gives its full name.",
+    "imports_only": "Only the MPI functions that the program imports or spells out are probed "
+    "here: one whose name it makes at run time, for dlsym or ctypes, is not counted unless "
+    "--functions gives its full name.",
     "probes_refused": "No probe can be put on {names}, so those calls are missing.",
     "probes_failed": "The probes could not be kept on ({cause}), so counting ended early.",
     "pauses_lost": "MPI_Pcontrol lost its probe for a time, so its pauses are not left out. "

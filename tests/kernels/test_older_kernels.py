@@ -165,18 +165,18 @@ def test_a_mounted_tracefs_serves_and_without_one_the_error_says_so(ready, mpitr
     assert "tracefs" in failed.error()
 
 
-def test_only_imported_functions_are_probed_and_the_report_says_so(ready, attach_on):
+def test_only_functions_that_are_named_are_probed_and_the_report_says_so(ready, attach_on):
     job = ready(OPENMPI4, build(OPENMPI4, PROGRAMS / "looked_up.c"), ranks=1)
     plain = attach_on("4.18", job)
-    named = attach_on("4.18", job, "--functions", "MPI_Bar*,MPI_Bcast")
+    named = attach_on("4.18", job, "--functions", "MPI_Bar*,MPI_Scan")
     assert len(definitions(plain.pid)) < 20
     job.finish()
 
     [rank] = ranks_of(plain.final_profile())
-    assert counts(rank) == {"MPI_Barrier": 13}
+    assert counts(rank) == {"MPI_Barrier": 13, "MPI_Bcast": 13}
     assert any("dlsym" in note for note in rank["notes"])
     [rank] = ranks_of(named.final_profile())
-    assert counts(rank) == {"MPI_Barrier": 13, "MPI_Bcast": 13}
+    assert counts(rank) == {"MPI_Barrier": 13, "MPI_Scan": 13}
 
 
 @pytest.mark.parametrize(

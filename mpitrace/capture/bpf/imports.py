@@ -1,8 +1,9 @@
-"""Which MPI functions a process can reach, by the names that its files import."""
+"""Which MPI functions a process can reach, by the names that its files import or spell out."""
 
 import os
 from collections.abc import Iterable
 
+from mpitrace.capture.bpf.literals import named_calls
 from mpitrace.profile.classes import LIFECYCLE_FUNCTIONS
 from mpitrace.profile.notes import Note
 from mpitrace.target.image import Image, LoadedFile
@@ -30,7 +31,13 @@ class Reach:
         self._names |= imported
         # A linker takes from a static library only what is used, and dlsym leaves no trace.
         self._is_everything |= not imported or any(file.is_program for file in image.libraries)
-        self._may_call_by_name |= _may_call_by_name(image)
+        self._may_call_by_name |= bool(_users_of_dlsym(image))
+
+    def extend_by_literals(self, image: Image) -> None:
+        """Follows `extend`. A name that is put together at run time is still missed."""
+        if self.note:
+            for file in (*_users_of_dlsym(image), *(f for f in image.files if f.is_program)):
+                self._names |= named_calls(image.pid, file)
 
 
 def imported_calls(image: Image) -> set[str]:
@@ -46,14 +53,15 @@ def _programs_files(image: Image) -> list[LoadedFile]:
     return [file for file in image.files if not (file.catalogue or file.is_component)]
 
 
-def _may_call_by_name(image: Image) -> bool:
+def _users_of_dlsym(image: Image) -> list[LoadedFile]:
     """Many libraries that come with the system or the MPI use dlsym, for their own plugins."""
     installed = (
         *_SYSTEM_FOLDERS,
         *(f"{os.path.dirname(f.mapping.path)}/" for f in image.libraries),
     )
-    return any(
-        file.is_program or file.contents.calls_mpi or not file.mapping.path.startswith(installed)
+    return [
+        file
         for file in _programs_files(image)
         if file.contents.imports.uses_dlsym and not file.contents.imports.is_fortran_binding
-    )
+        if file.is_program or file.contents.calls_mpi or not file.mapping.path.startswith(installed)
+    ]

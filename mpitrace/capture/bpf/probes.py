@@ -35,7 +35,7 @@ _TIMED, _LIFECYCLE, _FORWARDS, _SINGLE_STEPPED, _PEEK, _INNER, _PCONTROL = (
 _NO_EXITS = Exits((), forwards=False)
 _MAX_LIBRARIES = 8
 # For each probe on each rank, the kernel visits every process that maps the library. Every function
-# of 64 ranks took 4 s to attach and 10 s to detach, so past this only the imported ones are probed.
+# of 64 ranks took 4 s to attach and 10 s to detach, so past this only those in `Reach` are probed.
 _FEW_RANKS = 16
 _MAX_REFUSED = 8
 _UNSUPPORTED_INSTRUCTION = (ENOTSUPP, errno.ENOEXEC)
@@ -62,6 +62,8 @@ class _Probe(NamedTuple):
 class _Library:
     fd: int
     functions: list[Function]
+    # Those that have no place for a probe yet, being out of the program's reach.
+    unplaced: list[Function]
     probes: list[_Probe] = field(default_factory=list)
     links: dict[Kind, tuple[list[_Probe], Link | None]] = field(default_factory=dict)
     bases: frozenset[int] = frozenset()
@@ -128,10 +130,12 @@ class RankProbes:
                 or self._is_obeyed(function.name)
             ]
             fd = procfs.open_mapping(self._image.pid, file.mapping)
-            self._libraries[file.key] = _Library(fd, wanted)
-            self._place_probes(self._libraries[file.key])
+            self._libraries[file.key] = _Library(fd, wanted, wanted)
         self._reach.extend(self._image)
+        if not self._probes_everything:
+            self._reach.extend_by_literals(self._image)
         for key, library in self._libraries.items():
+            self._place_probes(library)
             files = [file for file in self._image.files if file.key == key]
             bases = {-file.offset_of(0) for file in files}
             if not bases <= library.bases:
@@ -149,7 +153,6 @@ class RankProbes:
                 (probe, state)
                 for probe in library.probes
                 if (state := shed.get(probe.name, default)) != "sampled"
-                and (self._probes_everything or probe.name in self._reach)
             ]
             self._describe_new(library, [probe for probe, _ in states])
             retired: list[Link | None] = []
@@ -233,8 +236,11 @@ class RankProbes:
         return link
 
     def _place_probes(self, library: _Library) -> None:
-        for function in library.functions:
-            if point := self._inner_point(function) if self._is_inner else function.entry:
+        functions, library.unplaced = library.unplaced, []
+        for function in functions:
+            if not (self._probes_everything or function.name in self._reach):
+                library.unplaced.append(function)
+            elif point := self._inner_point(function) if self._is_inner else function.entry:
                 library.probes.append(self._new_probe(function, point))
             elif not function.forwards:
                 self.refused.add(function.name)
