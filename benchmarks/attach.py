@@ -1,4 +1,7 @@
-"""What `attach` itself costs. As root: attach.py [session|probe|reaction|cycles]..."""
+"""What `attach` itself costs. As root: attach.py [session|probe|reaction|cycles]...
+
+`attach.py start|verdict OTHER` compares this build with another's `mpitrace` command.
+"""
 
 import contextlib
 import os
@@ -7,10 +10,11 @@ import signal
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import psutil
-from common import MPI, Scorecard, interleave
+from common import MPI, Scorecard, interleave, medians
 
 from mpitrace.capture.bpf import features, links, syscall
 from mpitrace.target.catalogue import read_catalogue
@@ -19,8 +23,8 @@ from support import leftovers
 from support.jobs import Job
 from support.mpis import OPENMPI4
 from support.paths import ROOT
-from support.processes import wait_until
-from support.product import Mpitrace
+from support.processes import Process, run, wait_until
+from support.product import Mpitrace, mpitrace_command
 from support.programs import build
 
 PROGRAMS = Path(__file__).with_name("programs")
@@ -67,6 +71,67 @@ def session(card):
         card.show(f"{ranks} ranks: from Ctrl-C to the exit", exits, "s", 1)
         card.show(f"{ranks} ranks: CPU, helpers included", 100 * share, "%", 2)
         card.show(f"{ranks} ranks: resident memory, helpers included", memory / 1e6, "MB", 200)
+
+
+def start(card, other):
+    """The first attach of each build is left out, since it may have to compile."""
+    builds, memory, seconds = {"this": mpitrace_command(), "other": other}, {}, {}
+
+    def time_to_tracing(name, job):
+        started = time.monotonic()
+        with Process([builds[name], "attach", "--pid", job.pid, "--listen", "0"]) as tracer:
+            tracer.wait_for_line("Tracing ")
+            elapsed = time.monotonic() - started
+            if (name, ranks) not in memory:
+                time.sleep(1.5)
+                memory[name, ranks] = [p.memory_info().rss / 1e6 for p in with_helpers(tracer.pid)]
+            tracer.send_signal(signal.SIGINT)
+            tracer.wait()
+        return elapsed
+
+    for ranks, rounds in ((2, 7), (128, 3)):
+        with launch(OPENMPI4, PROGRAMS / "quiet_calls.c", 200, ranks=ranks) as job:
+            job.wait_at("ready")
+            job.release()
+            variants = {name: partial(time_to_tracing, name, job) for name in builds}
+            if ranks == 2:
+                interleave(variants, rounds=1)
+                memory.clear()
+            seconds[ranks] = interleave(variants, rounds)
+        for name in builds:
+            card.show(f"{ranks} ranks, {name}: to Tracing", seconds[ranks][name], "s")
+            card.show(f"{ranks} ranks, {name}: the tracer's memory", memory[name, ranks][0], "MB")
+            card.show(f"{ranks} ranks, {name}: with helpers", sum(memory[name, ranks]), "MB")
+    card.ratio("2 ranks: time, over the other's", seconds[2], "this", "other", at_most=0.5)
+    share = memory["this", 2][0] / memory["other", 2][0]
+    card.show("2 ranks: memory, over the other's", share, "x", 0.5)
+    ratios = [each / medians(seconds[2])["other"] for each in seconds[128]["this"]]
+    card.show("128 ranks: time, over the other's for 2", ratios, "x", 2)
+
+
+def verdict(card, other):
+    """From the command to its exit, on two ranks that both receive first."""
+    program = build(MPI, ROOT / "examples/point_to_point_deadlock.c")
+    builds, job = {"this": mpitrace_command(), "other": other}, MPI.command(program)
+
+    def time_to_verdict(command, *arguments):
+        started = time.monotonic()
+        return run([command, "diagnose", *arguments], env=MPI.env, status=3).ended_at - started
+
+    def under_run(command):
+        with (
+            tempfile.TemporaryDirectory() as folder,
+            Process([command, "run", "--", *job], env=MPI.env, cwd=folder) as running,
+        ):
+            running.wait_for_line("running", "stdout")
+            return time_to_verdict(command, "--pid", running.pid)
+
+    ways = {"--pid": under_run, "-- COMMAND": lambda command: time_to_verdict(command, "--", *job)}
+    for way, measure in ways.items():
+        figures = interleave({name: partial(measure, each) for name, each in builds.items()}, 3)
+        for name in builds:
+            card.show(f"diagnose {way}: {name}", figures[name], "s")
+        card.ratio(f"diagnose {way}: over the other's", figures, "this", "other", at_most=1 / 3)
 
 
 @contextlib.contextmanager
@@ -171,6 +236,10 @@ def cycles(card, count=200):
 if __name__ == "__main__":
     card = Scorecard()
     parts = {part.__name__: part for part in (session, probe, reaction, cycles)}
-    for name in sys.argv[1:] or parts:
-        parts[name](card)
+    comparisons = {part.__name__: part for part in (start, verdict)}
+    if len(sys.argv) == 3 and sys.argv[1] in comparisons:
+        comparisons[sys.argv[1]](card, sys.argv[2])
+    else:
+        for name in sys.argv[1:] or parts:
+            parts[name](card)
     card.exit()

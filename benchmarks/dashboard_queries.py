@@ -91,7 +91,7 @@ def scrape_live(folder, nodes, card):
         targets = []
         for number in range(nodes):
             agent = SimulatedAgent(number, nodes * RANKS)
-            server = MetricsServer(f"127.0.1.{number + 1}", 0, agent)
+            server = MetricsServer(f"127.0.1.{number + 1}", 0, lambda agent=agent: agent)
             stack.enter_context(server.serving())
             targets.append(server.url.split("/")[2])
         (folder / "nodes.yml").write_text(json.dumps([{"targets": targets}]))

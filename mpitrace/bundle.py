@@ -1,9 +1,10 @@
 """Where the compiled libraries, headers and BPF sources are installed."""
 
+import os
 import re
+import sys
 from ast import literal_eval
 from functools import cache
-from importlib.metadata import distribution
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,8 @@ GATE_VARIABLE = "MPITRACE_GATE"
 def bundle_root() -> Path:
     """The CMake install prefix, which holds `lib/`, `include/`, `libexec/` and `share/`."""
     # Not relative to __file__: an editable install keeps built files apart from the sources.
-    return Path(str(distribution("mpitrace").locate_file("mpitrace/_bundle")))
+    places = [Path(folder, "mpitrace/_bundle") for folder in sys.path if os.path.isabs(folder)]
+    return next(filter(os.path.isdir, places), Path(__file__).with_name("_bundle"))
 
 
 def read_defines(header: str) -> dict[str, Any]:

@@ -32,12 +32,12 @@ class AgentServer(MetricsServer):
         problem: Callable[[], str | None],
         tls: ssl.SSLContext | None,
     ) -> None:
-        super().__init__(host, port, collector)
+        super().__init__(host, port, lambda: collector)
         self._tls = tls
         self._connections: list[socket.socket] = []
         self._lock = threading.Lock()
         self._turns = threading.Semaphore(_MAX_THREADS)
-        metrics_handler: Any = self.RequestHandlerClass
+        metrics_handler: Any = self.metrics_handler()
 
         class Handler(metrics_handler):  # type: ignore[misc]
             def do_GET(self) -> None:

@@ -2,6 +2,7 @@
 
 import functools
 import math
+import os
 import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -10,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from mpitrace.capture.backend import CaptureOptions
+from mpitrace.memory import collector_paused
 from mpitrace.monitor.metrics import DEFAULT_ADDRESS, Address
 from mpitrace.output.show import FORMATS
 from mpitrace.text import printable
@@ -172,7 +174,10 @@ def target_options(verb: Verb) -> Verb:
         target = None
         if given:
             # Not sooner: around a command, numpy's threads would take the job's signals.
-            from mpitrace.target.finder import Target
+            # Its BLAS is never called, and would start a thread that spins on each of the cores.
+            os.environ["OPENBLAS_NUM_THREADS"] = "1"
+            with collector_paused(freeze=True):
+                from mpitrace.target.finder import Target
 
             target = Target(pids, job)
         verb(target=target, **others)

@@ -1,6 +1,9 @@
 """`mpitrace attach`."""
 
+from __future__ import annotations
+
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
@@ -15,9 +18,11 @@ from mpitrace.cli._options import (
     strict_option,
     target_options,
 )
-from mpitrace.monitor.attach import attach
+from mpitrace.memory import collector_paused
 from mpitrace.monitor.metrics import Address
-from mpitrace.target.finder import Target
+
+if TYPE_CHECKING:
+    from mpitrace.target.finder import Target
 
 
 @click.command("attach")
@@ -57,4 +62,7 @@ def command(
     """
     if target is None:
         raise click.UsageError("Say what to trace, with --pid PID, --job ID or --all.")
+    with collector_paused(freeze=True):
+        from mpitrace.monitor.attach import attach
+
     attach(target, options, duration, output, listen, backend, format, strict)

@@ -11,7 +11,7 @@ import click
 
 from mpitrace import cli
 from mpitrace.errors import MpitraceError
-from mpitrace.memory import OutOfMemoryError, is_for_want_of_memory
+from mpitrace.memory import OutOfMemoryError, collector_paused, is_for_want_of_memory
 from mpitrace.output.streams import guard_standard_streams
 
 
@@ -25,7 +25,9 @@ class _Verbs(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in (*self.list_commands(ctx), "_inspect"):
             return None
-        verb: click.Command = import_module(f"mpitrace.cli.{cmd_name.replace('-', '_')}").command
+        with collector_paused(freeze=True):
+            module = import_module(f"mpitrace.cli.{cmd_name.replace('-', '_')}")
+        verb: click.Command = module.command
         return verb
 
     def resolve_command(

@@ -9,12 +9,12 @@ from pathlib import Path
 from mpitrace.capture.backend import CaptureOptions
 from mpitrace.capture.processes import AUTO, Processes
 from mpitrace.capture.session import Session
+from mpitrace.memory import collector_paused
 from mpitrace.monitor.autosave import OutputFile
 from mpitrace.monitor.metrics import Address, metrics_server
 from mpitrace.monitor.running import announce, begin, watch_ranks
 from mpitrace.monitor.signals import stop_signals
 from mpitrace.monitor.watch import Observer, every
-from mpitrace.output.live import LiveView
 from mpitrace.output.show import refuse_gaps, show_profile
 from mpitrace.output.streams import tell
 from mpitrace.target.finder import Finder, Target
@@ -39,7 +39,8 @@ def attach(
         stop_signals() as stop,
         Session(Processes(Finder(target), options, backends, tell)) as session,
     ):
-        patience = begin(session)
+        with collector_paused():
+            patience = begin(session)
         latest = partial(session.profile, _MAX_AGE_SECONDS)
         with metrics_server(listen, latest):
             announce(session, duration)
@@ -61,6 +62,8 @@ def attach(
 @contextmanager
 def _live_view(session: Session[Processes]) -> Iterator[Observer]:
     """A terminal that stops reading must not stop the governor, so it misses updates instead."""
+    from mpitrace.output.live import LiveView
+
     with LiveView() as view, ThreadPoolExecutor(1, "view") as worker:
         drawing = worker.submit(lambda: None)
 

@@ -11,7 +11,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from mpitrace.errors import MpitraceError, ProfileError
-from mpitrace.output.file import check_replaceable, is_stream, save_or_divert
 from mpitrace.output.streams import tell
 from mpitrace.profile.model import Profile
 from mpitrace.profile.notes import Note
@@ -114,11 +113,13 @@ class OutputFile(Autosaver):
 
     def __init__(self, path: Path | None) -> None:
         super().__init__(self._save_unfinished)
+        self._path, self._saves_early = path, False
         if path:
+            from mpitrace.output.file import check_replaceable, is_stream
+
             check_replaceable(path)
-        self._path = path
-        # A pipe or a device gets one document.
-        self._saves_early = path is not None and not is_stream(path)
+            # A pipe or a device gets one document.
+            self._saves_early = not is_stream(path)
         self._failure: ProfileError | None = None
 
     def start(self, latest: Callable[[], Profile]) -> bool:
@@ -143,6 +144,8 @@ class OutputFile(Autosaver):
     def _save(self, profile: Profile) -> None:
         if not self._path:
             return
+        from mpitrace.output.file import save_or_divert
+
         if self._saves_early and not _has_figures(profile) and _has_content(self._path):
             raise ProfileError(
                 f"there are no figures to save, so {self._path} is left as it was.",

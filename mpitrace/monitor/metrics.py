@@ -12,6 +12,8 @@ from mpitrace.output.streams import tell
 from mpitrace.profile.model import Profile
 
 if TYPE_CHECKING:
+    from prometheus_client.registry import Collector
+
     from mpitrace.output.server import MetricsServer
 
 
@@ -40,10 +42,14 @@ def metrics_server(
     listen: Address | None, latest: Callable[[], Profile]
 ) -> AbstractContextManager[None]:
     """Serves the latest profile. `latest` is called on another thread, once for each scrape."""
-    from mpitrace.output.prometheus import ProfileCollector
     from mpitrace.output.server import MetricsServer
 
-    make = partial(MetricsServer, collector=ProfileCollector(latest))
+    def make_collector() -> Collector:
+        from mpitrace.output.prometheus import ProfileCollector
+
+        return ProfileCollector(latest)
+
+    make = partial(MetricsServer, make_collector=make_collector)
     remedy = "Choose another address with --listen HOST:PORT; port 0 picks a free one."
     try:
         return bind(make, listen, remedy).serving()

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
-from functools import cache
+from functools import cache, lru_cache
 
 from mpitrace.bundle import bundle_root
 
@@ -15,6 +15,7 @@ def _local_calls() -> re.Pattern[str]:
     return re.compile("|".join(pattern.replace("*", ".*") for pattern in patterns))
 
 
+@lru_cache(maxsize=4096)
 def is_local(name: str) -> bool:
     """Whether the call is trivial and never waits for another rank."""
     return _local_calls().fullmatch(name) is not None

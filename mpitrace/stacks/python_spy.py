@@ -8,7 +8,6 @@ import time
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
-from importlib.metadata import distribution
 from pathlib import Path
 from typing import Annotated
 
@@ -100,6 +99,8 @@ def _stacks(pid: int) -> PythonStacks:
 
 @cache
 def _py_spy() -> Path:
+    from importlib.metadata import distribution
+
     for file in distribution("py-spy").files or ():
         if file.name == "py-spy":
             return Path(str(file.locate())).resolve()

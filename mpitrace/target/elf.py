@@ -75,9 +75,12 @@ class SymbolTable:
         self._names = names
 
     def starting_with(self, *prefixes: str) -> Iterator[Symbol]:
+        present = [prefix for prefix in map(str.encode, prefixes) if prefix in self._names]
+        if not present:
+            return iter(())
         names = np.frombuffer(self._names, np.uint8)
         wanted = np.zeros(len(self._entries), bool)
-        for prefix in (prefix.encode() for prefix in prefixes if prefix.encode() in self._names):
+        for prefix in present:
             rows = np.arange(len(self._entries))
             for position, letter in enumerate(prefix):
                 found = names.take(self._entries["name"][rows] + position, mode="clip")

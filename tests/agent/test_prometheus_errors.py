@@ -28,7 +28,7 @@ def exporter(cleanup):
         figures = {"observed_seconds": seconds, "mpi_seconds": seconds / 100, "stalled_seconds": 0}
         return Profile((profiles.job(profiles.rank(**figures), job_id="7", size=1),))
 
-    server = MetricsServer("127.0.0.1", 0, ProfileCollector(snapshot))
+    server = MetricsServer("127.0.0.1", 0, lambda: ProfileCollector(snapshot))
     cleanup.enter_context(server.serving())
     return server.url.split("/")[2]
 

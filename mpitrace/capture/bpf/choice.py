@@ -5,9 +5,7 @@ from collections.abc import Mapping
 
 from mpitrace.capture.bpf import features
 from mpitrace.capture.bpf.attacher import Attacher
-from mpitrace.capture.bpf.classic import ClassicAttacher
 from mpitrace.capture.bpf.multi import MultiAttacher
-from mpitrace.capture.bpf.tracefs import Tracefs
 from mpitrace.capture.bpf.watchdog import Watchdog
 from mpitrace.errors import BackendUnavailableError
 
@@ -22,6 +20,9 @@ def open_attacher(expected_ranks: int, switches: Mapping[str, int] = {}) -> Atta
         if features.has_uprobe_multi():
             attacher: Attacher = MultiAttacher(expected_ranks, switches, watchdog)
         else:
+            from mpitrace.capture.bpf.classic import ClassicAttacher
+            from mpitrace.capture.bpf.tracefs import Tracefs
+
             try:
                 tracefs = undo.enter_context(contextlib.closing(Tracefs(watchdog.pid)))
                 tracefs.sweep()

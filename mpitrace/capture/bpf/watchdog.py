@@ -11,12 +11,11 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Sequence
-from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import NamedTuple
 
 import mpitrace
-from mpitrace.capture.bpf import links
+from mpitrace.capture.bpf import links, wire
 from mpitrace.capture.bpf.watchdog_process import LIFTED, Budget
 
 _HEARTBEAT_SECONDS = 0.25
@@ -40,8 +39,7 @@ class Watchdog:
     """Any thread may call it."""
 
     def __init__(self) -> None:
-        self._carrier, theirs = socket.socketpair()
-        self._line = Connection(os.dup(self._carrier.fileno()))
+        self._line, theirs = socket.socketpair()
         self._notices, notices = os.pipe()
         os.set_blocking(self._notices, False)
         with theirs, open(notices, "wb") as output:
@@ -72,7 +70,7 @@ class Watchdog:
             number = next(self._numbers)
             self._send(fds, "open_link", number, slot, call.__name__, *arguments)
             try:
-                failure = self._line.recv()
+                failure, _ = wire.receive(self._line)
             except (EOFError, OSError):
                 raise WatchdogDiedError from None
         if failure:
@@ -101,16 +99,14 @@ class Watchdog:
         return dict(LIFTED.iter_unpack(notices))
 
     def close(self) -> None:
-        self._carrier.shutdown(socket.SHUT_RDWR)
+        self._line.shutdown(socket.SHUT_RDWR)
         self._process.wait()
-        self._carrier.close()
         self._line.close()
         os.close(self._notices)
 
     def _send(self, fds: Sequence[int], *request: object) -> None:
         try:
-            socket.send_fds(self._carrier, [b"."], fds)
-            self._line.send(request)
+            wire.send(self._line, request, fds)
         except ConnectionError:
             raise WatchdogDiedError from None
         self._spoke_at = time.monotonic()

@@ -14,10 +14,9 @@ import threading
 import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from multiprocessing.connection import Connection
 from typing import Any, NamedTuple
 
-from mpitrace.capture.bpf import links
+from mpitrace.capture.bpf import links, wire
 
 # A slot, and the monotonic time in nanoseconds at which its links were closed.
 LIFTED = struct.Struct("qq")
@@ -44,7 +43,7 @@ class _Account(NamedTuple):
 class _Watchdog:
     """Each public method answers a request of the same name, whose descriptors come first."""
 
-    def __init__(self, line: Connection, notices: int) -> None:
+    def __init__(self, line: socket.socket, notices: int) -> None:
         self._line = line
         self._notices = notices
         self._links: dict[int, tuple[int, int]] = {}
@@ -58,10 +57,9 @@ class _Watchdog:
         """Until the tracer has gone."""
         # On a thread, since the tracer may be stopped halfway through a request.
         threading.Thread(target=self._keep_watch, daemon=True).start()
-        with contextlib.suppress(EOFError, OSError), socket.socket(fileno=os.dup(0)) as carrier:
+        with contextlib.suppress(EOFError, OSError):
             while True:
-                _, fds, _, _ = socket.recv_fds(carrier, 1, 2)
-                request, *arguments = self._line.recv()
+                (request, *arguments), fds = wire.receive(self._line)
                 with self._lock:
                     getattr(self, request)(fds, *arguments)
                     self._heard_at = time.monotonic()
@@ -81,9 +79,9 @@ class _Watchdog:
         try:
             self._links[number] = slot, getattr(links, call)(*fds, *arguments)
         except OSError as error:
-            self._line.send(error.errno)
+            wire.send(self._line, error.errno)
         else:
-            self._line.send(0)
+            wire.send(self._line, 0)
         for fd in fds:
             os.close(fd)
 
@@ -129,4 +127,4 @@ def main() -> None:
     # A service manager signals every process, and the tracer must be left to end in order.
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.SIG_IGN)
-    _Watchdog(Connection(0), notices=1).serve()
+    _Watchdog(socket.socket(fileno=0), notices=1).serve()

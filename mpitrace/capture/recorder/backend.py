@@ -1,5 +1,7 @@
 """Reads the tables of running ranks that have the recorder in them. It needs no privilege."""
 
+from __future__ import annotations
+
 import contextlib
 import ctypes
 import os
@@ -9,13 +11,12 @@ from collections import defaultdict
 from collections.abc import Container, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from mpitrace.bundle import GATE_VARIABLE, RECORDER_NAME
 from mpitrace.capture.backend import CaptureOptions, blank_rank
 from mpitrace.capture.callers import Callers
 from mpitrace.capture.recorder import shm
-from mpitrace.capture.recorder.reader import TableReader
-from mpitrace.capture.recorder.stacks import SampledStacks
 from mpitrace.capture.recorder.table import Table, TableError, UnfinishedTableError
 from mpitrace.errors import BackendUnavailableError, UnusableTableError
 from mpitrace.profile.model import Rank
@@ -25,6 +26,9 @@ from mpitrace.stacks.symbols import Symbolizer
 from mpitrace.target import procfs
 from mpitrace.target.background import ReaderThreads, UnansweredError
 from mpitrace.target.process import ProcessKey, RankProcess
+
+if TYPE_CHECKING:
+    from mpitrace.capture.recorder.reader import TableReader
 
 _TABLE_MAPPING = re.compile(
     r"^(\w+)-(\w+) rw-s 0+ \S+ (\d+) +(/dev/shm/mpitrace\.\d+\.\w+\.\w+)(?: \(deleted\))?$", re.M
@@ -134,6 +138,10 @@ class NativeBackend:
     def _open(self, followed: _Followed, mapping: procfs.Mapping | None) -> None:
         if mapping is None:
             return
+        # Not sooner: every attach tries this backend first, and most jobs have no table.
+        from mpitrace.capture.recorder.reader import TableReader
+        from mpitrace.capture.recorder.stacks import SampledStacks
+
         with contextlib.ExitStack() as unless_kept:
             try:
                 fd = self._open_table(followed.process, mapping)
@@ -189,7 +197,8 @@ def _read(followed: _Followed, has_ended: bool) -> Rank:
 
 
 def _find_table(pid: int) -> procfs.Mapping | None:
-    found = _TABLE_MAPPING.search(procfs.read_text(pid, "maps"))
+    maps = procfs.read_text(pid, "maps")
+    found = "/dev/shm/mpitrace." in maps and _TABLE_MAPPING.search(maps)
     if not found:
         return None
     return procfs.Mapping(int(found[1], 16), int(found[2], 16), 0, int(found[3]), found[4])
