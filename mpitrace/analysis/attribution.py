@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 
-from mpitrace.analysis.places import UserPlace, Wrappers, function_key, user_place
+from mpitrace.analysis.places import UserPlace, Wrappers, function_key, own_indices, user_place
 from mpitrace.analysis.wrappers import wrappers_of
 from mpitrace.profile.model import Call, CallSite, FunctionStats, Rank
 from mpitrace.profile.owners import owner_of
@@ -45,7 +45,9 @@ class Places:
     def of_call(self, rank: Rank, call: Call) -> UserPlace:
         """From its thread's stack. Else it is inferred, if all the paths through its site agree."""
         for thread in rank.threads:
-            if thread.stack and thread.call and _is_same(thread.call, call):
+            is_in_it = thread.call and _is_same(thread.call, call)
+            # A stack that was cut short may not reach the caller.
+            if is_in_it and thread.stack and own_indices(thread.stack.frames):
                 return self.of(thread.stack, call.function)
         paths = self._paths.get((call.function, line_key(call.location)), ())
         for wrappers in (self._wrappers, Wrappers()) if paths else ():

@@ -9,6 +9,7 @@ from mpitrace.analysis.finding import Confidence, Finding, Unknown
 from mpitrace.analysis.hangs.dead_rank import DeadRank
 from mpitrace.analysis.over import is_over, was_timed_out
 from mpitrace.analysis.stall import Hang, unseen_count
+from mpitrace.analysis.totals import missing_ranks
 from mpitrace.profile.ending import Ending
 from mpitrace.profile.model import Job, Rank
 
@@ -25,6 +26,8 @@ class Failure(Finding):
     # The others that did not end well, or have yet to end.
     victims: Sequence[Rank]
     places: Places
+    # Ranks that were not seen, of which one may have been the first.
+    unseen: Sequence[range] = ()
 
 
 class CrashedRank(Failure):
@@ -45,8 +48,13 @@ class ErrorExit(Failure):
 
 def explain(job: Job, hang: Hang | None) -> Failure | None:
     """None if no rank failed, if the job was ended from outside, or if `hang` says more."""
-    failed = sorted(_unprovoked(job), key=_time)
-    if not failed or (isinstance(hang, DeadRank) and not is_over(job)):
+    if isinstance(hang, DeadRank) and not is_over(job):
+        return None
+    if _was_ended_in_init(job):
+        return _failure(KilledRank, job, job.ranks[0], [], "low")
+    if alone := _stopped_alone(job):
+        return _failure(KilledRank, job, alone, [alone], "medium")
+    if not (failed := sorted(_unprovoked(job), key=_time)):
         return None
     first = next(filter(_is_own_doing, failed), None)
     if not first or (not _is_own_doing(failed[0]) and _precedes(failed[0], first)):
@@ -97,6 +105,46 @@ def seconds_between(first: Rank, later: Rank) -> float:
     return _time(later) - _time(first)
 
 
+def is_in_init(rank: Rank) -> bool:
+    return rank.current_call is not None and rank.current_call.function.startswith("MPI_Init")
+
+
+def _was_told_to_end(job: Job) -> bool:
+    return any(
+        was_timed_out(rank) or (rank.ending and rank.ending.stop_requested_at) for rank in job.ranks
+    )
+
+
+def _was_ended_in_init(job: Job) -> bool:
+    """As by a launcher that has lost a rank before that rank's first MPI call."""
+    if not unseen_count(job) or _was_told_to_end(job):
+        return False
+    return all(
+        is_in_init(rank) and _signal(rank) in ("SIGTERM", "SIGKILL") and not _is_own_doing(rank)
+        for rank in job.ranks
+    )
+
+
+def _stopped_alone(job: Job) -> Rank | None:
+    """A rank that died of a signal which as a rule ends whole jobs, but which reached only it."""
+    if unseen_count(job) or _was_told_to_end(job) or not all(rank.ending for rank in job.ranks):
+        return None
+    first, *rest = sorted(job.ranks, key=_time)
+    name, ending = _signal(first), _ending(first)
+    # A rank with a stack has answered the signal, and the others may still have been doing so.
+    if name not in _STOPS - {"SIGINT"} or not ending.was_alone or ending.stack or not rest:
+        return None
+
+    def is_later(rank: Rank) -> bool:
+        if _signal(rank) in (name, None):
+            return seconds_between(first, rank) > policy.CLEARLY_EARLIER_SECONDS
+        return _precedes(first, rank)
+
+    # A rank that exited or aborted may have been answering the same signal.
+    is_alone = all(is_later(e) and (_signal(e) or _ending(e).failed_call) for e in rest)
+    return first if is_alone else None
+
+
 def _unprovoked(job: Job) -> list[Rank]:
     """The ranks that failed, and not because the job had been told to end."""
     failed = [rank for rank in job.ranks if failure_class(rank)]
@@ -131,6 +179,8 @@ def _killed(job: Job, first: Rank, failed: Sequence[Rank], hang: Hang | None) ->
     was_hung = hang and hang.verdict == "hung" and not isinstance(hang, DeadRank)
     if hang and was_hung and (hang.proof or len(together) > 1):
         return None
+    if unseen_count(job) and len(together) == len(job.ranks):
+        return _failure(KilledRank, job, first, [], "low")
     if len(together) == 1:
         is_first = all(_precedes(first, each) for each in job.ranks if stop_signal(each))
         is_sure = is_first and _signal(first) and not unseen_count(job)
@@ -160,6 +210,7 @@ def _failure(
         first=first,
         victims=[rank for rank in others if rank.state != "finalized" or failure_class(rank)],
         places=Places(job.ranks),
+        unseen=missing_ranks(job),
     )
 
 

@@ -20,7 +20,7 @@ EXPECTED = {
     "too_many_threads": ([0, 1], "16 OpenMP threads of their own on 2 CPUs", "OMP_NUM_THREADS=1`"),
     "bound_threads": ([0], "2 OpenMP threads of its own on 1 CPU", "--map-by slot:PE=2`"),
     "quota": ([0, 1], "quota of 0.5 CPU", r"throttled for [\d.]+ s", "--cpus=2`"),
-    "other_job": ([0, 1], r"cores with core_contention \(pids {other}\)", "renice"),
+    "other_job": ([0, 1], r"cores with core_contention \(pids {other}\)", "renice|next time, keep"),
     "other_job_on_one_core": ([0], r"core with core_contention \(pid {other}\)", "--bind-to none"),
     "page_faults": ([0, 1], r"page faults in advect \(kernel_time\.c:14\)", "MALLOC_MMAP_MAX_=0"),
     "system_calls": ([0, 1], r"getrusage\(\) in time_cells \(kernel_time\.c:\d+\)"),

@@ -6,6 +6,7 @@ import pytest
 
 from mpitrace.analysis.diagnose import diagnose
 from mpitrace.output.verdict import verdict_text
+from mpitrace.profile.ending import Ending
 from mpitrace.profile.invocation import Invocation
 from mpitrace.profile.model import CallPath
 from mpitrace.profile.surroundings import (
@@ -282,3 +283,9 @@ def test_waiting_for_memory_explains_the_imbalance_and_the_kernel_time(facts, cl
 
 def test_unknown_surroundings_accuse_nobody():
     assert kinds(rank(0, mpi_seconds=1.0, surroundings=Surroundings(Usage(1.0, 10.0)))) == []
+
+
+def test_a_job_that_is_over_is_not_told_to_renice_its_neighbour():
+    crowded = threaded(0, neighbour_seconds=7.0, neighbours=(Neighbour(7.0, 77, "x", "nobody"),))
+    said = text(replace(crowded, ending=Ending("finalized")))
+    assert "next time, keep other work off" in said and "renice" not in said

@@ -7,9 +7,9 @@ import pytest
 from mpitrace.analysis.diagnose import diagnose
 from mpitrace.capture.recorder.ending import type_name
 from mpitrace.output.html.page import render
-from mpitrace.output.verdict import closing_text, verdict_lines
+from mpitrace.output.verdict import closing_text, headline, verdict_lines
 from mpitrace.profile.ending import CxxException, Ending, Signal
-from mpitrace.profile.model import Call
+from mpitrace.profile.model import Call, Thread
 from mpitrace.profile.values import Location, Stack
 from support.profiles import AWKWARD_TEXT, profile, rank
 
@@ -130,3 +130,49 @@ def test_the_text_of_an_exception_stays_text():
 )
 def test_type_names(mangled, name):
     assert type_name(mangled) == name
+
+
+def headline_of(*ranks, size):
+    [result] = diagnose(profile(*ranks, size=size)).jobs
+    return headline(result), [each.culprit_numbers for each in result.findings[:1]]
+
+
+@pytest.mark.parametrize("signal", ["SIGKILL", "SIGTERM"])
+def test_a_rank_that_waited_in_init_for_one_that_never_came_is_a_victim(signal):
+    init = replace(BARRIER, function="MPI_Init")
+    text, culprits = headline_of(ended(0, 0, signal, call=init), size=2)
+    assert text.startswith(f"FAILED: rank 0 got {signal} in MPI_Init, and no MPI call of rank 1")
+    assert culprits == [[]]
+    cancelled = ended(0, 0, signal, call=init, stop_requested_at=END)
+    assert not headline_of(cancelled, size=2)[0].startswith("FAILED")
+
+
+def test_a_kill_that_no_rank_was_seen_to_outlive_may_be_the_launchers():
+    text, culprits = headline_of(ended(0, 0, "SIGKILL", call=BARRIER), size=3)
+    assert "perhaps after a failure of ranks 1-2" in text and culprits == [[]]
+
+
+@pytest.mark.parametrize(
+    ("signal", "after", "answer"),
+    [("SIGALRM", 1, "SIGTERM"), ("SIGTERM", 1, "SIGTERM"), ("SIGTERM", 0.01, "SIGKILL")],
+)
+def test_a_signal_that_reached_one_rank_alone_is_its_failure(signal, after, answer):
+    first, other = ended(1, 0, signal, was_alone=True), ended(0, after, answer, call=BARRIER)
+    assert gist(other, first) == ("killed_rank", [1])
+    assert gist(other, ended(1, 0, signal, was_alone=True, stop_requested_at=END)) is None
+    assert gist(ended(0, 0.01, signal), first) is None
+
+
+def test_a_stack_that_does_not_reach_the_caller_gives_way_to_the_calls_site():
+    cut = Stack([Location("libc.so.6", 3, "dlsym", "dlsym.c", 68)])
+    waiting = replace(
+        ended(0, 1, "SIGTERM", call=BARRIER), threads=(Thread(1, True, BARRIER, cut),)
+    )
+    [result] = diagnose(profile(waiting, ended(1, 0, "SIGSEGV"))).jobs
+    assert dict(verdict_lines(result))["Victims"].endswith("in main (app.c:9)")
+
+
+def test_a_short_job_is_said_to_have_ended_normally():
+    ranks = [replace(ended(n, how="finalized"), observed_seconds=0.01) for n in range(2)]
+    [line] = closing_text(diagnose(profile(*ranks)), 100, False)
+    assert "the job ended normally" in line

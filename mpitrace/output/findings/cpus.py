@@ -151,7 +151,10 @@ def _contention_advice(waste: CoreContention) -> str:
     where = f"CPU {waste.cpus} of {host}" if waste.cpus else host
     pids = " ".join(str(each.pid) for first in waste.neighbours[:1] for each in first if each.pid)
     advice = f"as root, see what runs on {where}: `ps -eo psr,pcpu,pid,user,comm --sort=-pcpu`"
-    if pids:
+    if waste.worst.ending:
+        # By now those PIDs may be another's.
+        advice = f"next time, keep other work off {where}"
+    elif pids:
         advice = f"run the two apart, or let this job go first on {host}: `renice -n 19 -p {pids}`"
     advice += f"; if the node's other CPUs are yours, use {option}" * bool(waste.unused_cpus)
     return f"{advice}; under Slurm, ask for `--exclusive`"

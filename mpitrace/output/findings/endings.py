@@ -13,6 +13,7 @@ from mpitrace.analysis.endings import (
     Failure,
     KilledRank,
     failure_class,
+    is_in_init,
     seconds_between,
 )
 from mpitrace.analysis.places import UserPlace, trimmed, user_place
@@ -25,7 +26,7 @@ from mpitrace.output.findings.phrases import (
     words,
 )
 from mpitrace.output.places import frame_name
-from mpitrace.output.wording import duration, place, rank_list, size
+from mpitrace.output.wording import duration, place, rank_list, run_list, size
 from mpitrace.profile.ending import Ending, Signal
 from mpitrace.profile.model import Rank
 from mpitrace.profile.owners import owner_of
@@ -130,6 +131,8 @@ def _failure(failure: Failure) -> Words:
     if not failure.culprits:
         who = rank_list(each for each in failure.victims if how_it_ended(each) == how)
         lines = [*_memory(first, ending), *_victims("Killed", failure.victims, places)]
+        if failure.unseen:
+            return _after_unseen(failure, f"{who} {how}", lines)
         return Words(f"{who} {how} at the same moment", _advice(failure, ending), lines)
     where = where_it_ended(first, places)
     is_first = ", the first" * (len(failure.culprits) > 1)
@@ -143,6 +146,15 @@ def _failure(failure: Failure) -> Words:
     known_place = where if failure_place(first, places) else ""
     summary = f"{rank_list(failure.culprits)} {how}{known_place}"
     return Words(summary, _advice(failure, ending), lines)
+
+
+def _after_unseen(failure: Failure, killed: str, lines: list[Line]) -> Words:
+    unseen = f"rank{'s' * (sum(map(len, failure.unseen)) > 1)} {run_list(failure.unseen)}"
+    advice = f"see in the job's output and the scheduler's log how {unseen} ended"
+    if not all(map(is_in_init, failure.victims)):
+        return Words(f"{killed}, perhaps after a failure of {unseen}, not seen", advice, lines)
+    summary = f"{killed} in MPI_Init, and no MPI call of {unseen} was seen"
+    return Words(summary, advice, [each for each in lines if each[0] != "Memory"])
 
 
 def _signal_details(signal: Signal | None) -> Iterator[str]:
@@ -241,4 +253,8 @@ def _advice_on_kill(rank: Rank, signal: Signal | None) -> str:
         return "find why the reader of its pipe or socket had gone"
     if signal and signal.name == "SIGXFSZ":
         return "raise `ulimit -f`, or write a smaller file"
+    if signal and signal.name == "SIGXCPU":
+        return "raise the limit on CPU time, `ulimit -t`"
+    if signal and signal.name == "SIGALRM":
+        return "find the program's or a library's alarm, and why it ran out"
     return f"find who sent it: see the scheduler's log, and `dmesg` on {rank.host}"

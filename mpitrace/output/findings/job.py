@@ -129,6 +129,8 @@ def _has_left_python(activity: Activity) -> bool:
 def summary(result: JobDiagnosis) -> str:
     if result.findings:
         return words(result.findings[0]).summary
+    if result.reason == "too_brief" and all(e.state == "finalized" for e in result.job.ranks):
+        return "the job ended normally, and was seen too briefly to judge its efficiency"
     useful, first = result.workload.efficiency.parallel or 0.0, result.activities[0]
     return _REASONS[result.reason].format(useful=useful, lost=1 - useful, doing=doing(first))
 
