@@ -259,3 +259,11 @@ void outcome_await(pid_t pid)
             return;
     }
 }
+
+void outcome_deinit(void)
+{
+    pthread_mutex_lock(&mutex);
+    for (const struct watch *watch = watches; watch; watch = watch->next)
+        __atomic_fetch_and(&watch->outcome->flags, ~MPITRACE_OUTCOME_WATCHED, __ATOMIC_RELEASE);
+    pthread_mutex_unlock(&mutex);
+}

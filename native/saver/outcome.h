@@ -19,4 +19,7 @@ void outcome_note_stop(void);
 /* For a rank that has died: waits briefly for its outcome to be written. */
 void outcome_await(pid_t pid);
 
+/* The last rank is still exiting as the saver ends. No reader is to wait for its outcome. */
+void outcome_deinit(void);
+
 #endif

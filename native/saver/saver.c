@@ -292,5 +292,6 @@ int main(int argc, char **argv)
         node_file_replace(&node_file, write_ranks);
     else
         node_file_remove(&node_file);
+    outcome_deinit();
     return 0;
 }
