@@ -10,6 +10,7 @@ from dataclasses import replace
 from heapq import nlargest
 from operator import attrgetter, itemgetter
 
+from mpitrace.bundle import RECORDER_NAME
 from mpitrace.capture.path_shapes import FRAME_BYTES, Shape, hot_frame, shape_of
 from mpitrace.profile.classes import LIFECYCLE_FUNCTIONS
 from mpitrace.profile.model import CallPath, FunctionStats, HotFunction, Rank
@@ -26,6 +27,8 @@ _ONE_THREAD_TOLERANCE = 0.1
 _MAX_STRETCH = 1.25
 _PRUNING_STEP = 1.05
 _DIGITS = 6
+# `mpitrace link` puts it in the program's own file.
+_TRAMPOLINE = "mpitrace_trampoline"
 
 # None stands for the paths that are not known.
 _Weights = dict[Stack | None, float]
@@ -40,7 +43,8 @@ def with_paths(rank: Rank, samples: Iterable[CallPath]) -> Rank:
     by_function: defaultdict[str | None, _Weights] = defaultdict(lambda: defaultdict(float))
     for sample in samples:
         if sample.seconds > 0:
-            by_function[sample.function][sample.stack] += sample.seconds
+            is_ours = not sample.function and sample.stack and _is_in_hook(sample.stack)
+            by_function[sample.function][None if is_ours else sample.stack] += sample.seconds
     if not by_function:
         return rank
     outside = _outside_mpi(rank, by_function)
@@ -55,6 +59,14 @@ def with_paths(rank: Rank, samples: Iterable[CallPath]) -> Rank:
         paths=(*_capped(inside), *_capped(hot)),
         hot_functions=_hot_functions(outside),
         coverage=replace(rank.coverage, has_stacks=True),
+    )
+
+
+def _is_in_hook(stack: Stack) -> bool:
+    """The recorder's work around a call is neither MPI's time nor any function's of the program."""
+    return any(
+        at.function == _TRAMPOLINE or (at.module == RECORDER_NAME and not depth)
+        for depth, at in enumerate(stack.frames)
     )
 
 

@@ -215,3 +215,11 @@ def test_running_sums_are_bounded_lose_no_time_and_let_a_late_path_in():
     assert (
         sum(each.seconds for each in samples if each.function == "MPI_Recv" and each.stack) > 1000
     )
+
+
+@pytest.mark.parametrize("inner", ["mpitrace_trampoline:1", "enter:2 mpitrace_trampoline:1"])
+def test_the_recorders_own_work_is_no_hot_function(inner):
+    samples = [sample(None, f"{inner} poll:4 main:9", 3.0), sample(None, "solve:5 main:8", 1.0)]
+    result = with_paths(sender({"poll:4": 6.0}), [*samples, sample("MPI_Send", "poll:4", 6.0)])
+    assert shown(result, None) == {"solve:5 main:8": 1.0, None: 3.0}
+    assert [hot.location.function for hot in result.hot_functions] == ["solve"]
