@@ -40,9 +40,8 @@ def split_collectives(ranks: Sequence[Rank]) -> Split | None:
     from mpitrace.analysis.collective_sums import CollectiveSums
 
     sums = CollectiveSums(numbered)
-    places, (exact, shortest) = Places(ranks), _site_totals(ranks)
+    places, (exact, shortest, unsplit) = Places(ranks), _site_totals(ranks)
     total, sites = Waiting(), defaultdict[UserPlace, Waiting](Waiting)
-    unsplit = _collective_seconds(ranks)
     for (function, location), waiting, unmatched in zip(
         sums.locations, sums.waiting, sums.unmatched, strict=True
     ):
@@ -75,27 +74,24 @@ class _SiteTotal:
     calls: int = 0
 
 
-def _site_totals(ranks: Sequence[Rank]) -> tuple[dict[_SiteKey, _SiteTotal], dict[str, float]]:
-    """Of the collectives that have returned, with each function's shortest call from anywhere."""
+def _site_totals(
+    ranks: Sequence[Rank],
+) -> tuple[dict[_SiteKey, _SiteTotal], dict[str, float], dict[str, float]]:
+    """Of the collectives that have returned, with each function's shortest call and whole time."""
     shortest: dict[str, float] = {}
+    seconds: defaultdict[str, float] = defaultdict(float)
     totals = defaultdict[_SiteKey, _SiteTotal](_SiteTotal)
     for rank in ranks:
         for name, stats in rank.functions.items():
-            for site in stats.sites if function_class(name) == "collective" else ():
+            if function_class(name) != "collective":
+                continue
+            seconds[name] += stats.seconds or 0.0
+            for site in stats.sites:
                 total = totals[name, line_key(site.location)]
                 total.seconds += max((site.seconds or 0.0) - (site.in_flight_seconds or 0.0), 0.0)
                 total.calls += max((site.calls or 0) - bool(site.in_flight_seconds), 0)
                 shortest[name] = min(shortest.get(name, math.inf), site.min_seconds or 0.0)
-    return totals, shortest
-
-
-def _collective_seconds(ranks: Sequence[Rank]) -> defaultdict[str, float]:
-    seconds: defaultdict[str, float] = defaultdict(float)
-    for rank in ranks:
-        for name, stats in rank.functions.items():
-            if function_class(name) == "collective":
-                seconds[name] += stats.seconds or 0.0
-    return seconds
+    return totals, shortest, seconds
 
 
 def _place(places: Places, function: str, site: Location) -> UserPlace:

@@ -1,6 +1,8 @@
 """Adds up the waiting on each communicator, by call site and by the rank that came last."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterator
+from itertools import pairwise
 
 import numpy as np
 
@@ -10,6 +12,10 @@ from mpitrace.analysis.waiting import Lateness, Waiting
 from mpitrace.profile.collectives import SampledCalls
 from mpitrace.profile.model import Rank
 from mpitrace.profile.values import Location, line_key
+
+_BATCH_ROWS = 1 << 19
+# Every so many rows tell where batches divide. It is prime, to keep step with no rank's sample.
+_PROBE_STRIDE = 997
 
 _Sampled = list[tuple[int, SampledCalls]]
 
@@ -50,24 +56,36 @@ class CollectiveSums:
 
     def _add(self, shared: Shared, sampled: _Sampled) -> None:
         members = {number: at for at, number in enumerate(shared.views)}
-        lengths = [len(calls.sequences) for _, calls in sampled]
-        rows = Calls(
-            np.repeat([members[number] for number, _ in sampled], lengths),
-            np.repeat([self._site(calls) for _, calls in sampled], lengths),
-            np.concatenate([np.asarray(calls.sequences) for _, calls in sampled]),
-            np.concatenate([_seconds(calls) for _, calls in sampled]),
-        )
         samples = map(self._samples.get, members)
         thresholds = [sample.threshold_seconds if sample else 0.0 for sample in samples]
-        instances = Instances(rows, thresholds, self._completed(shared))
-        columns = instances.seconds, instances.waiting, instances.unmatched
-        seconds, waiting, unmatched = (np.bincount(rows.site, each).tolist() for each in columns)
-        for site in np.unique(rows.site).tolist():
-            self.waiting[site].seconds += seconds[site]
-            self.waiting[site].waiting_seconds += waiting[site]
-            self.unmatched[site] += unmatched[site]
-        if caused := dict(instances.caused()):
+        completed, caused = self._completed(shared), dict[int, Floats]()
+        for rows in self._batches(sampled, members):
+            instances = Instances(rows, thresholds, completed)
+            columns = instances.seconds, instances.waiting, instances.unmatched
+            seconds, waiting, unmatched = (np.bincount(rows.site, c).tolist() for c in columns)
+            for site in np.flatnonzero(np.bincount(rows.site)).tolist():
+                self.waiting[site].seconds += seconds[site]
+                self.waiting[site].waiting_seconds += waiting[site]
+                self.unmatched[site] += unmatched[site]
+            for site, each in instances.caused():
+                caused[site] = caused.get(site, 0.0) + each
+        if caused:
             self._blame(shared, caused)
+
+    def _batches(self, sampled: _Sampled, members: dict[int, int]) -> Iterator[Calls]:
+        """Each has whole instances. Lining up a row takes twenty times the memory of keeping it."""
+        ends = np.cumsum([len(calls.sequences) for _, calls in sampled])
+        member = np.array([members[number] for number, _ in sampled])
+        site = np.array([self._site(calls) for _, calls in sampled])
+        sequences = np.concatenate([np.asarray(calls.sequences) for _, calls in sampled])
+        nanoseconds = np.concatenate([np.asarray(calls.nanoseconds) for _, calls in sampled])
+        step = _BATCH_ROWS // _PROBE_STRIDE
+        edges = np.unique(np.sort(sequences[::_PROBE_STRIDE])[step::step]).tolist()
+        for low, high in pairwise([0, *edges, int(sequences.max()) + 1]):
+            if len(rows := np.flatnonzero((sequences >= low) & (sequences < high))):
+                at = np.searchsorted(ends, rows, side="right")
+                numbers = sequences[rows].astype(np.uint64)
+                yield Calls(member[at], site[at], numbers, nanoseconds[rows] / 1e9)
 
     def _completed(self, shared: Shared) -> int:
         """The collectives that all members have finished. The last rank may be one not seen."""

@@ -1,7 +1,7 @@
 """Where in the user's code a set of ranks spends its time, in MPI and outside it."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 
@@ -44,8 +44,11 @@ class SiteTotal(Total):
             self.ranks += 1
             self._latest_rank = rank
         longest, call = self.longest_seconds or 0.0, rank.current_call
-        may_be_in_flight = site.in_flight_seconds or (call and call.function == function)
-        if may_be_in_flight or (site.max_seconds or 0.0) > longest:
+        if (
+            (site.max_seconds or 0.0) > longest
+            or (site.in_flight_seconds or 0.0) > longest
+            or (call and call.function == function and (call.seconds or 0.0) > longest)
+        ):
             seconds, accuracy = longest_call(rank, function, site)
             if seconds and seconds > longest:
                 self.longest_seconds, self._longest_accuracy = seconds, accuracy
@@ -72,18 +75,27 @@ def site_totals(ranks: Sequence[Rank]) -> list[SiteTotal]:
     totals: dict[UserPlace, SiteTotal] = {}
     # Where each site's figures go: to its place, or to a sum that is divided in the end.
     sums: dict[tuple[str, Location], SiteTotal] = {}
+    # Ranks from a file share their locations, and an identity is far quicker to hash.
+    by_identity: defaultdict[str, dict[int, SiteTotal]] = defaultdict(dict)
     shared = []
+
+    def total_at(name: str, location: Location) -> SiteTotal:
+        if (total := sums.get((name, location))) is None:
+            shares = places.of_site(name, location)
+            total = SiteTotal(shares[0][0])
+            if len(shares) == 1 and is_at(total.place, location):
+                total = totals.setdefault(total.place, total)
+            else:
+                shared.append((total, shares))
+            sums[name, location] = total
+        return total
+
     for rank in ranks:
         for name, stats in rank.functions.items():
+            known = by_identity[name]
             for site in () if name in LIFECYCLE_FUNCTIONS else stats.sites:
-                if (total := sums.get((name, site.location))) is None:
-                    shares = places.of_site(name, site.location)
-                    total = SiteTotal(shares[0][0])
-                    if len(shares) == 1 and is_at(total.place, site.location):
-                        total = totals.setdefault(total.place, total)
-                    else:
-                        shared.append((total, shares))
-                    sums[name, site.location] = total
+                if (total := known.get(id(site.location))) is None:
+                    total = known[id(site.location)] = total_at(name, site.location)
                 total.add(rank, name, stats, site)
     for total, shares in shared:
         for place, share in shares:
@@ -147,12 +159,22 @@ def _hot_places(
 ) -> Iterator[tuple[_Hot, float]]:
     """Older profiles have hot functions and no paths."""
     paths = ((at, s) for (name, at), s in path_totals(ranks).items() if at and name is None)
-    old = ((hot.location, hot.seconds) for r in ranks if not r.paths for hot in r.hot_functions)
+    old = _hot_function_totals(rank for rank in ranks if not rank.paths)
     for frames, seconds in chain[tuple[Stack | Location, float]](paths, old):
         if frames not in found:
             found[frames] = _hot_place(frames)
         if hot := found[frames]:
             yield hot, seconds
+
+
+def _hot_function_totals(ranks: Iterable[Rank]) -> Iterator[tuple[Location, float]]:
+    locations: dict[int, Location] = {}
+    seconds: defaultdict[int, float] = defaultdict(float)
+    for rank in ranks:
+        for hot in rank.hot_functions:
+            locations[key := id(hot.location)] = hot.location
+            seconds[key] += hot.seconds
+    return zip(locations.values(), seconds.values(), strict=True)
 
 
 def _hot_place(frames: Stack | Location) -> _Hot | None:

@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import TypeVar
 
@@ -54,6 +54,8 @@ class FunctionTotal(Total):
     name: str
     # The calls that returned an error.
     errors: int | None = None
+    # Of the ranks on which it has no probe now.
+    calls_per_second: list[float] = field(default_factory=list)
     _knows_all_errors: bool = True
     # The ranks whose seconds are known, and the two extremes among them.
     _timed_ranks: int = 0
@@ -76,6 +78,8 @@ class FunctionTotal(Total):
     def add(self, rank: Rank, stats: FunctionStats) -> None:
         self._add(stats, stats)
         self.ranks += 1
+        if stats.calls_per_second:
+            self.calls_per_second.append(stats.calls_per_second)
         if stats.errors is None:
             self._knows_all_errors = False
         else:

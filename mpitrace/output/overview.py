@@ -59,7 +59,7 @@ def facts(
         found += [("In MPI", mpi_time(job)), ("Overhead", _cost(job))]
     if has_messages(job.ranks):
         found.append(("Data", messages.moved(job, volumes)))
-    return found + _unprobed_rates(job) + _errors(functions) + _deaths(job)
+    return found + _unprobed_rates(functions) + _errors(functions) + _deaths(job)
 
 
 def pauses(job: Job) -> list[str]:
@@ -185,13 +185,9 @@ def _cost(job: Job) -> str:
     return f"tracing took {mean} of a rank's time" + (f", {most} at most" if most != mean else "")
 
 
-def _unprobed_rates(job: Job) -> list[tuple[str, str]]:
-    rates: defaultdict[str, list[float]] = defaultdict(list)
-    for rank in job.ranks:
-        for name, stats in rank.functions.items():
-            if stats.calls_per_second:
-                rates[name].append(stats.calls_per_second)
-    means = sorted(((fmean(each), name) for name, each in rates.items()), reverse=True)
+def _unprobed_rates(functions: Sequence[FunctionTotal]) -> list[tuple[str, str]]:
+    rates = ((fmean(f.calls_per_second), f.name) for f in functions if f.calls_per_second)
+    means = sorted(rates, reverse=True)
     if not means:
         return []
     parts = [f"{name} {rate(mean, 'estimated')}" for mean, name in means]

@@ -29,13 +29,16 @@ def draws(sequences: "NDArray[np.uint64]") -> "NDArray[np.float64]":
 
 
 class Counts(array):  # type: ignore[type-arg]
-    """A list in a file, which takes a fifth of a tuple's memory."""
+    """A list in a file, which takes a tenth of a tuple's memory."""
 
     __slots__ = ()
 
     @classmethod
     def of(cls, numbers: list[int]) -> "Counts":
-        return cls("Q", numbers)
+        try:
+            return cls("I", numbers)
+        except OverflowError:
+            return cls("Q", numbers)
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,14 +3,12 @@
 Unknown fields are ignored. Other tools may write a count as 7.0 or "7", so both are read as 7.
 """
 
-import codecs
 import dataclasses
-import mmap
-import re
+import sys
 from collections.abc import Sequence
 from functools import lru_cache
 from operator import attrgetter
-from typing import Annotated, Any
+from typing import Any
 
 import msgspec
 
@@ -21,8 +19,9 @@ from mpitrace.profile.consistency import contradictions
 from mpitrace.profile.coverage import Coverage
 from mpitrace.profile.invocation import Invocation
 from mpitrace.profile.model import (
-    FORMAT_VERSION,
+    Checkpoint,
     FunctionStats,
+    HotFunction,
     Job,
     Peer,
     Profile,
@@ -30,64 +29,65 @@ from mpitrace.profile.model import (
     RankState,
 )
 from mpitrace.profile.notes import Note
+from mpitrace.profile.outline import (
+    COPY_AGAIN,
+    Text,
+    Texts,
+    outline,
+    outline_by_lines,
+    release_pages,
+    wrong_value,
+)
+from mpitrace.profile.packed_functions import FunctionPacker, SavedFunction
 from mpitrace.profile.packed_paths import Packer, SavedPath
-from mpitrace.profile.values import MAX_STACK_FRAMES, Count, Location, Stack
+from mpitrace.profile.surroundings import Surroundings, Usage
+from mpitrace.profile.twins import twin
+from mpitrace.profile.values import Count, Location, Stack
 
-_WHAT_A_PROFILE_IS = "Give a file from `mpitrace attach --output` or a folder from `mpitrace run`."
-_COPY_AGAIN = "Copy the file again from where it was written, or trace the job again."
-_RANKS_PER_RELEASE = 1000
-
-_Texts = tuple[str, ...]
-_Indices = Annotated[list[Count], msgspec.Meta(max_length=MAX_STACK_FRAMES)]
-
-
-def _as_saved(model: type, **changes: tuple[Any, ...]) -> Any:
-    """The model's fields, with those that a file has otherwise or besides: (type[, default])."""
-    fields = {
-        each.name: (each.type,)
-        if each.default is dataclasses.MISSING
-        else (each.type, each.default)
-        for each in dataclasses.fields(model)
-    }
-    specs: list[Any] = [(name, *spec) for name, spec in (fields | changes).items()]
-    return msgspec.defstruct(model.__name__, specs, kw_only=True)
+_AS_SAVED: dict[str, Any] = {
+    "functions": (dict[str, FunctionStats], {}),
+    "state": (RankState,),
+    "coverage": (Coverage | None, None),
+    "notes": (Texts, ()),
+    "note_codes": (Texts, ()),
+    "peers": (tuple[Peer, ...] | None, None),
+    "paths": (tuple[SavedPath, ...], ()),
+    "unhooked": (Texts, ()),
+    "undecoded": (Texts, ()),
+}
+_SavedRank = twin(Rank, **_AS_SAVED)
 
 
-class _SavedInvocation(msgspec.Struct):
-    arguments: _Texts = ()
-    variables: dict[str, str] = {}
-    launcher: str | None = None
+def _many(kind: Any) -> tuple[Any, tuple[()]]:
+    return tuple[kind, ...], ()
 
 
-_SavedRank = _as_saved(
-    Rank,
-    functions=(dict[str, FunctionStats], {}),
-    state=(RankState,),
-    coverage=(Coverage | None, None),
-    notes=(_Texts, ()),
-    note_codes=(_Texts, ()),
-    peers=(tuple[Peer, ...] | None, None),
-    paths=(tuple[SavedPath, ...], ()),
-    unhooked=(_Texts, ()),
-    undecoded=(_Texts, ()),
-)
+# What `totals_only` drops or packs is still checked, but never built from the model's classes.
+_AS_TOTALS: dict[str, Any] = {
+    "functions": (dict[str, SavedFunction], {}),  # type: ignore[valid-type]
+    "history": _many(twin(Checkpoint)),
+    "hot_functions": _many(twin(HotFunction, location=(msgspec.Raw,))),
+    "surroundings": (twin(Surroundings, history=_many(twin(Usage))) | None, None),
+}
+_SavedTotals = twin(Rank, **_AS_SAVED | _AS_TOTALS)
+_COUNTS = list[Count]
+_assign = object.__setattr__
 _RANK_FIELDS = attrgetter(*(each.name for each in dataclasses.fields(Rank)))
-# Ranks are left as text, so that they are counted before any is built.
-_SavedJob = _as_saved(Job, ranks=(list[msgspec.Raw],))
-_Document = _as_saved(
-    Profile,
-    format_version=(int,),
-    jobs=(list[_SavedJob],),  # type: ignore[valid-type]
-    warnings=(_Texts, ()),
-    warning_codes=(_Texts, ()),
-    frames=(list[Location], []),
-    stacks=(list[_Indices], []),
-    invocations=(list[_SavedInvocation], []),
-)
 
 
-class _Version(msgspec.Struct):
-    format_version: int | None = None
+class _Locations(dict[bytes, Location]):
+    """One copy of each, which is found by its JSON text or by its value."""
+
+    def __init__(self) -> None:
+        self._by_value: dict[tuple[object, ...], Location] = {}
+
+    def __missing__(self, text: bytes) -> Location:
+        at = self[text] = self.shared(msgspec.json.decode(text, type=Location, strict=False))
+        return at
+
+    def shared(self, at: Location) -> Location:
+        key = at.module, at.offset, at.function, at.file, at.line, at.owner, at.inlined, at.wrapper
+        return self._by_value.setdefault(key, at)
 
 
 class Decoder:
@@ -96,23 +96,34 @@ class Decoder:
     def __init__(self, totals_only: bool = False, checks_figures: bool = False) -> None:
         self._checks_figures = checks_figures
         self._totals_only = totals_only
-        self._rank_decoder = msgspec.json.Decoder(_SavedRank, strict=False, dec_hook=self._value)
+        self._whole, self._totals = (
+            msgspec.json.Decoder(kind, strict=False, dec_hook=self._value)
+            for kind in (_SavedRank, _SavedTotals)
+        )
         self._stacks: list[Stack] = []
         self._invocations: list[Invocation] = []
         self._packer = Packer(())
         self._known_stacks: dict[Stack, Stack] = {}
-        self._locations: dict[tuple[object, ...], Location] = {}
+        self._locations = _Locations()
+        self._function_packer = FunctionPacker(self._locations)
         self._buckets: dict[tuple[int, int], tuple[int, int]] = {}
-        self._names: dict[str, str] = {}
 
-    def decode(self, data: bytes | bytearray | mmap.mmap, name: str) -> Profile:
-        document = _outline(data, name)
+    def decode(self, data: Text, name: str) -> Profile:
+        try:
+            return self._profile(outline_by_lines(data, name), data, name)
+        except limits.LimitError:
+            raise
+        except ProfileError:
+            pass
+        return self._profile(outline(data, name), data, name)
+
+    def _profile(self, document: Any, data: Text, name: str) -> Profile:
         limits.check_rank_count(sum(len(job.ranks) for job in document.jobs), name)
-        frames = [self._location(frame) for frame in document.frames]
+        frames = list(map(self._locations.shared, document.frames))
         try:
             stacks = [Stack(frames[at] for at in stack) for stack in document.stacks]
         except IndexError:
-            raise _wrong_value(name, "Expected an index into `frames` - at `$.stacks`") from None
+            raise wrong_value(name, "Expected an index into `frames` - at `$.stacks`") from None
         self._stacks = list(map(self._known_stacks.setdefault, stacks, stacks))
         self._packer = Packer(self._stacks)
         self._invocations = [
@@ -123,9 +134,9 @@ class Decoder:
         for job_index, job in enumerate(document.jobs):
             ranks = []
             for index, text in enumerate(job.ranks):
-                if isinstance(data, mmap.mmap) and index % _RANKS_PER_RELEASE == 0:
-                    data.madvise(mmap.MADV_DONTNEED)
-                ranks.append(self._rank(text, name, f"$.jobs[{job_index}].ranks[{index}]"))
+                release_pages(data, index)
+                place = f"$.jobs[{job_index}].ranks[{index}]"
+                ranks.append(self._rank(str(text, "utf-8", "replace"), name, place))
             jobs.append(Job(job.job_id, job.launch, job.size, tuple(ranks)))
         warnings = _notes(document.warnings, document.warning_codes)
         return Profile(tuple(jobs), warnings, document.attach_failures, document.silent_nodes)
@@ -140,51 +151,60 @@ class Decoder:
             raise ValueError(f"Expected an index into `{name}`")
         return table[saved]
 
-    def _rank(self, text: msgspec.Raw, name: str, place: str) -> Rank:
+    def _rank(self, text: str, name: str, place: str) -> Rank:
         try:
-            saved = self._rank_decoder.decode(str(text, "utf-8", "replace"))
-            saved.paths = self._packer.pack(saved.paths)
+            return self._checked_rank(text, name)
         except IndexError:
             reason = f"Expected an index into `stacks` - at `{place}.paths`"
-            raise _wrong_value(name, reason) from None
-        except msgspec.DecodeError as error:
-            reason, _, inner_place = str(error).partition(" - at `$")
-            raise _wrong_value(name, f"{reason} - at `{place}{inner_place or '`'}") from None
+            raise wrong_value(name, reason) from None
+        except (msgspec.DecodeError, RecursionError) as error:
+            reason, _, inner_place = self._located(error, text).partition(" - at `$")
+            raise wrong_value(name, f"{reason} - at `{place}{inner_place or '`'}") from None
+
+    def _located(self, error: Exception, text: str) -> str:
+        """A location that was decoded on its own does not know where in the rank it stands."""
+        try:
+            self._whole.decode(text)
+        except (msgspec.DecodeError, RecursionError) as whole_error:
+            return str(whole_error)
+        return str(error)
+
+    def _checked_rank(self, text: str, name: str) -> Rank:
+        saved = (self._totals if self._totals_only else self._whole).decode(text)
+        saved.paths = self._packer.pack(saved.paths)
         rank = _restored(saved)
         limits.check_function_count(len(rank.functions), name)
         if self._checks_figures and (problem := next(contradictions(rank), None)):
             raise ProfileError(
-                f"{name} has impossible figures: rank {rank.label} has {problem}.", _COPY_AGAIN
+                f"{name} has impossible figures: rank {rank.label} has {problem}.", COPY_AGAIN
             )
-        self._shrink(rank)
+        # Nobody holds the rank yet, so its frozen fields may be set.
+        (self._keep_totals if self._totals_only else self._share_values)(rank)
+        for calls in rank.collective_sample.sites if rank.collective_sample else ():
+            _assign(calls, "location", self._locations.shared(calls.location))
         return rank
 
-    def _shrink(self, rank: Rank) -> None:
-        """Halves a rank's memory. Nobody holds it yet, so its frozen fields may be set."""
-        assign, location, bucket = object.__setattr__, self._location, self._buckets.setdefault
-        if self._totals_only:
-            assign(rank, "history", ())
-            if rank.surroundings:
-                assign(rank.surroundings, "history", ())
-        for stats in rank.functions.values():
-            pairs = () if self._totals_only else map(bucket, stats.histogram, stats.histogram)
-            assign(stats, "histogram", tuple(pairs))
-            for site in stats.sites:
-                assign(site, "location", location(site.location))
-        for calls in rank.collective_sample.sites if rank.collective_sample else ():
-            assign(calls, "location", location(calls.location))
+    def _keep_totals(self, rank: Any) -> None:
+        _assign(rank, "functions", self._function_packer.pack(rank.functions))
+        _assign(rank, "history", ())
+        if rank.surroundings:
+            rank.surroundings.history = ()
         for hot in rank.hot_functions:
-            assign(hot, "location", location(hot.location))
-        names = map(self._names.setdefault, rank.functions, rank.functions)
-        assign(rank, "functions", dict(zip(names, rank.functions.values(), strict=True)))
+            hot.location = self._locations[bytes(hot.location)]
 
-    def _location(self, at: Location) -> Location:
-        key = at.module, at.offset, at.function, at.file, at.line, at.owner, at.inlined, at.wrapper
-        return self._locations.setdefault(key, at)
+    def _share_values(self, rank: Rank) -> None:
+        location, bucket = self._locations.shared, self._buckets.setdefault
+        for stats in rank.functions.values():
+            _assign(stats, "histogram", tuple(map(bucket, stats.histogram, stats.histogram)))
+            for site in stats.sites:
+                _assign(site, "location", location(site.location))
+        for hot in rank.hot_functions:
+            _assign(hot, "location", location(hot.location))
+        _assign(rank, "functions", {sys.intern(k): v for k, v in rank.functions.items()})
 
 
 def _counts(saved: Any) -> Counts:
-    return Counts.of(msgspec.convert(saved, list[Count], strict=False))
+    return Counts.of(msgspec.convert(saved, _COUNTS, strict=False))
 
 
 def _restored(saved: Any) -> Rank:
@@ -206,7 +226,7 @@ def _restored(saved: Any) -> Rank:
 # The caches keep one copy of what most ranks have alike.
 @lru_cache(maxsize=64)
 def _completed(
-    coverage: Coverage, has_peers: bool, has_drops: bool, unhooked: _Texts, undecoded: _Texts
+    coverage: Coverage, has_peers: bool, has_drops: bool, unhooked: Texts, undecoded: Texts
 ) -> Coverage:
     has_gaps = coverage.has_gaps or has_drops
     return dataclasses.replace(
@@ -215,53 +235,7 @@ def _completed(
 
 
 @lru_cache(maxsize=64)
-def _notes(sentences: _Texts, codes: Sequence[Any]) -> tuple[Note, ...]:
+def _notes(sentences: Texts, codes: Sequence[Any]) -> tuple[Note, ...]:
     if len(codes) != len(sentences):
         codes = [migration.code_of(sentence) for sentence in sentences]
     return tuple(Note(code, sentence=text) for code, text in zip(codes, sentences, strict=True))
-
-
-def check_opening(head: bytes, name: str) -> None:
-    """Refuses a foreign file by its first bytes, however long it goes on."""
-    if not head:
-        raise ProfileError(f"{name} is empty.", _COPY_AGAIN)
-    if not re.match(rb'\s*(\{\s*(["}]|$)|$)', head.removeprefix(codecs.BOM_UTF8)):
-        raise _foreign(name, "it is not a JSON object in UTF-8")
-
-
-def _outline(data: bytes | bytearray | mmap.mmap, name: str) -> Any:
-    text = memoryview(data)[len(codecs.BOM_UTF8) if data[:3] == codecs.BOM_UTF8 else 0 :]
-    try:
-        try:
-            document = msgspec.json.decode(text, type=_Document, strict=False)
-        except msgspec.ValidationError:
-            # Another version may have another shape, and then the version is the cause.
-            _check_version(
-                msgspec.json.decode(text, type=_Version, strict=False).format_version, name
-            )
-            raise
-    except msgspec.ValidationError as error:
-        raise _wrong_value(name, str(error)) from None
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-        raise ProfileError(f"{name} is damaged: {error}.", _COPY_AGAIN) from None
-    _check_version(document.format_version, name)
-    return document
-
-
-def _check_version(version: int | None, name: str) -> None:
-    if version is None or version < 1:
-        raise _foreign(name, "it has no valid format_version")
-    if version > FORMAT_VERSION:
-        raise ProfileError(
-            f"{name} is from a newer mpitrace: its format_version is {version}, "
-            f"and this release reads up to {FORMAT_VERSION}.",
-            "Upgrade mpitrace to open it.",
-        )
-
-
-def _foreign(name: str, reason: str) -> ProfileError:
-    return ProfileError(f"{name} is not an mpitrace profile: {reason}.", _WHAT_A_PROFILE_IS)
-
-
-def _wrong_value(name: str, reason: str) -> ProfileError:
-    return ProfileError(f"{name} is not a valid profile: {reason}.", _WHAT_A_PROFILE_IS)

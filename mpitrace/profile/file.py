@@ -14,10 +14,11 @@ from typing import BinaryIO
 from mpitrace.errors import ProfileError
 from mpitrace.memory import collector_paused
 from mpitrace.profile import limits
-from mpitrace.profile.decoding import Decoder, check_opening
+from mpitrace.profile.decoding import Decoder
 from mpitrace.profile.merge import merge
 from mpitrace.profile.model import Profile
 from mpitrace.profile.notes import Note
+from mpitrace.profile.outline import check_opening
 
 SUFFIXES = (".json", ".json.gz")
 
@@ -32,7 +33,7 @@ def load(paths: Iterable[str | Path], *, totals_only: bool = False) -> Profile:
     """Merges files, and the *.json and *.json.gz files of folders.
 
     A file that cannot be read becomes one of the profile's warnings, unless none can be.
-    `totals_only` drops histories and histograms, which are over a third of the memory.
+    `totals_only` drops histories and histograms of time, and packs the functions.
     """
     decoder = Decoder(totals_only, checks_figures=True)
     profiles, failures = [], []

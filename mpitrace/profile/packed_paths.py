@@ -25,10 +25,18 @@ class SavedPath(msgspec.Struct, gc=False):
     seconds: Seconds
 
 
+@dataclass(eq=False, slots=True)
+class _Document:
+    keys: list[PathKey] = field(default_factory=list)
+    # Those that have paths.
+    ranks: int = 0
+    # Over all of them, once that has been asked for. A report asks several times.
+    sums: dict[int, float] | None = None
+
+
 @dataclass(frozen=True, slots=True)
 class PackedPaths(Sequence[CallPath]):
-    # Shared by all the ranks of a document.
-    keys: list[PathKey] = field(repr=False)
+    document: _Document = field(repr=False)
     indices: "array[int]"
     seconds: "array[float]"
 
@@ -54,37 +62,51 @@ class Packer(dict[tuple[str | None, int | None], int]):
 
     def __init__(self, stacks: Sequence[Stack]) -> None:
         self._stacks = stacks
-        self._keys: list[PathKey] = []
+        self._document = _Document()
 
     def __missing__(self, saved: tuple[str | None, int | None]) -> int:
         function, index = saved
-        self._keys.append((function, None if index is None else self._stacks[index]))
+        self._document.keys.append((function, None if index is None else self._stacks[index]))
         return self.setdefault(saved, len(self))
 
     def pack(self, paths: Sequence[SavedPath]) -> Sequence[CallPath]:
-        indices = array("I", map(self.__getitem__, map(_KEY, paths)))
-        return PackedPaths(self._keys, indices, array("d", map(_SECONDS, paths))) if paths else ()
+        if not paths:
+            return ()
+        self._document.ranks += 1
+        # From a list, an array takes no spare room.
+        indices = array("I", list(map(self.__getitem__, map(_KEY, paths))))
+        return PackedPaths(self._document, indices, array("d", list(map(_SECONDS, paths))))
 
 
 def keyed(paths: Sequence[CallPath]) -> Iterator[tuple[PathKey, float]]:
     """Several times as quick as iterating over packed paths, since it builds no `CallPath`."""
     if isinstance(paths, PackedPaths):
-        return zip(map(paths.keys.__getitem__, paths.indices), paths.seconds, strict=True)
+        return zip(map(paths.document.keys.__getitem__, paths.indices), paths.seconds, strict=True)
     return zip(map(_KEY, paths), map(_SECONDS, paths), strict=True)
 
 
 def path_totals(ranks: Iterable[Rank]) -> dict[PathKey, float]:
     totals: defaultdict[PathKey, float] = defaultdict(float)
-    documents: dict[int, tuple[list[PathKey], defaultdict[int, float]]] = {}
+    documents: defaultdict[_Document, list[PackedPaths]] = defaultdict(list)
     for rank in ranks:
         if isinstance(paths := rank.paths, PackedPaths):
-            _, sums = documents.setdefault(id(paths.keys), (paths.keys, defaultdict(float)))
-            for index, seconds in zip(paths.indices, paths.seconds, strict=True):
-                sums[index] += seconds
+            documents[paths.document].append(paths)
         else:
             for key, seconds in keyed(paths):
                 totals[key] += seconds
-    for keys, sums in documents.values():
+    for document, packed in documents.items():
+        if len(packed) == document.ranks == len(set(map(id, packed))):
+            sums = document.sums = document.sums or _sums(packed)
+        else:
+            sums = _sums(packed)
         for index, seconds in sums.items():
-            totals[keys[index]] += seconds
+            totals[document.keys[index]] += seconds
     return totals
+
+
+def _sums(packed: Iterable[PackedPaths]) -> dict[int, float]:
+    sums: defaultdict[int, float] = defaultdict(float)
+    for paths in packed:
+        for index, seconds in zip(paths.indices, paths.seconds, strict=True):
+            sums[index] += seconds
+    return sums

@@ -38,8 +38,9 @@ from mpitrace.output.prometheus import ProfileCollector
 from mpitrace.output.spreadsheet import write_csv
 from mpitrace.output.stack_tree import stacks_text
 from mpitrace.output.text import report
-from mpitrace.profile.decoding import Decoder, check_opening
+from mpitrace.profile.decoding import Decoder
 from mpitrace.profile.merge import merge
+from mpitrace.profile.outline import check_opening
 from mpitrace.stacks.arguments.flow import Flow, before_call
 from mpitrace.stacks.names import readable_name
 from mpitrace.target import identity, image, procfs, prologue
@@ -243,7 +244,12 @@ def profile_file(data):
         check_opening(data, "file")
         profile = merge([Decoder().decode(data, "file")])
     except ProfileError:
+        with contextlib.suppress(ProfileError):
+            Decoder(totals_only=True).decode(data, "file")
         return
+    totals = merge([Decoder(totals_only=True).decode(data, "file")])
+    assert [job.launch for job in totals.jobs] == [job.launch for job in profile.jobs]
+    list(report(totals, 100))
     with _strictly():
         _use(profile)
 
