@@ -1,16 +1,20 @@
 """Tells the program's calls from the library's own, by return address, and names their places."""
 
 import contextlib
+import os
 import time
 from typing import NamedTuple
 
 from mpitrace.profile.values import Location
 from mpitrace.stacks.symbols import Symbolizer
-from mpitrace.target import procfs
+from mpitrace.target import mapped_files, procfs
+from mpitrace.target.background import ReaderThreads
 from mpitrace.target.image import FileKey, Image, LoadedFile
 
 _PAGE_BYTES = 4096
 _FRESH_SECONDS = 0.05
+
+_readers = ReaderThreads()
 
 
 class Caller(NamedTuple):
@@ -105,8 +109,14 @@ class Callers:
     def _hold(self, file: LoadedFile) -> None:
         if file.key in self._held:
             return
-        with contextlib.suppress(OSError):
-            fd = procfs.open_mapping(self._image.pid, file.mapping)
-            with procfs.closing(fd):
-                self._symbolizer.add_module(file.key, file.mapping.name, fd, self._image.pid)
-                self._held.add(file.key)
+        with contextlib.suppress(OSError), procfs.closing(self._handle(file)) as fd:
+            self._symbolizer.add_module(file.key, file.mapping.name, fd, self._image.pid)
+            self._held.add(file.key)
+
+    def _handle(self, file: LoadedFile) -> int:
+        pid = self._image.pid
+        if not file.key.is_of_copy:
+            return procfs.open_mapping(pid, file.mapping)
+        uid = procfs.status_number(pid, "Uid")
+        pending = _readers.start(uid, lambda: mapped_files.copy(pid, file.mapping, is_whole=True))
+        return os.dup(pending.result().file.fileno())

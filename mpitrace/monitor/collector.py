@@ -6,6 +6,7 @@ nothing that goes wrong in it can touch the job.
 
 import contextlib
 import resource
+import shutil
 import socket
 import sys
 import time
@@ -14,6 +15,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from mpitrace.bundle import bundle_root
 from mpitrace.capture.backend import CaptureOptions
 from mpitrace.capture.recorder import shm
 from mpitrace.capture.recorder.evidence import with_evidence
@@ -43,6 +45,10 @@ _GRACE_SECONDS = 2.0
 # For the savers of other nodes to write down that their ranks have ended.
 _SAVERS_SECONDS = 1.0
 _UNTRACED = "Warning: the job runs untraced. Its MPI library is static"
+_IN_A_CONTAINER = (
+    "A container needs `--bind {},{}`, and the variables LD_PRELOAD and MPITRACE_*, which "
+    "--cleanenv and --containall drop."
+)
 
 
 class Collector:
@@ -222,6 +228,8 @@ class Collector:
             tell("No MPI rank was recorded, and the command failed: see its own messages.")
         else:
             tell("No MPI rank was recorded. A static program needs `mpitrace link`, or root.")
+            if shutil.which("apptainer") or shutil.which("singularity"):
+                tell(_IN_A_CONTAINER.format(bundle_root(), self._folder.path))
         return profile
 
     def _tell_where(self, profile: Profile) -> None:

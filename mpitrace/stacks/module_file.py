@@ -59,6 +59,8 @@ class ModuleFile:
     def _open(self, helper: Helper, with_lines: bool) -> None:
         """The helper has given up root, so files are opened here."""
         path = os.readlink(f"/proc/thread-self/fd/{self._handle}").removesuffix(" (deleted)")
+        # A copy in memory bears its original's path.
+        path = path.removeprefix("/memfd:")
         # After a failure, only the file itself is touched.
         roots = [*([f"/proc/{self._pid}/root"] if self._pid else []), "/"] if with_lines else []
 

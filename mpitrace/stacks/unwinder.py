@@ -30,15 +30,18 @@ def refusal(pid: int, number: int) -> TargetError:
             f"cannot read the stack of process {pid}: perf events are refused.",
             "Run deploy/install-agent.sh again, which gives the agent what this kernel asks for.",
         )
+    is_root, ask_doctor = os.geteuid() == 0, "See what `mpitrace doctor` says"
     if number == errno.EPERM:
         return TargetError(
             f"cannot read the stack of process {pid}: a debugger holds it, or this node allows "
             "neither perf events nor ptrace.",
-            "Run the command with sudo, or ask for `sysctl kernel.perf_event_paranoid=2`.",
+            f"{ask_doctor}."
+            if is_root
+            else "Run the command with sudo, or ask for `sysctl kernel.perf_event_paranoid=2`.",
         )
     return TargetError(
         f"cannot read the stack of process {pid}: {os.strerror(number).lower()}.",
-        "Run the command with sudo,",
+        f"{ask_doctor}," if is_root else "Run the command with sudo,",
         or_launch=True,
     )
 

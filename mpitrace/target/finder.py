@@ -16,6 +16,7 @@ from mpitrace.target.background import BackgroundRead, ReaderThreads, Unanswered
 from mpitrace.target.image import Image, UnreadableFile
 from mpitrace.target.invocation import invocation_of
 from mpitrace.target.launchers import is_launchers_process
+from mpitrace.target.mapped_files import RefusedError
 from mpitrace.target.process import RankProcess
 from mpitrace.target.squeue import without_component
 
@@ -65,6 +66,8 @@ class _Candidate:
     # While this is under way, nothing else touches the image.
     pending: BackgroundRead[_Sighting | None] | None = None
     complaint: str | None = None
+    # What root was not allowed to read.
+    refusal: str | None = None
 
 
 class Finder:
@@ -145,13 +148,15 @@ class Finder:
 
     def nothing_found(self) -> TargetError:
         listing = "`mpitrace ps` lists the MPI jobs here"
-        if self._denied:
+        if self._denied and os.geteuid() != 0:
             listing += "; other users' jobs need sudo"
         if silent := next((each for each in self._candidates.values() if each.pending), None):
             return TargetError(
                 f"no rank was found, and process {silent.key.pid} cannot be read: {_SILENT}.",
                 "Check the file systems that the job runs from.",
             )
+        if closed := next((each for each in self._candidates.values() if each.refusal), None):
+            return _closed_to_root(closed.key.pid, str(closed.refusal))
         if refused := self._refused_library():
             return _unusable(str(refused.key.pid), refused.unreadable)
         if self.target.job:
@@ -205,8 +210,11 @@ class Finder:
             if candidate.pending and candidate.pending.is_overdue:
                 self._complain_once(candidate, f"Not tracing process {pid} for now: {_SILENT}.")
             return None
-        except PermissionError:
+        except PermissionError as error:
             self._denied = True
+            if os.geteuid() == 0 and (self._roots or candidate.launched_as_rank):
+                candidate.refusal = f"{error.filename}: {error.strerror}"
+                self._complain_once(candidate, f"Not tracing process {pid}: {candidate.refusal}.")
             return None
         except OSError:
             return None
@@ -293,7 +301,21 @@ def _describe(candidate: _Candidate, environment: identity.Environment) -> RankP
     return RankProcess(candidate.key, claimed, uid, command, candidate.image, invocation)
 
 
+def _closed_to_root(pid: int, refusal: str) -> TargetError:
+    return TargetError(
+        f"process {pid} cannot be read, even by root ({refusal}).",
+        "Give mpitrace CAP_SYS_PTRACE (in a container, add --privileged),",
+        or_launch=True,
+    )
+
+
 def _unusable(where: str, problem: UnreadableFile | None) -> TargetError:
+    if problem and isinstance(problem.error, RefusedError):
+        return TargetError(
+            f"the files of process {where} cannot be read ({problem}).",
+            "Run the command as the job's user, or with CAP_SETUID and CAP_SETGID,",
+            or_launch=True,
+        )
     return TargetError(
         f"no usable MPI library was found in process {where} ({problem}).",
         "Run the job with an intact MPI library.",
@@ -342,7 +364,9 @@ def _check_root(pid: int) -> procfs.ProcessKey:
         # A thread's id stands for its process.
         stat = procfs.read_stat(procfs.status_number(pid, "Tgid"))
         procfs.read_mappings(pid)
-    except PermissionError:
+    except PermissionError as error:
+        if os.geteuid() == 0:
+            raise _closed_to_root(pid, f"{error.filename}: {error.strerror}") from None
         raise TargetError(
             f"cannot attach to process {pid}: it belongs to another user.",
             "Run the command with sudo,",

@@ -1,13 +1,15 @@
 """The code that a process has loaded: its MPI libraries, and whose code an address is."""
 
 import bisect
+import contextlib
 import os
 import weakref
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from mpitrace.target import background, procfs
+from mpitrace.target import background, mapped_files, procfs
 from mpitrace.target.catalogue import Catalogue, read_catalogue
 from mpitrace.target.components import Evidence, find_components, read_evidence
 from mpitrace.target.elf import ElfError, ElfFile, MpiLimitError
@@ -28,6 +30,15 @@ class FileKey(NamedTuple):
     @classmethod
     def of(cls, status: os.stat_result) -> "FileKey":
         return cls(status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns)
+
+    @classmethod
+    def of_copy(cls, copy: mapped_files.Copy, uid: int) -> "FileKey":
+        """The same in each mount of an image, and never that of another user's file."""
+        return cls(-2 - uid, copy.digest, 0, 0)
+
+    @property
+    def is_of_copy(self) -> bool:
+        return self.device < 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +62,16 @@ class LoadedFile:
     @property
     def catalogue(self) -> Catalogue | None:
         return self.contents.catalogue
+
+    @contextlib.contextmanager
+    def opened(self, pid: int) -> Iterator[tuple[int, FileKey]]:
+        """A descriptor to read it by, and the key of what is there now. Raises OSError."""
+        if self.key.is_of_copy:
+            copy = mapped_files.copy(pid, self.mapping, is_whole=True)
+            yield copy.file.fileno(), self.key._replace(inode=copy.digest)
+        else:
+            with procfs.closing(procfs.open_mapping_to_read(pid, self.mapping)) as fd:
+                yield fd, FileKey.of(os.fstat(fd))
 
     def offset_of(self, address: int) -> int:
         return address - self.mapping.start + self.mapping.offset
@@ -129,13 +150,14 @@ class Image:
     @property
     def unreadable(self) -> UnreadableFile | None:
         """A file that may be the MPI library, and could not be read."""
+        found = []
         for file in self.files:
             if error := file.contents.error:
                 name = file.mapping.name
                 is_mpi = isinstance(error, MpiLimitError) or "mpi" in name.lower()
                 if is_mpi or file.is_program:
-                    return UnreadableFile(name, error, is_mpi)
-        return None
+                    found.append(UnreadableFile(name, error, is_mpi))
+        return max(found, key=lambda each: each.is_mpi, default=None)
 
     def _read_files(self, uid: int) -> list[LoadedFile]:
         self._library_kilobytes = procfs.status_number(self.pid, "VmLib")
@@ -144,10 +166,10 @@ class Image:
         if not mappings or mappings == list(known):
             return self.files
         background.leave_descriptors()
-        program = os.stat(f"/proc/{self.pid}/exe")
+        program = _program(self.pid)
         files = [known.get(each) or _load(self.pid, uid, each, program) for each in mappings]
         # A process that exits meanwhile makes its files look unreadable.
-        os.stat(f"/proc/{self.pid}/exe")
+        os.readlink(f"/proc/{self.pid}/exe")
         self.check_owner()
         return _with_components([file for file in files if file])
 
@@ -167,20 +189,54 @@ def _with_components(files: list[LoadedFile]) -> list[LoadedFile]:
     return [replace(file, is_component=found.get(file.key, False)) for file in files]
 
 
+def _program(pid: int) -> os.stat_result | str:
+    """Its status, or its path if its mount refuses us."""
+    try:
+        return os.stat(f"/proc/{pid}/exe")
+    except PermissionError:
+        return os.readlink(f"/proc/{pid}/exe").removesuffix(" (deleted)")
+
+
 def _load(
-    pid: int, uid: int, mapping: procfs.Mapping, program: os.stat_result
+    pid: int, uid: int, mapping: procfs.Mapping, program: os.stat_result | str
 ) -> LoadedFile | None:
     try:
         fd = procfs.open_mapping_to_read(pid, mapping)
+    except PermissionError:
+        return _load_copy(pid, uid, mapping, mapping.path == program)
     except OSError:
         return None
     with procfs.closing(fd):
         status = os.fstat(fd)
-        key, is_program = FileKey.of(status), os.path.samestat(status, program)
-        contents = _contents_by_file.get((key, is_program))
-        if contents is None:
-            contents = _keep((key, is_program), _read_contents(fd, is_program, mapping.name), uid)
-        return LoadedFile(mapping, key, is_program, contents)
+        is_program = not isinstance(program, str) and os.path.samestat(status, program)
+        if mapped_files.is_on_users_overlay(pid, fd):
+            copied = _load_copy(pid, uid, mapping, is_program)
+            if not isinstance(copied.contents.error, mapped_files.RefusedError):
+                return copied
+        return _loaded(fd, FileKey.of(status), uid, mapping, is_program)
+
+
+def _load_copy(pid: int, uid: int, mapping: procfs.Mapping, is_program: bool) -> LoadedFile:
+    """Only an MPI library is read whole, and for each rank: the kernel can place probes only in
+    pages that the mount's own user has brought into the cache.
+    """
+    try:
+        copy = mapped_files.copy(pid, mapping, is_whole=False)
+        if _read_contents(copy.file.fileno(), is_program, mapping.name).catalogue:
+            copy = mapped_files.copy(pid, mapping, is_whole=True)
+    except OSError as error:
+        refusal = _Contents(error=mapped_files.RefusedError(error))
+        return LoadedFile(mapping, FileKey(-1, mapping.inode, 0, 0), is_program, refusal)
+    return _loaded(copy.file.fileno(), FileKey.of_copy(copy, uid), uid, mapping, is_program)
+
+
+def _loaded(
+    fd: int, key: FileKey, uid: int, mapping: procfs.Mapping, is_program: bool
+) -> LoadedFile:
+    contents = _contents_by_file.get((key, is_program))
+    if contents is None:
+        contents = _keep((key, is_program), _read_contents(fd, is_program, mapping.name), uid)
+    return LoadedFile(mapping, key, is_program, contents)
 
 
 def _keep(key: tuple[FileKey, bool], contents: _Contents, uid: int) -> _Contents:

@@ -55,7 +55,8 @@ stand_in(librt.so.1 "shm_|timer_|mq_|aio_")
 
 # What an old glibc has under no version at all.
 string(REGEX MATCH " __libc_start_main@(${old_version})\n" _ "${exports}")
-add_library(glibc_baseline STATIC native/glibc/numbers.c native/glibc/start.c native/glibc/stat.c)
+add_library(glibc_baseline STATIC
+  native/glibc/numbers.c native/glibc/random.c native/glibc/start.c native/glibc/stat.c)
 target_compile_definitions(glibc_baseline PRIVATE "FIRST_VERSION=\"${CMAKE_MATCH_1}\"")
 set_target_properties(glibc_baseline PROPERTIES POSITION_INDEPENDENT_CODE ON)
 link_libraries(glibc_baseline)

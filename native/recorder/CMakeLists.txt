@@ -21,7 +21,7 @@ target_link_libraries(mpitrace_recording PUBLIC -pthread)
 set_source_files_properties(calls.c polls.c trace.c ${flight_steps} PROPERTIES COMPILE_OPTIONS
   "-O2;-mgeneral-regs-only;-fno-builtin;-fno-stack-protector;-fasynchronous-unwind-tables")
 
-add_library(mpitrace-recorder SHARED gate.c preload.c python_exception.c stubs.S
+add_library(mpitrace-recorder SHARED container.c gate.c preload.c python_exception.c stubs.S
   ending/signals.c ending/wrappers.c)
 set_source_files_properties(ending/wrappers.c PROPERTIES COMPILE_OPTIONS -O2)
 target_link_libraries(mpitrace-recorder PRIVATE mpitrace_recording mpitrace_interpose)

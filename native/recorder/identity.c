@@ -16,8 +16,13 @@ enum { STAT_STATE = 3, STAT_PARENT = 4, STAT_START_TIME = 22 };
 
 static const char *const launcher_variables[] = {LAUNCHER_VARIABLES};
 
-static const char *const speed_variables[] = {
+static const char *const invocation_variables[] = {
 #include "speed_variables.def"
+    /* For finding the files of an image. A profile does not keep these. */
+    "APPTAINER_CONTAINER",
+    "APPTAINER_BIND",
+    "SINGULARITY_CONTAINER",
+    "SINGULARITY_BIND",
 };
 
 /* More bytes than the characters that a profile keeps of a value. */
@@ -111,11 +116,11 @@ void mpitrace_describe_invocation(void)
 {
     static const char zeros[sizeof(struct mpitrace_text)];
     struct pieces pieces = {0};
-    for (size_t i = 0; i < sizeof speed_variables / sizeof *speed_variables; i++) {
-        const char *value = getenv(speed_variables[i]);
+    for (size_t i = 0; i < sizeof invocation_variables / sizeof *invocation_variables; i++) {
+        const char *value = getenv(invocation_variables[i]);
         if (!value)
             continue;
-        add_text(&pieces, speed_variables[i], strlen(speed_variables[i]));
+        add_text(&pieces, invocation_variables[i], strlen(invocation_variables[i]));
         add_text(&pieces, "=", 1);
         add_text(&pieces, value, strnlen(value, VALUE_BYTES));
         add_text(&pieces, zeros, 1);

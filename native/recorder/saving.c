@@ -188,6 +188,10 @@ void mpitrace_saver_join(const struct mpitrace_table *table, int file, char *fol
     /* A scheduler ends each step's processes apart, so steps share no saver. */
     uint64_t key = hash(hash_launch(table), (const char *)table->host);
     key = hash(hash(key, folder), mpitrace_run_name());
+    /* Nor do containers: one cannot read another's ranks, and its files go when its rank ends. */
+    char mounts[32] = "";
+    if (readlink("/proc/self/ns/mnt", mounts, sizeof mounts - 1) > 0)
+        key = hash(key, mounts);
     snprintf(address.sun_path + 1, sizeof address.sun_path - 1, "mpitrace-saver.%u.%016" PRIx64,
              geteuid(), key);
     int files[MPITRACE_JOINING_FILES] = {file, -1, -1};

@@ -1,7 +1,7 @@
 include(elfutils.cmake)
 find_package(Threads REQUIRED)
 
-add_library(unwind_common STATIC channel.c confine.c elf_file.c)
+add_library(unwind_common STATIC channel.c confine.c elf_file.c mapped_file.c owner.c)
 target_include_directories(unwind_common SYSTEM PUBLIC "${LIBDW_INCLUDE_DIR}")
 target_link_libraries(unwind_common PUBLIC elfutils Threads::Threads)
 
@@ -20,4 +20,8 @@ target_link_libraries(mpitrace-stacks PRIVATE unwind_walk)
 add_executable(mpitrace-as-owner as_owner_main.c)
 target_link_libraries(mpitrace-as-owner PRIVATE unwind_common)
 
-install(TARGETS mpitrace-symbols mpitrace-stacks mpitrace-as-owner DESTINATION libexec)
+add_executable(mpitrace-copy-file copy_file_main.c)
+target_link_libraries(mpitrace-copy-file PRIVATE unwind_common)
+
+install(TARGETS mpitrace-symbols mpitrace-stacks mpitrace-as-owner mpitrace-copy-file
+  DESTINATION libexec)

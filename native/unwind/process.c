@@ -1,6 +1,7 @@
 #include "process.h"
 
 #include "confine.h"
+#include "mapped_file.h"
 #include "python.h"
 
 #include <dirent.h>
@@ -166,55 +167,13 @@ void process_deinit(struct process *process)
     free((void *)process->modules);
 }
 
-static int if_inode(int fd, uint64_t inode)
-{
-    struct stat file;
-    if (fd < 0 || (fstat(fd, &file) == 0 && file.st_ino == inode))
-        return fd;
-    close(fd);
-    return -1;
-}
-
-/* A mapping's path has no links in it, unless its owner has put one there since. */
-static int open_without_links(const char *root, const char *path)
-{
-    char names[PATH_MAX];
-    char *rest = NULL;
-    (void)snprintf(names, sizeof names, "%s", path);
-    int fd = open(root, O_PATH);
-    for (char *name = strtok_r(names, "/", &rest); name && fd >= 0;
-         name = strtok_r(NULL, "/", &rest)) {
-        int inner = openat(fd, name, O_PATH | O_NOFOLLOW);
-        close(fd);
-        fd = inner;
-    }
-    return fd;
-}
-
-/* With O_PATH, which opens no FIFO or device. */
-static int find_file(pid_t pid, const struct mapping *mapping)
-{
-    char path[PROC_PATH_BYTES];
-    (void)snprintf(path, sizeof path, "/proc/%d/map_files/%" PRIx64 "-%" PRIx64, pid,
-                   mapping->start, mapping->end);
-    int fd = open(path, O_PATH);
-    if (fd >= 0)
-        return fd;
-    (void)snprintf(path, sizeof path, "/proc/%d/root", pid);
-    fd = if_inode(open_without_links(path, mapping->path), mapping->inode);
-    if (fd >= 0)
-        return fd;
-    (void)snprintf(path, sizeof path, "/proc/%d/exe", pid);
-    return if_inode(open(path, O_PATH), mapping->inode);
-}
-
 static struct module *open_module(struct process *process, const struct mapping *mapping)
 {
     struct module *module = NULL;
     if (!strcmp(mapping->path, "[vdso]")) {
         module = module_acquire_vdso();
     } else if (mapping->path[0] == '/') {
-        int fd = find_file(process->pid, mapping);
+        int fd = mapped_file_find(process->pid, mapping, WHOLE_FILE);
         if (fd < 0)
             return NULL;
         module = module_acquire(fd, strrchr(mapping->path, '/') + 1);
@@ -246,7 +205,7 @@ static void settle_role(const struct process *process, const struct mapping *map
     struct loaded_file *files = must_resize(NULL, process->mapping_count, sizeof *files);
     for (size_t i = 0; i < process->mapping_count; i++) {
         const struct mapping *each = &process->mappings[i];
-        int fd = each->path[0] == '/' ? find_file(process->pid, each) : -1;
+        int fd = each->path[0] == '/' ? mapped_file_find(process->pid, each, OUTLINE) : -1;
         module_read_evidence(&evidence[i], fd, last_name(each->path));
         if (fd >= 0)
             close(fd);

@@ -10,7 +10,7 @@ HERE, UNWIND = Path(__file__).parent, ROOT / "native/unwind"
 _PARTS = ("channel", "confine", "elf_file", "machine", "module", "mpi_names", "rule")
 _OWN_PARTS = {
     "unwind": ("call_scan", "debug_file", "scopes", "source"),
-    "interpreter": ("process", "python", "python_code"),
+    "interpreter": ("mapped_file", "owner", "process", "python", "python_code"),
 }
 SOURCES = {
     target: [HERE / f"{target}.c", *(UNWIND / f"{name}.c" for name in (*_PARTS, *parts))]

@@ -4,10 +4,12 @@ import re
 
 import pytest
 
-from mpitrace.bundle import bundle_root
+from mpitrace.bundle import RECORDER_NAME, bundle_root
 from support.processes import run
 
 OLDEST = (2, 28)
+# A preload that cannot be loaded stops the program, so it also serves images as old as CentOS 7.
+OLDEST_FOR_RECORDER = (2, 17)
 BINARIES = [
     path
     for path in sorted(bundle_root().glob("lib*/*"))
@@ -24,7 +26,8 @@ IN_THE_JOB = [
 @pytest.mark.parametrize("path", BINARIES, ids=lambda path: path.name)
 def test_no_symbol_is_too_new(path):
     imports = re.findall(r"(\w+)@GLIBC_([\d.]+)", run(["nm", "-Du", path]).stdout)
-    too_new = [name for name, version in imports if tuple(map(int, version.split("."))) > OLDEST]
+    oldest = OLDEST_FOR_RECORDER if path.name == RECORDER_NAME else OLDEST
+    too_new = [name for name, version in imports if tuple(map(int, version.split("."))) > oldest]
     assert not too_new, "make the system call directly, or add the function to native/glibc"
     assert not re.findall(r"Name: (GLIBC_[A-Z]\w+)", run(["readelf", "-VW", path]).stdout)
 

@@ -7,9 +7,11 @@ import stat
 from support.mpis import MPICH5
 from support.namespaces import with_mounts
 from support.paths import CACHE, RANK_SIDE
-from support.processes import UNPRIVILEGED, as_user, run
+from support.processes import as_user, run
 from support.requirements import require_program
 
+# Not nobody, whom mpitrace's own helpers become.
+USER = "daemon"
 _APPTAINER = CACHE / "containers/apptainer/bin"
 SYSROOT = CACHE / "containers/sysroot_linux-64/x86_64-conda-linux-gnu/sysroot"
 # libstdc++ and libgcc_s, which need no newer glibc.
@@ -33,6 +35,7 @@ def build_image(folder):
         (tree / name).mkdir(parents=True)
     shutil.copytree(SYSROOT / "lib64", tree / "lib64", symlinks=True)
     shutil.copy(require_program("busybox"), tree / "bin/sh")
+    (tree / "bin/cat").symlink_to("sh")
     shutil.copy(MPI.library, tree / "opt/mpi")
     shutil.copytree(MPI.library.parent / "mpich", tree / "opt/mpi/mpich")
     include = MPI.library.parents[1] / "include"
@@ -47,7 +50,7 @@ def environment(folder):
     path = f"{_APPTAINER}:{os.environ['PATH']}"
     # Each rank has a user namespace of its own, and so cannot open the descriptors of the others.
     own = {"UCX_POSIX_USE_PROC_LINK": "n", "APPTAINER_SILENT": "1"}
-    return {**MPI.env, **own, "PATH": path, "HOME": folder, "USER": UNPRIVILEGED}
+    return {**MPI.env, **own, "PATH": path, "HOME": folder, "USER": USER}
 
 
 def as_container_user(folder):
@@ -61,4 +64,4 @@ def as_container_user(folder):
         ["mknod", "-m", f"{mode:o}", device, "c", os.major(number), os.minor(number)],
         ["mount", "--bind", device, "/dev/fuse"],
     )
-    return [*mounts, *as_user(UNPRIVILEGED)]
+    return [*mounts, *as_user(USER)]

@@ -84,7 +84,7 @@ class ClassicAttacher(Attacher):
         is_small_peek = is_peek and count <= _SMALL_PEEK
         is_appended = self.probes_everything and not is_small_peek
         size = count if is_appended else 1
-        scope = Scope(FileKey.of(os.fstat(probe_set.file_fd)), 0 if self._shares else probe_set.pid)
+        scope = Scope(_file_key(probe_set), 0 if self._shares else probe_set.pid)
         try:
             with self._lock:
                 self._links.add(link)
@@ -198,3 +198,11 @@ class ClassicAttacher(Attacher):
         idle = {event for event in self._events if not event.users and event.idle_since < cutoff}
         busy = {event.shape.scope for event in self._events - idle}
         return [event for event in idle if event.shape.is_appended or event.shape.scope not in busy]
+
+
+def _file_key(probe_set: ProbeSet) -> FileKey:
+    try:
+        return FileKey.of(os.fstat(probe_set.file_fd))
+    except PermissionError:
+        # A container's FUSE mount tells root nothing, so its events serve one rank only.
+        return FileKey(-probe_set.pid, probe_set.file_fd, probe_set.slot, 0)

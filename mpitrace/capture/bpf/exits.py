@@ -1,7 +1,6 @@
 """Finds the exits of a library's functions once for all ranks, and describes them to BPF."""
 
 import contextlib
-import os
 import weakref
 from collections.abc import Mapping, Sequence
 
@@ -11,7 +10,7 @@ from mpitrace.target.background import ReaderThreads, UnansweredError, leave_des
 from mpitrace.target.catalogue import Function
 from mpitrace.target.elf import ElfError, ElfFile
 from mpitrace.target.exits import Exit, Exits, find_exits
-from mpitrace.target.image import FileKey, LoadedFile
+from mpitrace.target.image import LoadedFile
 
 _ALWAYS, _FROM_REGISTER, _FROM_MEMORY, _SINGLE_STEPPED = (
     LAYOUT.constants[f"MPITRACE_EXIT_{name}"]
@@ -34,9 +33,9 @@ def exits_of(
 
     def read() -> None:
         leave_descriptors()
-        with procfs.closing(procfs.open_mapping_to_read(pid, file.mapping)) as fd:
+        with file.opened(pid) as (fd, key):
             # Probes that were placed by another file's code could split an instruction.
-            if FileKey.of(os.fstat(fd)) == file.key:
+            if key == file.key:
                 known.update(find_exits(ElfFile(fd), new, every))
 
     if new:

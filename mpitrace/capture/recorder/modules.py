@@ -4,12 +4,14 @@ import os
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 
+from mpitrace.capture.recorder.container import Container
 from mpitrace.capture.recorder.shm import open_regular
 from mpitrace.capture.recorder.table import Module
 from mpitrace.profile.values import Location
 from mpitrace.stacks.symbols import Symbolizer
 from mpitrace.target.catalogue import read_catalogue
 from mpitrace.target.elf import ElfError, ElfFile
+from mpitrace.target.procfs import closing
 
 _Key = tuple[str, int, int]
 
@@ -22,6 +24,8 @@ class Modules:
         self._files: dict[_Key, ElfFile | None] = {}
         self._products: dict[_Key, str | None] = {}
         self._descriptors = ExitStack()
+        # Where to look for a file that this node lacks.
+        self.containers: list[Container] = []
 
     def locate(self, return_address: int, modules: Sequence[Module]) -> Location:
         found = self._find(return_address - 1, modules)
@@ -59,15 +63,24 @@ class Modules:
             return self._files[key]
         self._files[key] = None
         with suppress(ElfError, OSError), ExitStack() as opened:
-            opened.callback(os.close, fd := open_regular(module.path))
+            opened.callback(os.close, fd := self._open_unchanged(module))
+            elf = ElfFile(fd)
+            elf.file_offset(0)  # Reads the segments, so that later calls cannot fail.
+            self.symbolizer.add_module(key, _name(module), fd)
+            self._descriptors.push(opened.pop_all())
+            self._files[key] = elf
+        return self._files[key]
+
+    def _open_unchanged(self, module: Module) -> int:
+        with suppress(OSError), closing(open_regular(module.path)) as fd:
             status = os.fstat(fd)
             if (status.st_size, int(status.st_mtime)) == (module.size, module.modified_seconds):
-                elf = ElfFile(fd)
-                elf.file_offset(0)  # Reads the segments, so that later calls cannot fail.
-                self.symbolizer.add_module(key, _name(module), fd)
-                self._descriptors.push(opened.pop_all())
-                self._files[key] = elf
-        return self._files[key]
+                return os.dup(fd)
+        for container in self.containers if os.path.isabs(module.path) else ():
+            with container.copy(module.path) as copy:
+                if os.fstat(copy.fileno()).st_size == module.size:
+                    return os.dup(copy.fileno())
+        raise FileNotFoundError(module.path)
 
 
 def _key(module: Module) -> _Key:

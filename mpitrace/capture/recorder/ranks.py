@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from mpitrace.capture.history import History
 from mpitrace.capture.recorder import shm
+from mpitrace.capture.recorder.container import container_of
 from mpitrace.capture.recorder.ending import await_outcome
 from mpitrace.capture.recorder.invocation import read_invocation
 from mpitrace.capture.recorder.modules import Modules
@@ -36,9 +37,13 @@ class OpenTable(NamedTuple):
 
 
 class TableBackend:
-    """A session follows the live tables. Saved ones are read once, for `saved_profile`."""
+    """A session follows the live tables. Saved ones are read once, for `saved_profile`.
 
-    def __init__(self, patterns: Sequence[str] = ()) -> None:
+    Reading an image runs a program of its own, so `opens_images` is only for the user's own run.
+    """
+
+    def __init__(self, patterns: Sequence[str] = (), opens_images: bool = False) -> None:
+        self._opens_images = opens_images
         self.warnings: list[Note] = []
         self._patterns = patterns
         self._has_live_paths = False
@@ -123,6 +128,7 @@ class TableBackend:
                     files.callback(os.close, fd)
                     # One that its rank still holds is read as it is now.
                     is_saved = has_ended or table.packed is not None
+                    self._note_container(fd, table.path)
                     readers.append((table.path, self._start_reading(fd, has_ended, is_saved)))
                 except FileNotFoundError:
                     continue
@@ -155,6 +161,7 @@ class TableBackend:
         with contextlib.ExitStack() as unless_kept:
             unless_kept.callback(os.close, fd)
             try:
+                self._note_container(fd, path)
                 reader = self._start_reading(fd, has_ended, is_saved=False, alive_at=alive_at)
             except TableError as error:
                 if has_ended:
@@ -163,6 +170,13 @@ class TableBackend:
                 return None
             unless_kept.pop_all()
         return reader
+
+    def _note_container(self, fd: int, path: Path) -> None:
+        container = container_of(Table.read(fd)) if self._opens_images else None
+        known = self._modules.containers
+        with contextlib.suppress(OSError):
+            if container and container not in known and path.lstat().st_uid == os.geteuid():
+                known.append(container)
 
     def _start_reading(
         self, fd: int, has_ended: bool, is_saved: bool, alive_at: float | None = None

@@ -42,7 +42,7 @@ class RunTables(Source["OpenTable"]):
         if not self.backends:
             from mpitrace.capture.recorder.ranks import TableBackend
 
-            self.backends["native"] = TableBackend(self._patterns)
+            self.backends["native"] = TableBackend(self._patterns, opens_images=True)
         return cast("TableBackend", self.backends["native"])
 
     def find(self, is_urgent: bool) -> list[OpenTable]:

@@ -5,7 +5,6 @@ from collections.abc import Callable, Hashable
 from typing import TypeVar, cast
 
 from mpitrace.stacks.arguments.flow import Flow, Point, before_call
-from mpitrace.target import procfs
 from mpitrace.target.code import Code
 from mpitrace.target.elf import ElfError, ElfFile
 from mpitrace.target.image import LoadedFile
@@ -48,8 +47,7 @@ class Files:
         with contextlib.suppress(KeyError):
             return cast("_T | None", self._known[key])
         result = None
-        fd = procfs.open_mapping_to_read(pid, file.mapping)
-        with procfs.closing(fd), contextlib.suppress(ElfError):
+        with file.opened(pid) as (fd, _), contextlib.suppress(ElfError):
             elf = ElfFile(fd)
             result = None if elf.is_aarch64 else work(elf)
         self._instructions += len(result) if isinstance(result, Flow) else 0
