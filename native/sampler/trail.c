@@ -3,6 +3,7 @@
 
 #include "confine.h"
 #include "link.h"
+#include "rule.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -76,7 +77,9 @@ static bool walk_from(struct walk *walk, struct rank *rank, const struct thread 
     process->next_reading = INT64_MAX;
     walk_stack(walk, process, &capture);
     process->next_reading = next_reading;
-    bool is_sound = walk->end == WALK_COMPLETE;
+    /* A zero in place of a return address ends a walk too, and stale memory has many. */
+    const struct frame *last = walk->end == WALK_COMPLETE ? &walk->frames[walk->count - 1] : NULL;
+    bool is_sound = last && last->module && rule_is_outermost(rule_at(last->module, last->offset));
     for (int i = 1; i < walk->count && is_sound; i++)
         is_sound = leads_inwards(walk, process, i);
     return is_sound;

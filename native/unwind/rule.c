@@ -188,6 +188,11 @@ static enum step restore(const struct context *context, const struct recipe *rec
     return register_is_known(context->registers, number) ? STEP_DONE : STEP_UNKNOWN_REGISTER;
 }
 
+bool rule_is_outermost(const struct rule *rule)
+{
+    return rule->has_cfi && rule->saved[SAVED_COUNT - 1].kind == UNDEFINED;
+}
+
 enum step rule_apply(const struct rule *rule, const struct capture *capture,
                      struct registers *registers)
 {
@@ -195,7 +200,7 @@ enum step rule_apply(const struct rule *rule, const struct capture *capture,
     struct registers caller = {0};
     if (!rule->has_cfi)
         return STEP_FAILED;
-    if (rule->saved[SAVED_COUNT - 1].kind == UNDEFINED)
+    if (rule_is_outermost(rule))
         return STEP_OUTERMOST;
     enum step step = evaluate(&context, &rule->frame_address, &context.frame_address);
     if (step != STEP_DONE)

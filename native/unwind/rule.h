@@ -25,6 +25,9 @@ struct rule {
 /* Valid until the next call. */
 const struct rule *rule_at(const struct module *module, uint64_t offset);
 
+/* Whether the code is a thread's entry point, which has no return address. */
+bool rule_is_outermost(const struct rule *rule);
+
 enum step { STEP_DONE, STEP_OUTERMOST, STEP_BEYOND_COPY, STEP_UNKNOWN_REGISTER, STEP_FAILED };
 
 /* Turns `registers` into the caller's. It leaves them alone unless it returns STEP_DONE. */
