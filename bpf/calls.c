@@ -262,12 +262,6 @@ int on_entry(struct pt_regs *ctx)
 
 #endif
 
-static __always_inline u64 bucket_of(u64 nanoseconds)
-{
-    u64 bucket = log2_of(nanoseconds);
-    return bucket < MPITRACE_BUCKETS ? bucket : MPITRACE_BUCKETS - 1;
-}
-
 /* Goes by the thread's own frames, so a return that fires twice or for a stranger does nothing. */
 static __always_inline int leave(struct pt_regs *registers, struct mpitrace_thread_state *thread,
                                  u64 stack_pointer, int result)

@@ -44,4 +44,10 @@ static __always_inline u64 log2_of(u64 number)
     return exponent & 63;
 }
 
+static __always_inline u64 bucket_of(u64 nanoseconds)
+{
+    u64 bucket = log2_of(nanoseconds);
+    return bucket < MPITRACE_BUCKETS ? bucket : MPITRACE_BUCKETS - 1;
+}
+
 #endif

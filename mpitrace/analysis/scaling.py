@@ -151,7 +151,8 @@ def scaling(runs: Sequence[WholeRun], is_weak: bool) -> Scaling:
         lambda name: all(run.has_exact_seconds(name) for run in runs),
     )
     paths = {id(run): _path_seconds(run) for run in runs}
-    changes = path_changes(*([r for run in g for r in run.job.ranks] for g in (base, last)), True)
+    few, many = ([rank for run in group for rank in run.job.ranks] for group in (base, last))
+    changes = path_changes(few, many, by_seconds=True)
     routes = growing(
         (change.route for change in changes if change.seconds_change is not None),
         lambda run, route: paths[id(run)].get(route, 0.0) if paths[id(run)] else None,

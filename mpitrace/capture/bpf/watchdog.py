@@ -14,7 +14,6 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-import mpitrace
 from mpitrace.capture.bpf import links, wire
 from mpitrace.capture.bpf.watchdog_process import LIFTED, Budget
 
@@ -44,7 +43,7 @@ class Watchdog:
         os.set_blocking(self._notices, False)
         with theirs, open(notices, "wb") as output:
             self._process = subprocess.Popen(
-                [sys.executable, "-ISBc", _START, Path(mpitrace.__file__).parents[1]],
+                [sys.executable, "-ISBc", _START, Path(__file__).parents[3]],
                 stdin=theirs.fileno(),
                 stdout=output,
                 cwd="/",
