@@ -8,6 +8,7 @@ from typing import Literal
 from mpitrace.profile.invocation import Invocation
 from mpitrace.profile.model import Rank
 from mpitrace.profile.surroundings import Surroundings, cpu_set
+from mpitrace.profile.values import ToolCalls
 
 # The ranks of a node have CPUs of their `own`, all the `same` ones, or some in common.
 Binding = Literal["own", "same", "overlapping"]
@@ -62,6 +63,8 @@ class RunSummary:
     written_bytes: int | None
     # If false, those four are lower bounds.
     bytes_exact: bool
+    # Summed over ranks, the most first.
+    tool_calls: tuple[ToolCalls, ...]
 
 
 def summarize(ranks: Sequence[Rank]) -> RunSummary:
@@ -103,7 +106,15 @@ def summarize(ranks: Sequence[Rank]) -> RunSummary:
         read_bytes=_sum(each.usage.read_bytes for each in read),
         written_bytes=_sum(each.usage.written_bytes for each in read),
         bytes_exact=from_start and all(map(_was_read_throughout, ranks)),
+        tool_calls=_tool_calls(ranks),
     )
+
+
+def _tool_calls(ranks: Sequence[Rank]) -> tuple[ToolCalls, ...]:
+    counts: Counter[tuple[str | None, str]] = Counter()
+    for each in (each for rank in ranks for each in rank.tool_calls):
+        counts[each.module, each.function] += each.calls
+    return tuple(ToolCalls(*key, calls) for key, calls in counts.most_common())
 
 
 def _span(rank: Rank) -> float | None:

@@ -33,6 +33,7 @@ from mpitrace.target.names import returns_error_code
 
 _NESTED = RECORD.constants["MPITRACE_SITE_NESTED"]
 _ESTIMATED = RECORD.constants["MPITRACE_SITE_ESTIMATED"]
+_TOOL = RECORD.constants["MPITRACE_SITE_TOOL"]
 _SITE_FIELDS = [
     "return_address",
     "function",
@@ -86,6 +87,8 @@ class _Place:
     max_ns: int = 0
     errors: int = 0
     is_estimated: bool = False
+    # Another tool's own calls can hang and are progress, but count in none of the figures.
+    is_tools: bool = False
     payload: Payload | None = None
 
     @property
@@ -148,9 +151,10 @@ class Ledger:
         now = max([reading.now, *(place.last_seen for place in places.values())])
         busiest_ns, threads = self._add_calls_in_flight(places, reading, now)
         traffic = reading.traffic and reading.traffic.only_from({at for _, at in places})
-        unread_sends = self._add_payloads(places, reading, traffic) if traffic else 0
+        own = {key: place for key, place in places.items() if not place.is_tools}
+        unread_sends = self._add_payloads(own, reading, traffic) if traffic else 0
         by_name: dict[str, list[_Place]] = {}
-        for place in places.values():
+        for place in own.values():
             by_name.setdefault(place.name, []).append(place)
         functions = {
             name: self._function(name, group, reading)
@@ -165,8 +169,7 @@ class Ledger:
         mpi = min(busiest_ns / 1e9, sum(stats.seconds or 0.0 for stats in work))
         mpi = max(mpi, self._previous.mpi_seconds or 0.0)
         last = max(places.values(), key=lambda place: place.last_seen, default=None)
-        progress = [group for name, group in by_name.items() if is_progress(name)]
-        progress_at = max((place.last_seen for group in progress for place in group), default=0)
+        progress_at = max((p.last_seen for p in places.values() if is_progress(p.name)), default=0)
         stalled = (now - (progress_at or start)) / 1e9
         sees_all_calls = not self._patterns and not reading.dropped
         calls = (thread.call for thread in threads if thread.call)
@@ -213,6 +216,8 @@ class Ledger:
             address, function, flags, calls, last_seen, total_ns, min_ns, max_ns, errors = fields
             if not (calls or returns[row]) or function >= len(self._names):
                 continue
+            if flags & _TOOL and flags & _NESTED:
+                continue
             place = places.get((function, address))
             if place is None:
                 caller = self._find_caller(address, bool(flags & _NESTED))
@@ -223,6 +228,7 @@ class Ledger:
             place.calls += calls
             place.errors += errors
             place.is_estimated |= bool(flags & _ESTIMATED)
+            place.is_tools |= bool(flags & _TOOL)
             place.last_seen = max(place.last_seen, last_seen)
             if returns[row]:
                 place.returned += returns[row]

@@ -2,6 +2,7 @@
 
 import shlex
 import time
+from collections import Counter
 from collections.abc import Callable, Sequence
 from itertools import takewhile
 from typing import Any
@@ -29,6 +30,7 @@ def facts(run: RunSummary) -> list[tuple[str, str]]:
         "Layout": _layout(run),
         "Used": _used(run),
         "Variables": _variables(run),
+        "Tools": _tools(run),
     }
     return [(heading, printable(text)) for heading, text in lines.items() if text]
 
@@ -144,6 +146,18 @@ def _used(run: RunSummary) -> str:
 def _values(values: Sequence[str | None]) -> str:
     spelled = ["(unset)" if each is None else shlex.quote(each) for each in values[:_LISTED]]
     return " or ".join(spelled + ["..."] * (len(values) > _LISTED))
+
+
+def _tools(run: RunSummary) -> str:
+    if not (made := run.tool_calls):
+        return ""
+    tools = " and ".join(list(dict.fromkeys(each.module or "a tool" for each in made))[:_LISTED])
+    counts: Counter[str] = Counter()
+    for each in made:
+        counts[each.function] += each.calls
+    most = ", ".join(f"{calls:,} {name}" for name, calls in counts.most_common(_LISTED))
+    more = ", ..." * (len(counts) > _LISTED)
+    return f"{plural(counts.total(), 'call')} by {tools}, left out of the figures: {most}{more}"
 
 
 def _variables(run: RunSummary) -> str:

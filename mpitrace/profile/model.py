@@ -18,7 +18,16 @@ from mpitrace.profile.invocation import Invocation
 from mpitrace.profile.notes import Note
 from mpitrace.profile.operations import Communicator, FlightRecord, Operation
 from mpitrace.profile.surroundings import FaultPath, Surroundings
-from mpitrace.profile.values import Accuracy, Count, Exponent, Location, Rate, Seconds, Stack
+from mpitrace.profile.values import (
+    Accuracy,
+    Count,
+    Exponent,
+    Location,
+    Rate,
+    Seconds,
+    Stack,
+    ToolCalls,
+)
 
 FORMAT_VERSION = 1
 
@@ -293,6 +302,8 @@ class Rank:
     collective_sample: CollectiveSample | None = None
     # None if it never paused.
     pauses: Pauses | None = None
+    # Only the recorder tells them from the program's. They are in no other figure.
+    tool_calls: tuple[ToolCalls, ...] = ()
 
     @property
     def label(self) -> str:

@@ -42,6 +42,16 @@ class Location:
     wrapper: bool = False
 
 
+@dataclass(frozen=True, slots=True)
+class ToolCalls:
+    """The calls to one MPI function that another tool, such as a profiler, made for itself."""
+
+    # The tool's file name.
+    module: str | None
+    function: str
+    calls: Count
+
+
 def line_key(frame: Location) -> tuple[object, ...]:
     """The addresses of one source line are one place."""
     return (frame.file, frame.line) if frame.line else (frame.module, frame.offset, frame.function)

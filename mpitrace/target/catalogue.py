@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from mpitrace.target import prologue, prologue_aarch64
+from mpitrace.target.components import Provider, provider_of
 from mpitrace.target.elf import ElfFile, MpiLimitError, Symbol, SymbolTable
 from mpitrace.target.handles import Handles, read_handles
 from mpitrace.target.names import call_name
@@ -50,6 +51,8 @@ class Catalogue:
     # False where the library is linked into the program and their code may be mixed.
     own_code_is_certain: bool
     handles: Handles | None = None
+    # A profiler or a shim, which passes calls on to an MPI in another file.
+    is_wrapper: bool = False
 
     def owns(self, offset: int) -> bool:
         """Whether code is the library's own. Language bindings act for the program."""
@@ -57,7 +60,7 @@ class Catalogue:
 
 
 def read_catalogue(elf: ElfFile, table: SymbolTable, is_program: bool) -> Catalogue | None:
-    """None unless the file is an MPI library, or a program with one linked in."""
+    """None unless the file is an MPI library or wraps one, or is a program with one linked in."""
     initialisers = {
         symbol.name for symbol in _functions(table, "MPI_Init", "PMPI_Init", "MPI_Ses", "PMPI_Ses")
     }
@@ -65,12 +68,15 @@ def read_catalogue(elf: ElfFile, table: SymbolTable, is_program: bool) -> Catalo
     prefixes = ("P",) if is_program else ("P", "")
     if not any(prefix + name in initialisers for prefix in prefixes for name in _INIT_SYMBOLS):
         return None
+    provider = Provider.MPI if is_program else provider_of(elf)
+    if provider is Provider.STUB:
+        return None
 
     calls = _functions(table, *(p + name for p in prefixes for name in ("MPI_", "MPIX_")))
     own_code = _linked_in_code(elf, table) if is_program else range(1 << 62)
     mains = [symbol for symbol in _functions(table, "main") if symbol.name == "main"]
     return Catalogue(
-        product=_product(elf, table),
+        product=None if provider is Provider.WRAPPER else _product(elf, table),
         functions=_one_per_address(elf, calls),
         own_code=own_code,
         binding_edges=_edges(
@@ -81,6 +87,7 @@ def read_catalogue(elf: ElfFile, table: SymbolTable, is_program: bool) -> Catalo
         own_code_is_certain=not is_program
         or not any(_span(elf, main).start in own_code for main in mains),
         handles=read_handles(elf, table),
+        is_wrapper=provider is Provider.WRAPPER,
     )
 
 

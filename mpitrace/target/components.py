@@ -1,10 +1,11 @@
-"""Which of a process's files are components of its MPI library.
+"""Which of a process's files are components of its MPI library, and which only look like one.
 
-The rule is in native/components/components.h, since the recorder and the stack helper need it too.
+The rules are in native/components, since the recorder and the stack helper need them too.
 """
 
 import ctypes
 from collections.abc import Sequence
+from enum import IntEnum
 from functools import cache
 from typing import NewType
 
@@ -16,13 +17,27 @@ from mpitrace.target.elf import ElfFile
 Evidence = NewType("Evidence", bytes)
 
 
+class Provider(IntEnum):
+    """What a library that defines MPI_Init is. See providers.h."""
+
+    STUB = 0
+    WRAPPER = 1
+    MPI = 2
+
+
+def provider_of(elf: ElfFile) -> Provider:
+    """Raises ElfError and OSError."""
+    tables = elf.dynamic_tables()
+    return Provider(_library().mpitrace_provider_of(_pointers(tables), _sizes(tables)))
+
+
 def read_evidence(elf: ElfFile, name: str, is_program: bool) -> Evidence:
     """Raises ElfError and OSError."""
     tables = elf.dynamic_tables()
     result = ctypes.create_string_buffer(
         ctypes.c_size_t.in_dll(_library(), "mpitrace_evidence_bytes").value
     )
-    sizes = (ctypes.c_size_t * len(tables))(*map(len, tables))
+    sizes = _sizes(tables)
     _library().mpitrace_read_evidence(result, _pointers(tables), sizes, name.encode(), is_program)
     return Evidence(result.raw)
 
@@ -41,6 +56,10 @@ def find_components(files: Sequence[tuple[str, Evidence]]) -> list[bool]:
 
 def _pointers(buffers: Sequence[bytes]) -> ctypes.Array[ctypes.c_char_p]:
     return (ctypes.c_char_p * len(buffers))(*buffers)
+
+
+def _sizes(buffers: Sequence[bytes]) -> ctypes.Array[ctypes.c_size_t]:
+    return (ctypes.c_size_t * len(buffers))(*map(len, buffers))
 
 
 @cache

@@ -17,6 +17,7 @@ from mpitrace.target.image import Image, UnreadableFile
 from mpitrace.target.invocation import invocation_of
 from mpitrace.target.launchers import is_launchers_process
 from mpitrace.target.mapped_files import RefusedError
+from mpitrace.target.preloads import has_own_mpi
 from mpitrace.target.process import RankProcess
 from mpitrace.target.squeue import without_component
 
@@ -280,7 +281,7 @@ def _look_into(candidate: _Candidate, stat: procfs.Stat) -> _Sighting | None:
     if identity.was_launched_as_rank(environment):
         candidate.launched_as_rank = True
         candidate.eager_until = time.monotonic() + _EAGER_RANK_SECONDS
-    if image.libraries and not _is_child_of_rank(pid, environment):
+    if has_own_mpi(image, stat.name, environment) and not _is_child_of_rank(pid, environment):
         return _describe(candidate, environment), environment
     if sum(len(file.mapping.path) for file in image.files) > _MAX_KEPT_PATH_BYTES:
         image.forget_files()
@@ -339,13 +340,14 @@ def _is_child_of_rank(pid: int, environment: identity.Environment) -> bool:
     own = identity.identify(environment, None, "")
     for ancestor in itertools.islice(procfs.ancestors(pid), _CHILD_GENERATIONS):
         try:
-            if identity.identify(procfs.read_environment(ancestor.key.pid), None, "") != own:
+            inherited = procfs.read_environment(ancestor.key.pid)
+            if identity.identify(inherited, None, "") != own:
                 return False
             image = Image(ancestor.key.pid)
             image.refresh()
         except OSError:
             return False
-        if image.libraries:
+        if has_own_mpi(image, ancestor.name, inherited):
             return True
     return False
 

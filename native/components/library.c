@@ -1,5 +1,6 @@
-/* The rule of components.h, for mpitrace/target/components.py. */
+/* The rules of components.h and providers.h, for mpitrace/target/components.py. */
 #include "components.h"
+#include "providers.h"
 
 #include <stdlib.h>
 
@@ -15,6 +16,12 @@ void mpitrace_read_evidence(void *result, const char *const tables[3], const siz
     struct evidence evidence;
     read_evidence(&evidence, &all, path, is_program);
     memcpy(result, &evidence, sizeof evidence);
+}
+
+int mpitrace_provider_of(const char *const tables[3], const size_t bytes[3])
+{
+    struct dynamic_tables all = {tables[0], tables[1], tables[2], bytes[0], bytes[1], bytes[2]};
+    return provider_of(&all);
 }
 
 /* False if there is no memory. */

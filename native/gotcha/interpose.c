@@ -11,6 +11,8 @@
 /* Whether the holder of the loader's lock is already in here, further up its stack. */
 static bool busy;
 
+static bool is_looking_up;
+
 static void drop(struct object *object)
 {
     chains_notify_unloaded(object);
@@ -126,7 +128,15 @@ static void *route_lookup(const struct lookup *lookup, struct chain *chain)
         lookup->handle == RTLD_NEXT && image_definition(&referrer->image, lookup->name);
     if (passes_on || !objects_is_function(lookup->name, lookup->address))
         return lookup->address;
-    return chain_route_pointer(chain, referrer, lookup->address, (struct buried){0}, NULL);
+    is_looking_up = true;
+    void *route = chain_route_pointer(chain, referrer, lookup->address, (struct buried){0}, NULL);
+    is_looking_up = false;
+    return route;
+}
+
+bool interpose_is_looking_up(void)
+{
+    return is_looking_up;
 }
 
 static void apply_lookup(void *argument)

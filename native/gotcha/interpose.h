@@ -68,7 +68,10 @@ bool interpose_refresh(void);
 /* Runs `work` as callbacks are run. Its changes take effect together, before this returns. */
 bool interpose_exclusively(void (*work)(void *), void *argument);
 
-/* The following four are for callbacks and `work` only. */
+/* The following are for callbacks and `work` only. */
+
+/* Whether `accepts` is being asked about a result of dlsym or dlvsym. */
+bool interpose_is_looking_up(void);
 
 /* The object that holds `address`, or NULL. */
 const struct interpose_object *interpose_object_at(const void *address);

@@ -25,6 +25,8 @@
 #define MPITRACE_SITE_ESTIMATED 2
 /* Set on a site whose calls began while MPI_Pcontrol had paused the profile. */
 #define MPITRACE_SITE_PAUSED 4
+/* Set on the calls that another tool makes for itself. If they are nested, only `calls` is kept. */
+#define MPITRACE_SITE_TOOL 8
 /* The same, in the `function` of a payload, and in the `function` or `rank` of a BPF map's key. */
 #define MPITRACE_PAUSED 0x80000000
 

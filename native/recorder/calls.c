@@ -59,6 +59,21 @@ RARE void abandon_calls(void)
         thread->mpi_ns += elapsed_ns(thread->frames[0].entered_at, now());
 }
 
+/* The program's call that encloses it has its time, and keeps the thread's frames. */
+RARE void count_nested_tool_call(const struct mpitrace_thread *thread, const struct hook *hook,
+                                 uintptr_t return_address)
+{
+    /* Still inside the call instruction, but apart from calls that the place passes on. */
+    uintptr_t place = return_address - 1;
+    struct site_link *link = mpitrace_find_link(thread, place, hook->function);
+    if (!link)
+        link = add_site(place, hook->function, hook->target);
+    if (!link || !link->site->return_address)
+        return;
+    link->site->flags |= MPITRACE_SITE_TOOL;
+    link->site->calls++;
+}
+
 /* Whether a call that finds others in flight is the program's, as from a callback or a fiber. */
 static bool is_programs_call(struct mpitrace_thread *thread, const struct hook *hook,
                              uintptr_t stack_pointer, uintptr_t return_address)
@@ -75,11 +90,13 @@ static bool is_programs_call(struct mpitrace_thread *thread, const struct hook *
         return false; /* the target's tail call */
     if (!depth)
         return true;
+    const struct hook *outer = hook_of(&thread->frames[depth - 1]);
+    if (hook->counts_nested && outer->function != hook->function)
+        count_nested_tool_call(thread, hook, return_address);
     if (hook->from_tool ||
         return_address - mpitrace_library_text.start < mpitrace_library_text.size)
         return false;
     /* A shim hands the same call on to another implementation. */
-    const struct hook *outer = hook_of(&thread->frames[depth - 1]);
     return outer->function != hook->function || outer->target == hook->target;
 }
 
@@ -152,6 +169,8 @@ INLINE bool record_entry(struct call *call, const struct hook *hook, const uint6
     thread = mpitrace_this_thread;
     if (!link || !thread)
         return false;
+    if (hook->is_tools_own && link->site->return_address)
+        link->site->flags |= MPITRACE_SITE_TOOL;
     copy_arguments(call, stack_pointer, 0,
                    arguments_cross_pages(stack_pointer) ? readable_words(stack_pointer)
                                                         : ARCH_STACK_WORDS);

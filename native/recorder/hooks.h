@@ -30,9 +30,11 @@ struct hook {
     void *target; /* first, for the trampoline */
     uint32_t function;
     uint8_t kind;
-    uint8_t signature; /* in mpitrace_signatures; 0 unless its arguments are read */
-    uint8_t library;   /* in mpitrace_libraries: the library that defines the call's handles */
-    bool from_tool;    /* the caller is an MPI profiler; nested calls from it are left out */
+    uint8_t signature;      /* in mpitrace_signatures; 0 unless its arguments are read */
+    uint8_t library;        /* in mpitrace_libraries: the library that defines the call's handles */
+    bool from_tool : 1;     /* the caller is an MPI profiler, whose nested calls are not recorded */
+    bool counts_nested : 1; /* but are counted, as its own */
+    bool is_tools_own : 1;  /* its other calls are recorded, but are its own too */
     struct flight_plan plan;
 } __attribute__((aligned(HOOK_SIZE)));
 _Static_assert(sizeof(struct hook) == HOOK_SIZE, "stubs index the hooks");

@@ -49,10 +49,9 @@ static inline void forget_loaded(const struct interpose_object *object)
     free(gone);
 }
 
-static inline void read_loaded(struct loaded *loaded)
+static inline struct dynamic_tables tables_of(const struct interpose_object *object)
 {
-    const struct image *image = interpose_image(loaded->object);
-    const char *path = loaded->object->map->l_name;
+    const struct image *image = interpose_image(object);
     struct dynamic_tables tables = {.symbols = (const char *)image->symbols,
                                     .entries = (const char *)image->dynamic,
                                     .strings = image->strings,
@@ -60,6 +59,13 @@ static inline void read_loaded(struct loaded *loaded)
                                     .string_bytes = image->string_bytes};
     for (const Elf64_Dyn *entry = image->dynamic; entry && entry->d_tag != DT_NULL; entry++)
         tables.entry_bytes += sizeof *entry;
+    return tables;
+}
+
+static inline void read_loaded(struct loaded *loaded)
+{
+    const char *path = loaded->object->map->l_name;
+    struct dynamic_tables tables = tables_of(loaded->object);
     read_evidence(&loaded->evidence, &tables, path, !*path);
     /*
      * find_components compares the folders of the program and of files that use MPI. Resolve their
@@ -89,7 +95,7 @@ static inline void update_components(void)
     components_are_known = true;
 }
 
-static inline bool is_component(const struct interpose_object *object)
+static inline const struct loaded *find_loaded(const struct interpose_object *object)
 {
     int saved_errno = errno;
     if (!components_are_known)
@@ -98,6 +104,12 @@ static inline bool is_component(const struct interpose_object *object)
     const struct loaded *loaded = all_loaded;
     while (loaded && loaded->object != object)
         loaded = loaded->next;
+    return loaded;
+}
+
+static inline bool is_component(const struct interpose_object *object)
+{
+    const struct loaded *loaded = find_loaded(object);
     return loaded && loaded->is_component;
 }
 

@@ -4,9 +4,10 @@
 #include "gate.h"
 #include "hooks.h"
 #include "interpose.h"
-#include "loaded.h"
 #include "messages/library.h"
+#include "messages/signatures.h"
 #include "python_exception.h"
+#include "roles.h"
 #include "sites.h"
 
 #include <errno.h>
@@ -14,30 +15,6 @@
 #include <string.h>
 
 extern char mpitrace_stubs[MAX_HOOKS][STUB_SIZE];
-
-enum role {
-    PROGRAM, /* and its language bindings */
-    TOOL,    /* a profiler or shim that defines MPI_ functions and passes them on */
-    LIBRARY, /* whose calls are its own */
-};
-
-static bool is_mpi_library(const struct interpose_object *object)
-{
-    return interpose_definition(object, "PMPI_Init") ||
-           interpose_definition(object, "PMPI_Session_init");
-}
-
-static enum role role_of(const struct interpose_object *object, const char *name)
-{
-    if (!object->map->l_name[0])
-        return PROGRAM;
-    if (is_mpi_library(object) || is_component(object))
-        return LIBRARY;
-    bool is_tool = interpose_definition(object, "MPI_Init") ||
-                   interpose_definition(object, "MPI_Finalize") ||
-                   interpose_definition(object, name + (name[0] == 'P'));
-    return is_tool ? TOOL : PROGRAM;
-}
 
 struct recorder_layer {
     struct interpose_layer layer;
@@ -87,16 +64,42 @@ static uint8_t library_behind(const void *target)
                   : 0;
 }
 
+/* Else `object` passes the call on through another hook, which would count it again. */
+static bool is_last_before_mpi(const struct interpose_object *object, const char *name)
+{
+    char profiling_name[96];
+    snprintf(profiling_name, sizeof profiling_name, "P%s", name + (name[0] == 'P'));
+    return object && interpose_definition(object, profiling_name);
+}
+
+static void set_callers(struct hook *hook, enum role callers, const char *name)
+{
+    hook->from_tool = callers != PROGRAM;
+    /* A tool may start or end MPI for the program, under any name. */
+    if (callers == PROGRAM || hook->kind > HOOK_POLL)
+        return;
+    hook->counts_nested = is_last_before_mpi(interpose_object_at(hook->target), name);
+    if (callers != TOOLS_OWN)
+        return;
+    hook->is_tools_own = true;
+    hook->kind = HOOK_PLAIN;
+    if (!mpitrace_changes_handles(&mpitrace_signatures[hook->signature]))
+        hook->signature = 0;
+}
+
 static void *wrap(struct interpose_layer *self, const char *name, void *next)
 {
     static unsigned count;
+    const struct interpose_object *provider = interpose_object_at(next);
+    if (provider && is_stub(provider))
+        return NULL;
     if (count == MAX_HOOKS) {
         mpitrace_note_unhooked(name);
         return NULL;
     }
     struct hook hook =
         mpitrace_make_hook(name, next, strstr(name, "MPI") ? library_behind(next) : 0);
-    hook.from_tool = ((struct recorder_layer *)self)->callers == TOOL;
+    set_callers(&hook, ((struct recorder_layer *)self)->callers, name);
     mpitrace_hooks[count] = hook;
     return mpitrace_stubs[count++];
 }
@@ -156,6 +159,7 @@ __attribute__((constructor)) static void add_layers(void)
           .reclaims = true},
          PROGRAM},
         {{.matches = matches, .accepts = accepts, .wrap = wrap, .reclaims = true}, TOOL},
+        {{.matches = matches, .accepts = accepts, .wrap = wrap, .reclaims = true}, TOOLS_OWN},
     };
     static struct interpose_layer gate = {
         .matches = matches_nothing, .wrap = wrap, .loaded = notice_mpi};
@@ -164,7 +168,8 @@ __attribute__((constructor)) static void add_layers(void)
     mpitrace_at_first_call = at_first_call;
     if (mpitrace_has_gate())
         interpose_add(&gate);
-    else if (!interpose_add(&layers[0].layer) || !interpose_add(&layers[1].layer))
+    else if (!interpose_add(&layers[0].layer) || !interpose_add(&layers[1].layer) ||
+             !interpose_add(&layers[2].layer))
         mpitrace_hooks_incomplete = true;
     errno = saved_errno;
 }

@@ -51,6 +51,20 @@ def test_run_keeps_the_users_preload(mpi, options, launch, program, mpitrace):
     assert [counts(rank) for rank in ranks] == [EXPECTED] * 2
 
 
+@pytest.mark.parametrize("prefix", ["PMPI_", "MPI_"])
+def test_a_tool_s_calls_outside_the_program_s_are_apart(prefix, launch, program, workdir):
+    """With only MPI_ names, nothing says that the library does not work for the program."""
+    tool = program(MPICH4, "flushing_tool.c", "-shared", "-fPIC", f"-DREDUCE={prefix}Allreduce")
+    variables = [f"LD_PRELOAD={tool}:{recorder_path()}", f"MPITRACE_OUTPUT_DIR={workdir}"]
+    launch(MPICH4, "env", *variables, program(MPICH4, "annotated.c"), ranks=1).wait()
+    [(_, rank)] = load_with_tables([workdir]).each_rank()
+    own = [(each.module, each.function, each.calls) for each in rank.tool_calls]
+    is_tool = prefix == "PMPI_"
+    assert own == [(tool.name, "MPI_Allreduce", 7 + 11)] * is_tool
+    assert rank.functions["MPI_Allreduce"].calls == (3 if is_tool else 3 + 7 + 11)
+    assert rank.functions["MPI_Barrier"].calls == 1
+
+
 @pytest.mark.parametrize("mpi", DEBIAN_MPIS, ids=str)
 def test_results_are_the_same_to_the_bit(mpi, launch, program):
     reductions = program(mpi, "reductions.c")

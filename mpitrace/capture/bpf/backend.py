@@ -88,7 +88,7 @@ class BpfBackend:
         slot = next(slot for slot in self._slots if slot not in self._ranks)
         syscall.allow_descriptors(256 + 8 * len(self._ranks))
         ranks = max(self._expected_ranks, len(self._ranks) + 1, process.identity.size or 0)
-        describe = partial(self._messages.describe, process.identity) if self._messages else None
+        describe = partial(self._messages.describe, process) if self._messages else None
         returns = choose_returns(self._options.returns, process.pid)
         probes = RankProbes(
             self._attacher,

@@ -12,8 +12,8 @@ from mpitrace.capture.bpf.tables import by_slot
 from mpitrace.capture.records import Records
 from mpitrace.capture.traffic import PAUSED, Traffic
 from mpitrace.target import handles
-from mpitrace.target.identity import Identity
-from mpitrace.target.image import LoadedFile
+from mpitrace.target.image import Image, LoadedFile
+from mpitrace.target.process import RankProcess
 
 _TYPES = LAYOUT.structures
 _SIGNATURE, _KEY = _TYPES["mpitrace_signature"], _TYPES["mpitrace_signature_key"]
@@ -48,9 +48,10 @@ class Messages:
             sizes.store_bytes(np.uint64(handle).tobytes(), np.uint64(size).tobytes())
 
     def describe(
-        self, identity: Identity, library: LoadedFile, name: str, probe: tuple[int, int, int]
+        self, process: RankProcess, library: LoadedFile, name: str, probe: tuple[int, int, int]
     ) -> bool:
         """`probe` is a slot, a function and a variant. False if its calls cannot be read."""
+        identity, library = process.identity, _owner_of_handles(library, process.image)
         signature, catalogue = signature_of(name), library.catalogue
         family = catalogue.handles if catalogue else None
         if library.mapping.name.startswith(handles.ABI["STANDARD_ABI_FILE_PREFIX"]):
@@ -108,6 +109,16 @@ class Messages:
 def _resumed(keys: Records, values: Records, marked: str) -> tuple[Records, Records]:
     rows = keys[marked] < PAUSED
     return keys[rows], values[rows]
+
+
+def _owner_of_handles(library: LoadedFile, image: Image) -> LoadedFile:
+    """A profiler is given the MPI's own. A shim with other handles has to answer these queries."""
+    catalogue = library.catalogue
+    if not (catalogue and catalogue.is_wrapper) or any(
+        each.name in ("MPI_Type_size", "MPI_Comm_size") for each in catalogue.functions
+    ):
+        return library
+    return next((f for f in image.libraries if f.catalogue and not f.catalogue.is_wrapper), library)
 
 
 def _record(signature: Signature, family: handles.Handles, base: int) -> Records:

@@ -17,6 +17,7 @@ from mpitrace.capture.recorder.phases import read_switches, resumed_traffic, wit
 from mpitrace.capture.recorder.python import read_exception
 from mpitrace.capture.recorder.stacks import SampledStacks
 from mpitrace.capture.recorder.table import LAYOUT, Module, Table, TableError
+from mpitrace.capture.recorder.tool_calls import read_tool_calls
 from mpitrace.capture.records import Records
 from mpitrace.capture.surroundings.record import RecordDecoder
 from mpitrace.capture.traffic import Traffic
@@ -145,6 +146,7 @@ class TableReader:
             stalled_seconds=None if misses_calls else rank.stalled_seconds,
             overhead_seconds=float(reads) * read_seconds,
             exception=read_exception(table),
+            tool_calls=read_tool_calls(sites, self._names, self._location),
             surroundings=self._surroundings.decode(table.array("surroundings").tobytes()),
             coverage=replace(
                 rank.coverage,
