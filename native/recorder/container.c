@@ -6,13 +6,19 @@
  */
 #include "identity.h"
 
-#include <dlfcn.h>
 #include <fnmatch.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
+
+#define FROM_INSTALLATION "/lib/libmpitrace-recorder.so"
+/*
+ * A name for the root folder that only glibc's loader expands. In an image that has musl, such as
+ * Alpine, the recorder is then not found. If it were, the program would fail to start.
+ */
+#define GLIBC_ROOT "$ORIGIN/../../../../../../../../../../../../../../../../../../../../../../../.."
 
 static bool is_one_of(const char *word, const char *const *patterns)
 {
@@ -50,16 +56,6 @@ static bool can_bind(const char *path)
     return path && path[0] == '/' && !strpbrk(path, ":,\\\"\n") && access(path, X_OK) == 0;
 }
 
-/* The folder that holds lib/ and libexec/, by the name that LD_PRELOAD gives it. */
-static char *installation(void)
-{
-    Dl_info self;
-    if (!dladdr((void *)installation, &self))
-        return NULL;
-    const char *end = strstr(self.dli_fname, "/lib/libmpitrace-recorder.so");
-    return end && end > self.dli_fname ? strndup(self.dli_fname, end - self.dli_fname) : NULL;
-}
-
 static void start_again(char **arguments, char **rest, char *option)
 {
     size_t before = rest - arguments;
@@ -88,15 +84,26 @@ __attribute__((constructor(101))) static void bind_into_container(int count, cha
         rest++;
     if (!*rest || !IS_ONE_OF(*rest++, "exec", "run") || !takes_binds(rest) || !starts_mpi(rest))
         return;
-    char *recorder = installation();
+    char *preload = getenv("LD_PRELOAD");
+    const char *end = preload ? strstr(preload, FROM_INSTALLATION) : NULL;
+    if (!end)
+        return;
+    const char *path = end;
+    while (path > preload && !strchr(": ", path[-1]))
+        path--;
+    /* The second time, the path is not absolute, which ends the matter. */
+    char *installation = strndup(path, end - path);
     const char *folder = getenv("MPITRACE_OUTPUT_DIR");
+    bool has_folder = can_bind(folder);
     char *option = NULL;
-    if (can_bind(recorder) &&
-        asprintf(&option, "--bind=%s%s%s", recorder, can_bind(folder) ? "," : "",
-                 can_bind(folder) ? folder : "") >= 0) {
-        if (!*rest || strcmp(*rest, option) != 0)
-            start_again(arguments, rest, option);
-        free(option);
-    }
-    free(recorder);
+    char *for_glibc = NULL;
+    if (can_bind(installation) &&
+        asprintf(&option, "--bind=%s%s%s", installation, has_folder ? "," : "",
+                 has_folder ? folder : "") >= 0 &&
+        asprintf(&for_glibc, "%.*s" GLIBC_ROOT "%s", (int)(path - preload), preload, path) >= 0 &&
+        setenv("LD_PRELOAD", for_glibc, 1) == 0)
+        start_again(arguments, rest, option);
+    free(for_glibc);
+    free(option);
+    free(installation);
 }

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import shutil
 import tempfile
 from pathlib import Path
 
@@ -13,9 +14,10 @@ from kernels.pretence import as_on
 from mpitrace.bundle import RECORDER_NAME
 from support import containers
 from support.paths import CACHE
-from support.processes import wait_until
+from support.processes import run, wait_until
 from support.product import barrier_counts, mpitrace_command, ranks_of
 from support.prometheus import free_address
+from support.requirements import require_program
 
 pytestmark = pytest.mark.extended
 
@@ -83,7 +85,7 @@ def elsewhere(cleanup):
 @each_layout
 def test_run_binds_what_the_ranks_need(launch_contained, mpitrace, elsewhere, layout):
     folder = elsewhere / "profile"
-    run = [
+    tracer = [
         mpitrace_command(containers.USER),
         "run",
         "--listen",
@@ -94,7 +96,7 @@ def test_run_binds_what_the_ranks_need(launch_contained, mpitrace, elsewhere, la
     ]
     # The handshake's socket is in /tmp too.
     sockets = ["sh", "-c", 'APPTAINER_BIND=$HANDSHAKE_SOCKET exec "$@"', "sh"]
-    job = launch_contained(*layout, *NO_TMP, before=[*run, *sockets])
+    job = launch_contained(*layout, *NO_TMP, before=[*tracer, *sockets])
     for pid in job.wait_at("ready"):
         maps = Path(f"/proc/{pid}/maps").read_text()
         assert "libc-2.28.so" in maps and RECORDER_NAME in maps
@@ -107,8 +109,29 @@ def test_run_binds_what_the_ranks_need(launch_contained, mpitrace, elsewhere, la
 
 
 def test_run_says_what_a_container_lacks(launch, image, workdir):
-    run = [mpitrace_command(containers.USER), "run", "--"]
+    tracer = [mpitrace_command(containers.USER), "run", "--"]
     command = [containers.apptainer(), "exec", "--cleanenv", image, "sh", "-c", "true"]
-    prefix = [*containers.as_container_user(workdir), *run]
+    prefix = [*containers.as_container_user(workdir), *tracer]
     job = launch(containers.MPI, *command, prefix=prefix, env=containers.environment(workdir))
     assert "--bind /" in job.wait().stderr and "--cleanenv" in job.stderr
+
+
+def test_run_leaves_an_image_with_musl_working(launch, workdir):
+    """Its loader would end a program for which it found the recorder."""
+    musl, tree = require_program("/lib/ld-musl-x86_64.so.1"), workdir / "alpine"
+    (tree / "bin").mkdir(parents=True)
+    shutil.copy(musl, tree / "bin/libc.so")
+    shutil.copy(require_program("busybox"), tree / "bin/sh")
+    source = workdir / "seven.c"
+    source.write_text("void _exit(int); void _start(void) { _exit(7); }")
+    link = ["-nostdlib", f"-L{tree}/bin", "-lc", "-Wl,--dynamic-linker=/bin/libc.so"]
+    run(["gcc", source, *link, "-o", tree / "bin/seven"])
+    prefix = [
+        *containers.as_container_user(workdir),
+        mpitrace_command(containers.USER),
+        "run",
+        "--",
+    ]
+    command = [containers.apptainer(), "exec", tree, "/bin/seven"]
+    env = containers.environment(workdir)
+    launch(containers.MPI, *command, ranks=1, prefix=prefix, env=env).wait(7)
