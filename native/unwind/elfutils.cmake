@@ -11,7 +11,7 @@ if(NOT LIBDW_INCLUDE_DIR OR NOT LIBDW_LIBRARY OR NOT LIBELF_LIBRARY)
 endif()
 set(shared "${LIBDW_LIBRARY}" "${LIBELF_LIBRARY}")
 
-foreach(name IN ITEMS dw elf z zstd)
+foreach(name IN ITEMS dw elf z zstd bz2 lzma)
   find_library(ARCHIVE_${name} lib${name}.a)
   if(ARCHIVE_${name})
     list(APPEND archives "${ARCHIVE_${name}}")
@@ -32,6 +32,9 @@ if(MPITRACE_RELEASE_WHEEL)
   target_link_libraries(elfutils INTERFACE ${archives})
   install(FILES /usr/share/doc/libdw-dev/copyright /usr/share/common-licenses/GPL-3
     /usr/share/common-licenses/LGPL-3 DESTINATION share/licenses/elfutils)
+  foreach(package IN ITEMS libbz2 liblzma zlib1g)
+    install(FILES /usr/share/doc/${package}-dev/copyright DESTINATION share/licenses/${package})
+  endforeach()
 elseif(HAS_STATIC_ELFUTILS)
   set(contains "$<BOOL:$<TARGET_PROPERTY:CONTAINS_ELFUTILS>>")
   target_link_libraries(elfutils INTERFACE

@@ -15,13 +15,12 @@ from support.requirements import require_root
 
 @pytest.fixture(scope="session")
 def wheel(tmp_path_factory):
-    """Built from the source archive, which so has to be complete."""
+    """The release wheel. It is built from the source archive, which so has to be complete."""
     folder = tmp_path_factory.mktemp("dist")
     make_archive = f"from scikit_build_core.build import build_sdist; build_sdist({str(folder)!r})"
     run([sys.executable, "-c", make_archive], cwd=ROOT)
     [archive] = folder.glob("*.tar.gz")
-    pip_wheel = [sys.executable, "-m", "pip", "wheel", "--no-deps", "--no-build-isolation"]
-    run([*pip_wheel, "--no-cache-dir", "--wheel-dir", folder, archive], timeout=280)
+    run([ROOT / "scripts/build-wheel", folder, archive], timeout=280)
     [built] = folder.glob("*.whl")
     return built
 
