@@ -186,7 +186,11 @@ def _place(file: LoadedFile) -> tuple[procfs.Mapping, FileKey]:
 def _with_components(files: list[LoadedFile]) -> list[LoadedFile]:
     known = {f.key: (f.mapping.path, f.contents.evidence) for f in files if f.contents.evidence}
     found = dict(zip(known, find_components(list(known.values())), strict=True))
-    return [replace(file, is_component=found.get(file.key, False)) for file in files]
+    return [
+        file if file.is_component == is_component else replace(file, is_component=is_component)
+        for file in files
+        for is_component in [found.get(file.key, False)]
+    ]
 
 
 def _program(pid: int) -> os.stat_result | str:
@@ -200,6 +204,11 @@ def _program(pid: int) -> os.stat_result | str:
 def _load(
     pid: int, uid: int, mapping: procfs.Mapping, program: os.stat_result | str
 ) -> LoadedFile | None:
+    # A job's ranks map the same files, so most are known and need not be opened.
+    with contextlib.suppress(OSError, KeyError):
+        status = procfs.stat_mapping(pid, mapping)
+        key, is_program = FileKey.of(status), _is_same(status, program)
+        return LoadedFile(mapping, key, is_program, _contents_by_file[key, is_program])
     try:
         fd = procfs.open_mapping_to_read(pid, mapping)
     except PermissionError:
@@ -208,12 +217,16 @@ def _load(
         return None
     with procfs.closing(fd):
         status = os.fstat(fd)
-        is_program = not isinstance(program, str) and os.path.samestat(status, program)
+        is_program = _is_same(status, program)
         if mapped_files.is_on_users_overlay(pid, fd):
             copied = _load_copy(pid, uid, mapping, is_program)
             if not isinstance(copied.contents.error, mapped_files.RefusedError):
                 return copied
         return _loaded(fd, FileKey.of(status), uid, mapping, is_program)
+
+
+def _is_same(status: os.stat_result, program: os.stat_result | str) -> bool:
+    return not isinstance(program, str) and os.path.samestat(status, program)
 
 
 def _load_copy(pid: int, uid: int, mapping: procfs.Mapping, is_program: bool) -> LoadedFile:

@@ -148,13 +148,22 @@ def closing(fd: int) -> Iterator[int]:
         os.close(fd)
 
 
+def stat_mapping(pid: int, mapping: Mapping) -> os.stat_result:
+    """Needs a capability."""
+    return os.stat(_map_file(pid, mapping))
+
+
+def _map_file(pid: int, mapping: Mapping) -> str:
+    return f"/proc/{pid}/map_files/{mapping.start:x}-{mapping.end:x}"
+
+
 def open_mapping(pid: int, mapping: Mapping) -> int:
     """A handle on the very file that is mapped, also if it is deleted or in a container.
 
     It is an O_PATH descriptor: opening and closing it asks nothing of the file's server.
     """
     try:
-        return os.open(f"/proc/{pid}/map_files/{mapping.start:x}-{mapping.end:x}", os.O_PATH)
+        return os.open(_map_file(pid, mapping), os.O_PATH)
     except PermissionError:
         # map_files needs a capability. The path does not, but may name another file by now.
         handle = open_without_links(f"/proc/{pid}/root", mapping.path)
