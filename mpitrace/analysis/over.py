@@ -19,9 +19,13 @@ class CutShort(NamedTuple):
 
 
 def is_over(job: Job) -> bool:
-    unended = [e for e in job.ranks if not (e.ending or has_note(e.notes, "saves_ceased"))]
+    unended = [rank for rank in job.ranks if not has_ended(rank)]
     lost = set(map(id, cut_short(job).ranks)) if unended else set()
     return lost.issuperset(map(id, unended))
+
+
+def has_ended(rank: Rank) -> bool:
+    return bool(rank.ending) or has_note(rank.notes, "saves_ceased")
 
 
 def was_timed_out(rank: Rank) -> bool:

@@ -120,3 +120,9 @@ def test_evidence_is_used_only_while_the_rank_has_not_moved(tmp_path, later, hol
     last = changed(stalled(1, 40, False), **later)
     [(_, joined)] = with_evidence(profile(last, size=2), [path]).each_rank()
     assert (joined.inspection is not None, joined.ended_at) == (holds, last.ended_at)
+
+
+@pytest.mark.parametrize(("seconds", "is_hung"), [(2.5, False), (8, True)])
+def test_a_few_seconds_outside_mpi_are_no_hang_however_short_the_steps(seconds, is_hung):
+    ranks = (stalled(n, seconds, not n, 3.0, state="died") for n in range(2))
+    assert (verdict(*ranks)["verdict"] == "hung") == is_hung

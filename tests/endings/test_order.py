@@ -176,3 +176,9 @@ def test_a_short_job_is_said_to_have_ended_normally():
     ranks = [replace(ended(n, how="finalized"), observed_seconds=0.01) for n in range(2)]
     [line] = closing_text(diagnose(profile(*ranks)), 100, False)
     assert "the job ended normally" in line
+
+
+def test_an_abort_with_code_0_is_not_told_to_abort():
+    aborted = ended(1, how="aborted", abort_code=0, exit_status=0)
+    [result] = diagnose(profile(ended(0, 1, "SIGTERM"), aborted)).jobs
+    assert "why the program gave up" in dict(verdict_lines(result))["Next"]

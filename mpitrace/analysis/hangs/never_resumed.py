@@ -39,6 +39,8 @@ def _has_lasted(hang: Hang) -> bool:
     stall = hang.stall
     if isinstance(hang, UnseenRanks) or stall.of("doing I/O", "moving data"):
         return False
+    if stall.seconds < policy.CONFIDENT_STALL_SECONDS:
+        return False
     is_very_long = stall.seconds >= policy.HUNG_WITHOUT_STACKS_SECONDS
     if not (isinstance(hang, SerialPhase) and all(map(earlier_steps, hang.accused))):
         return is_very_long

@@ -241,7 +241,7 @@ def _advice(failure: Failure, ending: Ending) -> str:
         return "for the line, read its core dump, or start the job with `mpitrace run`"
     if ending.failed_call:
         return "check that call's arguments; the MPI's message in the job's output names the error"
-    if ending.exit_status == 0:
+    if isinstance(failure, ErrorExit) and ending.exit_status == 0:
         return "have every rank call MPI_Finalize before it exits, or else MPI_Abort"
     return f"{_READ_MESSAGE}, and find why the program gave up"
 
