@@ -13,6 +13,7 @@ from mpitrace.analysis.path_changes import path_changes
 from mpitrace.analysis.totals import known_sum, ratio
 from mpitrace.analysis.whole_run import WholeRun
 from mpitrace.errors import ProfileError
+from mpitrace.profile.classes import LIFECYCLE_FUNCTIONS
 from mpitrace.profile.model import Job, Profile
 
 _Name = TypeVar("_Name", str, Route)
@@ -137,7 +138,9 @@ def scaling(runs: Sequence[WholeRun], is_weak: bool) -> Scaling:
         for name in names:
             times = tuple(_median(seconds_in(run, name) for run in group) for group in groups)
             if times[0] is not None and times[-1] is not None:
-                excess = times[-1] - times[0] * ideal_share(last[0])
+                # More ranks cannot shorten Init or Finalize, so only their growth counts.
+                share = 1.0 if name in LIFECYCLE_FUNCTIONS else ideal_share(last[0])
+                excess = times[-1] - times[0] * share
                 found += [Growth(name, times, excess, is_exact(name))] * (excess >= least)
         return sorted(found, key=lambda each: -each.excess_seconds)
 

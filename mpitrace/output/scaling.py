@@ -108,7 +108,8 @@ def remarks(study: Scaling) -> list[str]:
     if study.functions or study.paths:
         notes.append(
             "Functions and paths have a rank's mean time, by the number of ranks. Excess is that "
-            "at the largest size, less what perfect scaling would give."
+            "at the largest size, less what perfect scaling would give; for Init and Finalize, "
+            "their growth."
         )
     if len(runs) > len(study.sizes):
         notes.append("Figures are medians over the runs of a size.")

@@ -13,7 +13,7 @@ add_library(mpitrace_recording OBJECT
   calls.c clock.c detach.c hooks.c identity.c modules.c samples.c saving.c shm.c sites.c system.c
   table.c trace.c trace_start.c trampoline.S ending/failures.c flight/plan.c ${flight_steps}
   messages/any_call.c messages/groups.c messages/library.c messages/reader.c messages/requests.c
-  polls.c messages/signatures.c messages/sizes.c messages/traffic.c messages/fast_path.c)
+  pauses.c polls.c messages/signatures.c messages/sizes.c messages/traffic.c messages/fast_path.c)
 set_target_properties(mpitrace_recording PROPERTIES POSITION_INDEPENDENT_CODE ON)
 target_include_directories(mpitrace_recording PUBLIC . ../record "${CMAKE_CURRENT_BINARY_DIR}")
 target_link_libraries(mpitrace_recording PUBLIC -pthread)

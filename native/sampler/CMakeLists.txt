@@ -2,8 +2,6 @@ if(NOT TARGET mpitrace-recorder)
   return()
 endif()
 
-target_sources(mpitrace_recording PRIVATE ${CMAKE_CURRENT_SOURCE_DIR}/../recorder/pauses.c)
-
 add_executable(mpitrace-sampler
   calls.c failures.c main.c outside.c pace.c phases.c rank.c standstill.c store.c trail.c)
 target_include_directories(mpitrace-sampler PRIVATE ../unwind)

@@ -10,7 +10,7 @@ from click.testing import CliRunner
 from mpitrace.cli.main import main
 from mpitrace.output.file import save
 from mpitrace.profile.ending import Ending
-from mpitrace.profile.model import Checkpoint
+from mpitrace.profile.model import Checkpoint, FunctionStats
 from support.profiles import changed, profile
 from support.studies import START, run_of
 
@@ -68,6 +68,11 @@ def test_weak_scaling_expects_a_constant_time(report):
     last = study["sizes"][1]
     assert (last["efficiency"], last["speedup"], last["computation_scalability"]) == (0.8, 3.2, 1)
     assert [path["function"] for path in study["paths"]] == ["MPI_Allreduce"]
+
+
+def test_a_constant_time_in_init_is_not_said_to_grow(report):
+    runs = (run_of(n, 4 / n, 0.0, functions={"MPI_Init": FunctionStats(1, 0.5)}) for n in (1, 4))
+    assert json.loads(report("--scaling", *runs, "--format", "json"))["functions"] == []
 
 
 def test_repeats_give_a_median_and_a_range_though_their_launches_share_a_name(report):
