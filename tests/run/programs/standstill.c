@@ -44,8 +44,8 @@ static APART void load_input(void)
 
 static APART void relax(void)
 {
-    for (volatile double error = 1; error > 0;)
-        error = error / 2 + 1; /* RELAX */
+    for (volatile long sweep = 0; sweep >= 0; sweep++) /* RELAX */
+        continue;
 }
 
 static APART void await_halo(void)
