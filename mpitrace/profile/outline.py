@@ -85,7 +85,7 @@ def outline_by_lines(data: Text, name: str) -> Any:
         if (end := data.find(b"\n", first)) < 0:
             break
         # The line break stays, so that the placeholder cannot become a part of a string.
-        rest += b"%b%d" % (view[start:first], len(lines))
+        rest += data[start:first] + b"%d" % len(lines)
         start = end - (data[end - 1] == ord(","))
         lines.append(view[first:start])
         release_pages(data, len(lines))

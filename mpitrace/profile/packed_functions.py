@@ -23,7 +23,7 @@ SavedFunction = twin(FunctionStats, sites=(tuple[_SavedSite, ...], ()))  # type:
 _Site, _SITE_FIELDS = row_twin(CallSite, location=None)
 _Function, _FIELDS = row_twin(FunctionStats, histogram=(), sites=(), calls_lower_bound=False)
 _SITE_ROW, _FUNCTION_ROW = attrgetter(*_SITE_FIELDS), attrgetter(*_FIELDS)
-_ROWS = msgspec.msgpack.Decoder(tuple[list[_Function], tuple[_Site, ...]])  # type: ignore[valid-type]
+_ROWS: Any = msgspec.msgpack.Decoder(tuple[list[_Function], tuple[_Site, ...]])  # type: ignore[valid-type]
 _SITES, _LOCATION = attrgetter("sites"), attrgetter("location")
 
 
@@ -96,9 +96,9 @@ class FunctionPacker:
         """Takes `SavedFunction`s."""
         each_sites = list(map(_SITES, functions.values()))
         sites = list(chain.from_iterable(each_sites))
-        key = (*map(sys.intern, functions), *map(len, each_sites))
+        key = tuple(map(sys.intern, functions)), tuple(map(len, each_sites))
         if (counts := self._site_counts.get(key)) is None:
-            counts = self._site_counts[key] = dict(zip(key, map(len, each_sites), strict=False))
+            counts = self._site_counts[key] = dict(zip(*key, strict=True))
         locations = map(self._locations.__getitem__, map(bytes, map(_LOCATION, sites)))
         rows = list(map(_FUNCTION_ROW, functions.values())), list(map(_SITE_ROW, sites))
         return PackedFunctions(counts, tuple(locations), msgspec.msgpack.encode(rows))
