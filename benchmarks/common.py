@@ -3,6 +3,7 @@
 Importing this module also makes the tests' `support` package importable.
 """
 
+import math
 import re
 import statistics
 import sys
@@ -16,6 +17,9 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 from support import workloads
 from support.mpis import OPENMPI4
 from support.processes import run
+
+# The size at which HPC Challenge runs for about 30 s.
+LONG_HPCC = 4400
 
 # As in production, and unlike in tests: a rank keeps to its core and never yields it.
 MPI = replace(
@@ -51,6 +55,15 @@ def paired_ratios(figures, name, baseline):
     return [a / b for a, b in zip(figures[name], figures[baseline], strict=True)]
 
 
+def median_interval(values):
+    """Holds the true median with 95% confidence, whatever their distribution. None below 6."""
+    ordered, count = sorted(values), len(values)
+    left_out = tail = 0
+    while (tail := tail + math.comb(count, left_out)) <= 0.025 * 2**count:
+        left_out += 1
+    return (ordered[left_out - 1], ordered[-left_out]) if left_out else None
+
+
 class Scorecard:
     """Prints figures beside their targets. `exit` gives status 1 if one was missed."""
 
@@ -58,12 +71,14 @@ class Scorecard:
         self.missed = []
 
     def show(self, label, values, unit="", at_most=None):
-        """Prints one figure, or the median and the range of a list of them."""
+        """Prints one figure, or a list's median, its range and the median's interval."""
         values = values if isinstance(values, list) else [values]
         median = statistics.median(values)
         line = f"{label:<56} {median:>9.4g} {unit:<3}"
         if len(values) > 1:
             line += f" ({min(values):.4g} to {max(values):.4g}, n={len(values)})"
+        if interval := median_interval(values):
+            line += f" 95%: {interval[0]:.4g} to {interval[1]:.4g}"
         if at_most is not None:
             line += f"  target {at_most:g}: {'met' if median <= at_most else 'MISSED'}"
             if median > at_most:
@@ -88,9 +103,9 @@ def lammps_seconds(prefix=(), env=None, steps=10_000):
     return lammps_loop_seconds(output)
 
 
-def hpcc_seconds(prefix=(), env=None):
+def hpcc_seconds(prefix=(), env=None, size=None):
     """The wall time of hpcc's example on two ranks, from the start of `prefix` to its end."""
-    _, seconds = _run_workload(workloads.hpcc, prefix, env)
+    _, seconds = _run_workload(lambda folder: workloads.hpcc(folder, size), prefix, env)
     return seconds
 
 

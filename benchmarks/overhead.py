@@ -12,15 +12,13 @@ import time
 from functools import partial
 from pathlib import Path
 
-from common import MPI, Scorecard, interleave
+from common import LONG_HPCC, MPI, Scorecard, interleave
 
 from support import workloads
 from support.jobs import Job
 from support.processes import run
 from support.product import Attachment, mpitrace_command, ranks_of
 from support.programs import build
-
-HPCC_SIZE = 4400
 
 
 def lammps(folder):
@@ -31,9 +29,7 @@ def lammps(folder):
 
 def hpcc(folder):
     """Timed from start to end, since it goes from phase to phase."""
-    command, path = workloads.hpcc(folder), Path(folder, "hpccinf.txt")
-    path.write_text(re.sub(r"(?m)^\d+(\s+Ns)$", rf"{HPCC_SIZE}\1", path.read_text()))
-    return command, lambda _, wall: wall
+    return workloads.hpcc(folder, LONG_HPCC), lambda _, wall: wall
 
 
 def messages(_):

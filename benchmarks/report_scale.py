@@ -1,12 +1,15 @@
 """How `mpitrace report` grows from 10,000 to 100,000 ranks, and what the live outputs cost.
 
-Usage: benchmarks/report_scale.py [live] [folder] [file] [messages] [paths]    (all by default)
+Usage: benchmarks/report_scale.py [live] [folder] [file] [recorded] [messages] [paths]
+                                  [--baseline MPITRACE]
 
-`folder` has a file for each node of 128 ranks, and `file` is one merged file. Each needs 3 GB of
-room in the temporary folder. `messages` compares 10,000 ranks with and without `--messages`, and
-`paths` with and without as many call paths as a rank can have.
+`folder` has a file for each node of 128 ranks, and `file` is one merged file. `recorded` is a
+folder whose ranks also have call paths, surroundings and sampled collectives. Each needs up to 6 GB
+in the temporary folder. `messages` compares 10,000 ranks with and without `--messages`, and `paths`
+with and without as many call paths as a rank can have. Times are CPU times.
 """
 
+import argparse
 import os
 import pty
 import subprocess
@@ -29,6 +32,7 @@ from mpitrace.output.prometheus import ProfileCollector
 from support.call_paths import with_many_paths
 from support.product import mpitrace_command
 from support.profiles import profile, realistic_profile, realistic_rank, talking_profile
+from support.recorded import recorded_rank
 
 RANKS_PER_NODE = 128
 SMALL, LARGE = 10_000, 100_000
@@ -36,7 +40,8 @@ LOAD = "import sys; from mpitrace.profile.file import load; load(sys.argv[1:])"
 
 
 def write(path, size, layout):
-    patterns = [realistic_rank(number) for number in range(970)]
+    is_recorded = layout == "recorded"
+    patterns = [recorded_rank(n, size) if is_recorded else realistic_rank(n) for n in range(970)]
     ranks = [
         replace(patterns[n % len(patterns)], rank=n, pid=n, host=f"n{n // RANKS_PER_NODE:04}")
         for n in range(size)
@@ -51,14 +56,13 @@ def write(path, size, layout):
 
 
 def seconds_and_gigabytes(*command):
-    started = time.monotonic()
     with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
         _, status, usage = os.wait4(process.pid, 0)
     assert status == 0, command
-    return time.monotonic() - started, usage.ru_maxrss * 1024 / 1e9
+    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e9
 
 
-def measure_report(card, layout):
+def measure_report(card, layout, baseline):
     with tempfile.TemporaryDirectory() as folder:
         paths = {size: Path(folder, str(size)) for size in (SMALL, LARGE)}
         for size, path in paths.items():
@@ -70,11 +74,15 @@ def measure_report(card, layout):
         runs = {SMALL: [], LARGE: []}
         for size in (SMALL, SMALL, LARGE, SMALL, SMALL):
             runs[size].append(seconds_and_gigabytes(mpitrace_command(), "report", paths[size]))
+        before = seconds_and_gigabytes(baseline, "report", paths[LARGE]) if baseline else None
     for index, (kind, unit, limit) in enumerate((("time", "s", 60), ("memory", "GB", 4))):
         means = {size: mean(run[index] for run in runs[size]) for size in runs}
         for size, figure in means.items():
             card.show(f"{layout}, {size:,} ranks: report's {kind}", figure, unit, at_most=limit)
         card.show(f"{layout}: growth in {kind}", means[LARGE] / means[SMALL], "x", at_most=12)
+        if before:
+            ratio, target = means[LARGE] / before[index], (1 / 3, 1 / 2)[index]
+            card.show(f"{layout}, {LARGE:,} ranks: {kind} over the baseline's", ratio, "x", target)
 
 
 def measure_messages(card):
@@ -151,8 +159,12 @@ def measure_live(card):
 
 
 if __name__ == "__main__":
-    scorecard = Scorecard()
-    for part in sys.argv[1:] or ("live", "folder", "file", "messages", "paths"):
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    every = ["live", "folder", "file", "recorded", "messages", "paths"]
+    parser.add_argument("parts", nargs="*", default=every)
+    parser.add_argument("--baseline", help="another build's mpitrace command")
+    options, scorecard = parser.parse_args(), Scorecard()
+    for part in options.parts:
         if part == "live":
             measure_live(scorecard)
         elif part == "messages":
@@ -160,5 +172,5 @@ if __name__ == "__main__":
         elif part == "paths":
             measure_paths(scorecard)
         else:
-            measure_report(scorecard, part)
+            measure_report(scorecard, part, options.baseline)
     scorecard.exit()

@@ -24,9 +24,11 @@ def lammps(folder, steps, before="", after=""):
     return [program, "-in", str(path), "-log", "none"]
 
 
-def hpcc(folder):
+def hpcc(folder, size=None):
     """The command that runs HPC Challenge's example on two ranks. It must run in `folder`."""
     program = require_program("hpcc")
     path = Path(shutil.copy(_HPCC_INPUT, Path(folder, "hpccinf.txt")))
     path.write_text(re.sub(r"(?m)^\d+(\s+Ps)$", r"1\1", path.read_text()))
+    if size:
+        path.write_text(re.sub(r"(?m)^\d+(\s+Ns)$", rf"{size}\1", path.read_text()))
     return [program]
