@@ -28,7 +28,9 @@ def compare(start, preload, workdir):
     return compare
 
 
-@pytest.mark.parametrize("how", ["query", "recover", "pages", "chain", "children", "own_stack"])
+@pytest.mark.parametrize(
+    "how", ["query", "recover", "pages", "chain", "children", "own_stack", "deep"]
+)
 def test_a_signal_that_the_program_survives_is_no_cause(compare, stand_in, how):
     ending = compare(stand_in("handlers.c"), how, "and then fail")
     assert (ending.how, ending.signal, ending.exit_status) == ("finalized", None, 1)

@@ -15,8 +15,8 @@
      SIGNAL_BIT(SIGABRT) | SIGNAL_BIT(SIGTRAP))
 /* Each costs a wait for the sampler, and a program may provoke any number of faults. */
 #define MOST_HANDLED_SIGNALS 6
-/* The program's handlers run on it too, if they ask for an alternate stack and have none. */
-#define STACK_BYTES ((size_t)1024 * 1024)
+/* A usual thread's, since handlers that ask for an alternate stack and have none run on it too. */
+#define STACK_BYTES ((size_t)8 * 1024 * 1024)
 #define GUARD_BYTES ((size_t)64 * 1024)
 /* No signal frame is smaller. */
 #define SIGNAL_FRAME_BYTES 1024

@@ -83,6 +83,14 @@ static int descend(volatile int *above)
     return descend(here) + here[1];
 }
 
+static void checkpoint(int number, siginfo_t *signal, void *context)
+{
+    volatile char state[4 << 20];
+    for (size_t i = sizeof state; i > 0; i -= 4096)
+        state[i - 1] = 1;
+    puts("saved");
+}
+
 static void query(void)
 {
     for (int number = 1; number < 32; number++) {
@@ -147,6 +155,9 @@ static void use_signals(const char *how)
         sigaction(SIGSEGV, NULL, &earlier);
         if (!sigsetjmp(recovery, 1))
             FAULT(8);
+    } else if (!strcmp(how, "deep")) {
+        handle(SIGUSR2, checkpoint, SA_ONSTACK);
+        raise(SIGUSR2);
     } else if (!strcmp(how, "children")) {
         int status;
         signal(SIGFPE, SIG_IGN);
