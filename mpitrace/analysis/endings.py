@@ -71,7 +71,7 @@ def explain(job: Job, hang: Hang | None) -> Failure | None:
 
 def failure_class(rank: Rank) -> type[Failure] | None:
     """By its own ending alone. None for a rank that ended well, was told to, or did so unseen."""
-    if not (ending := rank.ending) or stop_signal(rank):
+    if not (ending := rank.ending) or stop_signal(rank) or was_ended_by_runtime(rank):
         return None
     if ending.abort_code is not None or ending.failed_call:
         return AbortedRank
@@ -86,6 +86,15 @@ def failure_class(rank: Rank) -> type[Failure] | None:
         return KilledRank if ending.was_alone else None
     is_early = ending.how != "finalized" and rank.coverage.has_counts
     return ErrorExit if ending.exit_status or is_early else None
+
+
+def was_ended_by_runtime(rank: Rank) -> bool:
+    """Open MPI aborts from its PMIx event thread once the launcher, or another rank, is gone."""
+    ending = rank.ending
+    # The failed call has no name where the thread had made none.
+    frames = ending.stack.frames if ending and ending.failed_call == "MPI" and ending.stack else ()
+    is_in_loop = any(frame.function == "event_base_loop" for frame in frames)
+    return is_in_loop and any("pmix" in (frame.module or "") for frame in frames)
 
 
 def stop_signal(rank: Rank) -> str | None:

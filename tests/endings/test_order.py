@@ -182,3 +182,11 @@ def test_an_abort_with_code_0_is_not_told_to_abort():
     aborted = ended(1, how="aborted", abort_code=0, exit_status=0)
     [result] = diagnose(profile(ended(0, 1, "SIGTERM"), aborted)).jobs
     assert "why the program gave up" in dict(verdict_lines(result))["Next"]
+
+
+def test_ranks_that_open_mpi_ends_on_losing_the_launcher_have_not_failed():
+    loop = Location("libevent_core-2.1.so.7", 9, "event_base_loop")
+    stack = Stack([Location("mca_pmix_ext3x.so", 5, "ext3x_abort"), loop])
+    ranks = [ended(n, 0, failed_call="MPI", exit_status=195, stack=stack) for n in range(2)]
+    assert gist(*ranks) is None
+    assert gist(ranks[0], ended(1, 0.001, "SIGSEGV")) == ("crashed_rank", [1])

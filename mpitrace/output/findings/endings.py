@@ -15,6 +15,7 @@ from mpitrace.analysis.endings import (
     failure_class,
     is_in_init,
     seconds_between,
+    was_ended_by_runtime,
 )
 from mpitrace.analysis.places import UserPlace, trimmed, user_place
 from mpitrace.output.findings.phrases import (
@@ -71,6 +72,8 @@ def how_it_ended(rank: Rank) -> str | None:
     kind, signal = failure_class(rank), ending.signal
     if raised := ending.exception or (kind in (AbortedRank, ErrorExit) and rank.exception):
         return f"{'threw' if ending.exception else 'raised'} {exception_text(raised)}"
+    if was_ended_by_runtime(rank):
+        return "lost the launcher or another rank"
     if ending.failed_call:
         return f"had a fatal error in {ending.failed_call}"
     if kind is AbortedRank:
@@ -102,7 +105,7 @@ def where_it_ended(rank: Rank, places: Places) -> str:
 
 def failure_place(rank: Rank, places: Places) -> UserPlace | None:
     """None without a stack, and for a rank that returned from its main program."""
-    if not (stack := _stack(rank)):
+    if not (stack := _stack(rank)) or was_ended_by_runtime(rank):
         return None
     call = rank.current_call if failure_class(rank) is AbortedRank and not rank.exception else None
     where = places.of(stack, call.function) if call else user_place(stack)
