@@ -92,6 +92,9 @@ def test_the_recorder_lists_only_the_sections_that_it_fills(record, stand_in, wo
         28: 6240,
         31: 64,
         32: 32,
+        34: 4040,
+        35: 40,
+        36: 32,
     }
     assert table.stat().st_size == tables.HEAD_BYTES + sum(rows.size for rows in sections.values())
 
