@@ -12,10 +12,13 @@ from mpitrace.target.identity import Environment, launcher_of
 _LONGEST_COMMAND_LINE = 1000
 _LONGEST_VALUE = 100
 _HIDDEN = "***"
-_SECRET = r"(?:pass(?:word|wd|phrase)|secret|token|credentials?|(?:api|access|private)[-_]?key)"
+_SECRET = (
+    r"(?:pass(?:word|wd|phrase)|secret|token|credentials?"
+    r"|(?:api|access|private|secret|licen[cs]e|auth)[-_]?key)"
+)
 _SECRET_OPTION = re.compile(rf"-[\w.-]*{_SECRET}", re.I)
-# What follows `token=`, and the password of a URL.
-_SECRET_VALUE = re.compile(rf"({_SECRET}=).+|(://[^/:@]*:)[^/]+(?=@)", re.I | re.S)
+# What follows `token=` or `Bearer `, and the password of a URL.
+_SECRET_VALUE = re.compile(rf"({_SECRET}=|\bBearer ).+|(://[^/:@]*:)[^/]+(?=@)", re.I | re.S)
 
 
 def invocation_of(

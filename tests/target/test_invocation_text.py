@@ -16,6 +16,7 @@ def kept(*arguments):
     [
         ("--db-password hunter2 -n 4", "--db-password *** -n 4"),
         ("--API_KEY=hunter2 in.lj", "--API_KEY=*** in.lj"),
+        ("--secret-key hunter2 LICENSE_KEY=hunter2", "--secret-key *** LICENSE_KEY=***"),
         ("train.py hub.token=hunter2", "train.py hub.token=***"),
         ("s3://me:hun@ter2@store/data", "s3://me:***@store/data"),
         ("--tokens 512 --passes=3 token.txt http://host:80/a@b", None),
@@ -23,6 +24,10 @@ def kept(*arguments):
 )
 def test_what_looks_like_a_secret_is_hidden(given, shown):
     assert kept("solver", *given.split()) == ["solver", *(shown or given).split()]
+
+
+def test_a_bearer_token_is_hidden():
+    assert kept("Authorization: Bearer hunter2") == ["Authorization: Bearer ***"]
 
 
 def test_a_long_command_line_is_cut_and_says_so():
