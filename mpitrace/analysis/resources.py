@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from mpitrace.profile.classes import LIFECYCLE_FUNCTIONS
 from mpitrace.profile.model import Rank
-from mpitrace.profile.surroundings import Surroundings, Usage, cpu_set
+from mpitrace.profile.surroundings import Neighbour, Surroundings, Usage, cpu_set
 
 # A shorter watch shows little but the job's start.
 _SHORTEST_SECONDS = 0.8
@@ -40,6 +40,17 @@ def run_queue_share(rank: Rank) -> float:
     """An inspection covers only the last seconds, and so shows a delay that has just begun."""
     overall = per_second(rank, surroundings(rank).usage.run_queue_seconds)
     return min(max(overall, (rank.inspection and rank.inspection.run_queue_share) or 0.0), 1.0)
+
+
+def is_tracer(neighbour: Neighbour) -> bool:
+    """One of mpitrace's own processes."""
+    return (neighbour.name or "").startswith("mpitrace")
+
+
+def tracer_share(rank: Rank) -> float:
+    """The most of its time in the run queue that is due to being watched."""
+    seconds = sum(each.cpu_seconds for each in surroundings(rank).neighbours if is_tracer(each))
+    return per_second(rank, seconds)
 
 
 def cpu_share(rank: Rank) -> float:

@@ -1,5 +1,6 @@
 """The report for a terminal. It is as long for 100,000 ranks as for 16."""
 
+import re
 from collections.abc import Iterable, Iterator
 from itertools import compress
 
@@ -36,6 +37,8 @@ _FUNCTIONS = 15
 _RANKS = 16
 _SITES = 8
 _HOT_FUNCTIONS = 5
+# Stands for a space that must not end a line. `printable` lets none through.
+_GLUE = "\ue000"
 _HEADING_WIDTH = 10
 _MARKS = (ESTIMATE, AT_LEAST, ASCII_AT_LEAST, UNKNOWN)
 
@@ -78,7 +81,16 @@ def noted(notes: list[str], tables: list[str], width: int) -> Iterator[str]:
 
 
 def wrapped(sentence: str, width: int) -> list[str]:
-    return [line.plain.rstrip() for line in Text(for_terminal(sentence)).wrap(Console(), width)]
+    """A `command` stays on one line, even one that is too long, so that it can be pasted."""
+    text = re.sub("`[^`]*`", lambda found: found[0].replace(" ", _GLUE), for_terminal(sentence))
+    parts = re.split(rf"(?<!\S)(?=\S*{_GLUE})(\S{{{width + 1},}}) ?", text)
+    lines = []
+    for at, part in enumerate(parts):
+        if at % 2:
+            lines.append(part)
+        elif part or not text:
+            lines += (line.plain.rstrip() for line in Text(part).wrap(Console(), width))
+    return [line.replace(_GLUE, " ") for line in lines]
 
 
 def _job(job: Job, width: int) -> Iterator[str]:

@@ -51,7 +51,9 @@ def verdict_lines(result: JobDiagnosis) -> list[Line]:
     lines = [("Job", job_title(result.job))]
     is_stalled = any(finding.verdict != "inefficient" for finding in result.findings)
     if result.efficiency.parallel is not None and not is_stalled:
-        lines.append(("Useful", _efficiency(result.efficiency)))
+        has_cause = any(isinstance(e, Cause) and e.delays for e in result.findings)
+        caveat = ", with the delays outside MPI counted in" * has_cause
+        lines.append(("Useful", _efficiency(result.efficiency) + caveat))
     unknowns = list(job_unknowns(result))
     for worst in result.findings[:1]:
         lines += evidence(worst)

@@ -2,6 +2,7 @@
 
 from dataclasses import fields, replace
 
+import click
 import pytest
 
 from mpitrace.analysis.diagnose import diagnose
@@ -23,6 +24,7 @@ from support.profiles import AWKWARD_TEXT, profile, rank
 MIB = 1 << 20
 SOLVE = Location("solver", 0x100, "solve", "solver.c", 41)
 LIMIT = MemoryLimit(1000 * MIB, "/job_7", 2, hits=0)
+FINISHED = {"state": "finalized", "ending": Ending("finalized", exit_status=0)}
 _TOTALS = {field.name for field in fields(Usage)}
 _SURROUNDINGS = {field.name for field in fields(Surroundings)}
 
@@ -112,8 +114,52 @@ def test_a_neighbour_is_given_beside_too_many_threads_with_both_remedies():
     crowded = threaded(0, neighbour_seconds=7.0, neighbours=(other,))
     assert kinds(crowded) == [("core_contention", [0]), ("oversubscribed_threads", [0])]
     said = text(crowded)
-    assert all(each in said for each in ("job 4813", "renice -n 19 -p 77", "OMP_NUM_THREADS=1"))
-    assert "\x1b[2J" not in said
+    assert all(each in said for each in ("job 4813", "sbatch --exclusive", "OMP_NUM_THREADS=1"))
+    assert "\x1b[2J" not in said and "renice" not in said
+
+
+def beside(*neighbours, queued=5.0, **facts):
+    seconds = sum(each.cpu_seconds for each in neighbours)
+    return busy(
+        0, run_queue_seconds=queued, neighbour_seconds=seconds, neighbours=neighbours, **facts
+    )
+
+
+def test_renice_is_advised_as_it_can_be_used():
+    gzip = Neighbour(5.0, 77, "gzip", "ann")
+    assert "first on n01: `renice -n 19 -p 77`" in text(beside(gzip, user="ann", host="n01"))
+    assert "`sudo renice" in text(beside(gzip, user="bob"))
+
+
+def test_mpitrace_is_no_neighbour():
+    own = Neighbour(2.0, 70, "mpitrace"), Neighbour(1.0, 71, "mpitrace-symbol")
+    assert kinds(beside(*own, queued=3.5)) == []
+    said = text(beside(*own, Neighbour(2.5, 77, "gzip"), queued=5.5))
+    assert "gzip" in said and "mpitrace" not in said and "~2.50 s of core time" in said
+
+
+def test_open_mpi_is_told_to_pass_a_variable_to_other_nodes():
+    def on_two_nodes(make, launcher):
+        started = Invocation((), {}, launcher)
+        return text(*(make(n, host=f"n{n}", invocation=started) for n in range(2)))
+
+    assert "`mpirun -x OMP_NUM_THREADS=1`" in on_two_nodes(threaded, "open_mpi")
+    assert "`mpirun -x MALLOC_MMAP_MAX_=0 -x MALLOC_TRIM" in on_two_nodes(faulting, "open_mpi")
+    assert "`export OMP_NUM_THREADS=1`" in on_two_nodes(threaded, "srun")
+
+
+@pytest.mark.parametrize("width", [40, 80, 100, 120])
+def test_a_command_is_never_broken_over_lines(width):
+    for slow in faulting(0), throttled(0):
+        lines = list(map(click.unstyle, verdict_text(diagnose(profile(slow)), width)))
+        assert all(line.count("`") % 2 == 0 for line in lines)
+        assert all(len(line) <= width for line in lines[1:] if "`" not in line)
+        assert click.unstyle(text(slow)).split() == " ".join(lines).split()
+
+
+def test_useful_time_is_said_to_hold_the_delays():
+    assert "with the delays outside MPI counted in" in text(faulting(0))
+    assert "counted in" not in text(busy(0), busy(1, 0.3))
 
 
 def test_a_neighbour_that_may_not_be_named():
@@ -171,6 +217,25 @@ def test_memory_that_is_touched_for_the_first_time_is_no_waste():
     assert kinds(faulting(0, history=start, resident_bytes=5_000_000 * 4096)) == []
 
 
+def test_nor_is_it_in_huge_pages_which_are_few():
+    start = (Usage(0.0, 0.0, resident_bytes=0),)
+    assert kinds(faulting(0, history=start, minor_faults=3000, resident_bytes=6000 * MIB)) == []
+
+
+def test_writing_large_pieces_on_all_ranks_is_no_waste():
+    def writers(calls):
+        facts = {"written_bytes": 7000 * MIB, "io_calls": calls, "paths": called("write")}
+        return (faulting(number, minor_faults=0, **facts) for number in range(2))
+
+    assert kinds(*writers(7000)) == []
+    assert kinds(*writers(7_000_000)) == [("kernel_time", [0, 1])]
+
+
+def test_a_job_that_is_over_has_no_pid_to_attach_to():
+    assert "strace -c -p" in text(faulting(0, minor_faults=0))
+    assert "`strace -c` before" in text(faulting(0, minor_faults=0, **FINISHED))
+
+
 def test_system_calls_are_named_with_their_line():
     said = text(faulting(0, minor_faults=0, io_calls=9_000_000, paths=called("__GI___libc_read")))
     assert "to read() in solve (solver.c:41)" in said
@@ -212,6 +277,15 @@ def test_more_work_beside_the_io_is_given_too():
     assert kinds(writer, busy(1, 0.1)) == [("load_imbalance", [0]), ("serial_io", [0])]
 
 
+def test_output_that_the_program_formats_itself_is_pointed_out():
+    def formatting(number, useful):
+        return writing(number, useful, "sprintf", files=(OpenFile("/scratch/a.csv", True, MIB),))
+
+    said = text(formatting(0, 0.9), busy(1, 0.3))
+    assert "rank 0 alone wrote 600 MiB, and was seen writing /scratch/a.csv" in said
+    assert "a.csv" not in text(formatting(0, 0.9), formatting(1, 0.3))
+
+
 def test_what_is_not_serial_io():
     assert kinds(writing(0), writing(1)) == []
     assert kinds(writing(0), busy(1, 0.9)) == []
@@ -244,6 +318,8 @@ def test_a_leak_names_the_rank_that_grows_and_the_time_that_is_left():
     [
         holding(0, [0, 200, 400, 600, 700, *[700] * 6]),
         holding(0, [100] * 9 + [700] * 2),
+        holding(0, [*range(200, 601, 50), 600, 600], **FINISHED),
+        holding(0, range(20, 121, 10), **FINISHED),
         holding(0, range(200, 211)),
         holding(0, LEAK, resident=[50] * 11),
         holding(0, [950] * 11, resident=[50] * 11),
@@ -253,6 +329,8 @@ def test_a_leak_names_the_rank_that_grows_and_the_time_that_is_left():
     ids=[
         "start-up",
         "one-step",
+        "level-at-the-end",
+        "finished-with-room",
         "far-off",
         "another-process",
         "full-of-others",
@@ -262,6 +340,10 @@ def test_a_leak_names_the_rank_that_grows_and_the_time_that_is_left():
 )
 def test_memory_that_is_no_threat(calm):
     assert kinds(calm) == []
+
+
+def test_a_leak_is_found_though_the_memory_is_freed_at_the_end():
+    assert "would have reached" in text(holding(0, [*LEAK[:-1], 50], **FINISHED))
 
 
 def test_a_cgroup_that_is_nearly_full():

@@ -7,9 +7,11 @@ from statistics import fmean
 
 from mpitrace.analysis.resources import (
     CpuGroup,
+    is_tracer,
     per_second,
     run_queue_share,
     surroundings,
+    tracer_share,
     unused_cpus,
 )
 from mpitrace.analysis.waste.cause import CpuShortage, Delays
@@ -33,14 +35,18 @@ class CoreContention(CpuShortage):
 
 def neighbours_share(group: CpuGroup) -> float:
     """Of its CPUs' time, what other processes were seen to take, if that is enough to matter."""
-    taken = max(per_second(rank, surroundings(rank).neighbour_seconds) for rank in group.ranks)
+    taken = max(
+        per_second(rank, surroundings(rank).neighbour_seconds) - tracer_share(rank)
+        for rank in group.ranks
+    )
     share = min(taken / group.cpu_count, 1.0)
     return share if share >= CONTENDED_SHARE else 0.0
 
 
 def find(work: Workload, unexplained: Delays, groups: list[CpuGroup]) -> CoreContention | None:
     """`unexplained` is each rank's time in the run queue that no other cause accounts for."""
-    queued = {rank: share for rank, share in unexplained.items() if share >= CONTENDED_SHARE}
+    shares = {id(rank): unexplained[id(rank)] - tracer_share(rank) for rank in work.everyone}
+    queued = {rank: share for rank, share in shares.items() if share >= CONTENDED_SHARE}
     culprits = [rank for rank in work.everyone if id(rank) in queued]
     if not culprits:
         return None
@@ -67,7 +73,7 @@ def _neighbours(work: Workload, ranks: list[Rank]) -> list[list[Neighbour]]:
     own = {rank.pid for rank in work.everyone if rank.host == ranks[0].host}
     processes: dict[int | None, Neighbour] = {}
     for rank in ranks:
-        seen = [each for each in surroundings(rank).neighbours if each.pid not in own]
+        seen = [e for e in surroundings(rank).neighbours if e.pid not in own and not is_tracer(e)]
         if unnamed := [each for each in seen if each.pid is None]:
             seen.append(replace(unnamed[0], cpu_seconds=_cpu_seconds(unnamed)))
         for each in seen:

@@ -1,5 +1,6 @@
 """Outside MPI, the ranks' time goes to the kernel: to page faults, or to system calls."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from statistics import fmean
@@ -24,8 +25,12 @@ _PAGE_BYTES = 4096
 _DEAREST_FAULT_SECONDS = 200e-6
 # Memory is mapped anew if the faults cover this many times what the rank has grown by.
 _TIMES_OVER = 3
+# The kernel clears new memory, and copies large pieces of a file, at least this fast.
+_BULK_BYTES_A_SECOND = 200 << 20
+_LARGE_PIECE_BYTES = 64 << 10
 # Without root, samples fall on a system call only as it returns.
 _LEAST_SAMPLED_SHARE = 0.02
+_TRANSFER_CALL = re.compile("p?(read|write)v?|open(at)?|close|f(data)?sync|ftruncate")
 _LISTED_CALLS = 3
 _ENOUGH_RANKS = 64
 
@@ -68,6 +73,8 @@ def find(work: Workload, explained: Delays) -> KernelTime | None:
             return None
         paths = (path for rank in some for path in rank.fault_paths)
         calls, source = {}, heaviest_place((path.stack, path.faults) for path in paths)
+    elif all(map(_TRANSFER_CALL.fullmatch, calls)) and all(_is_bulk(r, share) for r in some):
+        return None
     elif sum(calls.values()) >= _LEAST_SAMPLED_SHARE:
         source = heaviest_place(stacks_outside_mpi(some), system_call)
     elif work.misses_calls or any(map(_may_be_waiting, some)):
@@ -108,10 +115,21 @@ def _may_be_waiting(rank: Rank) -> bool:
     )
 
 
+def _is_bulk(rank: Rank, share: float) -> bool:
+    """Whether the time goes to data that fewer calls would not spare the kernel."""
+    seen = surroundings(rank)
+    moved = (seen.usage.read_bytes or 0) + (seen.usage.written_bytes or 0)
+    copied = moved if moved >= _LARGE_PIECE_BYTES * (seen.io_calls or 0) else 0
+    return per_second(rank, copied + _grown_bytes(rank)) >= share * _BULK_BYTES_A_SECOND
+
+
 def _maps_memory_anew(rank: Rank) -> bool:
+    faults = surroundings(rank).usage.minor_faults or 0
+    return faults * _PAGE_BYTES >= _TIMES_OVER * _grown_bytes(rank)
+
+
+def _grown_bytes(rank: Rank) -> int:
     seen = surroundings(rank)
     sizes = [usage.resident_bytes or 0 for usage in (*seen.history, seen.usage)]
     peak = (seen.peak_resident_bytes or 0) if rank.coverage.from_start else 0
-    return (seen.usage.minor_faults or 0) * _PAGE_BYTES >= _TIMES_OVER * (
-        max(*sizes, peak) - sizes[0]
-    )
+    return max(*sizes, peak) - sizes[0]

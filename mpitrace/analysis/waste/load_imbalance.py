@@ -8,6 +8,7 @@ from mpitrace.analysis.finding import Confidence
 from mpitrace.analysis.places import UserPlace
 from mpitrace.analysis.sites import costliest_site, hottest_functions
 from mpitrace.analysis.waiting import Waiting
+from mpitrace.analysis.waste.serial_io import Output, lone_output
 from mpitrace.analysis.workload import NOTABLE_SHARE, Waste, Workload, hidden_share, run_queue_share
 from mpitrace.profile.model import Rank
 
@@ -21,6 +22,8 @@ class Imbalance(Waste):
     excess: list[Excess]
     # Of the waiting in synchronising collectives: how much, and the share that the culprits cause.
     came_last: tuple[float, float] | None = None
+    # What a single culprit writes, and the others do not.
+    output: Output | None = None
 
     @classmethod
     def of(cls, busy: Shares, rest: Shares, confidence: Confidence, wasted: float) -> "Imbalance":
@@ -56,6 +59,8 @@ def find(work: Workload) -> Waste | None:
     confidence: Confidence = "high" if is_lopsided and not work.contended else "medium"
     finding = Imbalance.of(busy, rest, confidence, (peak - mean) * work.core_seconds)
     finding.came_last = _came_last(work, finding)
+    if len(busy) == 1:
+        finding.output = lone_output(finding.culprits[0], finding.waiting)
     return finding
 
 

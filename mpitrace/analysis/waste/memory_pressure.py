@@ -25,6 +25,8 @@ from mpitrace.profile.surroundings import MemoryLimit, Usage
 State = Literal["full", "growing", "reclaiming", "swapping"]
 
 _FULL_SHARE = 0.9
+# A job that ran to its end with less than this was never in danger.
+_HARMLESS_SHARE = 0.2
 _LEAST_MAJOR_FAULTS_A_SECOND = 20
 # Growth is steady if each of this many parts of the later watch has its share of it.
 _PARTS = 4
@@ -109,8 +111,9 @@ def _course(rank: Rank) -> Sequence[Usage]:
     seen = surroundings(rank)
     course = [*seen.history, seen.usage]
     late = [usage for usage in course if usage.seconds >= 0.8 * seen.usage.seconds]
-    fullest = max(late, key=lambda usage: usage.charged_bytes or 0) if rank.ending else seen.usage
-    return [usage for usage in course if usage.seconds <= fullest.seconds]
+    least = 0.98 * max(usage.charged_bytes or 0 for usage in late) if rank.ending else 0
+    end = max(usage.seconds for usage in late if (usage.charged_bytes or 0) >= least)
+    return [usage for usage in course if usage.seconds <= end]
 
 
 def _charged_bytes(rank: Rank) -> int:
@@ -128,6 +131,9 @@ def _judge(ranks: list[Rank], delays: dict[int, float]) -> MemoryPressure | None
     stalled = [rank for rank in ranks if id(rank) in delays]
     swapped = sum(surroundings(rank).usage.swap_bytes or 0 for rank in ranks)
     growth = _growth(_course(fullest), "charged_bytes")
+    has_finished = all(rank.state == "finalized" for rank in ranks)
+    if has_finished and charged < _HARMLESS_SHARE * limit.limit_bytes:
+        growth = None
     growing = _growing(ranks, growth) if growth and _will_fill(limit, charged, growth) else []
     growth = growth if growing else None
     state: State

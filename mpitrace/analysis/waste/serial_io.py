@@ -1,6 +1,8 @@
 """A few ranks read or write while the others wait for them."""
 
+from collections.abc import Sequence
 from statistics import fmean
+from typing import NamedTuple
 
 from mpitrace.analysis.places import UserPlace
 from mpitrace.analysis.resources import kernel_share, per_second, surroundings
@@ -16,6 +18,8 @@ _LEAST_BYTES_A_SECOND = 16 << 10
 _LEAST_CALLS_A_SECOND = 20
 # A log moves by less.
 _TELLING_BYTES = 64 << 10
+# An interpreter formats numbers as text about this fast.
+_SLOW_TEXT_BYTES_A_SECOND = 1 << 20
 
 
 class SerialIo(Cause):
@@ -69,6 +73,21 @@ def find(work: Workload) -> SerialIo | None:
         delays={id(rank): shares[id(rank)] for rank in culprits},
         wasted_core_seconds=wasted,
     )
+
+
+class Output(NamedTuple):
+    file: OpenFile
+    written_bytes: int
+
+
+def lone_output(rank: Rank, others: Sequence[Rank]) -> Output | None:
+    """Enough to explain a busy rank: formatting in the program's own code shows as no I/O."""
+    written = surroundings(rank).usage.written_bytes or 0
+    theirs = max(surroundings(each).usage.written_bytes or 0 for each in others)
+    if per_second(rank, written - 10 * theirs) < _SLOW_TEXT_BYTES_A_SECOND:
+        return None
+    file = _file(rank, True, written)
+    return Output(file, written) if file else None
 
 
 def _io_share(rank: Rank, useful: float) -> float:

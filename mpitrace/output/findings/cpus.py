@@ -8,7 +8,7 @@ from mpitrace.analysis.waste.core_contention import CoreContention
 from mpitrace.analysis.waste.cpu_quota import Throttling
 from mpitrace.analysis.waste.oversubscribed_threads import OversubscribedThreads, thread_count
 from mpitrace.analysis.waste.shared_cores import SharedCores
-from mpitrace.output.findings.phrases import Line, Words, subject, whereabouts, words
+from mpitrace.output.findings.phrases import Line, Words, exported, subject, whereabouts, words
 from mpitrace.output.wording import duration, plural, rank_list, run_list
 from mpitrace.profile.model import Rank
 from mpitrace.profile.surroundings import Neighbour
@@ -42,11 +42,11 @@ def _cpus(group: CpuGroup) -> str:
     return f"CPU{'s' * (group.cpu_count > 1)} {group.cpus}"
 
 
-def _binding(rank: Rank, cpus: int) -> str:
-    started = rank.invocation
+def _binding(ranks: Sequence[Rank], cpus: int) -> str:
+    started = ranks[0].invocation
     if started and started.variables.get("OMP_PROC_BIND", "").lower() in ("master", "primary"):
-        return "`export OMP_PROC_BIND=spread`"
-    if started and started.launcher == "hydra" and "Intel" in (rank.mpi or ""):
+        return exported(ranks, "OMP_PROC_BIND=spread")
+    if started and started.launcher == "hydra" and "Intel" in (ranks[0].mpi or ""):
         return f"`export I_MPI_PIN_DOMAIN={cpus}`"
     return _BINDINGS.get((started and started.launcher) or "", _ANY_BINDING).format(cpus)
 
@@ -67,15 +67,15 @@ def _oversubscribed_threads(waste: OversubscribedThreads) -> Words:
         lines.append(("Threads", f"{text}threads may run only on {_cpus(group)}"))
     fewer = f"make the program start {plural(each, 'thread')} for each rank"
     if waste.variable:
-        fewer = f"`export {waste.variable}={each}` before the launcher"
+        fewer = f"start the job with {exported(waste.culprits, f'{waste.variable}={each}')}"
     if not waste.unused_cpus or waste.cpus_for_each <= each:
         return Words(summary, fewer, lines)
     unused = f"no rank may use {plural(waste.unused_cpus, 'other CPU')} of {first.host}"
     lines.append(("Free", f"{unused}; on average, {waste.idle_cpus:.1f} stood idle"))
     wanted = -(-threads // len(first.ranks))
-    wider = _binding(first.ranks[0], min(wanted, waste.cpus_for_each))
+    wider = _binding(waste.culprits, min(wanted, waste.cpus_for_each))
     if wanted > waste.cpus_for_each and waste.variable:
-        wider += f" and `export {waste.variable}={waste.cpus_for_each}`"
+        wider += " and " + exported(waste.culprits, f"{waste.variable}={waste.cpus_for_each}")
     if waste.idle_cpus < waste.unused_cpus / 2:
         return Words(summary, f"{fewer}; or, if the other CPUs are yours, use {wider}", lines)
     return Words(summary, f"give the threads the free CPUs, with {wider}", lines)
@@ -143,6 +143,15 @@ def _neighbour_line(processes: list[Neighbour]) -> Line:
     return "Beside", f"{', '.join(facts)}: {duration(seconds, exact=False)} on the same CPUs"
 
 
+def _give_way(waste: CoreContention, pids: str) -> str:
+    other, rank = waste.neighbours[0][0], waste.worst
+    if other.job_id:
+        # Priorities count only within a cgroup, and the scheduler has given it one of its own.
+        return f"have {rank.host}'s scheduler keep each job to its own CPUs"
+    command = f"`{'sudo ' * (other.user != rank.user)}renice -n 19 -p {pids}`"
+    return f"let this job go first on {rank.host}: {command}"
+
+
 def _contention_advice(waste: CoreContention) -> str:
     started, host = waste.worst.invocation, waste.worst.host
     option = _UNBINDINGS.get((started and started.launcher) or "", "no binding")
@@ -155,9 +164,9 @@ def _contention_advice(waste: CoreContention) -> str:
         # By now those PIDs may be another's.
         advice = f"next time, keep other work off {where}"
     elif pids:
-        advice = f"run the two apart, or let this job go first on {host}: `renice -n 19 -p {pids}`"
+        advice = f"run the two apart, or {_give_way(waste, pids)}"
     advice += f"; if the node's other CPUs are yours, use {option}" * bool(waste.unused_cpus)
-    return f"{advice}; under Slurm, ask for `--exclusive`"
+    return f"{advice}; under Slurm, use `sbatch --exclusive`"
 
 
 @words.register
@@ -165,5 +174,7 @@ def _core_contention(waste: CoreContention) -> Words:
     lines = [_queue_line(waste.culprits, waste.run_queue_share)]
     lines += map(_neighbour_line, waste.neighbours[:_LISTED_NEIGHBOURS])
     who = _name(waste.neighbours[0]) if waste.neighbours else "something else"
+    if waste.neighbours and (first := waste.neighbours[0][0]).pid and not first.job_id:
+        who = f"another program, {who}"
     summary = f"{subject(waste.culprits, 'shares its core', 'share their cores')} with {who}"
     return Words(summary, _contention_advice(waste), lines)

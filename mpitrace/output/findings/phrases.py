@@ -63,6 +63,14 @@ def whereabouts(ranks: Sequence[Rank]) -> str:
     return f"{rank_list(ranks)} on {nodes}{pid}"
 
 
+def exported(ranks: Sequence[Rank], *settings: str) -> str:
+    """How to set variables for the ranks. Open MPI passes none on to other nodes unasked."""
+    started = ranks[0].invocation
+    if started and started.launcher == "open_mpi" and len({rank.host for rank in ranks}) > 1:
+        return f"`mpirun -x {' -x '.join(settings)}`"
+    return f"`export {' '.join(settings)}`"
+
+
 def at_place(where: UserPlace) -> str:
     """`, in write_step (io.c:88) > H5Dwrite`, or nothing."""
     # The sentence names the system call, so the C library's function for it adds nothing.

@@ -11,6 +11,7 @@ from mpitrace.output.findings.phrases import (
     Line,
     Words,
     and_others_wait,
+    exported,
     subject,
     whereabouts,
     words,
@@ -18,7 +19,7 @@ from mpitrace.output.findings.phrases import (
 from mpitrace.output.places import chain
 from mpitrace.output.wording import bandwidth, duration, rank_list, rate, size, whole_function
 
-_KEEP_MEMORY = "export MALLOC_MMAP_MAX_=0 MALLOC_TRIM_THRESHOLD_=68719476736"
+_KEEP_MEMORY = "MALLOC_MMAP_MAX_=0", "MALLOC_TRIM_THRESHOLD_=68719476736"
 _MANY_IO_CALLS_A_SECOND = 10_000
 # Formatting numbers as text is no faster than this.
 _TEXT_BYTES_A_SECOND = 200 << 20
@@ -38,15 +39,18 @@ def _kernel_time(waste: KernelTime) -> Words:
         what, whole = "page faults", "the faults"
         often = rate(waste.faults_per_second, "estimated")
         lines.append(("Evidence", f"{often} page faults a second on each, in memory mapped anew"))
-        advice = f"allocate the buffer once, or make malloc keep freed memory: `{_KEEP_MEMORY}`"
+        keep = exported(waste.culprits, *_KEEP_MEMORY)
+        advice = f"allocate the buffer once, or make malloc keep freed memory: {keep}"
     elif waste.io_calls_per_second >= _MANY_IO_CALLS_A_SECOND:
         what = what or "reads and writes"
         often = rate(waste.io_calls_per_second, "estimated")
         lines.append(("Evidence", f"{often} reads and writes a second on each"))
         advice = "read and write in larger pieces, and do not flush after each"
     else:
-        count = f"`timeout 5 strace -c -p {waste.culprits[0].pid}`"
-        advice = f"make those calls less often; {count} on {waste.culprits[0].host} counts them"
+        first = waste.culprits[0]
+        count = f"`timeout 5 strace -c -p {first.pid}` on {first.host}"
+        count = "`strace -c` before the program's name" if first.ending else count
+        advice = f"make {'those' if what else 'system'} calls less often; {count} counts them"
     if place:
         lines.append(("Source", f"{chain(place)}: ~{share:.0%} of {whole}"))
     summary = f"{subject(waste.culprits, 'loses', 'lose')} time in the kernel"

@@ -59,7 +59,12 @@ def _load_imbalance(waste: Imbalance) -> Words:
     if len(busy) > len(idle):
         summary = f"{subject(idle, 'has', 'have')} too little work, and must wait for the rest"
     advice = "spread the work more evenly; tuning MPI or the network will not help"
-    return Words(summary, advice, _imbalance_lines(waste))
+    lines = _imbalance_lines(waste)
+    if output := waste.output:
+        wrote = f"{size(output.written_bytes)}, and was seen writing {output.file.path}"
+        lines.insert(-1, ("Output", f"{rank_list(busy)} alone wrote {wrote}"))
+        advice += "; if the work is formatting that output, write it in binary, or from all ranks"
+    return Words(summary, advice, lines)
 
 
 @words.register
