@@ -196,8 +196,8 @@ static int new_copy(pid_t pid, const struct mapping *mapping, enum extent extent
 static int shared_copy(pid_t pid, const struct mapping *mapping, uint64_t digest)
 {
     static struct kept {
-        uid_t user;
         uint64_t digest;
+        uid_t user;
         int fd;
     } kept[MAX_KEPT];
     static size_t count;
@@ -215,7 +215,7 @@ static int shared_copy(pid_t pid, const struct mapping *mapping, uint64_t digest
     int copy = has_room ? new_copy(pid, mapping, WHOLE_FILE, &digest) : -1;
     if (copy < 0)
         return -1;
-    kept[count++] = (struct kept){process.st_uid, digest, copy};
+    kept[count++] = (struct kept){digest, process.st_uid, copy};
     bytes += lseek(copy, 0, SEEK_END);
     return dup(copy);
 }

@@ -55,6 +55,15 @@ def test_stacks(launch_contained, mpitrace, layout, user):
     assert "barriers.c:11" in mpitrace("stacks", "--pid", job.pid, user=user).stdout
 
 
+def test_without_probes_a_rank_is_sampled(launch_contained, attach):
+    job = launch_contained("--underlay")
+    job.wait_at("ready")
+    tracer = attach(job, prefix=["setpriv", "--bounding-set=-bpf,-sys_admin"])
+    assert "Sampling stacks, with no call counts, because" in tracer.stderr
+    assert [rank["backend"] for rank in ranks_of(tracer.profile())] == ["sample"] * 2
+    assert "sudo" not in tracer.stderr
+
+
 def test_root_that_cannot_become_the_user_is_told_why(launch_contained, mpitrace):
     job = launch_contained("--underlay")
     job.wait_at("ready")
@@ -106,6 +115,19 @@ def test_run_binds_what_the_ranks_need(launch_contained, mpitrace, elsewhere, la
     job.finish()
     assert "Warning" not in job.stderr and "ERROR" not in job.stderr, job
     assert_traced(mpitrace("report", folder, "--format", "json").json(), job)
+
+
+@each_layout
+def test_the_default_folder_does_not_hide_the_working_one(
+    launch, image, workdir, elsewhere, layout
+):
+    (elsewhere / "input").write_text("data\n")
+    tracer = [mpitrace_command(containers.USER), "run", "--"]
+    prefix = [*containers.as_container_user(workdir), *tracer]
+    command = [containers.apptainer(), "exec", *layout, image, "cat", "input"]
+    env = containers.environment(workdir)
+    job = launch(containers.MPI, *command, prefix=prefix, env=env, cwd=elsewhere)
+    assert job.wait().stdout == "data\n" * 2
 
 
 def test_run_says_what_a_container_lacks(launch, image, workdir):
