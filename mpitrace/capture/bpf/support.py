@@ -25,6 +25,12 @@ def check_privileges() -> None:
     match = re.search(r"CapEff:\s*(\w+)", procfs.read_text(os.getpid(), "status"))
     held = int(match[1], 16) if match else 0
     if not held & _SYS_ADMIN and not (held & _PERFMON and held & _BPF):
+        if os.geteuid() == 0:
+            raise BackendUnavailableError(
+                "BPF needs CAP_BPF and CAP_PERFMON, which root lacks here.",
+                "Grant them (in a container, add --privileged),",
+                or_launch=True,
+            )
         raise BackendUnavailableError(
             "BPF needs root.", "Run the command with sudo,", or_launch=True
         )
