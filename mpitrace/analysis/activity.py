@@ -172,9 +172,9 @@ def _stalled_seconds(rank: Rank, snapshots: Sequence[Snapshot]) -> float:
     if now is None:
         return 0.0
     since_progress = None if rank.last_progress_at is None else now - rank.last_progress_at
-    if rank.state == "died" and since_progress is not None:
-        if not snapshots or not rank.coverage.may_miss_calls:
-            return max(since_progress, 0.0)
+    trusts_calls = not (snapshots and rank.coverage.may_miss_calls)
+    if rank.state == "died" and since_progress is not None and trusts_calls:
+        return max(since_progress, 0.0)
     if not snapshots:
         return 0.0
     unchanged_since = snapshots[-1].at

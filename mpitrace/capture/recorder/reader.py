@@ -216,7 +216,9 @@ class TableReader:
         return self._locate(return_address, self._modules) if return_address else Location()
 
     def _inlined(self, return_address: int) -> Stack | None:
-        return self.stacks and Stack(tuple(self.stacks.frames(return_address - 1, self._modules)))
+        if not self.stacks:
+            return None
+        return Stack(tuple(self.stacks.frames(return_address - 1, self._modules)))
 
     def _unix_time(self, timestamp: int) -> float:
         nanoseconds = min(max((timestamp - self._started) * self._tick_ns, 0), _LONGEST_NS)
