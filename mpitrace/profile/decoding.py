@@ -64,7 +64,7 @@ def _many(kind: Any) -> tuple[Any, tuple[()]]:
 
 # What `totals_only` drops or packs is still checked, but never built from the model's classes.
 _AS_TOTALS: dict[str, Any] = {
-    "functions": (dict[str, SavedFunction], {}),  # type: ignore[valid-type]
+    "functions": (dict[str, SavedFunction], {}),
     "history": _many(twin(Checkpoint)),
     "hot_functions": _many(twin(HotFunction, location=(msgspec.Raw,))),
     "surroundings": (twin(Surroundings, history=_many(twin(Usage))) | None, None),
