@@ -222,6 +222,18 @@ def test_nor_is_it_in_huge_pages_which_are_few():
     assert kinds(faulting(0, history=start, minor_faults=3000, resident_bytes=6000 * MIB)) == []
 
 
+@pytest.mark.parametrize(
+    ("early_faults", "early_mib", "is_found"),
+    [(100_000, 2000, True), (100_000, 1000, False), (190_000, 2000, False)],
+    ids=["temporary-arrays", "still-growing", "start-up"],
+)
+def test_faults_that_go_on_in_a_large_rank(early_faults, early_mib, is_found):
+    half = Usage(5.0, 5.0, minor_faults=early_faults, resident_bytes=early_mib * MIB)
+    course = Usage(0.0, 0.0, minor_faults=0, resident_bytes=0), half
+    large = faulting(0, history=course, minor_faults=200_000, resident_bytes=2000 * MIB)
+    assert kinds(large) == [("kernel_time", [0])] * is_found
+
+
 def test_writing_large_pieces_on_all_ranks_is_no_waste():
     def writers(calls):
         facts = {"written_bytes": 7000 * MIB, "io_calls": calls, "paths": called("write")}

@@ -124,12 +124,26 @@ def _is_bulk(rank: Rank, share: float) -> bool:
 
 
 def _maps_memory_anew(rank: Rank) -> bool:
-    faults = surroundings(rank).usage.minor_faults or 0
-    return faults * _PAGE_BYTES >= _TIMES_OVER * _grown_bytes(rank)
+    """Over the whole watch or, if the faults go on at their pace, over its later half."""
+    seen = surroundings(rank)
+    faults = seen.usage.minor_faults or 0
+    if faults * _PAGE_BYTES >= _TIMES_OVER * _grown_bytes(rank):
+        return True
+    early = [usage for usage in seen.history if usage.seconds <= seen.usage.seconds / 2]
+    if not early or early[-1].minor_faults is None:
+        return False
+    later = faults - early[-1].minor_faults
+    grown = _most_bytes(rank) - max(usage.resident_bytes or 0 for usage in early)
+    return later >= 0.4 * faults and later * _PAGE_BYTES >= _TIMES_OVER * grown
 
 
 def _grown_bytes(rank: Rank) -> int:
     seen = surroundings(rank)
+    return _most_bytes(rank) - ((*seen.history, seen.usage)[0].resident_bytes or 0)
+
+
+def _most_bytes(rank: Rank) -> int:
+    seen = surroundings(rank)
     sizes = [usage.resident_bytes or 0 for usage in (*seen.history, seen.usage)]
     peak = (seen.peak_resident_bytes or 0) if rank.coverage.from_start else 0
-    return max(*sizes, peak) - sizes[0]
+    return max(*sizes, peak)

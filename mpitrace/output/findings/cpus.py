@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Sequence
 
+from mpitrace.analysis.over import has_ended
 from mpitrace.analysis.resources import CpuGroup, cpus_of
 from mpitrace.analysis.waste.core_contention import CoreContention
 from mpitrace.analysis.waste.cpu_quota import Throttling
@@ -160,7 +161,7 @@ def _contention_advice(waste: CoreContention) -> str:
     where = f"CPU {waste.cpus} of {host}" if waste.cpus else host
     pids = " ".join(str(each.pid) for first in waste.neighbours[:1] for each in first if each.pid)
     advice = f"as root, see what runs on {where}: `ps -eo psr,pcpu,pid,user,comm --sort=-pcpu`"
-    if waste.worst.ending:
+    if has_ended(waste.worst):
         # By now those PIDs may be another's.
         advice = f"next time, keep other work off {where}"
     elif pids:

@@ -3,6 +3,7 @@
 import math
 from posixpath import basename
 
+from mpitrace.analysis.over import has_ended
 from mpitrace.analysis.places import UserPlace
 from mpitrace.analysis.waste.kernel_time import KernelTime
 from mpitrace.analysis.waste.memory_pressure import MemoryPressure
@@ -49,7 +50,7 @@ def _kernel_time(waste: KernelTime) -> Words:
     else:
         first = waste.culprits[0]
         count = f"`timeout 5 strace -c -p {first.pid}` on {first.host}"
-        count = "`strace -c` before the program's name" if first.ending else count
+        count = "`strace -c` before the program's name" if has_ended(first) else count
         advice = f"make {'those' if what else 'system'} calls less often; {count} counts them"
     if place:
         lines.append(("Source", f"{chain(place)}: ~{share:.0%} of {whole}"))
@@ -106,7 +107,7 @@ def _memory_pressure(waste: MemoryPressure) -> Words:
         facts += [f"the limit was hit {limit.hits:,} times"] if limit.hits else []
         facts += [f"stalled for {duration(limit.stall_seconds)}"] if limit.stall_seconds else []
         lines.append(("Evidence", "; ".join(facts)))
-    will = "would have reached" if all(rank.ending for rank in ranks) else "will reach"
+    will = "would have reached" if all(map(has_ended, ranks)) else "will reach"
     one, several, rest = {
         "swapping": ("is", "are", f"swapping, under {named}"),
         "reclaiming": ("waits", "wait", f"for memory to be reclaimed, under {named}"),
