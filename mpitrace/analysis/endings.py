@@ -48,7 +48,7 @@ class ErrorExit(Failure):
 
 def explain(job: Job, hang: Hang | None) -> Failure | None:
     """None if no rank failed, if the job was ended from outside, or if `hang` says more."""
-    if isinstance(hang, DeadRank) and not is_over(job):
+    if not job.ranks or (isinstance(hang, DeadRank) and not is_over(job)):
         return None
     if _was_ended_in_init(job):
         return _failure(KilledRank, job, job.ranks[0], [], "low")
