@@ -152,7 +152,7 @@ def _failure(failure: Failure) -> Words:
 
 
 def _after_unseen(failure: Failure, killed: str, lines: list[Line]) -> Words:
-    unseen = f"rank{'s' * (sum(map(len, failure.unseen)) > 1)} {run_list(failure.unseen)}"
+    unseen = f"rank{'s' * (sum(map(len, failure.unseen)) > 1)} {run_list(list(failure.unseen))}"
     advice = f"see in the job's output and the scheduler's log how {unseen} ended"
     if not all(map(is_in_init, failure.victims)):
         return Words(f"{killed}, perhaps after a failure of {unseen}, not seen", advice, lines)
