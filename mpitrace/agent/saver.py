@@ -2,7 +2,6 @@
 
 import errno
 import threading
-import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager
@@ -19,8 +18,6 @@ from mpitrace.target.process import RankProcess
 
 # More tasks than this wait only if the disk hangs, and each holds a profile in memory.
 _MAX_WAITING_TASKS = 4096
-# For a launch's readings that serve only a save. So a large one is saved when it is read anyway.
-_CORE_SHARE, _LONGEST_DELAY_SECONDS = 0.002, 35.0
 
 
 @dataclass(slots=True)
@@ -29,13 +26,6 @@ class _Running:
     schedule: LocalSchedule
     saved_at: float
     write: Future[None] | None = None
-    # The CPU time of its last reading.
-    read_seconds: float = 0.0
-
-    @property
-    def due_at(self) -> float:
-        delay = min(self.read_seconds / _CORE_SHARE, _LONGEST_DELAY_SECONDS)
-        return max(self.schedule.due_at, self.saved_at + delay)
 
 
 class Saver:
@@ -68,8 +58,8 @@ class Saver:
         Reading is most of the cost, so that reading is saved if it is halfway to the next save.
         """
         idle = {k: v for k, v in self._running.items() if not v.write or v.write.done()}
-        fresh = {k for k, v in idle.items() if read_at > (v.saved_at + v.due_at) / 2}
-        due = {k for k, v in idle.items() if now >= v.due_at} - fresh
+        fresh = {k for k, v in idle.items() if read_at > (v.saved_at + v.schedule.due_at) / 2}
+        due = {k for k, v in idle.items() if now >= v.schedule.due_at} - fresh
         for launches, at in ((fresh, read_at), (due, now)):
             for launch in launches:
                 idle[launch].saved_at = at
@@ -77,10 +67,7 @@ class Saver:
         if fresh:
             self._save(self._session.last_jobs(fresh), is_last=False)
         if due:
-            work = time.thread_time()
             self._save(self._session.read_jobs(due), is_last=False)
-            for launch in due:
-                idle[launch].read_seconds = (time.thread_time() - work) / len(due)
 
     def save_now(self, launch: str) -> None:
         """As it was last read."""
