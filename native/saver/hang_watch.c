@@ -21,8 +21,8 @@
  */
 #define SUSPENSION SECOND
 /*
- * An inspection costs a second or two of CPU time. The first comes after this long, and each further
- * one only once the ranks have stood still so many times as long as at the one before.
+ * An inspection costs a second or two of CPU time. The first comes after this long, and each
+ * further one only once the ranks have stood still so many times as long as at the one before.
  */
 #define FIRST_LOOK (4 * SECOND)
 #define LOOK_FACTOR 4
