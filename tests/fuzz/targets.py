@@ -4,8 +4,6 @@ import contextlib
 import io
 import os
 import re
-import tempfile
-import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -17,13 +15,13 @@ import numpy as np
 from prometheus_client import generate_latest
 from prometheus_client.parser import text_string_to_metric_families
 
-from fuzz import surroundings
+from fuzz import binaries, surroundings
 from fuzz.flight import flight_sections
+from fuzz.scratch import scratch_file, strictly
 from mpitrace.agent import ownership, slurm_proof, spool
 from mpitrace.analysis.diagnose import diagnose
 from mpitrace.analysis.stack_tree import stack_tree
-from mpitrace.capture.bpf.exits import description
-from mpitrace.capture.bpf.program import EXIT
+from mpitrace.capture.inspection.mounts import mount_at
 from mpitrace.capture.recorder import backend, relink
 from mpitrace.capture.recorder.folder import load_with_tables
 from mpitrace.capture.recorder.table import HEADER, LAYOUT
@@ -31,6 +29,7 @@ from mpitrace.cli import agent
 from mpitrace.cli._config import read_defaults
 from mpitrace.errors import MpitraceError, ProfileError
 from mpitrace.launch import preload
+from mpitrace.monitor.news import parse_news
 from mpitrace.output.encoding import encode
 from mpitrace.output.folded import folded_lines
 from mpitrace.output.notes import sentence
@@ -41,125 +40,20 @@ from mpitrace.output.text import report
 from mpitrace.profile.decoding import Decoder
 from mpitrace.profile.merge import merge
 from mpitrace.profile.outline import check_opening
-from mpitrace.stacks.arguments.flow import Flow, before_call
 from mpitrace.stacks.names import readable_name
-from mpitrace.target import identity, image, procfs, prologue
-from mpitrace.target.catalogue import read_catalogue
-from mpitrace.target.code import Code
-from mpitrace.target.components import find_components
-from mpitrace.target.elf import ElfError, ElfFile
-from mpitrace.target.exits import find_exits
+from mpitrace.target import identity, procfs
 from mpitrace.target.invocation import invocation_of
 from mpitrace.trace import spool as trace_spool
 from mpitrace.trace.printer import Printer
 from mpitrace.trace.spool_folder import SpoolFolder
 from mpitrace.trace.spools import Spools
-from support import collectives, elf, tables
+from support import collectives, tables
 from support.paths import ROOT
-from support.programs import build
-
-SMALL_MPI = ROOT / "tests/conformance/programs/small_mpi.c"
-_SCRATCH = tempfile.TemporaryDirectory(prefix="mpitrace-fuzz-")
 
 
 class Target(NamedTuple):
     run: Callable[[bytes], None]
     seeds: Callable[[], list[bytes]]
-
-
-def _file(name, data):
-    """Alone in its folder."""
-    path = Path(_SCRATCH.name, name, name)
-    path.parent.mkdir(exist_ok=True)
-    path.write_bytes(data)
-    return path
-
-
-@contextlib.contextmanager
-def _strictly():
-    """numpy only warns of an overflow."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("error", RuntimeWarning)
-        yield
-
-
-def elf_file(data):
-    with _file("elf", data).open("rb") as file, _strictly():
-        for is_program in (False, True):
-            contents = image._read_contents(file.fileno(), is_program, "mca_a_b.so")
-            if contents.evidence and is_program:
-                assert find_components([("/a/b", contents.evidence)] * 2) == [False] * 2
-            catalogue = contents.catalogue
-            for function in catalogue.functions if catalogue else ():
-                for point in filter(None, (function.entry, function.inner)):
-                    assert 0 <= point.offset < len(data)
-                    catalogue.owns(point.offset)
-
-
-def elf_seeds():
-    small = [
-        "-shared",
-        "-fPIC",
-        "-Wl,-z,noseparate-code,-z,max-page-size=16,-z,common-page-size=16",
-    ]
-    names = ["PMPI_Init", "MPI_Send", "MPI_Send_c", "mpi_send_", "main", "MPIR_Dup_fn"]
-    names += ["ompi_version_string", "ompi_mpi_comm_world_addr", "ompi_mpi_op_no_op_addr"]
-    return [
-        build(None, SMALL_MPI, flags=small, name="small.so").read_bytes(),
-        elf.library(names, b"\xeb\x02\x55\xc3"),
-        elf.library(["MPI_Send", "dlsym", "__cxa_throw"], defined=False),
-    ]
-
-
-def function_exits(data):
-    with _file("exits", data).open("rb") as file, contextlib.suppress(ElfError):
-        library = ElfFile(file.fileno())
-        catalogue = read_catalogue(library, library.dynamic_symbols(), is_program=False)
-        functions = catalogue.functions if catalogue else ()
-        for found in filter(None, find_exits(library, functions, functions).values()):
-            assert all(0 <= point.offset < len(data) for point in found.points)
-            np.array([description(point) for point in found.points], EXIT)
-
-
-def exits_seeds():
-    flags = ["-shared", "-s", "-Wl,-z,noseparate-code,-z,max-page-size=16,-z,common-page-size=16"]
-    return [build(None, ROOT / "tests/returns/programs/shapes.S", flags=flags).read_bytes()]
-
-
-def argument_flow(data):
-    with _file("flow", data).open("rb") as file, contextlib.suppress(ElfError):
-        library = ElfFile(file.fileno())
-        library.writable_data()
-        symbols = list(library.dynamic_symbols().starting_with("entry_", "after_"))[:64]
-        for symbol in symbols:
-            with contextlib.suppress(ElfError):
-                if symbol.name.startswith("after_"):
-                    before_call(Code(library), symbol.address)
-                    continue
-                flow = Flow(Code(library), symbol.address)
-                for other in symbols:
-                    point = flow.at(other.address, is_in_call=True)
-                    assert point is None or point.call
-
-
-def flow_seeds():
-    flags = ["-shared", "-s", "-Wl,-z,noseparate-code,-z,max-page-size=16,-z,common-page-size=16"]
-    return [build(None, ROOT / "tests/arguments/flows.S", flags=flags).read_bytes()]
-
-
-def first_instructions(data):
-    code = data[:64].ljust(1280, b"\xcc")
-
-    def read(offset, size):
-        assert offset >= 0 and offset + size <= len(code)
-        return code[offset : offset + size]
-
-    entry = prologue.entry_point(read, 0)
-    prologue.jump_target(read, entry)
-    prologue.leaves_the_file(read, 0)
-    if inner := prologue.inner_point(read, entry):
-        assert entry.offset < inner.offset and 0 <= inner.stack_words <= 255
-        assert inner.earlier is None or entry.offset < inner.earlier.offset <= inner.offset
 
 
 def proc_text(data):
@@ -250,7 +144,7 @@ def profile_file(data):
     totals = merge([Decoder(totals_only=True).decode(data, "file")])
     assert [job.launch for job in totals.jobs] == [job.launch for job in profile.jobs]
     list(report(totals, 100))
-    with _strictly():
+    with strictly():
         _use(profile)
 
 
@@ -266,8 +160,8 @@ def profile_seeds():
 
 def native_table(data):
     try:
-        with _strictly():
-            profile = load_with_tables([_file("mpitrace.table", data).parent])
+        with strictly():
+            profile = load_with_tables([scratch_file("mpitrace.table", data).parent])
     except ProfileError:
         return
     _use(profile)
@@ -340,10 +234,10 @@ def _record(dtype, **fields):
 
 
 def spooled_calls(data):
-    folder = _file(f"{0:016}.0.spool", data).parent
+    folder = scratch_file(f"{0:016}.0.spool", data).parent
     (folder / f"{0:016}.done").touch()
     printers = [Printer(format, lambda text: None) for format in ("text", "json")]
-    with _strictly(), contextlib.closing(Spools(SpoolFolder(folder), ())) as spools:
+    with strictly(), contextlib.closing(Spools(SpoolFolder(folder), ())) as spools:
         while True:
             batches, before = spools.read(job_is_over=True)
             for printer in printers:
@@ -411,15 +305,25 @@ def symbol_name(data):
 
 def settings_file(data):
     with contextlib.suppress(MpitraceError):
-        read_defaults(click.Context(agent.command), _file("agent.toml", data))
+        read_defaults(click.Context(agent.command), scratch_file("agent.toml", data))
+
+
+def mount_table(data):
+    found = mount_at("/scratch/my run/out", data.decode(errors="replace"))
+    assert found is None or "/scratch/my run/out".startswith(found.path.rstrip("/"))
+
+
+def node_news(data):
+    news = parse_news(data[:128])
+    assert news is None or (min(news) >= 0 and data[:128].endswith(b"\n"))
 
 
 TARGETS = {
-    "elf": Target(elf_file, elf_seeds),
-    "exits": Target(function_exits, exits_seeds),
-    "flow": Target(argument_flow, flow_seeds),
+    "elf": Target(binaries.elf_file, binaries.elf_seeds),
+    "exits": Target(binaries.function_exits, binaries.exits_seeds),
+    "flow": Target(binaries.argument_flow, binaries.flow_seeds),
     "prologue": Target(
-        first_instructions,
+        binaries.first_instructions,
         lambda: [
             bytes.fromhex("f30f1efa 4889f8 4883ec18 b801000000 803d0000000001 4157"),
             bytes.fromhex("48897c2408 8d4c2404 4881ec00010000 55"),
@@ -443,5 +347,8 @@ TARGETS = {
         symbol_name,
         lambda: [b"int a::b<c (*)(int)>(d[abi:e]) const [clone .cold]", b"__m_MOD_f.part.0\na.f90"],
     ),
+    "literals": Target(binaries.string_literals, lambda: [b"\0MPI_Bcast\0no MPI_Send here\0"]),
+    "mounts": Target(mount_table, lambda: [rb"23 22 0:41 / /scratch/my\040run rw - nfs4 a:/b rw"]),
+    "news": Target(node_news, lambda: [b"7 12000 1 4711 128\n"]),
     "settings": Target(settings_file, lambda: [(ROOT / "deploy/agent.toml").read_bytes()]),
 }

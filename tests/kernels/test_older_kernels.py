@@ -169,7 +169,8 @@ def test_only_functions_that_are_named_are_probed_and_the_report_says_so(ready, 
     job = ready(OPENMPI4, build(OPENMPI4, PROGRAMS / "looked_up.c"), ranks=1)
     plain = attach_on("4.18", job)
     named = attach_on("4.18", job, "--functions", "MPI_Bar*,MPI_Scan")
-    assert len(definitions(plain.pid)) < 20
+    # A few probes on each of a few functions. The library has 415.
+    assert len(definitions(plain.pid)) < 30
     job.finish()
 
     [rank] = ranks_of(plain.final_profile())

@@ -1,10 +1,7 @@
 """Which nodes `run --hang-timeout` takes to be heard from."""
 
-import random
-
 import pytest
 
-from fuzz.damage import damaged
 from mpitrace.capture.recorder import shm
 from mpitrace.launch.plan import Plan
 from mpitrace.monitor import news
@@ -50,9 +47,7 @@ def test_an_order_from_before_a_requeue_does_not_count(folder):
     assert order.is_posted()
 
 
-def test_half_written_or_damaged_news_is_none():
-    whole, chance = b"7 12000 1 4711 128\n", random.Random(1)
+def test_half_written_news_is_none():
+    whole = b"7 12000 1 4711 128\n"
     assert news.parse_news(whole) == (7, 12000, 1, 4711, 128)
     assert not any(news.parse_news(whole[:length]) for length in range(len(whole)))
-    for _ in range(300):
-        assert min(news.parse_news(damaged(whole, chance)[:128]) or [0]) >= 0
