@@ -101,13 +101,13 @@ class Site:
         return panel
 
     def eventually(self, check):
-        """Repeats a function until its assertions hold. A busy machine misses scrapes."""
+        """Repeats a function until it passes. A busy machine misses scrapes, and so lacks rows."""
         failures = []
 
         def passes():
             try:
                 check()
-            except AssertionError as failure:
+            except (AssertionError, ValueError) as failure:
                 failures.append(failure)
                 time.sleep(0.5)
                 return False

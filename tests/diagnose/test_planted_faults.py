@@ -22,19 +22,20 @@ def sample(seeds, default):
     return [pytest.param(n, marks=() if n in default else pytest.mark.extended) for n in seeds]
 
 
-@pytest.mark.parametrize("seed", sample(SEEDS, default=(0, 3, 4)))
+@pytest.mark.parametrize("seed", sample(SEEDS, default=(0, 4)))
 def test_the_faulty_rank_is_named_under_run(seed):
     trial = tried(seed, under_run=True)
     assert trial.is_right and not trial.is_unjust, trial
 
 
 # The sub-communicators of seed 3 hide their faulty rank from all but its history.
-@pytest.mark.parametrize("seed", sample(set(SEEDS) - {3}, default=(1, 6)))
+@pytest.mark.parametrize("seed", sample(set(SEEDS) - {3}, default=(1,)))
 def test_the_faulty_rank_is_named_after_the_hang(seed):
     trial = tried(seed, under_run=False)
     assert trial.is_right and not trial.is_unjust, trial
 
 
+@pytest.mark.extended
 def test_with_no_history_a_victim_is_not_accused_for_sure():
     trial = tried(3, under_run=False)
     assert trial.cause and not trial.is_unjust, trial

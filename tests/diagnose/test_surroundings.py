@@ -33,10 +33,13 @@ EXPECTED = {
     "reclaim": ([1], "reclaimed, under the memory limit of 100 MiB", "major page faults"),
 }
 _EXTENDED = ("other_job_on_one_core", "system_calls", "reclaim")
-each_job = pytest.mark.parametrize(
-    "name", [pytest.param(n, marks=[pytest.mark.extended] * (n in _EXTENDED)) for n in JOBS]
-)
 _SECONDS = {"leak": 2.5, "reclaim": 3}
+
+
+def each_job(*also_extended):
+    extended = (*_EXTENDED, *also_extended)
+    jobs = [pytest.param(n, marks=[pytest.mark.extended] * (n in extended)) for n in JOBS]
+    return pytest.mark.parametrize("name", jobs)
 
 
 @pytest.fixture(autouse=True)
@@ -64,7 +67,7 @@ def check(name, document, other=None):
 
 
 @pytest.mark.job
-@each_job
+@each_job("bound_threads", "leak")
 def test_live_and_from_the_saved_profile(name, cleanup, workdir, mpitrace):
     job, other = JOBS[name].start(cleanup, workdir, 60)
     flags = ["--duration", _SECONDS.get(name, 1.5), "--output", "saved.json", "--format", "json"]
@@ -78,7 +81,7 @@ def test_live_and_from_the_saved_profile(name, cleanup, workdir, mpitrace):
 
 
 @pytest.mark.job
-@each_job
+@each_job("too_many_threads", "quota")
 def test_under_run_without_root(name, cleanup, workdir, mpitrace):
     tool = [mpitrace_command(UNPRIVILEGED), "run", "--output-dir", "profile", "--"]
     job, other = JOBS[name].start(cleanup, workdir, _SECONDS.get(name, 2), tool, UNPRIVILEGED)

@@ -74,6 +74,8 @@ class Viewer:
             ]
             for target in targets
         ]
+        if not any(frames):
+            return []
         shared = set.intersection(*({key for row in f for key in row} for f in frames if f))
         joined = {}
         for row in (row for frame in frames for row in frame):
