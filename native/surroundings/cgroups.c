@@ -125,7 +125,7 @@ static struct cgroup *find(struct cgroups *cgroups, enum controller controller, 
     cgroup->parent = parent;
     cgroup->controller = controller;
     cgroup->version = cgroups->hierarchies[controller].version;
-    (void)snprintf(cgroup->path, sizeof cgroup->path, "%s", path);
+    (void)snprintf(cgroup->path, sizeof cgroup->path, "%.*s", (int)sizeof cgroup->path - 1, path);
     if (controller == CPU)
         read_cpu(cgroups, cgroup);
     else if (controller == MEMORY)

@@ -89,6 +89,7 @@ def test_under_run_without_root(name, cleanup, workdir, mpitrace):
     check(name, mpitrace("diagnose", "profile", "--format", "json").json(), other)
 
 
+@pytest.mark.job
 @pytest.mark.extended
 @pytest.mark.parametrize("name", JOBS)
 @pytest.mark.parametrize("backend", ["bpf", "sample"])
@@ -108,6 +109,7 @@ def test_under_the_preload_alone(cleanup, workdir, mpitrace):
     check("one_writer", mpitrace("diagnose", "profile", "--format", "json").json())
 
 
+@pytest.mark.job
 @pytest.mark.extended
 def test_two_causes_are_both_given(cleanup, workdir, mpitrace):
     job, _ = replace(JOBS["page_faults"], limits={"cpus": 1}).start(cleanup, workdir, 60)
