@@ -39,6 +39,9 @@ def module_owner(name: str, path: str, roots: Sequence[str]) -> Owner:
     """It looks at the folders around `path`, under each of `roots`."""
     if known := owner_by_name(name):
         return known
+    # CPython's own modules, such as `math`, which some builds have inside the interpreter.
+    if "/lib-dynload/" in path:
+        return "runtime"
     is_installed = is_packaged(path) or any(_is_installed(root, path) for root in roots)
     return "library" if is_installed else "user"
 

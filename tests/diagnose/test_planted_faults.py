@@ -3,14 +3,13 @@
 import pytest
 
 from support.faults.generate import generate
-from support.faults.patterns import PATTERNS
 from support.faults.trial import try_program
 from support.mpis import DEBIAN_MPIS
 
 pytestmark = pytest.mark.job
 
-# For each pattern, the first seed whose program hangs.
-SEEDS = range(len(PATTERNS))
+# One for each pattern, whose program hangs however its ranks are scheduled.
+SEEDS = (0, 1, 2, 3, 32, 5, 6)
 
 
 def tried(seed, under_run, correct=False):
@@ -22,7 +21,7 @@ def sample(seeds, default):
     return [pytest.param(n, marks=() if n in default else pytest.mark.extended) for n in seeds]
 
 
-@pytest.mark.parametrize("seed", sample(SEEDS, default=(0, 4)))
+@pytest.mark.parametrize("seed", sample(SEEDS, default=(0, 32)))
 def test_the_faulty_rank_is_named_under_run(seed):
     trial = tried(seed, under_run=True)
     assert trial.is_right and not trial.is_unjust, trial

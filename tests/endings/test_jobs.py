@@ -112,7 +112,6 @@ def extended(*values):
         extended("assert", "crashed with SIGABRT, in fail"),
         extended("divide", "crashed with SIGFPE, in fail"),
         extended("exit", "exited with status 3 without MPI_Finalize, in fail"),
-        extended("leave", "exited with status 0 without MPI_Finalize, in fail"),
         extended("call", "crashed with SIGSEGV, in fail"),
         extended("thread", "crashed with SIGSEGV, in operator()"),
         extended("caught", "crashed with SIGSEGV, in fail"),
@@ -122,6 +121,14 @@ def test_other_ways_to_fail(mpi, launch, how, words):
     job = launch(mpi, build(mpi, MISHAPS), how, prefix=RUN).wait(None)
     place = line_of(MISHAPS, f"// {how}")
     assert closing_verdict(job).startswith(f"FAILED: rank 1 {words} ({place})")
+
+
+@pytest.mark.extended
+def test_leaving_without_finalize(launch):
+    """Hydra does not always end such a job."""
+    test_other_ways_to_fail(
+        OPENMPI4, launch, "leave", "exited with status 0 without MPI_Finalize, in fail"
+    )
 
 
 def test_a_python_exception_under_mpi4py(launch, workdir):

@@ -30,6 +30,7 @@ from mpitrace.stacks.ownership import frame_owner, module_owner
         ("/opt/cray/pe/lib64/libmpi_gnu_91.so.12", "mpi"),
         ("/home/ada/ompi/lib/openmpi/mca_pml_ob1.so", "mpi"),
         ("/home/ada/.pyenv/bin/python3.13", "runtime"),
+        ("/home/ada/conda/lib/python3.14/lib-dynload/math.cpython-314.so", "runtime"),
         ("/usr/lib/libgfortran.so.5", "runtime"),
     ],
 )

@@ -154,7 +154,7 @@ def test_a_hang_inside_hdf5_has_the_users_lines(under_run, program, workdir, mpi
             and all(rank.current_call and rank.current_call.seconds > 5 for rank in ranks)
         ),
     )
-    verdict = mpitrace("diagnose", "profile", status=None).stdout
+    verdict = " ".join(mpitrace("diagnose", "profile", status=None).stdout.split())
     for function, mark, entry in [
         ("write_step", "WRITE", "H5Dwrite"),
         ("main", "CLOSE", "H5Fclose"),
