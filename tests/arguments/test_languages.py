@@ -20,7 +20,7 @@ def hang(launch, reader, mpi, *program):
     first, second = job.wait_at("ready")
     job.release()
     if mpi is INTEL:
-        # Its Bcast keeps no handle, and a binding hides the one that the caller has.
+        # Its blocking calls keep no handle, and a binding hides the one that the caller has.
         reader.expect(first, "MPI_Waitall", [RECEIVE])
         reader.expect(second, "MPI_Bcast", [BROADCAST | {"on": None}])
         return job
@@ -55,7 +55,7 @@ def test_fortran(library, flags, launch, reader):
 @pytest.mark.parametrize("library", [each for each in MPIS if each is not MPICH5_ABI], ids=str)
 def test_mpi4py(library, launch, reader):
     job = hang(launch, reader, library, PYTHON, build(library, HERE / "crossed.py"))
-    probe = {"name": "MPI_COMM_WORLD", "peer": 1, "tag": None if library is INTEL else 9}
+    probe = {"name": None if library is INTEL else "MPI_COMM_WORLD", "peer": 1, "tag": 9}
     reader.expect(job.rank_pids[0], "MPI_Mprobe", [probe])
 
 
