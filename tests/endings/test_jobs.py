@@ -13,7 +13,7 @@ import pytest
 
 from mpitrace.capture.out_of_memory import kill_count, with_killer
 from mpitrace.profile.ending import Ending, Signal
-from support.mpis import MPICH4, OPENMPI4
+from support.mpis import MPICH4, OPENMPI4, PYTHON
 from support.paths import ROOT
 from support.processes import UNPRIVILEGED, wait_until
 from support.product import mpitrace_command
@@ -137,7 +137,7 @@ def test_a_python_exception_under_mpi4py(launch, workdir):
         "from mpi4py import MPI\nif MPI.COMM_WORLD.rank:\n"
         "    raise ValueError('too dense')\nMPI.COMM_WORLD.Barrier()\n"
     )
-    job = launch(OPENMPI4, "/usr/bin/python3", "-m", "mpi4py", script, prefix=RUN).wait(1)
+    job = launch(OPENMPI4, PYTHON, "-m", "mpi4py", script, prefix=RUN).wait(1)
     assert re.match(
         r"FAILED: rank 1 raised ValueError: too dense, in .*dense.py:3", closing_verdict(job)
     )

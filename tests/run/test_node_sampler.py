@@ -9,7 +9,7 @@ import pytest
 from mpitrace.capture.recorder.folder import load_with_tables
 from mpitrace.errors import ProfileError
 from mpitrace.profile.notes import has_note
-from support.mpis import MPICH4, OPENMPI4
+from support.mpis import MPICH4, OPENMPI4, PYTHON
 from support.paths import ROOT
 from support.processes import UNPRIVILEGED, run, wait_until
 from support.product import mpitrace_command
@@ -126,6 +126,7 @@ def check_standstill(job, folder, has_registers):
         assert others == [[at("write_log", "LOG")]]
 
 
+@pytest.mark.alone
 @nodes("perf", "no perf", "no perf or ptrace")
 def test_a_killed_jobs_folder_has_each_threads_stack(node, under_run, program, workdir):
     job = under_run(OPENMPI4, program(OPENMPI4, "standstill.c"), ranks=4)
@@ -198,7 +199,7 @@ def test_fortran_waits_go_to_the_wrappers_callers(under_run, workdir):
 @pytest.mark.alone
 @nodes("no perf or ptrace")
 def test_python_lines_are_hot_and_wait(under_run, program, workdir):
-    under_run(OPENMPI4, "/usr/bin/python3", program(None, "assembly.py")).wait()
+    under_run(OPENMPI4, PYTHON, program(None, "assembly.py")).wait()
     waiter, worker = saved_ranks(workdir / "profile")
     hottest = worker.hot_functions[0].location
     assert (hottest.function, hottest.line) == ("assemble", line_of("assembly.py", "ASSEMBLE"))
