@@ -147,6 +147,12 @@ bool trail_walk_latest(struct walk *walk, struct rank *rank, const struct thread
 {
     if (!walk_above(walk, rank, thread, trail, 0))
         return false;
+    /* Frames inside the C library are often stale, as the dynamic linker's are after a call. */
+    int first = walk_activity(walk).program_frame;
+    if (first > 0) {
+        walk->count -= first;
+        memmove(walk->frames, walk->frames + first, (size_t)walk->count * sizeof *walk->frames);
+    }
     enter_function(walk, callee_of(&rank->process, &walk->frames[0]));
     return true;
 }
