@@ -45,8 +45,16 @@ def latecomers(split: Split) -> Latecomers:
     notable = [pair for pair in split.total.latest() if pair[1].caused_seconds >= least]
     ranks = [_late_rank(split, *pair) for pair in notable[:_LISTED]]
     first = next(iter(split.sites))
-    explained = sum(part.seconds for each in ranks if each.site == first for part in each.excess)
-    return Latecomers(split, ranks, _suspects(split, split.sites[first], explained))
+    waiting = split.sites[first]
+    explained = sum(_explained(each, waiting) for each in ranks if each.site == first)
+    return Latecomers(split, ranks, _suspects(split, waiting, explained))
+
+
+def _explained(late: LateRank, waiting: Waiting) -> float:
+    """How much of a rank's excess is left for one site, if it first explains all the others."""
+    here = next(each for number, each in waiting.last.items() if number == late.rank.rank)
+    elsewhere = late.lateness.delay_seconds - here.delay_seconds
+    return max(sum(part.seconds for part in late.excess) - elsewhere, 0.0)
 
 
 def _late_rank(split: Split, number: int, lateness: Lateness) -> LateRank:

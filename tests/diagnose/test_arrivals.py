@@ -10,12 +10,13 @@ import pytest
 
 from mpitrace.analysis.arrivals import split_collectives
 from mpitrace.analysis.diagnose import diagnose
+from mpitrace.analysis.lateness import latecomers
 from mpitrace.output.file import save
 from mpitrace.output.show import show_profile
 from mpitrace.output.verdict import verdict_json
 from mpitrace.profile.file import load
-from mpitrace.profile.model import Call
-from mpitrace.profile.values import Location
+from mpitrace.profile.model import Call, CallPath
+from mpitrace.profile.values import Location, Stack
 from support.collectives import loop, ranks_in
 from support.mpis import MPICH4, OPENMPI4
 from support.product import mpitrace_command, ranks_of
@@ -112,6 +113,24 @@ def test_a_rank_that_waits_elsewhere_like_most_answers_for_its_own_delay():
     ]
     last = split_collectives(ranks_in(loops, 4, 12.0)).total.last
     assert last[0].own_seconds == pytest.approx(3, rel=0.05)
+
+
+def test_work_that_delays_one_site_does_not_explain_the_delay_at_another():
+    turns = np.zeros((2, 2001))
+    turns[0, 1::2], turns[1, ::2] = 4e-3, 4.4e-3
+    steady = np.array([[0.0], [2.15e-3]]).repeat(2001, axis=1)
+    loops = [loop("MPI_Barrier", 7, turns, 1e-5), loop("MPI_Allgather", 9, steady, 1e-5, ordinal=0)]
+
+    def working(rank, **seconds):
+        frames = {name: Location("solver", 1, name, "solver.c", 1, "user") for name in seconds}
+        paths = [CallPath(None, Stack([frames[name]]), s) for name, s in seconds.items()]
+        return replace(rank, paths=tuple(paths))
+
+    first, second = ranks_in(loops, 2, 12.8)
+    ranks = [working(first, refine=4.0), working(second, refine=4.4, assemble=4.3)]
+    late = latecomers(split_collectives(ranks))
+    assert [part.frame.function for part in late.ranks[0].excess] == ["assemble"]
+    assert [place.frame.function for place, _ in late.suspects] == ["refine"]
 
 
 def test_a_call_in_flight_excuses_no_earlier_delay():
