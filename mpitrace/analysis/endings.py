@@ -233,7 +233,10 @@ def _is_own_doing(rank: Rank) -> bool:
 def _precedes(first: Rank, later: Rank) -> bool:
     """Whether it certainly ended earlier. Clocks differ, and a watcher looks only so often."""
     one, other, gap = _ending(first), _ending(later), seconds_between(first, later)
-    if first.host == later.host:
+    if other.signal and other.signal.is_out_of_memory and not _is_own_doing(first):
+        # A node that is out of memory holds up the watcher, which then sees deaths in any order.
+        is_exact: bool | None = False
+    elif first.host == later.host:
         # Kills that come together take effect in any order. What a rank does itself is timed.
         is_exact = one.was_alone or _is_own_doing(first) or _is_own_doing(later)
     else:

@@ -2,7 +2,6 @@
 #include "memory.h"
 
 #include "helper.h"
-#include "mpitrace_ending.h"
 
 #include <limits.h>
 #include <stdio.h>
@@ -94,13 +93,17 @@ void memory_forget_old_kills(void)
     due = now + RECENT_NS;
 }
 
-uint32_t memory_claim_kill(const struct memory_group *group)
+int64_t memory_unclaimed_kills(const struct memory_group *group)
 {
     if (explained_kills < 0)
+        return -1;
+    int64_t kills = read_kills("/proc/vmstat") - explained_kills;
+    if (kills <= 0 || (group->kills_path && read_kills(group->kills_path) == group->kills))
         return 0;
-    if (read_kills("/proc/vmstat") <= explained_kills ||
-        (group->kills_path && read_kills(group->kills_path) == group->kills))
-        return MPITRACE_OUTCOME_NOT_OUT_OF_MEMORY;
+    return kills;
+}
+
+void memory_claim_kill(void)
+{
     explained_kills++;
-    return MPITRACE_OUTCOME_OUT_OF_MEMORY;
 }

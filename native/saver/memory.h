@@ -21,7 +21,9 @@ uint64_t memory_resident_bytes(pid_t pid);
 /* Call it at least once a second, so that only a recent kill is put down to a rank. */
 void memory_forget_old_kills(void);
 
-/* For a rank that has just got SIGKILL: a flag of an outcome, or 0. Each kill is given out once. */
-uint32_t memory_claim_kill(const struct memory_group *group);
+/* How many recent kills no rank has claimed, and may have been in the group. -1 if unknown. */
+int64_t memory_unclaimed_kills(const struct memory_group *group);
+
+void memory_claim_kill(void);
 
 #endif

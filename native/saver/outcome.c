@@ -45,6 +45,9 @@ struct watch {
     size_t bytes;
     struct mpitrace_outcome *outcome;
     struct memory_group group;
+    /* Whether the out-of-memory killer chose it: a flag of an outcome, or 0 if nothing tells. */
+    uint32_t kill_flag;
+    bool is_judged, is_suspect;
 };
 
 /* Guards the list, and all of memory.h. */
@@ -96,6 +99,21 @@ static int read_status(const struct watch *watch)
     return reaped_status(watch->process);
 }
 
+static bool is_sigkill(int status)
+{
+    return WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL;
+}
+
+/* Unlike read_status, it does not wait. */
+static bool may_have_sigkill(const struct watch *watch)
+{
+    uint64_t fields[EXIT_CODE + 1];
+    if (read_stat(watch->pid, fields))
+        return fields[EXIT_CODE] ? is_sigkill((int)fields[EXIT_CODE]) : has_fatal_signal(fields);
+    int status = reaped_status(watch->process);
+    return status < 0 || is_sigkill(status);
+}
+
 /* A launcher that has lost a rank exits. One that is killed shows that the whole job was. */
 static bool was_parent_killed(const struct watch *watch)
 {
@@ -121,7 +139,42 @@ static uint32_t company_of(const struct watch *watch)
                                                                 : MPITRACE_OUTCOME_ALONE;
 }
 
-static void note_end(const struct watch *watch)
+/* The killer takes the largest process, but the sizes are a moment old. */
+static bool stands_out(const struct watch *watch)
+{
+    for (const struct watch *other = watches; other; other = other->next)
+        if (other != watch && other->is_suspect &&
+            watch->outcome->resident_bytes <= 2 * other->outcome->resident_bytes)
+            return false;
+    return true;
+}
+
+/*
+ * Call it with the mutex held. A node that is out of memory may hold us up until the launcher has
+ * killed the other ranks too, so all that have died by now are judged together.
+ */
+static void judge_kill(struct watch *dead)
+{
+    int64_t kills = memory_unclaimed_kills(&dead->group);
+    if (kills <= 0) {
+        dead->kill_flag = kills ? 0 : MPITRACE_OUTCOME_NOT_OUT_OF_MEMORY;
+        return;
+    }
+    int64_t suspects = 0;
+    for (struct watch *watch = watches; watch; watch = watch->next) {
+        watch->is_suspect = watch == dead || (!watch->is_judged && may_have_sigkill(watch));
+        suspects += watch->is_suspect;
+    }
+    for (struct watch *watch = watches; watch; watch = watch->next) {
+        watch->is_judged |= watch->is_suspect;
+        if (watch->is_suspect && (suspects <= kills || stands_out(watch))) {
+            watch->kill_flag = MPITRACE_OUTCOME_OUT_OF_MEMORY;
+            memory_claim_kill();
+        }
+    }
+}
+
+static void note_end(struct watch *watch)
 {
     struct mpitrace_outcome *outcome = watch->outcome;
     uint64_t now = read_clock(CLOCK_REALTIME);
@@ -132,9 +185,12 @@ static void note_end(const struct watch *watch)
         return;
     }
     int status = read_status(watch);
-    bool may_be_sigkill = status < 0 || (WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL);
+    bool may_be_sigkill = status < 0 || is_sigkill(status);
     pthread_mutex_lock(&mutex);
-    flags |= may_be_sigkill ? memory_claim_kill(&watch->group) : 0;
+    if (may_be_sigkill && !watch->is_judged)
+        judge_kill(watch);
+    watch->is_judged = true;
+    flags |= may_be_sigkill ? watch->kill_flag : 0;
     pthread_mutex_unlock(&mutex);
     if (may_be_sigkill && !outcome->stop_unix_ns && was_parent_killed(watch))
         outcome->stop_unix_ns = now;

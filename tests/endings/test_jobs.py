@@ -111,7 +111,6 @@ def extended(*values):
         ("rank", "had a fatal error in MPI_Send, in fail"),
         extended("assert", "crashed with SIGABRT, in fail"),
         extended("divide", "crashed with SIGFPE, in fail"),
-        extended("exit", "exited with status 3 without MPI_Finalize, in fail"),
         extended("call", "crashed with SIGSEGV, in fail"),
         extended("thread", "crashed with SIGSEGV, in operator()"),
         extended("caught", "crashed with SIGSEGV, in fail"),
@@ -124,11 +123,11 @@ def test_other_ways_to_fail(mpi, launch, how, words):
 
 
 @pytest.mark.extended
-def test_leaving_without_finalize(launch):
-    """Hydra does not always end such a job."""
-    test_other_ways_to_fail(
-        OPENMPI4, launch, "leave", "exited with status 0 without MPI_Finalize, in fail"
-    )
+@pytest.mark.parametrize(("how", "status"), [("leave", 0), ("exit", 3)])
+def test_leaving_without_finalize(launch, how, status):
+    """Hydra does not always end such a job, traced or not."""
+    words = f"exited with status {status} without MPI_Finalize, in fail"
+    test_other_ways_to_fail(OPENMPI4, launch, how, words)
 
 
 def test_a_python_exception_under_mpi4py(launch, workdir):
@@ -163,6 +162,30 @@ def test_the_out_of_memory_killer(small_group, launch, failure):
     kind, culprits, evidence = failure()
     assert (kind, culprits) == ("killed_rank", [1])
     assert "may use 200 MiB; the out-of-memory killer sent the signal" in evidence
+
+
+@pytest.mark.alone
+def test_the_killers_choice_is_named_by_a_saver_that_wakes_late(
+    small_group, launch, failure, workdir
+):
+    job = launch(MPICH4, build(MPICH4, MISHAPS), "grow", prefix=[*RUN, *small_group])
+    wait_until((workdir / "grown").exists, "the rank to grow")
+    ours = [each for each in psutil.process_iter() if is_in_test_group(each.pid)]
+    [saver] = [each for each in ours if each.name() == "mpitrace-saver"]
+    ranks = [each for each in ours if each.name() == "mishaps"]
+    saver.suspend()
+    (workdir / "go").touch()
+    wait_until(lambda: not any(each.is_running() for each in ranks), "both ranks to die")
+    saver.resume()
+    job.wait(None)
+    kind, culprits, evidence = failure()
+    assert (kind, culprits) == ("killed_rank", [1])
+    assert "the out-of-memory killer sent the signal" in evidence
+
+
+def is_in_test_group(pid):
+    with contextlib.suppress(OSError):
+        return f"/mpitrace-test-{os.getpid()}\n" in Path(f"/proc/{pid}/cgroup").read_text()
 
 
 def test_the_kernels_log_names_what_the_killer_chose(small_group, start):

@@ -37,6 +37,12 @@ def test_an_error_that_follows_a_kill_is_a_victim():
     assert gist(ended(0, 0.002, failed_call="MPI_Recv"), killed) == ("killed_rank", [1])
 
 
+@pytest.mark.parametrize("answer", ["SIGKILL", "SIGTERM"])
+def test_the_killers_choice_outranks_a_victim_that_was_seen_first(answer):
+    chosen = ended(1, 0.001, Signal("SIGKILL", is_out_of_memory=True))
+    assert gist(ended(0, 0, answer, was_alone=True), chosen) == ("killed_rank", [1])
+
+
 def test_the_one_sigkill_among_sigterms_is_named_where_no_order_was_seen():
     ranks = [ended(n, n / 1e4, "SIGKILL" if n == 1 else "SIGTERM", began_at=None) for n in range(3)]
     [finding] = diagnose(profile(*ranks)).jobs[0].findings

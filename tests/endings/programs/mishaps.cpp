@@ -4,6 +4,8 @@
 #include <cassert>
 #include <csignal>
 #include <cstdlib>
+#include <cstring>
+#include <fstream>
 #include <stdexcept>
 #include <string>
 #include <thread>
@@ -22,6 +24,19 @@ STEP int descend(volatile int *above)
 {
     volatile int here[64] = {*above};
     return descend(here) + here[1];
+}
+
+// Takes 100 MiB, and all the rest once the file `go` is there.
+STEP void grow()
+{
+    for (int taken = 0;; taken++) {
+        static void *volatile block;
+        block = memset(malloc(1 << 20), 1, 1 << 20);
+        if (taken == 100)
+            sleep(1), std::ofstream("grown");
+        while (taken == 100 && access("go", F_OK))
+            usleep(10000);
+    }
 }
 
 STEP void fail(const std::string &how)
@@ -55,6 +70,8 @@ STEP void fail(const std::string &how)
         signal(SIGSEGV, [](int) { MPI_Abort(MPI_COMM_WORLD, 59); });
     if (how == "caught")
         *(volatile int *)(long)zero = 1; // caught
+    if (how == "grow")
+        grow();
     zero = 1;
 }
 
