@@ -96,7 +96,7 @@ def test_waiting_is_put_down_to_the_wrapper_s_caller(
     report = mpitrace("report", profiled(way, library, program), env=WIDE).stdout
     caller, wrapper = at("ocean.F90", "mix"), at("ocean.F90", "add_up")
     place = f"phases::mix ({caller}) > sums::add_up ({wrapper}) > MPI_Allreduce"
-    assert first_row(report, "Call site") == place
+    assert first_row(report, "Call site") == place, report
 
 
 @pytest.mark.extended
