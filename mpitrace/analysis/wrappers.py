@@ -20,6 +20,8 @@ from mpitrace.profile.values import ELIDED, Stack, line_key
 _MAX_LINES = 2
 # So has one that does more than this share of the work outside MPI.
 _MAX_WORK = 0.05
+# One stray sample can stand for nearly this much.
+_LEAST_WORK_SECONDS = 0.2
 # One calling function alone makes a wrapper shared only from so many of its lines.
 _MANY_LINES = 3
 # More ranks would show no other sites.
@@ -40,7 +42,7 @@ class _Evidence:
         return (
             (is_shared or self.is_marked)
             and len(self.own_lines) <= _MAX_LINES
-            and self.work_seconds <= _MAX_WORK * all_work_seconds
+            and self.work_seconds <= max(_MAX_WORK * all_work_seconds, _LEAST_WORK_SECONDS)
         )
 
 

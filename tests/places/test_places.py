@@ -137,6 +137,12 @@ def test_a_function_with_a_logic_or_work_of_its_own_is_no_wrapper(thick):
     assert (chain(total.place), total.calls, total.seconds) == (WRAPPER_ALONE, 101, 4.0)
 
 
+def test_a_stray_sample_in_a_short_job_leaves_a_wrapper_one():
+    short = summing(TWO_CALLERS, work=[[own("radiation", 22), MAIN]])
+    stray = CallPath(None, Stack([SUM, MAIN]), 0.07)
+    assert chain(costliest_site([replace(short, paths=(*short.paths, stray))])) == RADIATION
+
+
 def test_a_call_in_flight_is_not_put_down_to_a_likely_caller():
     call = Call("MPI_Allreduce", SUM, 9.0)
     unseen = summing(TWO_CALLERS)
