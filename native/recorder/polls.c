@@ -9,7 +9,7 @@ enum {
     HOT_CALLS = 8192,
     HOT_NS = 4000000,
     /* The stride aims at runs of this length. */
-    RUN_NS = 5000,
+    RUN_NS = 8000,
     SHORTEST_STRIDE = 8,
     LONGEST_STRIDE = 128,
     /* A call this long is no sample, and a run this long is in doubt. */
@@ -17,6 +17,9 @@ enum {
     DOUBT_WEIGHT = 32,
     /* No longer call can lie between two ticks. */
     LONGEST_TICK_NS = 10000000,
+    /* The hook's entry is timed once in so many calls. A longer one was interrupted. */
+    ENTRY_PERIOD = 256,
+    LONGEST_ENTRY_NS = 100,
 };
 
 THREAD_LOCAL struct polling mpitrace_polling;
@@ -67,8 +70,8 @@ INLINE bool enter_timed(struct call *call, const struct hook *hook, const uint64
     struct mpitrace_thread *thread = mpitrace_this_thread;
     uint64_t at = arch_counter();
     /* The first poll after other work is unlike the rest, and stands only for itself. */
-    bool is_like_the_rest = polling.is_in_run && !has_ticked();
-    if (polling.is_in_run)
+    bool was_in_run = polling.is_in_run, is_like_the_rest = was_in_run && !has_ticked();
+    if (was_in_run)
         mpitrace_end_run(thread, at);
     if (is_like_the_rest && !polling.left)
         draw_next_sample(at);
@@ -78,6 +81,11 @@ INLINE bool enter_timed(struct call *call, const struct hook *hook, const uint64
     hook->plan.enter(call, hook);
     /* All this is no part of a sample. */
     polling.entered_at = polling.is_sample ? arch_counter() : at;
+    if (UNLIKELY(link->site->calls % ENTRY_PERIOD == 0) && !was_in_run) {
+        uint64_t ns = elapsed_ns(at, arch_counter());
+        if (ns <= LONGEST_ENTRY_NS)
+            polling.entry_ns = ns;
+    }
     return true;
 }
 
@@ -237,10 +245,10 @@ OUTLINE void leave_timed(const struct call *call, int32_t result)
     struct returning_call returning = {call->site, call->site->total_ns, 0, call->stack_pointer,
                                        call->thread->tid};
     uint64_t ns = elapsed_ns(polling.entered_at, returned_at);
-    /* An estimate leaves out the clock's reading. Half of it overlaps a sample's own work. */
-    uint64_t reading = polling.is_sample ? mpitrace_clock.read_ns / 2 : mpitrace_clock.read_ns;
+    /* An estimate leaves out what the hook has added. */
+    uint64_t added = polling.is_sample ? mpitrace_clock.read_ns : polling.entry_ns;
     if (link->sample_ns || polling.is_sample)
-        ns = ns > reading ? ns - reading : 1;
+        ns = ns > added ? ns - added : 1;
     end_only_call(call, ns, returned_at, result);
     returning.ns = ns + (link->untimed ? charge_untimed(link, call->thread) : 0);
     polling.trusted_ns += (int64_t)returning.ns;

@@ -44,6 +44,8 @@ extern THREAD_LOCAL struct polling {
     uint64_t kernel_tick;
     /* When the latest timed poll began, and when it ended, which is when a run begins. */
     uint64_t entered_at, returned_at;
+    /* What the hook's entry adds to a timed poll that is no sample. */
+    uint64_t entry_ns;
     /* The polls' time, less a multiple of the time in doubt. */
     int64_t trusted_ns;
     /* The runs' time, less what their calls were charged. */

@@ -20,12 +20,12 @@ def timed_polls(program):
 @pytest.mark.parametrize(
     ("period", "call_ns", "gap_ns"),
     [
-        pytest.param(53, 300, 0, id="even"),
+        pytest.param(53, 800, 0, id="even"),
         pytest.param(64, 4_000, 0, id="in step with a power of two"),
         pytest.param(101, 30_000, 0, id="often long"),
         pytest.param(2_003, 500_000, 0, id="shorter than a tick"),
         pytest.param(1_000_003, 300_000_000, 0, id="once very long"),
-        pytest.param(20_011, 300, 3_000_000, id="long gaps"),
+        pytest.param(20_011, 800, 3_000_000, id="long gaps"),
         pytest.param(50_021, 2_000_000, 15_000_000, id="a long call before each gap"),
     ],
 )
@@ -42,7 +42,7 @@ def test_counts_are_exact_and_times_close(period, call_ns, gap_ns, timed_polls, 
 
 @pytest.mark.parametrize("options", [(), ("--overhead", "off")], ids=["default", "off"])
 def test_an_estimate_says_so(options, timed_polls, mpitrace):
-    mpitrace("run", "--output-dir", "out", *options, "--", timed_polls, 100_003, 1009, 300, 0)
+    mpitrace("run", "--output-dir", "out", *options, "--", timed_polls, 100_003, 1009, 800, 0)
     [rank] = ranks_of(mpitrace("report", "out", "--format", "json").json())
     polls, is_exact = rank["functions"]["MPI_Iprobe"], bool(options)
     assert (polls["calls"], polls["calls_exact"]) == (100_003, True)

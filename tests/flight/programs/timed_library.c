@@ -3,13 +3,13 @@
 
 uint64_t ticks_in_polls;
 
-/* Returns the ticks, with one more turn for the edges that its own readings miss. */
+/* Returns the ticks between its first and its last reading. */
 uint64_t spin(uint64_t ticks)
 {
-    uint64_t first = arch_counter(), second = arch_counter(), last = second;
+    uint64_t first = arch_counter(), last = first;
     while (last - first < ticks)
         last = arch_counter();
-    return last - first + (second - first) % 100;
+    return last - first;
 }
 
 int MPI_Iprobe(int ticks, int result, int comm, int *flag, void *status)
@@ -18,6 +18,9 @@ int MPI_Iprobe(int ticks, int result, int comm, int *flag, void *status)
     *flag = 0;
     return result;
 }
+
+/* The same code under a name that no hook takes. */
+extern __typeof__(MPI_Iprobe) bare_poll __attribute__((alias("MPI_Iprobe")));
 
 int MPI_Barrier(int comm)
 {
