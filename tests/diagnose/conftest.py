@@ -88,9 +88,14 @@ def diagnose(start_mpitrace):
         tool = start_mpitrace("diagnose", *target, *flags, *arguments, **options)
         tool.wait_until_tracing()
         family = job.family()
-        for process in [*family, *tool.family()] if favoured else ():
+        for process in [*tool.family(), *family] if favoured else ():
             _favour(process)
         before, started = _queued_seconds(family), time.monotonic()
+        # A helper that starts later has a session of its own, which the job would starve.
+        while favoured and tool.returncode is None:
+            for process in psutil.Process(tool.pid).children(recursive=True):
+                _favour(process)
+            time.sleep(0.25)
         tool.wait(None)
         after, elapsed = _queued_seconds(family), min(time.monotonic() - started, 2 * seconds)
         assert tool.returncode in (0, 3, 4), tool
