@@ -14,7 +14,7 @@ from support.processes import UNPRIVILEGED
 from support.product import mpitrace_command
 from support.slow_jobs import JOBS, SlowJob
 
-KINDS = {job.kind for job in JOBS.values()}
+KINDS = {job.kind for job in JOBS.values()} | {"io_wait"}
 # The culprits, and what the finding must say.
 EXPECTED = {
     "too_many_threads": ([0, 1], "16 OpenMP threads of their own on 2 CPUs", "OMP_NUM_THREADS=1`"),

@@ -306,6 +306,29 @@ def test_what_is_not_serial_io():
     assert kinds(waits_for_input, busy(1, 0.3)) == [("load_imbalance", [0])]
 
 
+def syncing(number, function="fsync", **facts):
+    files = (OpenFile(f"/scratch/part{number}.dat", True, 600 * MIB),)
+    return writing(number, 1.0, function, files=files, **{"user_seconds": 3.0} | facts)
+
+
+def test_ranks_that_all_wait_for_storage_are_not_healthy():
+    ranks = syncing(0), syncing(1)
+    assert kinds(*ranks) == [("io_wait", [0, 1])]
+    said = text(*ranks)
+    assert "ranks 0-1 wait to write in solve (solver.c:41)" in said
+    assert "~60% of the time, writing ~60.0 MiB/s each" in said
+    assert "/scratch/part0.dat, on rank 0" in said
+
+
+def test_what_is_no_wait_for_storage():
+    assert kinds(syncing(0, "nanosleep"), syncing(1, "nanosleep")) == []
+    assert kinds(syncing(0, user_seconds=8.0), syncing(1, user_seconds=8.0)) == []
+    assert kinds(syncing(0, user_seconds=None), syncing(1, user_seconds=None)) == []
+    on_pipes = (writing(number, 1.0, "write", user_seconds=3.0) for number in (0, 1))
+    assert kinds(*on_pipes) == []
+    assert kinds(syncing(0), busy(1, 0.3)) == [("serial_io", [0])]
+
+
 def holding(number, sizes, limit=LIMIT, resident=None, **facts):
     """`sizes` are MiB under the limit, at each second."""
     course = [

@@ -5,6 +5,7 @@ from mpitrace.analysis.waste import (
     communication,
     cpu_shortage,
     hot_spot,
+    io_wait,
     kernel_time,
     load_imbalance,
     memory_pressure,
@@ -39,8 +40,9 @@ def find(work: Workload, may_be_deadlocked: bool) -> list[Waste]:
 def _causes(work: Workload) -> list[Cause]:
     """Waiting in MPI is where these show, and not where they begin."""
     memory, io = memory_pressure.find(work), serial_io.find(work)
-    kernel = kernel_time.find(work, total_delays([memory, io]))
-    return [*cpu_shortage.find(work), *filter(None, [memory, io, kernel])]
+    storage = io_wait.find(work, total_delays([memory, io]))
+    kernel = kernel_time.find(work, total_delays([memory, io, storage]))
+    return [*cpu_shortage.find(work), *filter(None, [memory, io, storage, kernel])]
 
 
 def _in_mpi(work: Workload, causes: list[Cause]) -> list[Waste]:

@@ -5,6 +5,7 @@ from posixpath import basename
 
 from mpitrace.analysis.over import has_ended
 from mpitrace.analysis.places import UserPlace
+from mpitrace.analysis.waste.io_wait import IoWait
 from mpitrace.analysis.waste.kernel_time import KernelTime
 from mpitrace.analysis.waste.memory_pressure import MemoryPressure
 from mpitrace.analysis.waste.serial_io import SerialIo
@@ -78,6 +79,20 @@ def _serial_io(waste: SerialIo) -> Words:
     advice = f"let each rank {several} its own part, with `{call}` or parallel HDF5"
     advice += ", in binary" * (waste.bytes_per_second < _TEXT_BYTES_A_SECOND)
     return Words(summary, f"{advice}; or {several} less often", lines)
+
+
+@words.register
+def _io_wait(waste: IoWait) -> Words:
+    verb, doing = ("write", "writing") if waste.is_writing else ("read", "reading")
+    speed = bandwidth(waste.bytes_per_second, exact=False)
+    asleep = f"asleep in I/O for ~{waste.share:.0%} of the time, {doing} {speed} each"
+    lines = [("Culprit", f"{whereabouts(waste.culprits)}: {asleep}")]
+    lines.append(("File", f"{waste.file.path}, on {rank_list(waste.culprits[:1])}"))
+    if waste.source:
+        lines.append(("Source", chain(waste.source)))
+    summary = f"{subject(waste.culprits, 'waits', 'wait')} to {verb}{_in(waste.source)}"
+    how = "write and sync less often" if waste.is_writing else "read less often"
+    return Words(summary, f"{how}, in larger pieces; or use faster storage", lines)
 
 
 def _about(seconds: float) -> str:
