@@ -8,6 +8,7 @@ from mpitrace.analysis.totals import difference
 from mpitrace.analysis.whole_run import WholeRun
 from mpitrace.errors import ProfileError
 from mpitrace.profile.model import Profile
+from mpitrace.profile.notes import has_note
 
 # What adds less than this share of the slowdown is not named.
 _NOTABLE_SHARE = 0.05
@@ -28,6 +29,8 @@ class Gate:
     outside_mpi_seconds: float | None
     paused_seconds: float
     paths: list[PathChange]
+    # Then those gains compare different parts of the program.
+    only_one_pauses: bool
 
 
 def only_run(source: str, profile: Profile) -> WholeRun:
@@ -35,6 +38,17 @@ def only_run(source: str, profile: Profile) -> WholeRun:
         raise ProfileError(
             f"{source} holds {len(profile.jobs):,} launches, which have no one wall time.",
             "Give the profile of one launch.",
+        )
+    # Either may hide the run that was meant behind an older one in the same folder.
+    if has_note(profile.warnings, "file_left_out"):
+        raise ProfileError(
+            f"the run in {source} cannot be compared: one of its files was left out.",
+            "Copy that file again, or remove it if it belongs to another run.",
+        )
+    if has_note(profile.warnings, "duplicate_ranks"):
+        raise ProfileError(
+            f"{source} holds differing figures for the same ranks, which have no one wall time.",
+            "Give the profile of one launch, and each rank once.",
         )
     return WholeRun(source, profile.jobs[0])
 
@@ -62,6 +76,7 @@ def judge(before: WholeRun, after: WholeRun, comparison: Comparison, limit_perce
         outside_mpi_seconds=difference(in_mpi, new.observed_seconds - old.observed_seconds),
         paused_seconds=after.paused_seconds - before.paused_seconds,
         paths=[path for path in comparison.paths if (path.seconds_change or 0) >= least][:_LISTED],
+        only_one_pauses=bool(before.paused_seconds) != bool(after.paused_seconds),
     )
 
 

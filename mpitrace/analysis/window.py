@@ -24,13 +24,14 @@ def _job(job: Job, start: float, end: float) -> Job:
             "Profile a longer run, or have it call MPI_Pcontrol(0) and (1) around what to skip.",
         )
     zero = min(rank.started_at or rank.history[0].at for rank in job.ranks)
-    length = max(rank.history[-1].at for rank in job.ranks) - zero
+    finish = max(rank.history[-1].at for rank in job.ranks)
+    length = finish - zero
     if start >= length:
         raise ProfileError(
             f"the window begins at {start:g} s, and the profile ends at {length:.3g} s.",
             "Give --from and --to in time since the profile's start.",
         )
-    first, last = zero + start, zero + min(end, length)
+    first, last = zero + start, min(zero + end, finish)
     steps = (pair for rank in job.ranks for pair in pairwise(p.at for p in rank.history))
     step = max((to - since for since, to in steps if since < last and to > first), default=0.0)
     if last - first < step:
@@ -46,6 +47,8 @@ def _rank(rank: Rank, first: float, last: float, note: Note) -> Rank:
     base = _totals_at(rank.history, first)
     inner = (point for point in rank.history if first < point.at < last)
     points = [_since(base, point) for point in (base, *inner, _totals_at(rank.history, last))]
+    # A rank may begin or end inside the window, or outside it altogether.
+    began, ended = rank.started_at or rank.history[0].at, rank.history[-1].at
     return Rank(
         *(rank.rank, rank.host, rank.pid, rank.backend),
         replace(rank.coverage, from_start=False, has_counts=False, has_arguments=False),
@@ -54,8 +57,9 @@ def _rank(rank: Rank, first: float, last: float, note: Note) -> Rank:
         user=rank.user,
         command=rank.command,
         mpi=rank.mpi,
-        started_at=first,
-        ended_at=last,
+        started_at=min(max(began, first), last),
+        ended_at=min(max(ended, first), last),
+        ending=rank.ending if ended <= last else None,
         notes=(note,),
         history=tuple(points),
         invocation=rank.invocation,

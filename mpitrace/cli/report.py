@@ -20,6 +20,7 @@ from mpitrace.profile.model import Profile
 # The loader says what is wrong with a path, and goes on past a file that it cannot read.
 _PROFILE = click.Path(readable=False)
 _SLOWER_STATUS = 5
+_NAMED_PATHS = 3
 
 
 def _parse_percent(text: str) -> float:
@@ -113,7 +114,7 @@ def command(
     if baseline:
         _require_format("--baseline", format, "text", "json", "html")
         shown = [_load_run(baseline), _load_run(profiles)]
-        has_passed = _compare(shown, (baseline[0], profiles[0]), fail_above, format)
+        has_passed = _compare(shown, (_named(baseline), _named(profiles)), fail_above, format)
     elif scaling:
         _require_format("--scaling", format, "text", "json", "csv", "html")
         shown = _study(profiles, weak, format)
@@ -139,6 +140,10 @@ def _require(holds: bool, message: str) -> None:
 def _require_format(option: str, format: str, *formats: str) -> None:
     listed = f"{', '.join(formats[:-1])} or {formats[-1]}"
     _require(format in formats, f"{option} is shown as {listed}, not as {format}. Give --format.")
+
+
+def _named(paths: tuple[str, ...]) -> str:
+    return " ".join(paths if len(paths) <= _NAMED_PATHS else (paths[0], "...", paths[-1]))
 
 
 def _compare(runs: list[Profile], names: tuple[str, str], limit: float | None, format: str) -> bool:
@@ -178,13 +183,14 @@ def _window(
         table in (None, "ranks", "history"),
         "A window has only the tables ranks and history. For the others, use MPI_Pcontrol.",
     )
-    profile = within(_load(paths, totals_only=False), start, end)
+    whole = _load(paths, totals_only=False)
+    profile = within(whole, start, end)
     if table or format == "csv":
         show_table(profile, table or "ranks", format)
     elif format == "json":
         show_profile(profile, format)
     else:
-        show_window(profile, start)
+        show_window(profile, start, {job.launch for job, rank in whole.each_rank() if rank.pauses})
     return profile
 
 

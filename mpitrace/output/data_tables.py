@@ -17,6 +17,7 @@ from mpitrace.output.places import chain, route
 from mpitrace.output.wording import UNKNOWN
 from mpitrace.profile.classes import function_class
 from mpitrace.profile.model import CallSite, FunctionStats, Profile, Rank
+from mpitrace.profile.notes import has_note
 from mpitrace.profile.values import Location
 from mpitrace.text import printable
 
@@ -78,11 +79,12 @@ def _rank(rank: Rank) -> Row:
 
 def _ranks(rank: Rank, _: Places) -> Iterator[Row]:
     start, end = rank.started_at, rank.ended_at
+    paused = rank.pauses.seconds if rank.pauses else 0.0
     yield (
         *_rank(rank),
         *(mpi_share(rank), rank.unobserved_seconds, rank.overhead_seconds, start, end),
         *(end - start if start and end else None, rank.coverage.from_start and bool(rank.ending)),
-        *(rank.backend, rank.mpi),
+        *(rank.backend, rank.mpi, None if has_note(rank.notes, "window") else paused),
     )
 
 
@@ -179,7 +181,7 @@ _TABLES = {
     "functions": _Table(f"{_RANK} {_FUNCTION}", _functions),
     "ranks": _Table(
         f"{_RANK} mpi_share unobserved_seconds overhead_seconds started_at ended_at wall_seconds "
-        "wall_seconds_exact backend mpi",
+        "wall_seconds_exact backend mpi paused_seconds",
         _ranks,
     ),
     "sites": _Table(f"{_CALLS} calls_lower_bound {_DATA} caller {_CODE} offset place", _sites),

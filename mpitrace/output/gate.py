@@ -36,6 +36,8 @@ def gate_lines(gate: Gate) -> list[tuple[str, str]]:
     for index, path in enumerate(gate.paths):
         change = marked(f"+{duration(path.seconds_change)}", False)
         lines.append(("" if index else "Paths", f"{change}  {path_name(path.route)}"))
+    if gate.only_one_pauses:
+        lines.append(("Note", "only one run pauses its profile, so the gains compare unlike parts"))
     return lines
 
 

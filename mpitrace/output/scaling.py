@@ -115,6 +115,8 @@ def remarks(study: Scaling) -> list[str]:
         notes.append("Figures are medians over the runs of a size.")
     if any(run.paused_seconds for run in runs):
         notes.append("All but the wall time leaves out the pauses of MPI_Pcontrol.")
+        if not all(run.paused_seconds for run in runs):
+            notes.append("Only some runs pause, so the speed-up compares unlike parts.")
     if not all(any(rank.paths for rank in run.job.ranks) for run in runs):
         notes.append("Some runs have no call paths.")
     differing = [differences(runs[0].ran, run.ran) for run in runs[1:]]

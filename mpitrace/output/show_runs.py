@@ -47,9 +47,9 @@ def show_scaling(study: Scaling, format: str) -> None:
             show_lines(scaling_text(study, width_of(out)), out)
 
 
-def show_window(profile: Profile, start: float) -> None:
+def show_window(profile: Profile, start: float, paused_launches: set[str]) -> None:
     from mpitrace.output.window import window_text
 
     show_warnings(profile)
     with results() as out:
-        show_lines(window_text(profile, start, width_of(out)), out)
+        show_lines(window_text(profile, start, paused_launches, width_of(out)), out)

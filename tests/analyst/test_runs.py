@@ -10,7 +10,8 @@ from click.testing import CliRunner
 from mpitrace.cli.main import main
 from mpitrace.output.file import save
 from mpitrace.profile.ending import Ending
-from mpitrace.profile.model import Checkpoint, FunctionStats
+from mpitrace.profile.model import Checkpoint, FunctionStats, Pauses
+from mpitrace.profile.pauses import figures_of
 from support.profiles import changed, profile
 from support.studies import START, run_of
 
@@ -126,6 +127,52 @@ def test_an_unfair_comparison_is_an_error_on_either_side(report, unfair, cause):
         assert cause in report(one, "--baseline", other, "--fail-above", "900", status=1)
 
 
+def test_an_older_run_in_the_folder_cannot_pass_the_gate_for_a_newer(report, tmp_path):
+    (folder := tmp_path / "tonight").mkdir()
+    save(STRONG[2], folder / "old.json")
+    words = str(folder), "--baseline", STRONG[2], "--fail-above", "10"
+    assert report(*words).startswith("PASSED")
+    save(run_of(2, 40.0, 1.0), folder / "new.json")
+    assert "no one wall time" in report(*words, status=1)
+    (folder / "new.json").write_text((folder / "new.json").read_text()[:200])
+    assert "one of its files was left out" in report(*words, status=1)
+
+
+def test_the_gate_names_all_the_files_that_hold_two_launches(report, tmp_path):
+    other = profile(*STRONG[2].jobs[0].ranks, launch="other")
+    error = report(STRONG[2], other, "--baseline", STRONG[2], "--fail-above", "10", status=1)
+    assert f"{tmp_path}/0.json {tmp_path}/1.json holds 2 launches" in error
+
+
+def with_pause(run, seconds):
+    """The same run, after a paused set-up."""
+    return profile(
+        *(
+            changed(
+                rank,
+                started_at=START - seconds,
+                pauses=Pauses(1, seconds, False, True, figures_of(rank)),
+            )
+            for rank in run.jobs[0].ranks
+        )
+    )
+
+
+def test_runs_of_which_only_some_pause_are_said_to_be_unlike(report):
+    one, two = with_pause(STRONG[1], 1.0), with_pause(STRONG[2], 1.0)
+    assert "unlike parts" in report("--scaling", STRONG[1], two)
+    assert "unlike parts" not in report("--scaling", one, two)
+    gate = with_pause(STRONG[2], 3.0), "--fail-above", "10", "--baseline"
+    assert "unlike parts" in report(*gate, STRONG[2], status=5)
+    assert "unlike parts" not in report(*gate, two, status=5)
+
+
+def test_the_table_of_ranks_says_how_much_was_paused(report):
+    for run, seconds in ((STRONG[2], 0), (with_pause(STRONG[2], 1.5), 1.5)):
+        table = json.loads(report(run, "--format", "json", "--table", "ranks"))
+        assert table["paused_seconds"] == [seconds] * 2
+
+
 @pytest.mark.parametrize(
     "words",
     [
@@ -158,3 +205,24 @@ def test_a_window_has_what_the_history_holds_and_no_more(report):
     assert "ends at 10 s" in report(run, "--from", "1m", status=1)
     assert "steps of 1 s" in report(run, "--from", "1", "--to", "1.5", status=1)
     assert "no history" in report(whole, "--from", "1", status=1)
+
+
+def steady(seconds):
+    return tuple(Checkpoint(START + at, at, at / 2) for at in range(seconds + 1))
+
+
+def test_a_rank_that_ends_in_a_window_has_its_own_end(report):
+    early, late = (run_of(2, n / 2, n / 2, history=steady(n)).jobs[0].ranks for n in (6, 10))
+    words = profile(early[0], late[1]), "--format", "json", "--table", "ranks", "--from"
+    table = json.loads(report(*words, "2", "--to", "8"))
+    assert (table["state"], table["wall_seconds"]) == (["finalized", "running"], [4, 6])
+    table = json.loads(report(*words, "7"))
+    assert (table["state"], table["wall_seconds"]) == (["finalized"] * 2, [0, 3])
+    assert table["wall_seconds_exact"] == [False] * 2 and table["paused_seconds"] == [None] * 2
+
+
+def test_a_window_marks_its_observed_time_and_tells_of_pauses(report):
+    run = run_of(2, 5.0, 5.0, history=steady(10))
+    text = report(run, "--from", "4")
+    assert "~6.00 s a rank" in text and "Paused" not in text
+    assert "Paused" in report(with_pause(run, 1.0), "--from", "4")
