@@ -10,6 +10,7 @@ from typing import TypeVar
 from mpitrace.profile.classes import LIFECYCLE_FUNCTIONS
 from mpitrace.profile.coverage import Coverage
 from mpitrace.profile.model import CallSite, FunctionStats, Job, Rank
+from mpitrace.profile.packed_functions import own_figures
 from mpitrace.profile.values import Accuracy, line_key, sum_accuracy
 
 _Number = TypeVar("_Number", int, float)
@@ -136,7 +137,7 @@ def function_totals(job: Job) -> list[FunctionTotal]:
     groups: defaultdict[Coverage, list[Rank]] = defaultdict(list)
     for rank in job.ranks:
         groups[rank.coverage].append(rank)
-        for name, stats in rank.functions.items():
+        for name, stats in own_figures(rank.functions).items():
             if name not in totals:
                 totals[name] = FunctionTotal(name)
             totals[name].add(rank, stats)

@@ -40,7 +40,13 @@ def contradictions(rank: Rank) -> Iterator[str]:
     lifecycle = (rank.functions.get(name) for name in LIFECYCLE_FUNCTIONS)
     lifetime = max(elapsed, observed + sum(each.seconds or 0.0 for each in lifecycle if each))
     for name, stats in rank.functions.items():
-        if problem := _function_problem(stats, lifetime):
+        # Nearly all pass this test, which spares a large profile millions of calls.
+        is_plain = (
+            not stats.errors
+            and (stats.min_seconds or 0.0) <= (stats.max_seconds or 0.0) <= lifetime
+            and (stats.seconds or 0.0) <= lifetime
+        )
+        if not is_plain and (problem := _function_problem(stats, lifetime)):
             yield f"{problem} in {name}"
     yield from _path_problems(rank, lifetime)
 

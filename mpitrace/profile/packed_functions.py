@@ -24,6 +24,7 @@ _Site, _SITE_FIELDS = row_twin(CallSite, location=None)
 _Function, _FIELDS = row_twin(FunctionStats, histogram=(), sites=(), calls_lower_bound=False)
 _SITE_ROW, _FUNCTION_ROW = attrgetter(*_SITE_FIELDS), attrgetter(*_FIELDS)
 _ROWS: Any = msgspec.msgpack.Decoder(tuple[list[_Function], tuple[_Site, ...]])  # type: ignore[valid-type]
+_FUNCTION_ROWS: Any = msgspec.msgpack.Decoder(tuple[list[_Function], msgspec.Raw])  # type: ignore[valid-type]
 _SITES, _LOCATION = attrgetter("sites"), attrgetter("location")
 
 
@@ -73,9 +74,21 @@ class PackedFunctions(Mapping[str, FunctionStats]):
         end = 0
         for stats, count in zip(functions, self._site_counts.values(), strict=True):
             stats.sites = sites[end : (end := end + count)]
+        return self._by_name(functions)
+
+    def without_sites(self) -> dict[str, FunctionStats]:
+        return self._by_name(_FUNCTION_ROWS.decode(self._rows)[0])
+
+    def _by_name(self, functions: list[Any]) -> dict[str, FunctionStats]:
+        for stats in functions:
             if not stats.calls_exact:
                 stats.calls_lower_bound = _is_bound(stats.calls is None, stats.calls_may_be_high)
         return dict(zip(self._site_counts, functions, strict=True))
+
+
+def own_figures(functions: Mapping[str, FunctionStats]) -> Mapping[str, FunctionStats]:
+    """For a pass over all ranks that needs no sites, which are most of the work of unpacking."""
+    return functions.without_sites() if isinstance(functions, PackedFunctions) else functions
 
 
 @cache
