@@ -1,5 +1,6 @@
 """Rebuilds the last minutes of a job from the metrics that its agents gave to Prometheus."""
 
+import contextlib
 import json
 import math
 from collections import defaultdict
@@ -16,6 +17,7 @@ from mpitrace.output.families import name_label
 from mpitrace.profile.merge import merge
 from mpitrace.profile.model import Job, Profile, Rank
 from mpitrace.profile.notes import Note
+from mpitrace.target.squeue import step_pattern
 
 # How far back to look for nodes that have fallen silent, and for ranks that have ended.
 _MEMORY = "6h"
@@ -80,7 +82,7 @@ def read_job(url: str, job: str, window_seconds: float) -> Profile:
     launches = running or {part[1] for part, node in parts.items() if node["rank_info"]}
     for (job_id, launch, instance), node in parts.items():
         agent = agents.get(instance, {})
-        host = agent.get("host") or urlsplit(f"//{instance}").hostname or instance
+        host = agent.get("host") or _host_in(instance)
         if launch not in launches:
             continue
         if agent.get("functions") == "chosen":
@@ -101,6 +103,13 @@ def read_job(url: str, job: str, window_seconds: float) -> Profile:
         )
     jobs = [_with_warnings(_aligned(each), api) for each in profile.jobs]
     return with_silent_nodes(replace(profile, jobs=tuple(jobs)), silent)
+
+
+def _host_in(instance: str) -> str:
+    """A site may relabel it to any text."""
+    with contextlib.suppress(ValueError):
+        return urlsplit(f"//{instance}").hostname or instance
+    return instance
 
 
 def _latest(metric: str, selector: str) -> str:
@@ -139,11 +148,8 @@ def _aligned(job: Job) -> Job:
 
 def _find(api: PrometheusApi, job: str) -> tuple[str, list[Series]]:
     """The selector of the job's series, and its ranks as they are now, or were last served."""
-    # A JSON string is a PromQL string, so the job's name stays a name.
-    names = (json.dumps(name_label(each), ensure_ascii=False) for each in (job, as_on_nodes(job)))
-    selectors = [
-        f"{{{label}={name}}}" for name in dict.fromkeys(names) for label in ("job_id", "launch")
-    ]
+    names = dict.fromkeys((job, as_on_nodes(job)))
+    selectors = [selector for name in names for selector in _selectors(name)]
     for selector in selectors:
         if current := api.query(f"mpitrace_rank_info{selector}"):
             return selector, current
@@ -167,6 +173,14 @@ def _find(api: PrometheusApi, job: str) -> tuple[str, list[Series]]:
         f"{api.url} has no metrics of job {job}.",
         "Check the id, and that Prometheus scrapes `mpitrace agent` on the job's nodes.",
     )
+
+
+def _selectors(name: str) -> tuple[str, str]:
+    """For a job of this name, and for a launch."""
+    # A JSON string is a PromQL string, so the job's name stays a name.
+    text = json.dumps(name_label(name), ensure_ascii=False)
+    step = step_pattern(name)
+    return f"{{job_id={text}}}", f'{{launch=~"{step}"}}' if step else f"{{launch={text}}}"
 
 
 def _last_served_at(api: PrometheusApi, selector: str) -> float | None:

@@ -19,7 +19,7 @@ from mpitrace.target.launchers import is_launchers_process
 from mpitrace.target.mapped_files import RefusedError
 from mpitrace.target.preloads import has_own_mpi
 from mpitrace.target.process import RankProcess
-from mpitrace.target.squeue import without_component
+from mpitrace.target.squeue import step_pattern, without_component
 
 _INTERPRETER = re.compile(r"(ba|da|z|t?c|k)?sh|python.*|julia.*|perl|R|java|sudo|timeout|time")
 # A process that is young, or has a rank's variables, is looked at on every poll for this long.
@@ -46,6 +46,12 @@ class Target:
     def names(self, job_id: str | None, alias: str | None) -> bool:
         """Whether `job` is this job of a scheduler's, by any of its names."""
         return self.job is not None and (self.job == alias or without_component(self.job) == job_id)
+
+    def names_step(self, launch: str, job_id: str | None, alias: str | None) -> bool:
+        """Whether `job` is this launch as Slurm writes it: 4812.0, 4812_7.0 or 4812+1.0."""
+        job, _, step = (self.job or "").partition(".")
+        pattern = Target(job=job).names(job_id, alias) and step_pattern(f"{job_id}.{step}")
+        return bool(pattern and re.fullmatch(pattern, launch))
 
 
 _Sighting = tuple[RankProcess, identity.Environment]
@@ -101,6 +107,8 @@ class Finder:
         self._settled_at = float("inf")
         self._found: list[RankProcess] = []
         self._denied = False
+        # Those with ranks here, if the target is an array's plain id.
+        self._array_tasks: set[str] = set()
 
     def poll(self) -> list[RankProcess]:
         """The ranks that are new since the last call. Cheap enough to call 20 times a second."""
@@ -160,6 +168,12 @@ class Finder:
             return _closed_to_root(closed.key.pid, str(closed.refusal))
         if refused := self._refused_library():
             return _unusable(str(refused.key.pid), refused.unreadable)
+        if tasks := sorted(self._array_tasks, key=lambda task: (len(task), task)):
+            return TargetError(
+                f"{self.target.job} is an array, whose tasks are jobs of their own. "
+                f"On this node: {', '.join(tasks)}.",
+                f"Name one of them, as in --job {tasks[0]}.",
+            )
         if self.target.job:
             return TargetError(f"no rank of job {self.target.job} is on this node.", f"{listing}.")
         if not self._roots:
@@ -231,6 +245,11 @@ class Finder:
         rank = replace(rank, identity=self._worlds.admit(self._rename(rank), rank.uid))
         wanted = self.target.job in (None, rank.identity.job_id, rank.identity.launch)
         wanted = wanted or self._is_of_job(candidate)
+        wanted = wanted or self.target.names_step(
+            rank.identity.launch, candidate.job_id, candidate.job_alias
+        )
+        if candidate.job_alias and candidate.job_alias.partition("_")[0] == self.target.job:
+            self._array_tasks.add(candidate.job_alias)
         return rank if wanted and self._accept(rank, environment) else None
 
     def _sighting(self, candidate: _Candidate) -> _Sighting | None:

@@ -33,6 +33,12 @@ def without_component(name: str) -> str:
     return _COMPONENT.sub(r"\1", name)
 
 
+def step_pattern(name: str) -> str | None:
+    """For the launch of a step such as 4812.0, whose name has a suffix after a requeue."""
+    step = re.fullmatch(r"([0-9]+)\.([0-9]+)", name)
+    return step and f"{step[1]}[.]{step[2]}(-restart[0-9]+)?"
+
+
 def rows_of(
     job: str, variables: Mapping[str, str] | None = None, seconds: float = _QUERY_SECONDS
 ) -> list[Row]:

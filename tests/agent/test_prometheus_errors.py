@@ -6,6 +6,7 @@ import pytest
 
 from mpitrace.analysis.diagnose import diagnose
 from mpitrace.cluster.prometheus import read_job
+from mpitrace.cluster.query import PrometheusApi, Series
 from mpitrace.errors import MpitraceError
 from mpitrace.output.prometheus import ProfileCollector
 from mpitrace.output.server import MetricsServer
@@ -26,7 +27,8 @@ def exporter(cleanup):
     def snapshot():
         seconds = time.monotonic() - start
         figures = {"observed_seconds": seconds, "mpi_seconds": seconds / 100, "stalled_seconds": 0}
-        return Profile((profiles.job(profiles.rank(**figures), job_id="7", size=1),))
+        job = profiles.job(profiles.rank(**figures), job_id="7", launch="7.0-restart2", size=1)
+        return Profile((job,))
 
     server = MetricsServer("127.0.0.1", 0, lambda: ProfileCollector(snapshot))
     cleanup.enter_context(server.serving())
@@ -54,3 +56,19 @@ def test_warnings_make_a_verdict_partial_and_a_refusal_has_its_reason(prometheus
         read_job(server.url, "8", 300)
     with pytest.raises(MpitraceError, match=r"refused a query: .*duration out of range"):
         read_job(server.url, "7", 1e12)
+
+
+def test_a_step_of_a_requeued_job_is_found_by_slurms_name_for_it(prometheus, exporter):
+    server = prometheus(exporter)
+    server.wait_for("count_over_time(mpitrace_rank_info[1m]) > 2")
+    assert [job.launch for job in read_job(server.url, "7.0", 300).jobs] == ["7.0-restart2"]
+    with pytest.raises(MpitraceError, match=r"no metrics of job 7\.1"):
+        read_job(server.url, "7.1", 300)
+
+
+@pytest.mark.parametrize(("instance", "host"), [("n1:10971", "n1"), ("n[1]", "n[1]"), ("n]", "n]")])
+def test_an_instance_may_be_any_text(monkeypatch, instance, host):
+    labels = {"job_id": "7", "launch": "7.0", "rank": "0", "instance": instance}
+    series = Series(labels, [(900.0, 1.0), (1000.0, 2.0)], (1000.0, 1.0))
+    monkeypatch.setattr(PrometheusApi, "query", lambda *_: [series])
+    assert [rank.host for _, rank in read_job("127.0.0.1", "7", 300).each_rank()] == [host]
