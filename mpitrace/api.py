@@ -2,7 +2,6 @@
 
 import json
 import os
-from pathlib import Path
 from typing import Any, Literal
 
 from mpitrace.analysis import diagnose as analysis
@@ -78,7 +77,7 @@ class Diagnosis(_Fields):
 def load(path: str | os.PathLike[str], *more: str | os.PathLike[str]) -> Profile:
     """Reads and merges files and folders, as `mpitrace report` does. Raises ProfileError."""
     with collector_untouched():
-        return Profile(load_with_tables(map(Path, (path, *more))))
+        return Profile(load_with_tables((path, *more)))
 
 
 def diagnose(profile: Profile) -> Diagnosis:

@@ -12,6 +12,7 @@ from mpitrace.analysis.totals import difference
 from mpitrace.profile.classes import LIFECYCLE_FUNCTIONS
 from mpitrace.profile.coverage import Coverage
 from mpitrace.profile.model import Job, Profile
+from mpitrace.profile.notes import has_note
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,6 +22,8 @@ class Run:
     # Whether every rank was followed to its Finalize.
     finalized: bool
     observed_seconds: float
+    # What MPI_Pcontrol left out of all the other figures. A window does not know it.
+    paused_seconds: float | None
     mpi_seconds: float | None
     mpi_share: float | None
     min_mpi_share: float | None
@@ -118,11 +121,13 @@ def _run(profile: Profile, watched: set[Coverage]) -> Run:
     ranks = [rank for _, rank in profile.each_rank()]
     known = [rank.mpi_seconds for rank in ranks if rank.mpi_seconds is not None]
     shares = totals.spread([rank.label for rank in ranks], list(map(totals.mpi_share, ranks)))
+    paused = sum(rank.pauses.seconds for rank in ranks if rank.pauses) / len(ranks)
     return Run(
         launches=tuple(job.launch for job in profile.jobs),
         ranks=len(ranks),
         finalized=all(rank.state == "finalized" for rank in ranks),
         observed_seconds=sum(rank.observed_seconds for rank in ranks) / len(ranks),
+        paused_seconds=None if any(has_note(r.notes, "window") for r in ranks) else paused,
         mpi_seconds=totals.ratio(totals.known_sum(known), len(known)),
         mpi_share=shares.mean if shares else None,
         min_mpi_share=shares.min if shares else None,

@@ -80,7 +80,23 @@ def judge(before: WholeRun, after: WholeRun, comparison: Comparison, limit_perce
     )
 
 
+def _is_same_launch(before: WholeRun, after: WholeRun) -> bool:
+    """Names and PIDs recur, as in containers, and two tracers of one launch differ in its times."""
+    earlier = {(rank.host, rank.pid): rank for rank in before.job.ranks}
+    return before.job.launch == after.job.launch and any(
+        max(old.started_at or 0.0, new.started_at or 0.0)
+        < min(old.ended_at or 0.0, new.ended_at or 0.0)
+        for new in after.job.ranks
+        if (old := earlier.get((new.host, new.pid)))
+    )
+
+
 def _check_alike(before: WholeRun, after: WholeRun) -> None:
+    if _is_same_launch(before, after):
+        raise ProfileError(
+            f"the baseline, {before.source}, and {after.source} hold the same launch.",
+            "Give --baseline the profile of another run.",
+        )
     if before.size != after.size:
         raise ProfileError(
             f"the baseline ran on {before.size:,} and the current run on {after.size:,} ranks.",

@@ -11,7 +11,7 @@ from mpitrace.analysis.call_tree import Route, by_names, route_seconds, without_
 from mpitrace.analysis.efficiency import efficiency
 from mpitrace.analysis.path_changes import path_changes
 from mpitrace.analysis.totals import known_sum, ratio
-from mpitrace.analysis.whole_run import WholeRun
+from mpitrace.analysis.whole_run import LEAST_SECONDS, WholeRun
 from mpitrace.errors import ProfileError
 from mpitrace.profile.classes import LIFECYCLE_FUNCTIONS
 from mpitrace.profile.model import Job, Profile
@@ -190,13 +190,14 @@ def _check(runs: Sequence[WholeRun], groups: Sequence[Sequence[WholeRun]]) -> No
 
 
 def _seconds(run: WholeRun) -> float:
-    return max(run.wall_seconds - run.paused_seconds, run.observed_seconds, 1e-9)
+    return max(run.wall_seconds - run.paused_seconds, run.observed_seconds)
 
 
 def _useful_seconds(run: WholeRun) -> float | None:
-    """A rank's mean."""
+    """A rank's mean. None also if it is too little to divide by."""
     in_mpi = [rank.mpi_seconds for rank in run.job.ranks]
-    return None if None in in_mpi else run.observed_seconds - (known_sum(in_mpi) or 0.0) / run.size
+    useful = run.observed_seconds - (known_sum(in_mpi) or 0.0) / run.size
+    return None if None in in_mpi or useful < LEAST_SECONDS else useful
 
 
 def _path_seconds(run: WholeRun) -> dict[Route, float]:

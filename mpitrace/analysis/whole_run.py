@@ -17,6 +17,11 @@ from mpitrace.profile.model import Job, Rank
 _USE_RUN = "Profile the whole job with `mpitrace run`, and give its folder."
 # The options of Python that take the next word.
 _WITH_VALUE = ("-W", "-X")
+# Less than this is the gap between two calls, and a ratio of such times is noise.
+LEAST_SECONDS = 1e-3
+# So is a moment that is as nothing beside the pauses.
+_MOMENT_SECONDS = 0.1
+_MOMENT_SHARE = 0.01
 
 
 @dataclass(frozen=True)
@@ -41,6 +46,17 @@ class WholeRun:
                 self._refuse(f"it begins after rank {rank.label} did", _USE_RUN)
         if not self.wall_seconds:
             self._refuse("it has no wall time", _USE_RUN)
+        moment = min(_MOMENT_SHARE * self.paused_seconds, _MOMENT_SECONDS)
+        if self.observed_seconds < max(LEAST_SECONDS, moment):
+            if self.paused_seconds > self.observed_seconds:
+                self._refuse(
+                    "MPI_Pcontrol paused it for all but a moment",
+                    "Have the program call MPI_Pcontrol(1) before the part to be measured.",
+                )
+            self._refuse(
+                "next to no time was observed between MPI_Init and MPI_Finalize",
+                "Check that the program did its work, or give it a larger problem.",
+            )
 
     @property
     def size(self) -> int:

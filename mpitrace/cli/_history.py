@@ -6,13 +6,14 @@ from pathlib import Path
 import click
 
 from mpitrace.cli._config import AGENT_CONFIG, DEFAULT_SPOOL, read_settings
+from mpitrace.cli._options import NamedPath
 from mpitrace.errors import MpitraceError, TargetError
 from mpitrace.output.streams import tell
 from mpitrace.output.wording import plural
 
 spool_option = click.option(
     "--spool",
-    type=click.Path(path_type=Path, readable=False),
+    type=NamedPath(),
     metavar="DIR",
     envvar="MPITRACE_SPOOL",
     show_envvar=True,

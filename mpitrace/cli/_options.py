@@ -75,10 +75,28 @@ def choice_option(name: str, choices: Sequence[str], help: str) -> Callable[[Ver
     return click.option(name, type=kind, default=choices[0], show_default=True, help=help)
 
 
+class NamedPath(click.Path):
+    """Refuses an empty path, as from an unset variable, which would mean the current folder."""
+
+    def __init__(self) -> None:
+        super().__init__(path_type=Path, readable=False)
+
+    def convert(
+        self,
+        value: str | os.PathLike[str],
+        param: click.Parameter | None,
+        ctx: click.Context | None,
+    ) -> str | bytes | os.PathLike[str]:
+        if value == "":
+            self.fail(
+                "the path is empty. If a variable gives it, check that it is set.", param, ctx
+            )
+        return super().convert(value, param, ctx)
+
+
 def path_option(name: str, metavar: str, help: str) -> Callable[[Verb], Verb]:
     """Whoever uses the path says what is wrong with it."""
-    kind = click.Path(path_type=Path, readable=False)
-    return click.option(name, type=kind, metavar=metavar, help=help)
+    return click.option(name, type=NamedPath(), metavar=metavar, help=help)
 
 
 format_option = choice_option("--format", FORMATS, "The form of the report.")

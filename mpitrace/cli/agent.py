@@ -15,6 +15,7 @@ import click
 from mpitrace.capture.backend import CaptureOptions
 from mpitrace.cli._config import AGENT_CONFIG, DEFAULT_SPOOL, LIST_METAVAR, read_defaults
 from mpitrace.cli._options import (
+    NamedPath,
     Verb,
     parse_address,
     parse_duration,
@@ -94,7 +95,7 @@ def _setting(name: str, kind: Any, metavar: str, help: str, **more: Any) -> Call
 @click.command("agent", short_help="Trace every job on this node, as a service.")
 @_setting(
     "config",
-    click.Path(path_type=Path, readable=False),
+    NamedPath(),
     "FILE",
     f"The settings, in TOML. Without this, {AGENT_CONFIG} is read if it exists.",
     is_eager=True,

@@ -34,6 +34,8 @@ from mpitrace.profile.model import FORMAT_VERSION
 _FUNCTIONS = 15
 _PATH_ROWS = 14
 _NOTABLE_SHARE = 0.02
+# Pauses differ by this much by chance.
+_PAUSE_NOISE = 0.05
 
 
 def comparison_json(comparison: Comparison, gate: Gate | None = None) -> str:
@@ -79,6 +81,7 @@ def remarks(comparison: Comparison) -> list[str]:
     notes = ["Figures are means over ranks, without Init and Finalize; pt is percentage points."]
     if not comparison.has_whole_runs:
         notes.append("A profile covers only part of its run, so compare shares, not times.")
+    notes += _pauses(before.paused_seconds, after.paused_seconds)
     if not _chose_alike(before, after):
         notes.append(
             "A run's MPI time covers only what its --functions chose, so its change is unknown."
@@ -88,6 +91,18 @@ def remarks(comparison: Comparison) -> list[str]:
     if len(changes) > _FUNCTIONS:
         notes.append(f"--format json has {plural(len(changes) - _FUNCTIONS, 'more function')}.")
     return notes + _unknown_paths(comparison)
+
+
+def _pauses(before: float | None, after: float | None) -> list[str]:
+    if not (before or after):
+        return []
+    left_out = "MPI_Pcontrol's pauses are left out of the other times and of the calls."
+    if before is None or after is None or math.isclose(before, after, rel_tol=_PAUSE_NOISE):
+        return [left_out]
+    return [
+        f"The runs paused for different times, {duration(before)} and {duration(after)} a rank, "
+        f"so they may show different parts of the program. {left_out}"
+    ]
 
 
 def _unknown_paths(comparison: Comparison) -> list[str]:
@@ -170,12 +185,15 @@ def _runs(before: Run, after: Run) -> Table:
     rows = []
     for title, figure, show, show_change in (
         ("observed time", "observed_seconds", duration, _signed),
+        ("paused time", "paused_seconds", duration, _signed),
         ("time in MPI", "mpi_seconds", duration, _signed),
         ("MPI share", "mpi_share", percent, _share_change),
         ("lowest MPI share", "min_mpi_share", percent, _share_change),
         ("highest MPI share", "max_mpi_share", percent, _share_change),
     ):
         values = [getattr(run, figure) for run in (before, after)]
+        if figure == "paused_seconds" and not any(values):
+            continue
         exact = [run.mpi_seconds_exact or "mpi" not in figure for run in (before, after)]
         is_comparable = "mpi" not in figure or _chose_alike(before, after)
         change = difference(*values) if is_comparable else None

@@ -111,7 +111,8 @@ def _job(job: Job, width: int) -> Iterator[str]:
     yield from tables
     notes = overview.notes(job) + missing_lines([x.place for x in sites] + [x.place for x in hot])
     if not functions:
-        notes.insert(0, "No MPI call was seen.")
+        is_counted = all(rank.coverage.has_counts for rank in job.ranks)
+        notes.insert(0, "No MPI call was seen." if is_counted else "The MPI calls are unknown.")
     if any(function.name in LIFECYCLE_FUNCTIONS for function in functions[:_FUNCTIONS]):
         notes.append("Init and Finalize are outside the observed time.")
     if volumes:

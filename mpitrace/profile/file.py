@@ -56,6 +56,24 @@ def load(paths: Iterable[str | Path], *, totals_only: bool = False) -> Profile:
         return merge([*profiles, Profile((), warnings)])
 
 
+def checked_path(given: str | os.PathLike[str]) -> Path:
+    """`Path` takes an empty name for the current folder, and accepts names that no file has."""
+    if not (name := os.fspath(given)):
+        raise ProfileError(
+            "the path of a profile is empty.",
+            "Name a file or a folder. If a variable gives the path, check that it is set.",
+        )
+    try:
+        is_possible = b"\0" not in os.fsencode(name)
+    except UnicodeEncodeError:
+        is_possible = False
+    if not is_possible:
+        raise ProfileError(
+            f"cannot read {name!r}: it has a character that no path can have.", "Check the path."
+        )
+    return Path(name)
+
+
 def load_found(paths: Iterable[Path]) -> Iterator[Profile]:
     """Files that were found in a folder, one by one. A damaged one gives only a warning."""
     decoder = Decoder(totals_only=False, checks_figures=True)
@@ -85,7 +103,7 @@ def is_profile(path: Path) -> bool:
 def _files(paths: Iterable[str | Path]) -> dict[Path, bool]:
     """Each, and whether it was named, rather than found in a folder."""
     files: dict[Path, bool] = {}
-    for path in map(Path, paths):
+    for path in map(checked_path, paths):
         try:
             if stat.S_ISDIR(path.stat().st_mode):
                 files |= {file: files.get(file, False) for file in _folder_files(path)}

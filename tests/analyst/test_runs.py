@@ -7,6 +7,7 @@ import json
 import pytest
 from click.testing import CliRunner
 
+import mpitrace
 from mpitrace.cli.main import main
 from mpitrace.output.file import save
 from mpitrace.profile.ending import Ending
@@ -129,7 +130,7 @@ def test_an_unfair_comparison_is_an_error_on_either_side(report, unfair, cause):
 
 def test_an_older_run_in_the_folder_cannot_pass_the_gate_for_a_newer(report, tmp_path):
     (folder := tmp_path / "tonight").mkdir()
-    save(STRONG[2], folder / "old.json")
+    save(run_of(2, 4.0, 1.0), folder / "old.json")
     words = str(folder), "--baseline", STRONG[2], "--fail-above", "10"
     assert report(*words).startswith("PASSED")
     save(run_of(2, 40.0, 1.0), folder / "new.json")
@@ -162,7 +163,7 @@ def test_runs_of_which_only_some_pause_are_said_to_be_unlike(report):
     one, two = with_pause(STRONG[1], 1.0), with_pause(STRONG[2], 1.0)
     assert "unlike parts" in report("--scaling", STRONG[1], two)
     assert "unlike parts" not in report("--scaling", one, two)
-    gate = with_pause(STRONG[2], 3.0), "--fail-above", "10", "--baseline"
+    gate = with_pause(run_of(2, 4.0, 1.0), 3.0), "--fail-above", "10", "--baseline"
     assert "unlike parts" in report(*gate, STRONG[2], status=5)
     assert "unlike parts" not in report(*gate, two, status=5)
 
@@ -226,3 +227,82 @@ def test_a_window_marks_its_observed_time_and_tells_of_pauses(report):
     text = report(run, "--from", "4")
     assert "~6.00 s a rank" in text and "Paused" not in text
     assert "Paused" in report(with_pause(run, 1.0), "--from", "4")
+
+
+@pytest.mark.parametrize(
+    ("brief", "cause"),
+    [
+        (with_pause(run_of(2, 3e-5, 0.0), 0.3), "paused it for all but a moment"),
+        (with_pause(run_of(2, 0.02, 0.0), 60.0), "paused it for all but a moment"),
+        (run_of(2, 3e-5, 0.0), "next to no time"),
+    ],
+)
+def test_a_run_with_next_to_no_observed_time_is_refused(report, brief, cause):
+    assert cause in report("--scaling", STRONG[1], brief, status=1)
+    for one, other in ((brief, STRONG[2]), (STRONG[2], brief)):
+        assert cause in report(one, "--baseline", other, "--fail-above", "900", status=1)
+
+
+def test_a_short_phase_after_a_long_pause_is_measured(report):
+    runs = (with_pause(run_of(n, 1 / n, 0.0), 3600.0) for n in (1, 2))
+    study = json.loads(report("--scaling", *runs, "--format", "json"))
+    assert study["runs"][1]["speedup"] == pytest.approx(2)
+
+
+def test_next_to_no_computation_has_no_scalability(report):
+    study = json.loads(report("--scaling", STRONG[1], run_of(2, 1e-5, 4.0), "--format", "json"))
+    last = study["runs"][1]
+    assert (last["computation_scalability"], last["global_efficiency"]) == (None, None)
+    assert last["speedup"] == pytest.approx(2, rel=1e-4)
+
+
+def test_a_launch_is_not_its_own_baseline_but_its_name_and_pids_may_recur(report):
+    def shifted(by):
+        ranks = STRONG[2].jobs[0].ranks
+        return profile(*(changed(r, started_at=START + by, ended_at=START + by + 5) for r in ranks))
+
+    gate = "--baseline", STRONG[2], "--fail-above", "10"
+    assert "the same launch" in report(STRONG[2], *gate, status=1)
+    assert "the same launch" in report(shifted(0.01), *gate, status=1)
+    assert report(shifted(60), *gate).startswith("PASSED")
+
+
+def test_an_empty_path_is_not_the_current_folder(report, tmp_path, monkeypatch):
+    save(STRONG[2], tmp_path / "here.json")
+    monkeypatch.chdir(tmp_path)
+    for words in ([""], ["here.json", "--baseline", ""], ["--scaling", "here.json", ""]):
+        assert "is empty" in report(*words, status=1)
+    assert "is empty" in report("--job", "1", "--spool", "", status=2)
+    assert "is empty" in CliRunner().invoke(main, ["stacks", ""]).output
+    assert "is empty" in CliRunner().invoke(main, ["diagnose", ".", "--output", ""]).output
+
+
+@pytest.mark.parametrize("path", ["", "a\0", "a\ud800", "a" * 5000], ids=range(4))
+def test_load_raises_its_own_error_for_an_impossible_path(path, tmp_path, monkeypatch):
+    save(STRONG[2], tmp_path / "here.json")
+    monkeypatch.chdir(tmp_path)
+    for paths in ([path], ["here.json", path]):
+        with pytest.raises(mpitrace.ProfileError):
+            mpitrace.load(*paths)
+
+
+def test_a_comparison_says_that_the_runs_paused_for_different_times(report):
+    short, long = (with_pause(run_of(2, 4.0, 1.0), seconds) for seconds in (1.0, 3.0))
+    for format in ("text", "html"):
+        text = report(long, "--baseline", short, "--format", format)
+        assert "paused for different times, 1.00 s and 3.00 s" in text
+    assert "paused for different times" in report(long, "--baseline", STRONG[2])
+    alike = report(long, "--baseline", with_pause(STRONG[2], 3.01))
+    assert "paused time" in alike and "different times" not in alike
+    assert "pause" not in report(STRONG[2], "--baseline", run_of(2, 4.0, 2.0))
+    both = json.loads(report(long, "--baseline", short, "--format", "json"))
+    assert [both[side]["paused_seconds"] for side in ("baseline", "current")] == [1, 3]
+
+
+def test_the_calls_of_a_saved_window_are_unknown(report, tmp_path):
+    run = run_of(2, 5.0, 5.0, history=steady(10))
+    (saved := tmp_path / "window.json").write_text(report(run, "--from", "4", "--format", "json"))
+    text = report(str(saved))
+    assert "The MPI calls are unknown." in text and "No MPI call" not in text
+    both = json.loads(report(str(saved), "--baseline", run, "--format", "json"))
+    assert both["current"]["paused_seconds"] is None

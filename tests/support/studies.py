@@ -1,10 +1,15 @@
 """Made-up whole runs of one program, for scaling studies and the gate."""
 
+from itertools import count
+
 from mpitrace.profile.model import CallPath, CallSite, FunctionStats
 from mpitrace.profile.values import Location, Stack
 from support.profiles import profile, rank
 
 START = 1_800_000_000.0
+
+# Each run has its own processes, or the gate would take two for one launch.
+_PIDS = count(1000)
 
 _MAIN, _NORM, _SWEEP = (
     Location("solver", 64 * line, name, "solver.c", line, "user")
@@ -28,4 +33,6 @@ def run_of(size, work, waiting, **fields):
         "functions": {"MPI_Allreduce": reductions} if waiting else {},
         "paths": tuple(paths),
     }
-    return profile(*(rank(number, **usual | fields) for number in range(size)))
+    return profile(
+        *(rank(number, **usual | {"pid": next(_PIDS)} | fields) for number in range(size))
+    )

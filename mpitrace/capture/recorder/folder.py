@@ -13,7 +13,7 @@ from mpitrace.capture.recorder import shm
 from mpitrace.capture.recorder.evidence import with_evidence
 from mpitrace.errors import ProfileError
 from mpitrace.profile import limits
-from mpitrace.profile.file import load
+from mpitrace.profile.file import checked_path, load
 from mpitrace.profile.merge import merge
 from mpitrace.profile.model import Profile, Rank
 from mpitrace.profile.notes import Note, has_note
@@ -27,9 +27,9 @@ _LISTED_JOBS = 5
 _CLOCKS_DIFFER_SECONDS = 10.0
 
 
-def load_with_tables(paths: Iterable[str | Path], totals_only: bool = False) -> Profile:
+def load_with_tables(paths: Iterable[str | os.PathLike[str]], totals_only: bool = False) -> Profile:
     """Like `load`, for files and folders."""
-    places = list(map(Path, paths))
+    places = list(map(checked_path, paths))
     evidence = [file for place in places for file in shm.evidence_in(place)]
     return without_pauses(with_evidence(_load(places, totals_only), evidence))
 
