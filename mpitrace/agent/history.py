@@ -54,8 +54,11 @@ def saved_launches(spool: Path, job: str = "*", launch: str = "*") -> list[Saved
 def launches_of(spool: Path, name: str) -> list[SavedLaunch]:
     """Of the latest job that has this id, or else the latest launch of this name."""
     if not (found := saved_launches(spool, job=file_name(name))):
-        launches, whole = saved_launches(spool, launch=file_name(name))[:1], without_component(name)
-        return launches if launches or whole == name else launches_of(spool, whole)
+        patterns = file_name(name), f"{file_name(name)}-restart[0-9]*"
+        for pattern in patterns:
+            if launches := saved_launches(spool, launch=pattern):
+                return launches[:1]
+        return [] if (whole := without_component(name)) == name else launches_of(spool, whole)
     return list({each.name: each for each in reversed(found) if each.uid == found[0].uid}.values())
 
 

@@ -64,6 +64,12 @@ def test_a_user_sees_only_their_own_jobs(keep, mpitrace, workdir):
     assert "no job 11 of yours" in refusal.stderr
 
 
+def test_a_step_of_a_requeued_job_is_found_by_slurms_name(keep, mpitrace, workdir):
+    keep("14.0-restart2", *pair(CANCELLED))
+    verdict = mpitrace("diagnose", "--job", "14.0", "--spool", workdir / "n1", status=3)
+    assert "14.0-restart2" in verdict.stdout
+
+
 def test_the_nodes_spools_are_read_together_and_one_alone_withholds(keep, mpitrace, workdir):
     for host, rank in zip(("n1", "n2"), pair(CANCELLED), strict=True):
         keep("21.0", rank, host=host, size=2)
