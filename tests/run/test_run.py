@@ -87,8 +87,17 @@ def test_ctrl_c_reaches_a_command_that_makes_its_own_group(start_mpitrace):
     traced = start_mpitrace("run", "--", "timeout", "200", "sh", "-c", "echo ready; exec sleep 200")
     traced.wait_for_line("ready", "stdout")
     wait_for_witness(traced)
+    # Until both have settled, `timeout` and `sh` may turn the signal into an exit status.
+    settled = {("timeout", psutil.STATUS_SLEEPING), ("sleep", psutil.STATUS_SLEEPING)}
+    wait_until(lambda: settled <= states_of(traced), "the command to sleep")
     os.killpg(traced.pid, signal.SIGINT)
     traced.wait(-signal.SIGINT)
+
+
+def states_of(traced):
+    family = {process.pid for process in traced.family()}
+    found = (process.info for process in psutil.process_iter(["pid", "name", "status"]))
+    return {(each["name"], each["status"]) for each in found if each["pid"] in family}
 
 
 def test_a_signal_to_each_process_named_like_run_reaches_the_command(start_mpitrace):
