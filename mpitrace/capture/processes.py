@@ -19,7 +19,7 @@ from mpitrace.target.process import ProcessKey, RankProcess
 
 AUTO = ("native", "bpf", "sample")
 MAX_RANKS = 1024
-_SYMBOL_WAIT_SECONDS = 0.4
+_SYMBOL_WAIT_SECONDS, _LAST_SYMBOL_WAIT_SECONDS = 0.4, 3.0
 
 
 class Processes(Source[RankProcess]):
@@ -100,8 +100,8 @@ class Processes(Source[RankProcess]):
             return isinstance(error, PermissionError)
         return True
 
-    def await_symbols(self) -> None:
-        self.symbolizer.settle(_SYMBOL_WAIT_SECONDS)
+    def await_symbols(self, is_last: bool = False) -> None:
+        self.symbolizer.settle(_LAST_SYMBOL_WAIT_SECONDS if is_last else _SYMBOL_WAIT_SECONDS)
 
     def with_ending(self, found: RankProcess, rank: Rank) -> Rank:
         status, ending = None, rank.ending

@@ -110,7 +110,7 @@ class Session(Generic[SourceT]):
     def final_profile(self) -> Profile:
         """Waits briefly for the names of call sites."""
         self.profile()
-        self.source.await_symbols()
+        self.source.await_symbols(is_last=True)
         return self.profile()
 
     def take_calls(self, is_last: bool = False) -> list[Batch]:

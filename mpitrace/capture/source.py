@@ -57,8 +57,11 @@ class Source(ABC, Generic[FoundT]):
         """A rough answer is cheap, and may take a zombie for alive."""
 
     @abstractmethod
-    def await_symbols(self) -> None:
-        """Waits a while for the names of the call sites that have been read."""
+    def await_symbols(self, is_last: bool = False) -> None:
+        """Waits a while for the names of the call sites that have been read.
+
+        At the last reading no rank needs attention, so it may wait longer.
+        """
 
     def with_ending(self, found: FoundT, rank: Rank) -> Rank:
         """Adds what only the source knows of a rank that has ended. It is asked once."""

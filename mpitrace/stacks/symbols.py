@@ -85,10 +85,12 @@ class Symbolizer:
                 self._enqueue(module)
         return bare
 
-    def settle(self, timeout: float) -> None:
-        """Waits until all that was asked has been answered."""
+    def settle(self, timeout: float) -> bool:
+        """Waits until all that was asked has been answered, and says whether it has."""
         with self._changed:
-            self._changed.wait_for(lambda: self._closed or not (self._queue or self._busy), timeout)
+            return self._changed.wait_for(
+                lambda: self._closed or not (self._queue or self._busy), timeout
+            )
 
     def close(self) -> None:
         with self._changed:

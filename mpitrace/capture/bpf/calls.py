@@ -22,8 +22,8 @@ from mpitrace.target.process import ProcessKey
 
 # Between looks at the calls in flight and at the count of lost ones.
 _LOOK_NS = 250_000_000
-# The buffers fill meanwhile, so a place that takes longer is named only in later calls.
-_SYMBOL_WAIT_SECONDS = 0.25
+# Calls are held back for the names of new places. One that takes longer is named in later calls.
+_HOLD_NS = 3_000_000_000
 _NAMING_NS = 10_000_000_000
 
 
@@ -55,7 +55,7 @@ class CallLog:
         self._followed: dict[int, _Followed] = {}
         self._batches: list[Batch] = []
         self._looked_at = 0
-        self._has_new_sites = False
+        self._held_until = 0
 
     def add(self, rank: TracedRank) -> None:
         process, who = rank.process, rank.process.identity
@@ -69,6 +69,8 @@ class CallLog:
 
     def take(self, is_last: bool) -> list[Batch]:
         self._collect(ending=set(self._followed) if is_last else set())
+        if self._held_until:
+            return []
         batches, self._batches = self._batches, []
         return batches
 
@@ -105,7 +107,7 @@ class CallLog:
             self._batches.append(
                 Batch(followed.track, until, calls, in_flight, newly_lost, slot in ending)
             )
-        self._name_sites(now)
+        self._name_sites(now, is_ending=bool(ending))
         for slot in ending:
             del self._followed[slot]
 
@@ -171,14 +173,16 @@ class CallLog:
                 site = add_site(followed.track, name, caller.location, self._patterns)
             if site != UNWANTED:
                 followed.unnamed[site] = address, time.monotonic_ns() + _NAMING_NS
-                self._has_new_sites = True
+                self._held_until = self._held_until or time.monotonic_ns() + _HOLD_NS
             followed.numbers[address, function] = site
         return followed.numbers[address, function]
 
-    def _name_sites(self, now: int) -> None:
-        if self._has_new_sites:
-            self._has_new_sites = False
-            self._symbolizer.settle(_SYMBOL_WAIT_SECONDS)
+    def _name_sites(self, now: int, is_ending: bool) -> None:
+        if self._held_until:
+            left = max(self._held_until - now, 0) / 1e9
+            # The buffers would fill during a wait, so only a rank's last chance is worth one.
+            if self._symbolizer.settle(left if is_ending else 0) or is_ending or not left:
+                self._held_until = 0
         for followed in self._followed.values():
             sites = followed.track.sites
             for site, (address, deadline) in list(followed.unnamed.items()):

@@ -62,7 +62,7 @@ class RunTables(Source["OpenTable"]):
     def is_running(self, found: OpenTable, roughly: bool = False) -> bool:
         return shm.is_held(found.reader.table.fd)
 
-    def await_symbols(self) -> None:
+    def await_symbols(self, is_last: bool = False) -> None:
         self.backend.await_symbols()
 
     def _can_afford_to_wake(self) -> bool:
