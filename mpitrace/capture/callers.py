@@ -7,14 +7,11 @@ from typing import NamedTuple
 
 from mpitrace.profile.values import Location
 from mpitrace.stacks.symbols import Symbolizer
-from mpitrace.target import mapped_files, procfs
-from mpitrace.target.background import ReaderThreads
+from mpitrace.target import procfs
 from mpitrace.target.image import FileKey, Image, LoadedFile
 
 _PAGE_BYTES = 4096
 _FRESH_SECONDS = 0.05
-
-_readers = ReaderThreads()
 
 
 class Caller(NamedTuple):
@@ -117,6 +114,5 @@ class Callers:
         pid = self._image.pid
         if not file.key.is_of_copy:
             return procfs.open_mapping(pid, file.mapping)
-        uid = procfs.status_number(pid, "Uid")
-        pending = _readers.start(uid, lambda: mapped_files.copy(pid, file.mapping, is_whole=True))
-        return os.dup(pending.result().file.fileno())
+        with file.whole_copy(pid) as copy:
+            return os.dup(copy.fileno())

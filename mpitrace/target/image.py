@@ -7,7 +7,8 @@ import weakref
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from functools import partial
+from typing import BinaryIO, NamedTuple
 
 from mpitrace.target import background, mapped_files, procfs
 from mpitrace.target.catalogue import Catalogue, read_catalogue
@@ -72,6 +73,11 @@ class LoadedFile:
         else:
             with procfs.closing(procfs.open_mapping_to_read(pid, self.mapping)) as fd:
                 yield fd, FileKey.of(os.fstat(fd))
+
+    def whole_copy(self, pid: int) -> BinaryIO:
+        """As its user reads it. Raises OSError, also if that takes too long."""
+        read = partial(mapped_files.copy, pid, self.mapping, is_whole=True)
+        return _copiers.start(procfs.status_number(pid, "Uid"), read).result().file
 
     def offset_of(self, address: int) -> int:
         return address - self.mapping.start + self.mapping.offset
@@ -174,7 +180,7 @@ class Image:
         return _with_components([file for file in files if file])
 
 
-_readers = background.ReaderThreads()
+_readers, _copiers = background.ReaderThreads(), background.ReaderThreads()
 _contents_by_file: dict[tuple[FileKey, bool], _Contents] = {}
 _mpi_files_by_user: defaultdict[int, weakref.WeakSet[_Contents]] = defaultdict(weakref.WeakSet)
 

@@ -12,6 +12,9 @@ import pytest
 from kernels.pretence import as_on
 
 from mpitrace.bundle import RECORDER_NAME
+from mpitrace.capture.backend import CaptureOptions
+from mpitrace.capture.processes import Processes
+from mpitrace.target.finder import Finder, Target
 from support import containers
 from support.paths import CACHE
 from support.processes import run, wait_until
@@ -45,6 +48,27 @@ def test_attach(launch_contained, attach, layout, kernel):
     job.finish()
     assert "with BPF" in tracer.stderr
     assert_traced(tracer.final_profile(), job)
+
+
+def evict(pid, path):
+    """What the kernel does to pages that no process has mapped, when it wants memory."""
+    inside = ["nsenter", "--target", pid, "--user", "--preserve-credentials"]
+    run(
+        [*inside, "dd", f"if=/proc/{pid}/root{path}", "iflag=nocache", "count=0"],
+        user=containers.USER,
+    )
+
+
+@each_layout
+def test_probes_are_placed_in_a_library_that_has_left_the_page_cache(launch_contained, layout):
+    job = launch_contained(*layout)
+    job.wait_at("ready")
+    source = Processes(Finder(Target((job.pid,))), CaptureOptions(), ["bpf"], print)
+    with contextlib.closing(source):
+        ranks = source.find(is_urgent=True)
+        for rank in ranks:
+            evict(rank.pid, rank.image.libraries[0].mapping.path)
+        assert [source.attach(rank, 2) for rank in ranks] == ["bpf"] * 2
 
 
 @each_layout

@@ -301,9 +301,8 @@ class RankProbes:
                 rows = {p.point.offset: self._description(p) for p in some}
             records = np.array(list(rows.values()), EXIT if kind == "exit" else PROBE)
             place = self._image.pid, self.slot, library.fd
-            return self._attacher.attach(
-                ProbeSet(*place, list(rows), records, kind, list(library.bases))
-            )
+            probe_set = ProbeSet(*place, list(rows), records, kind, list(library.bases))
+            return self._attach_from_cache(probe_set, library.file)
 
         refused = self._refused_exits if kind == "exit" else self.refused
         probes = [p for p in probes if p.name not in refused and (p.exits.points or kind != "exit")]
@@ -321,6 +320,16 @@ class RankProbes:
         self.untimed |= self._refused_exits
         accepted = [probe for probe in probes if probe.name not in refused]
         return attach(accepted) if accepted else None
+
+    def _attach_from_cache(self, probe_set: ProbeSet, file: LoadedFile | None) -> Link:
+        """On a mount that refuses root, only its user can bring evicted pages back."""
+        try:
+            return self._attacher.attach(probe_set)
+        except OSError as error:
+            if error.errno in _UNSUPPORTED_INSTRUCTION or not (file and file.key.is_of_copy):
+                raise
+        file.whole_copy(probe_set.pid).close()
+        return self._attacher.attach(probe_set)
 
     def _find_refused(
         self, attach: Callable[[list[_Probe]], Link], probes: list[_Probe]
