@@ -199,6 +199,16 @@ def test_one_ranks_page_faults_explain_the_imbalance():
     assert diagnose(profile(*ranks)).jobs[0].findings[0].wasted_core_seconds == pytest.approx(21)
 
 
+@pytest.mark.parametrize(
+    "facts", [{}, {"minor_faults": 0, "paths": called("getrusage", seconds=4)}]
+)
+def test_a_rank_with_the_same_waste_is_named_though_it_also_waits(facts):
+    slow = faulting(0, user_seconds=5.5, kernel_seconds=4.5, **facts)
+    fast = faulting(1, 0.7, user_seconds=6.0, kernel_seconds=4.0, **facts)
+    assert kinds(slow, fast) == [("kernel_time", [0, 1])]
+    assert kinds(slow, busy(1, 0.7, user_seconds=6.0, kernel_seconds=4.0)) == [("kernel_time", [0])]
+
+
 def test_yielding_in_mpi_is_not_the_kernels_fault():
     assert kinds(busy(0), busy(1, 0.3, user_seconds=3.5, kernel_seconds=6.5)) == [
         ("load_imbalance", [0])

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from statistics import fmean
 
 from mpitrace.analysis.call_tree import evenly_chosen
@@ -38,7 +38,7 @@ _ENOUGH_RANKS = 64
 class KernelTime(Cause):
     kind = "kernel_time"
     is_erratic = False
-    # A lower bound, and like the rates a mean over the culprits.
+    # A lower bound, and a mean over the culprits. The rates are those of the ranks that prove it.
     share: float
     # 0 unless page faults are the cause.
     faults_per_second: float
@@ -51,14 +51,14 @@ class KernelTime(Cause):
 
 def find(work: Workload, explained: Delays) -> KernelTime | None:
     """`explained` has the ranks whose I/O or want of memory accounts for their kernel time."""
+    bounds = {id(rank): kernel_share(rank, useful) for rank, useful in work.useful}
+    suspects = [rank for rank in work.ranks if id(rank) not in explained]
     shares = {
-        id(rank): share
-        for rank, useful in work.useful
-        if id(rank) not in explained
-        and (share := kernel_share(rank, useful)) >= _LEAST_SHARE * (1 - run_queue_share(rank)) > 0
+        id(rank): bounds[id(rank)]
+        for rank in suspects
+        if bounds[id(rank)] >= _LEAST_SHARE * (1 - run_queue_share(rank)) > 0
     }
-    wasted = lost_core_seconds(work, shares)
-    if not shares or wasted < NOTABLE_SHARE * work.core_seconds:
+    if not shares or lost_core_seconds(work, shares) < NOTABLE_SHARE * work.core_seconds:
         return None
     culprits = [rank for rank in work.ranks if id(rank) in shares]
     some, share = evenly_chosen(culprits, _ENOUGH_RANKS), fmean(shares.values())
@@ -81,17 +81,21 @@ def find(work: Workload, explained: Delays) -> KernelTime | None:
         return None
     else:
         calls, source = {}, None
+    # A rank on a faster core waits in MPI for longer, which lowers its bound for the same waste.
+    for rank in suspects:
+        if id(rank) not in shares and _is_alike(rank, faults if is_faults else 0.0, calls):
+            shares[id(rank)] = bounds[id(rank)]
     return KernelTime(
-        share,
+        fmean(shares.values()),
         faults if is_faults else 0.0,
         io_calls,
         sorted(calls, key=calls.__getitem__, reverse=True)[:_LISTED_CALLS],
         source,
         confidence="high" if source else "medium",
-        culprits=culprits,
+        culprits=[rank for rank in suspects if id(rank) in shares],
         unknowns=[] if source else ["kernel_source"],
         delays=shares,
-        wasted_core_seconds=wasted,
+        wasted_core_seconds=lost_core_seconds(work, shares),
     )
 
 
@@ -103,6 +107,14 @@ def _sampled_calls(ranks: Sequence[Rank]) -> dict[str, float]:
             seconds[name] += spent
     least, whole = sum(seconds.values()) / 10, sum(rank.observed_seconds for rank in ranks)
     return {name: spent / whole for name, spent in seconds.items() if spent > least and whole}
+
+
+def _is_alike(rank: Rank, faults: float, calls: Mapping[str, float]) -> bool:
+    """Whether it has half the culprits' rate of faults, or half their time in the system calls."""
+    if faults:
+        return per_second(rank, surroundings(rank).usage.minor_faults) >= faults / 2
+    own = _sampled_calls([rank]) if calls else {}
+    return sum(own.get(name, 0.0) for name in calls) > sum(calls.values()) / 2
 
 
 def _may_be_waiting(rank: Rank) -> bool:
