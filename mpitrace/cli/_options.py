@@ -197,7 +197,7 @@ def target_options(verb: Verb) -> Verb:
             with collector_paused(freeze=True):
                 from mpitrace.target.finder import Target
 
-            target = Target(pids, job)
+            target = Target(pids, job, may_be_array=job != os.environ.get("SLURM_JOB_ID"))
         verb(target=target, **others)
 
     return wrapper

@@ -40,8 +40,7 @@ def job_nodes(job: str) -> Allocation | None:
     if not match or not (rows := _rows(match[1])):
         return None
     name, step = match[1], match[2] or ""
-    if rows[0].het_group is None and (len(rows) > 1 or name not in rows[0][:2]):
-        raise _many_tasks(name, rows)
+    _refuse_array(name, rows)
     active = [row for row in rows if row.state in ("RUNNING", "COMPLETING")]
     if not active:
         raise TargetError(
@@ -65,8 +64,10 @@ def is_running(job: str) -> bool:
 def as_on_nodes(job: str) -> str:
     """The name that its ranks have. That of an array's task is known while Slurm has the task."""
     match = squeue.JOB_NAME.fullmatch(job)
-    if match and "_" in match[1] and (rows := _rows(match[1])):
-        return rows[0].job_id + (match[2] or "")
+    if match and "+" not in match[1] and (rows := _rows(match[1])):
+        _refuse_array(match[1], rows)
+        if "_" in match[1]:
+            return rows[0].job_id + (match[2] or "")
     return squeue.without_component(job)
 
 
@@ -88,6 +89,11 @@ def _rows(name: str) -> list[Row]:
             f"It has {', '.join(row.name for row in components)}; --job {leader} covers them all.",
         )
     return components
+
+
+def _refuse_array(name: str, rows: Sequence[Row]) -> None:
+    if rows[0].het_group is None and (len(rows) > 1 or name not in rows[0][:2]):
+        raise _many_tasks(name, rows)
 
 
 def _many_tasks(array: str, rows: Sequence[Row]) -> TargetError:

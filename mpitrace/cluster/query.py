@@ -97,7 +97,9 @@ class PrometheusApi:
             return MpitraceError(f"{self.url} cannot answer now: {reason}.", remedy)
         remedy = {
             401: "Put the user and the password in the address: https://USER:PASSWORD@HOST.",
+            403: "Check that the user in the address, or this host, is allowed to query it.",
             422: "The query may be too large for it: try a shorter --duration.",
+            500: "Its log, or that of a proxy before it, may say more.",
         }.get(error.code, "Its log may say more." if failure else _REMEDY)
         return MpitraceError(f"{self.url} refused a query: {reason}.", remedy)
 

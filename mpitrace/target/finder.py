@@ -42,6 +42,8 @@ class Target:
 
     pids: tuple[int, ...] = ()
     job: str | None = None
+    # An array's last task keeps the array's id. A person who gives that id may mean any task.
+    may_be_array: bool = False
 
     def names(self, job_id: str | None, alias: str | None) -> bool:
         """Whether `job` is this job of a scheduler's, by any of its names."""
@@ -144,7 +146,7 @@ class Finder:
     def patience(self) -> float | None:
         """How many seconds a first rank is worth waiting for; None for as long as it takes."""
         candidates = self._candidates.values()
-        if self._refused_library():
+        if self._refused_library() or (self._array_tasks and self.target.may_be_array):
             return 0.0
         if self.target.job:
             return None if any(map(self._is_of_job, candidates)) else 0.0
@@ -250,6 +252,7 @@ class Finder:
         )
         if candidate.job_alias and candidate.job_alias.partition("_")[0] == self.target.job:
             self._array_tasks.add(candidate.job_alias)
+            wanted = wanted and not self.target.may_be_array
         return rank if wanted and self._accept(rank, environment) else None
 
     def _sighting(self, candidate: _Candidate) -> _Sighting | None:

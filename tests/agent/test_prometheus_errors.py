@@ -1,6 +1,8 @@
 """What a real Prometheus says when it cannot answer, or can answer only in part."""
 
+import threading
 import time
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
@@ -42,6 +44,19 @@ def test_a_timeout_is_not_blamed_on_the_address(prometheus):
         read_job(server.url, "7", 300)
     assert "timed out: query timed out in" in error.value.cause
     assert "--duration" in error.value.remedy
+
+
+@pytest.mark.parametrize(("status", "remedy"), [(403, "is allowed to"), (500, "Its log")])
+def test_a_proxys_refusal_is_not_blamed_on_the_address(cleanup, status, remedy):
+    class Proxy(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_error(status)
+
+    server = cleanup.enter_context(HTTPServer(("127.0.0.1", 0), Proxy))
+    threading.Thread(target=server.handle_request, daemon=True).start()
+    with pytest.raises(MpitraceError, match=f"refused a query: {status}") as error:
+        read_job(f"127.0.0.1:{server.server_port}", "7", 300)
+    assert remedy in error.value.remedy
 
 
 def test_warnings_make_a_verdict_partial_and_a_refusal_has_its_reason(prometheus, exporter):

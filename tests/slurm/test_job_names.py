@@ -8,6 +8,7 @@ from support.mpis import OPENMPI4
 from support.processes import UNPRIVILEGED, run, wait_until
 from support.product import mpitrace_command
 from support.programs import barriers
+from support.prometheus import free_address
 
 
 @pytest.fixture
@@ -54,6 +55,10 @@ def test_an_array_s_id_lists_its_tasks(slurm, submit, ask):
     refusal = ask("diagnose", "--job", job.id, status=1).stderr
     assert f"{job.id}_8 (running), {job.id}_9 (running)" in refusal
     assert f"calls {job.id} is {job.id}_9" in refusal
+    on_node = ask("attach", "--job", job.id, "--backend=sample", node="n1", status=1).stderr
+    assert f"On this node: {job.id}_8, {job.id}_9." in on_node
+    metrics = ask("diagnose", "--job", job.id, "--prometheus", free_address(), status=1).stderr
+    assert f"{job.id}_8 (running), {job.id}_9 (running)" in metrics
     [seen] = json.loads(ask("stacks", "--job", f"{job.id}_9", "--format=json").stdout)["jobs"]
     assert seen["job_id"] == job.id
     joined = ask(

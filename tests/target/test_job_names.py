@@ -21,12 +21,13 @@ TASK = {
 
 
 @pytest.fixture
-def rank(monkeypatch):
+def rank(monkeypatch, request):
     """The PID of a stand-in for a rank of a requeued task of an array."""
+    env = {**os.environ, **TASK, **getattr(request, "param", {})}
     monkeypatch.setattr(finder, "has_own_mpi", lambda _image, _name, env: "SLURM_PROCID" in env)
     command = [sys.executable, "-c", "import sys; print(flush=True); sys.stdin.read()"]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    with subprocess.Popen(command, env={**os.environ, **TASK}, **pipes) as process:
+    with subprocess.Popen(command, env=env, **pipes) as process:
         process.stdout.readline()
         yield process.pid
 
@@ -42,8 +43,10 @@ def test_another_step_is_not_taken_for_it(name):
     assert not Target(job=name).names_step("95003.1-restart2", "95003", "95000_3")
 
 
+@pytest.mark.parametrize("rank", [{}, {"SLURM_JOB_ID": "95000"}], indirect=True)
 def test_an_arrays_plain_id_lists_the_tasks_on_the_node(rank):
-    search = Finder(Target((rank,), "95000"))
+    """Also the last task, which keeps that id."""
+    search = Finder(Target((rank,), "95000", may_be_array=True))
 
     def is_listed():
         assert not search.poll()
