@@ -100,8 +100,8 @@ def command(
 
     --job also finds a finished job that the agent has kept.
 
-    A COMMAND is watched to its end, with its output on stderr. It is ended early only on proof
-    that it cannot go on, after --duration, or on Ctrl-C.
+    A COMMAND is watched to its end, with its output on stderr. It is ended early only on Ctrl-C,
+    and after --duration or else on proof that it cannot go on.
 
     \b
     Examples:

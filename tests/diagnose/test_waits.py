@@ -116,6 +116,20 @@ def test_a_command_that_can_go_on_is_watched_to_its_end(mpi, program, launch):
     assert "rank 0 waits for its child process sleep" in notes
 
 
+@pytest.mark.parametrize(
+    "how",
+    ["alarm", *(pytest.param(how, marks=pytest.mark.extended) for how in ("timer", "process"))],
+)
+def test_a_thread_that_can_be_woken_is_no_proof(mpi, program, launch, how):
+    job = launch(mpi, program(mpi, "woken.c"), how, prefix=[*TRIAL, "--"])
+    assert "Ending the job" not in job.wait(0).stderr
+
+
+def test_a_thread_that_nothing_can_wake_is_no_hope(mpi, program, launch):
+    job = launch(mpi, program(mpi, "woken.c"), "never", prefix=[*TRIAL, "--"])
+    assert json.loads(job.wait(3).stdout)["findings"][0]["proof"] == "cycle"
+
+
 def test_an_operator_in_a_library_is_work(mpi, program, launch, diagnose):
     source = Path(__file__).with_name("programs") / "operator.c"
     library = build(mpi, source, flags=["-shared", "-fPIC", "-DLIBRARY"], name="libop.so")

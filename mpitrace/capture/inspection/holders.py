@@ -33,6 +33,12 @@ def waits_for_mutex(thread: ThreadStack) -> bool:
     return _is_inside(thread, _LOCKING)
 
 
+def waits_for_any_process(thread: ThreadStack) -> bool:
+    """Whether its futex is of the kind that processes share. A join uses that kind too."""
+    is_shared = thread.syscall and not thread.syscall.arguments[1] & _FUTEX_PRIVATE_FLAG
+    return bool(is_shared) and not _is_inside(thread, _JOINING)
+
+
 def mutex_owner(pid: int, thread: ThreadStack) -> int | None:
     """The ID of the thread that holds the mutex for which `thread` waits."""
     call = thread.syscall

@@ -7,9 +7,14 @@ from collections.abc import Sequence
 from mpitrace.capture.inspection.blocking import awaited_file, system_call_name, thread_state
 from mpitrace.capture.inspection.children import awaited_child
 from mpitrace.capture.inspection.descriptors import OpenFiles
-from mpitrace.capture.inspection.holders import holder_of, mutex_owner, waits_for_mutex
+from mpitrace.capture.inspection.holders import (
+    holder_of,
+    mutex_owner,
+    waits_for_any_process,
+    waits_for_mutex,
+)
 from mpitrace.capture.inspection.mounts import awaited_mount
-from mpitrace.capture.inspection.timeouts import sleep_seconds, timeout_of
+from mpitrace.capture.inspection.timeouts import may_have_alarm, sleep_seconds, timeout_of
 from mpitrace.profile.classes import function_class, listens
 from mpitrace.profile.inspection import Snapshot, Timeout, is_gpu_driver
 from mpitrace.profile.selection import is_local
@@ -58,7 +63,8 @@ def snapshot_of(
 ) -> Snapshot:
     """`thread` is the one of `threads` that stands for the rank."""
     pid, call = image.pid, _waiting_call(thread)
-    others = [each for each in threads if each is not thread and _is_active(each)]
+    has_alarm = may_have_alarm(pid)
+    others = [each for each in threads if each is not thread and _is_active(each, has_alarm)]
     # How the MPI library sleeps inside a call says nothing about when the call ends.
     own_wait = None if call else thread.syscall
     timeout = own_wait and timeout_of(pid, own_wait)
@@ -86,16 +92,17 @@ def snapshot_of(
     )
 
 
-def _is_active(thread: ThreadStack) -> bool:
+def _is_active(thread: ThreadStack, has_alarm: bool) -> bool:
     """Whether it may be the program's, and can act without another of its threads acting first."""
     if thread.call or not thread.frames:
         return True
-    is_parked = (
-        thread.syscall is not None
-        and system_call_name(thread.syscall) == "futex"
-        and not thread.syscall.arguments[3]
-    )
-    return not is_parked and (thread.program_frame is not None or not thread.complete)
+    call = thread.syscall
+    if thread.program_frame is None and thread.complete:
+        # The C library's thread that runs the callbacks of timers.
+        return has_alarm and call is not None and system_call_name(call) == "sigtimedwait"
+    is_parked = call is not None and system_call_name(call) == "futex" and not call.arguments[3]
+    # A signal's handler can wake it too.
+    return not is_parked or has_alarm or waits_for_any_process(thread)
 
 
 def _timeout_of_others(

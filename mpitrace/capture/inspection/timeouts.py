@@ -67,7 +67,7 @@ def timeout_of(pid: int, call: Syscall) -> Timeout | None:
         found = {_descriptor_timeout(pid, fd, name) for fd in awaited_descriptors(pid, call)}
         if "set" in found:
             return "set"
-        is_unknown = "unknown" in found or _OPAQUE.fullmatch(name) or _may_have_alarm(pid)
+        is_unknown = "unknown" in found or _OPAQUE.fullmatch(name) or may_have_alarm(pid)
     except (OSError, OverflowError, ValueError, struct.error, termios.error):
         return "unknown"
     return "unknown" if is_unknown else None
@@ -119,11 +119,14 @@ def _borrowed(pid: int, fd: int) -> Iterator[int]:
         yield opened(_PIDFD_GETFD, opened(_PIDFD_OPEN, pid, 0), fd, 0)
 
 
-def _may_have_alarm(pid: int) -> bool:
+def may_have_alarm(pid: int) -> bool:
     """Linux shows the handler and the POSIX timers, but not whether any timer is armed."""
-    caught = procfs.read_text(pid, "status").partition("\nSigCgt:")[2].partition("\n")[0]
-    if int(caught, 16) >> (signal.SIGALRM - 1) & 1:
+    try:
+        caught = procfs.read_text(pid, "status").partition("\nSigCgt:")[2].partition("\n")[0]
+        if int(caught, 16) >> (signal.SIGALRM - 1) & 1:
+            return True
+        with contextlib.suppress(FileNotFoundError):
+            return bool(procfs.read_text(pid, "timers"))
+    except (OSError, ValueError):
         return True
-    with contextlib.suppress(FileNotFoundError):
-        return bool(procfs.read_text(pid, "timers"))
     return False
