@@ -1,5 +1,6 @@
 """BCC compiles once, and only what root alone could have written goes into the kernel."""
 
+import contextlib
 import os
 import shutil
 from concurrent.futures import ThreadPoolExecutor
@@ -7,8 +8,11 @@ from concurrent.futures import ThreadPoolExecutor
 import psutil
 import pytest
 
+from mpitrace.capture.backend import CaptureOptions
 from mpitrace.capture.bpf import bytecode, cache
+from mpitrace.capture.bpf.backend import BpfBackend
 from mpitrace.errors import BackendUnavailableError
+from mpitrace.stacks.symbols import Symbolizer
 from support.agent import UNIT, UNIT_CAPABILITIES, holding
 from support.namespaces import with_mounts
 from support.processes import UNPRIVILEGED
@@ -94,6 +98,14 @@ def test_another_source_header_or_switch_is_compiled_anew(folder, workdir, monke
         for switch in (0, 1, 0):
             bytecode.compiled({"MESSAGES": switch})
         assert len(list(folder.iterdir())) == 2 * number
+
+
+def test_headers_in_the_working_folder_are_not_compiled(folder, workdir, monkeypatch):
+    for header in (bytecode.bundle_root() / "share").glob("*/*.h"):
+        (workdir / header.name).write_text("#error the user's own\n")
+    monkeypatch.chdir(workdir)
+    with contextlib.closing(BpfBackend(CaptureOptions(), Symbolizer(), 1)):
+        assert len(list(folder.iterdir())) == 1
 
 
 def test_a_failure_to_compile_is_explained_and_not_kept(folder):

@@ -17,6 +17,7 @@ from mpitrace.capture.bpf.cache import cached
 
 # Joined, since BCC translates the use of maps in the main file only.
 _SOURCES = ("messages.c", "trace.c", "calls.c")
+_MAKERS = (__file__, compiler.__file__)
 _INSTRUCTION = np.dtype([("code", "u1"), ("registers", "u1"), ("offset", "i2"), ("constant", "i4")])
 _LOAD_WIDE, _PSEUDO_MAP_FD = 0x18, 1
 
@@ -53,7 +54,7 @@ def compiled(defines: Mapping[str, int]) -> Bytecode:
         "IS_AARCH64": platform.machine() == "aarch64",
     }
     flags = [f"-D{name}={value:d}" for name, value in sorted(defines.items())]
-    files = [*share.glob("bpf/**/*.[ch]"), *share.glob("record/*"), Path(compiler.__file__)]
+    files = [*share.glob("bpf/**/*.[ch]"), *share.glob("record/*"), *map(Path, _MAKERS)]
     # BCC sizes a map by the number of CPUs, and chooses helpers by the kernel.
     node = os.uname()[2:], os.sysconf("SC_NPROCESSORS_CONF"), str(bcc), bcc.stat().st_mtime_ns
     inputs = b"\0".join([repr((flags, node)).encode(), *map(Path.read_bytes, sorted(files))])
@@ -73,6 +74,8 @@ def _compile(share: Path, bcc: Path, flags: list[str]) -> bytes:
             capture_output=True,
             check=False,
             env={**os.environ, "BCC_KERNEL_SOURCE": str(share / "bpf/kernel")},
+            # BCC looks for headers in the working folder first, which may be any user's.
+            cwd=share / "bpf",
             # Ctrl-C is for the tracer, and must not read as a failure to compile.
             start_new_session=True,
         )
