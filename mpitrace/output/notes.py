@@ -26,6 +26,8 @@ _SENTENCES: dict[Code, str] = {
     "imports_only": "Only the MPI functions that the program imports or spells out are probed "
     "here: one whose name it makes at run time, for dlsym or ctypes, is not counted unless "
     "--functions gives its full name.",
+    "probes_late": "A library that calls MPI was loaded after the attach. Its first calls may be "
+    "missing, for functions that had no probe until then.",
     "probes_refused": "No probe can be put on {names}, so those calls are missing.",
     "probes_failed": "The probes could not be kept on ({cause}), so counting ended early.",
     "pauses_lost": "MPI_Pcontrol lost its probe for a time, so its pauses are not left out. "

@@ -21,6 +21,7 @@ Code = Literal[
     "probes_shed",
     "call_before_attach",
     "imports_only",
+    "probes_late",
     "probes_refused",
     "probes_failed",
     "pauses_lost",

@@ -180,6 +180,19 @@ def test_only_functions_that_are_named_are_probed_and_the_report_says_so(ready, 
     assert counts(rank) == {"MPI_Barrier": 13, "MPI_Scan": 13}
 
 
+def test_calls_of_a_library_that_is_loaded_later_are_not_given_as_exact(ready, attach_on):
+    source = PROGRAMS / "late_library.c"
+    library = build(OPENMPI4, source, flags=["-shared", "-fPIC", "-DLIBRARY"], name="late.so")
+    job = ready(OPENMPI4, build(OPENMPI4, source), library, ranks=1)
+    tracer = attach_on("4.18", job)
+    job.advance_to("done")
+    [rank] = ranks_of(tracer.profile())
+    assert any("loaded after the attach" in note for note in rank["notes"])
+    assert not rank["mpi_seconds_exact"]
+    inexact = {name for name, each in rank["functions"].items() if not each["calls_exact"]}
+    assert inexact == rank["functions"].keys() - {"MPI_Barrier"}
+
+
 @pytest.mark.parametrize(
     ("mpi", "source"),
     [

@@ -89,6 +89,8 @@ class RankProbes:
         self.refused: set[str] = set()
         # Those that are only counted, because their exits are not known.
         self.untimed: set[str] = set()
+        # Those that got a probe only after code that calls them was loaded.
+        self.late: set[str] = set()
         # With `describe`, the probed functions whose arguments are read.
         self.decoded: set[str] = set()
         self._describe = describe
@@ -237,6 +239,7 @@ class RankProbes:
 
     def _place_probes(self, library: _Library) -> None:
         functions, library.unplaced = library.unplaced, []
+        placed = len(library.probes)
         for function in functions:
             if not (self._probes_everything or function.name in self._reach):
                 library.unplaced.append(function)
@@ -244,6 +247,8 @@ class RankProbes:
                 library.probes.append(self._new_probe(function, point))
             elif not function.forwards:
                 self.refused.add(function.name)
+        if library.bases:
+            self.late.update(probe.name for probe in library.probes[placed:])
 
     def _is_obeyed(self, name: str) -> bool:
         return self._obeys_pcontrol and name == PCONTROL

@@ -79,8 +79,11 @@ class TracedRank:
         if self._failure:
             return
         self.callers.hold_likely_files()
+        known = set(self.probes.late)
         self.probes.take_in_libraries()
         self.probes.apply(self.visibility.best, self.visibility.shed)
+        if late := self.probes.late - known:
+            self.visibility.note_missed(late, time.monotonic_ns())
         self.visibility.set_unreturned(self._unreturned, time.monotonic_ns())
 
     def note_sites(self, sites: Records | None) -> None:
@@ -176,11 +179,12 @@ class TracedRank:
         sampling_seconds = self.sampling_seconds * min(rank.observed_seconds / attached_seconds, 1)
         current_call = rank.current_call or self._sampled_call(reading)
         last_progress_at, stalled_seconds = self._progress(rank, reading.now)
+        has_missed_calls = bool(self._gap_seconds or self.probes.late)
         coverage = replace(
             rank.coverage,
             has_stacks=self.estimates.has_samples,
             has_gaps=rank.coverage.has_gaps
-            or bool(self._failure or self.probes.note or self._gap_seconds),
+            or bool(self._failure or self.probes.note or has_missed_calls),
             unhooked=self._unhooked(),
             undecoded=tuple(
                 name
@@ -195,7 +199,7 @@ class TracedRank:
                 rank.threads, (reading.now - self._sampled_since) / 1e9
             ),
             mpi_seconds_exact=rank.mpi_seconds_exact
-            and not (self._may_miss_calls or self._gap_seconds),
+            and not (self._may_miss_calls or has_missed_calls),
             functions={name: self._marked(name, each) for name, each in rank.functions.items()},
             current_call=None if state == "finalized" else current_call,
             last_progress_at=last_progress_at,
@@ -340,6 +344,8 @@ class TracedRank:
     def _missed_calls(self) -> Iterator[Note]:
         if self.probes.note:
             yield self.probes.note
+        if self.probes.late:
+            yield Note("probes_late")
         if self.probes.refused:
             yield Note("probes_refused", tuple(sorted(self.probes.refused)))
         if self._failure:

@@ -94,6 +94,10 @@ class Visibility:
     def note_gap(self, names: Set[str], until: int) -> None:
         """For a time, none of the functions had a probe."""
         self._has_gap_until = until
+        self.note_missed(names, until)
+
+    def note_missed(self, names: Set[str], until: int) -> None:
+        """These functions may have been called while they had no probe."""
         self._restored |= names
         self._ever_unreturned |= names
         self.ever_unprobed |= names
