@@ -4,11 +4,12 @@ Unknown fields are ignored. Other tools may write a count as 7.0 or "7", so both
 """
 
 import dataclasses
+import io
 import sys
 from collections.abc import Sequence
 from functools import lru_cache
 from operator import attrgetter
-from typing import Any
+from typing import Any, BinaryIO
 
 import msgspec
 
@@ -31,11 +32,9 @@ from mpitrace.profile.model import (
 from mpitrace.profile.notes import Note
 from mpitrace.profile.outline import (
     COPY_AGAIN,
-    Text,
     Texts,
     outline,
     outline_by_lines,
-    release_pages,
     wrong_value,
 )
 from mpitrace.profile.packed_functions import FunctionPacker, SavedFunction
@@ -108,16 +107,19 @@ class Decoder:
         self._function_packer = FunctionPacker(self._locations)
         self._buckets: dict[tuple[int, int], tuple[int, int]] = {}
 
-    def decode(self, data: Text, name: str) -> Profile:
+    def decode(self, data: bytes | BinaryIO, name: str) -> Profile:
+        """A file must be at its start, and able to seek."""
+        stream = io.BytesIO(data) if isinstance(data, bytes) else data
         try:
-            return self._profile(outline_by_lines(data, name), data, name)
+            return self._profile(outline_by_lines(stream, name), name)
         except limits.LimitError:
             raise
         except ProfileError:
             pass
-        return self._profile(outline(data, name), data, name)
+        stream.seek(0)
+        return self._profile(outline(stream.read(), name), name)
 
-    def _profile(self, document: Any, data: Text, name: str) -> Profile:
+    def _profile(self, document: Any, name: str) -> Profile:
         limits.check_rank_count(sum(len(job.ranks) for job in document.jobs), name)
         frames = list(map(self._locations.shared, document.frames))
         try:
@@ -134,7 +136,6 @@ class Decoder:
         for job_index, job in enumerate(document.jobs):
             ranks = []
             for index, text in enumerate(job.ranks):
-                release_pages(data, index)
                 place = f"$.jobs[{job_index}].ranks[{index}]"
                 ranks.append(self._rank(str(text, "utf-8", "replace"), name, place))
             jobs.append(Job(job.job_id, job.launch, job.size, tuple(ranks)))

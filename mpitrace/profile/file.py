@@ -2,7 +2,7 @@
 
 import errno
 import gzip
-import mmap
+import io
 import os
 import re
 import stat
@@ -25,8 +25,8 @@ SUFFIXES = (".json", ".json.gz")
 _GZIP_MAGIC = b"\x1f\x8b"
 _CHUNK_BYTES = 1 << 16
 _OWN_OPENING = re.compile(rb'\{"format_version":1,"warnings":\[')
-# A larger file is mapped, so that its text and its ranks are not in memory together.
-_MAPPED_BYTES = 32 << 20
+# A larger file is decoded from the disk, so that its text and its ranks are not in memory together.
+_LARGE_BYTES = 32 << 20
 
 
 def load(paths: Iterable[str | Path], *, totals_only: bool = False) -> Profile:
@@ -41,7 +41,7 @@ def load(paths: Iterable[str | Path], *, totals_only: bool = False) -> Profile:
     with collector_paused(freeze=True):
         for file, is_named in _files(paths).items():
             try:
-                profile = decoder.decode(_read(file, is_named), str(file))
+                profile = _read(decoder, file, is_named)
             except limits.LimitError:
                 raise
             except ProfileError as error:
@@ -79,7 +79,7 @@ def load_found(paths: Iterable[Path]) -> Iterator[Profile]:
     decoder = Decoder(totals_only=False, checks_figures=True)
     for path in paths:
         try:
-            yield decoder.decode(_read(path, is_named=False), str(path))
+            yield _read(decoder, path, is_named=False)
         except limits.LimitError:
             raise
         except ProfileError as error:
@@ -94,7 +94,7 @@ def is_profile(path: Path) -> bool:
         if _OWN_OPENING.match(stream.read(_CHUNK_BYTES)):
             return True
     try:
-        Decoder(totals_only=True).decode(_read(path, is_named=True), str(path))
+        _read(Decoder(totals_only=True), path, is_named=True)
     except ProfileError:
         return False
     return True
@@ -137,24 +137,38 @@ def _open_found(path: str, flags: int) -> int:
     return os.open(path, flags | os.O_NONBLOCK | (0 if follows else os.O_NOFOLLOW))
 
 
-def _read(path: Path, is_named: bool) -> bytearray | mmap.mmap:
+def _read(decoder: Decoder, path: Path, is_named: bool) -> Profile:
     try:
-        with open(path, "rb", opener=None if is_named else _open_found) as stream:
+        with open(path, "rb", _CHUNK_BYTES, opener=None if is_named else _open_found) as stream:
             head = stream.read(_CHUNK_BYTES) or b""
             chunks = _text_chunks(head, stream, str(path))
-            text = bytearray(next(chunks, b""))
-            check_opening(bytes(text), str(path))
+            text = io.BytesIO()
+            text.write(next(chunks, b""))
+            check_opening(text.getvalue(), str(path))
             size = os.fstat(stream.fileno()).st_size
             limits.check_file_size(size, str(path))
-            if size > _MAPPED_BYTES and not head.startswith(_GZIP_MAGIC):
-                return mmap.mmap(stream.fileno(), 0, prot=mmap.PROT_READ)
-            for chunk in chunks:
-                text += chunk
-            return text
+            if size > _LARGE_BYTES and not head.startswith(_GZIP_MAGIC):
+                return _decode_in_place(decoder, stream, str(path))
+            text.writelines(chunks)
+            return decoder.decode(text.getvalue(), str(path))
     except OSError as error:
         if error.errno == errno.ENOMEM:
             raise MemoryError from None
         raise _unreadable(path, error) from None
+
+
+def _decode_in_place(decoder: Decoder, stream: BinaryIO, name: str) -> Profile:
+    """It is read twice, and parts of two versions could pass for one profile."""
+    before = os.fstat(stream.fileno())
+    try:
+        stream.seek(0)
+        return decoder.decode(stream, name)
+    finally:
+        after = os.fstat(stream.fileno())
+        if (before.st_size, before.st_mtime_ns) != (after.st_size, after.st_mtime_ns):
+            raise ProfileError(
+                f"{name} changed while it was being read.", "Try again once it is whole."
+            )
 
 
 class _CountingReader:

@@ -1,9 +1,9 @@
 """The outline of a JSON profile: its shared tables and its jobs, whose ranks are left as text."""
 
 import codecs
-import mmap
 import re
-from typing import Annotated, Any
+from collections.abc import Iterator, Sequence
+from typing import Annotated, Any, BinaryIO
 
 import msgspec
 
@@ -15,10 +15,8 @@ from mpitrace.profile.values import MAX_STACK_FRAMES, Count, Location
 
 _WHAT_A_PROFILE_IS = "Give a file from `mpitrace attach --output` or a folder from `mpitrace run`."
 COPY_AGAIN = "Copy the file again from where it was written, or trace the job again."
-_RANK_LINE = b'\n{"rank":'
-_RANKS_PER_RELEASE = 1000
+_RANK_LINE = b'{"rank":'
 
-Text = bytes | bytearray | mmap.mmap
 Texts = tuple[str, ...]
 _Indices = Annotated[list[Count], msgspec.Meta(max_length=MAX_STACK_FRAMES)]
 
@@ -47,6 +45,21 @@ class _Version(msgspec.Struct):
     format_version: int | None = None
 
 
+class _RankTexts:
+    """Read one at a time, so that a large file and its ranks are not in memory together."""
+
+    def __init__(self, stream: BinaryIO, spans: Sequence[tuple[int, int]]) -> None:
+        self._stream, self._spans = stream, spans
+
+    def __len__(self) -> int:
+        return len(self._spans)
+
+    def __iter__(self) -> Iterator[bytes]:
+        for offset, length in self._spans:
+            self._stream.seek(offset)
+            yield self._stream.read(length)
+
+
 def check_opening(head: bytes, name: str) -> None:
     """Refuses a foreign file by its first bytes, however long it goes on."""
     if not head:
@@ -55,7 +68,7 @@ def check_opening(head: bytes, name: str) -> None:
         raise _foreign(name, "it is not a JSON object in UTF-8")
 
 
-def outline(data: Text, name: str) -> Any:
+def outline(data: bytes, name: str) -> Any:
     text = memoryview(data)[len(codecs.BOM_UTF8) if data[:3] == codecs.BOM_UTF8 else 0 :]
     try:
         try:
@@ -74,37 +87,32 @@ def outline(data: Text, name: str) -> Any:
     return document
 
 
-def outline_by_lines(data: Text, name: str) -> Any:
+def outline_by_lines(stream: BinaryIO, name: str) -> Any:
     """Ten times as quick, for a file with a rank on each line, as mpitrace writes it.
 
     If this or one of its ranks raises ProfileError, only `outline` can tell if the file is bad.
     """
-    view, rest, start = memoryview(data), bytearray(), 0
-    lines: list[memoryview] = []
-    while (first := data.find(_RANK_LINE, start) + 1) and len(lines) <= MAX_RANKS:
-        if (end := data.find(b"\n", first)) < 0:
-            break
-        # The line break stays, so that the placeholder cannot become a part of a string.
-        rest += data[start:first] + b"%d" % len(lines)
-        start = end - (data[end - 1] == ord(","))
-        lines.append(view[first:start])
-        release_pages(data, len(lines))
-    if not lines:
+    rest, offset = [], 0
+    spans: list[tuple[int, int]] = []
+    for line in stream:
+        if line.startswith(_RANK_LINE) and line.endswith(b"\n") and len(spans) <= MAX_RANKS:
+            # The line break stays, so that the placeholder cannot become a part of a string.
+            ending = b",\n" if line.endswith(b",\n") else b"\n"
+            rest.append(b"%d%b" % (len(spans), ending))
+            spans.append((offset, len(line) - len(ending)))
+        else:
+            rest.append(line)
+        offset += len(line)
+    if not spans:
         raise _foreign(name, "its ranks are not on lines of their own")
-    document = outline(rest + view[start:], name)
+    document = outline(b"".join(rest), name)
     found = [bytes(each) for job in document.jobs for each in job.ranks]
-    if found != [b"%d" % number for number in range(len(lines))]:
+    if found != [b"%d" % number for number in range(len(spans))]:
         raise _foreign(name, "its ranks are not on lines of their own")
-    ranks = iter(lines)
+    unclaimed = iter(spans)
     for job in document.jobs:
-        job.ranks = [next(ranks) for _ in job.ranks]
+        job.ranks = _RankTexts(stream, [next(unclaimed) for _ in job.ranks])
     return document
-
-
-def release_pages(data: Text, ranks_read: int) -> None:
-    """Now and then, so that a mapped file is never in memory whole."""
-    if isinstance(data, mmap.mmap) and ranks_read % _RANKS_PER_RELEASE == 0:
-        data.madvise(mmap.MADV_DONTNEED)
 
 
 def _check_version(version: int | None, name: str) -> None:

@@ -124,10 +124,21 @@ def test_totals_only_drops_nothing_that_text_or_csv_shows(path, capsys):
         assert capsys.readouterr().out == expected
 
 
-def test_a_large_file_is_mapped_with_the_same_result(path, monkeypatch):
+def test_a_large_file_is_decoded_from_the_disk_with_the_same_result(path, monkeypatch):
     save(realistic_profile(3), path)
-    monkeypatch.setattr(file, "_MAPPED_BYTES", 0)
+    monkeypatch.setattr(file, "_LARGE_BYTES", 0)
     assert load([path]) == realistic_profile(3)
+
+
+def test_a_large_file_that_is_overwritten_meanwhile_is_refused(path, monkeypatch):
+    def overwrite(*_):
+        path.write_text(MINIMAL)
+
+    save(realistic_profile(30), path)
+    monkeypatch.setattr(file, "_LARGE_BYTES", 0)
+    monkeypatch.setattr(file.limits, "check_function_count", overwrite)
+    with pytest.raises(ProfileError, match="changed while it was being read"):
+        load([path])
 
 
 @pytest.mark.parametrize(

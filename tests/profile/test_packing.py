@@ -1,5 +1,6 @@
 """The quick ways of reading a large profile give what the plain ones do."""
 
+import io
 import json
 from dataclasses import fields
 from pathlib import Path
@@ -76,7 +77,7 @@ def test_counts_may_be_large():
 def test_our_own_files_are_outlined_by_their_lines():
     ranks = realistic_profile(3).jobs[0].ranks
     text = text_of(Profile((job(*ranks[:2]), job(launch="7.0"), job(ranks[2], launch="8.0"))))
-    jobs = outline_by_lines(text, "job.json").jobs
+    jobs = outline_by_lines(io.BytesIO(text), "job.json").jobs
     assert [[json.loads(bytes(r))["rank"] for r in each.ranks] for each in jobs] == [
         [0, 1],
         [],
