@@ -49,7 +49,7 @@ _GAUGES = {
     "folded_series": 'Series that the cap left out. Their counts are in function="other".',
 }
 _HISTOGRAMS = {
-    "call_duration_seconds": "Durations of completed, timed calls.",
+    "call_duration_seconds": "Durations of completed, timed calls; of hot polls, an estimate.",
     "message_size_bytes": "The payload of each call whose size is known.",
 }
 

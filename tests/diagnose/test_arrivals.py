@@ -165,7 +165,7 @@ def test_transfers_of_many_sizes_are_no_waiting_and_without_a_sample_that_is_unk
 
     bare = [replace(rank, collective_sample=None) for rank in ranks]
     assert split_collectives(bare) is None
-    assert "of which at most 99% is waiting" in findings(bare)["communication"]["evidence"]
+    assert "of which 99% is beyond the shortest call" in findings(bare)["communication"]["evidence"]
 
 
 def test_nothing_is_split_where_a_member_was_not_seen():

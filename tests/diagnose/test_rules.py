@@ -72,11 +72,18 @@ def test_an_imbalance_that_moves_is_not_blamed_on_the_network():
     assert efficiency(ranks).transfer == pytest.approx(1.0)
 
 
+def test_a_single_call_is_not_taken_for_transfer():
+    stats = FunctionStats(1, 8.0, sites=(CallSite(MAIN, 1, 8.0, min_seconds=8.0),))
+    ranks = [busy(number, 0.2, functions={"MPI_Recv": stats}) for number in range(2)]
+    [finding] = diagnose(profile(*ranks)).jobs[0].findings
+    assert evidence(finding)[0][1].endswith("80% of the time")
+
+
 def test_waiting_is_the_time_beyond_count_times_minimum():
     stats = FunctionStats(100, 8.0, sites=(CallSite(MAIN, 100, 8.0, min_seconds=0.06),))
     ranks = [busy(number, 0.2, functions={"MPI_Alltoall": stats}) for number in range(2)]
     [finding] = diagnose(profile(*ranks)).jobs[0].findings
-    assert "at most 25% is waiting" in evidence(finding)[0][1]
+    assert "25% is beyond the shortest call" in evidence(finding)[0][1]
     assert finding.wasted_core_seconds == pytest.approx(16.0)
 
 

@@ -38,6 +38,12 @@ def test_the_charts_show_the_profiles_figures(show, browser):
     assert browser.each(".share") == ["25.0%", "?"]
 
 
+def test_a_hot_polls_histogram_is_marked_as_an_estimate(show, browser):
+    polls = FunctionStats(900, 1.0, seconds_exact=False, state="counted", histogram=((6, 890),))
+    show(profile(rank(0, backend="native", functions={"MPI_Test": polls})))
+    assert browser.each("figcaption") == ["MPI_Test ~890 calls, estimated from those timed"]
+
+
 def test_the_verdict_and_the_efficiency_tree(show, browser):
     show(profile(rank(0, mpi_seconds=1.0), rank(1, mpi_seconds=9.1)))
     assert browser.each(".verdict h2")[0].startswith("INEFFICIENT: ")

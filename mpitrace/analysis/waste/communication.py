@@ -9,6 +9,8 @@ from mpitrace.analysis.workload import Waste, Workload
 from mpitrace.profile.classes import LIFECYCLE_FUNCTIONS
 
 _LISTED_SITES = 3
+# With fewer calls, even the shortest is likely to have waited.
+_LEAST_CALLS = 10
 _HARDLY_WORKING = 0.2
 # The share of a place's time that the split of its collectives must cover, to stand for it.
 _NEARLY_ALL = 0.8
@@ -18,7 +20,7 @@ class CostlySite(NamedTuple):
     place: UserPlace
     # Of all time.
     share: float
-    # The share of that which is waiting: an estimate, or else the most that it can be.
+    # The share of that which is waiting, as an estimate. Else that beyond the shortest call's time.
     waiting: float | None
     is_estimate: bool = False
 
@@ -60,10 +62,15 @@ def _costliest_sites(work: Workload) -> list[CostlySite]:
             is_timed = stats.calls_exact and stats.state == "timed"
             for site in () if name in LIFECYCLE_FUNCTIONS else sites_of(stats):
                 shares = places.of_site(name, site.location)
-                calls, shortest, spent = site.calls, site.min_seconds, site.seconds or 0.0
+                calls, shortest, spent = site.calls or 0, site.min_seconds, site.seconds or 0.0
                 for place, share in shares:
                     seconds[place] += spent * share
-                    if is_timed and len(shares) == 1 and calls is not None and shortest is not None:
+                    if (
+                        is_timed
+                        and len(shares) == 1
+                        and calls >= _LEAST_CALLS
+                        and shortest is not None
+                    ):
                         transfer[place] += min(calls * shortest, spent)
                     else:
                         untimed.add(place)
@@ -73,8 +80,8 @@ def _costliest_sites(work: Workload) -> list[CostlySite]:
         share, known = seconds[place] / work.core_seconds, split.get(place.key)
         if known and known.seconds >= _NEARLY_ALL * seconds[place]:
             return CostlySite(place, share, known.waiting_seconds / known.seconds, is_estimate=True)
-        bound = None if place in untimed else 1 - transfer[place] / seconds[place]
-        return CostlySite(place, share, bound)
+        excess = None if place in untimed else 1 - transfer[place] / seconds[place]
+        return CostlySite(place, share, excess)
 
     return [
         costly(place)

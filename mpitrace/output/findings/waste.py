@@ -162,7 +162,7 @@ def _communication(waste: Communication) -> Words:
         if is_estimate:
             text += f", of which ~{waiting:.0%} is waiting for the last rank and the rest transfer"
         elif waiting is not None:
-            text += f", of which at most {waiting:.0%} is waiting and the rest transfer"
+            text += f", of which {waiting:.0%} is beyond the shortest call, and may be waiting"
         lines.append(("Calls", text))
     advice = (
         "where it is transfer, send less or overlap it with work; where it may be waiting, "

@@ -84,6 +84,12 @@ def histograms(job: Job, functions: Sequence[str]) -> dict[str, list[tuple[int, 
     return {name: [(at, calls[name][at]) for at in exponents] for name in calls}
 
 
+def extrapolated(job: Job) -> set[str]:
+    """Hot polls, whose untimed calls the recorder puts in the bucket of the latest timed one."""
+    recorded = (rank for rank in job.ranks if rank.backend == "native")
+    return {n for rank in recorded for n, each in rank.functions.items() if each.state == "counted"}
+
+
 def messages(job: Job, functions: Sequence[traffic.Volume]) -> SimpleNamespace:
     sites = traffic.site_volumes(job.ranks)
     used = {at for each in (*functions, *sites) for at, calls in each.histogram.items() if calls}

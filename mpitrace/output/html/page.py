@@ -113,6 +113,7 @@ def _section(job: Job, diagnosis: JobDiagnosis | None) -> SimpleNamespace:
         ranks=charts.rank_chart(job),
         functions=functions,
         histograms=charts.histograms(job, busiest[:_HISTOGRAMS]),
+        extrapolated=charts.extrapolated(job),
         sites=sites,
         hot_functions=hot,
         data=charts.messages(job, volumes) if traffic.has_messages(job.ranks) else None,
