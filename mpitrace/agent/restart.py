@@ -6,9 +6,9 @@ Probes count from zero after a restart, so for a while the saved figures are the
 from dataclasses import replace
 from pathlib import Path
 
-from mpitrace.capture.recorder.evidence import grafted
 from mpitrace.errors import ProfileError
 from mpitrace.profile.file import load
+from mpitrace.profile.grafting import brought_up_to
 from mpitrace.profile.model import Job, Rank
 from mpitrace.profile.notes import Note
 
@@ -37,13 +37,7 @@ def _fuller(earlier: Rank, later: Rank) -> Rank:
         return later
     if later.state == "running" and not later.inspection:
         return earlier
-    # Only the later one knows where the rank stands, or how it ended.
-    return replace(
-        grafted(replace(earlier, threads=(), ended_at=later.ended_at), later),
-        ending=later.ending,
-        stalled_seconds=later.stalled_seconds,
-        notes=(*earlier.notes, Note("agent_restarted")),
-    )
+    return replace(brought_up_to(earlier, later), notes=(*earlier.notes, Note("agent_restarted")))
 
 
 def _process(rank: Rank) -> tuple[int, int | None]:

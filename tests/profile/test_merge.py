@@ -5,6 +5,7 @@ from hypothesis import given
 from mpitrace.output.encoding import encode
 from mpitrace.output.notes import sentence
 from mpitrace.profile.decoding import Decoder
+from mpitrace.profile.inspection import Inspection, Snapshot
 from mpitrace.profile.merge import merge
 from mpitrace.profile.model import Profile
 from support.profiles import profile, rank
@@ -37,6 +38,20 @@ def test_the_fuller_figures_of_a_rank_win_with_a_warning():
     merged = merge([profile(later), profile(whole)])
     assert merged.jobs[0].ranks == (whole,)
     assert "more than once" in sentence(merged.warnings[0])
+
+
+def test_a_later_look_at_a_hang_or_a_death_is_kept_beside_the_fuller_figures():
+    whole = rank(ended_at=100.0)
+    stopped = Inspection(tuple(Snapshot(at, "stopped") for at in (197.0, 198.0, 199.0)))
+    hung = rank(ended_at=200.0, observed_seconds=3.0, stalled_seconds=3.0, inspection=stopped)
+    dead = rank(ended_at=200.0, observed_seconds=3.0, state="died")
+    for later in (hung, dead):
+        [(_, merged)] = merge([profile(later), profile(whole)]).each_rank()
+        assert (merged.observed_seconds, merged.ended_at) == (whole.observed_seconds, 200.0)
+        assert (merged.inspection, merged.state) == (later.inspection, later.state)
+        assert merged.coverage.may_miss_calls
+    moved_on = rank(ended_at=300.0, observed_seconds=3.0)
+    assert merge(map(profile, (hung, whole, moved_on))).jobs[0].ranks == (whole,)
 
 
 def test_of_two_saves_during_finalize_the_later_wins():

@@ -7,8 +7,9 @@ from pathlib import Path
 
 from mpitrace.profile.classes import function_class
 from mpitrace.profile.file import load_found
+from mpitrace.profile.grafting import grafted
 from mpitrace.profile.merge import merge
-from mpitrace.profile.model import Call, Profile, Rank, Thread
+from mpitrace.profile.model import Profile, Rank
 from mpitrace.profile.notes import Note, has_note
 
 # Two readers of one table may correct its clock's drift by whole seconds, and differently.
@@ -72,36 +73,3 @@ def _has_moved_on(seen: Rank, rank: Rank) -> bool:
     where = attrgetter("function", "line") if is_asleep else attrgetter("function")
     places = {where(each.location) for each in snapshots if each.location.function}
     return bool(places) and places.isdisjoint(map(where, frames))
-
-
-def grafted(rank: Rank, seen: Rank) -> Rank:
-    """Operations refer to communicators by index, so all that has any comes from the evidence."""
-    since = max((rank.ended_at or 0.0) - (seen.ended_at or 0.0), 0.0)
-    sampled = {thread.id: thread for thread in rank.threads if thread.stack}
-
-    def aged(call: Call | None) -> Call | None:
-        return replace(call, seconds=call.seconds + since) if call and call.seconds else call
-
-    def thread(each: Thread) -> Thread:
-        # The sampler's stack is the later, and it has more ways to get one.
-        later = sampled.get(each.id, each)
-        return replace(
-            each, call=aged(each.call), stack=later.stack, is_programs_own=later.is_programs_own
-        )
-
-    return replace(
-        rank,
-        coverage=replace(
-            rank.coverage, has_stacks=rank.coverage.has_stacks or seen.coverage.has_stacks
-        ),
-        inspection=seen.inspection,
-        threads=tuple(map(thread, seen.threads)),
-        current_call=aged(seen.current_call),
-        last_call=seen.last_call,
-        last_progress_at=seen.last_progress_at,
-        communicators=seen.communicators,
-        flight=seen.flight,
-        unexpected=seen.unexpected,
-        has_all_unexpected=seen.has_all_unexpected,
-        epochs=seen.epochs,
-    )
