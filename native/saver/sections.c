@@ -5,6 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
+/* `trace` meets such a table, live, in a static program that has an earlier recorder linked in. */
 static void upgrade_version_1(struct table_head *head)
 {
     static const uint32_t element_sizes[] = {
