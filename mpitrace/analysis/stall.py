@@ -150,9 +150,12 @@ def is_unusual(stalled_seconds: float, job: Job) -> bool:
 
 def _watched_seconds(job: Job) -> float:
     def watched(rank: Rank) -> float:
-        # Figures that cover a rank from its start go back to before anyone looked at it.
-        if rank.coverage.from_start and (snapshots := snapshots_of(rank)):
-            return (rank.ended_at or 0.0) - snapshots[0].at
+        if snapshots := snapshots_of(rank):
+            figures_end = (rank.started_at or 0.0) + rank.observed_seconds
+            is_merged = rank.coverage.has_gaps and rank.started_at and figures_end < snapshots[0].at
+            # Figures from a rank's start, or from an earlier profile, go back to before this look.
+            if rank.coverage.from_start or is_merged:
+                return (rank.ended_at or 0.0) - snapshots[0].at
         return rank.observed_seconds
 
     # On a crowded node the last rank is attached to seconds after the first.

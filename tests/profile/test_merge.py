@@ -2,6 +2,7 @@
 
 from hypothesis import given
 
+from mpitrace.analysis.diagnose import diagnose
 from mpitrace.output.encoding import encode
 from mpitrace.output.notes import sentence
 from mpitrace.profile.decoding import Decoder
@@ -50,6 +51,8 @@ def test_a_later_look_at_a_hang_or_a_death_is_kept_beside_the_fuller_figures():
         assert (merged.observed_seconds, merged.ended_at) == (whole.observed_seconds, 200.0)
         assert (merged.inspection, merged.state) == (later.inspection, later.state)
         assert merged.coverage.may_miss_calls
+    whole = rank(started_at=90.0, ended_at=100.0)
+    assert diagnose(merge([profile(whole), profile(hung)])).jobs[0].verdict == "hung"
     moved_on = rank(ended_at=300.0, observed_seconds=3.0)
     assert merge(map(profile, (hung, whole, moved_on))).jobs[0].ranks == (whole,)
 
