@@ -128,7 +128,7 @@ def verdict(card, other):
 
     ways = {"--pid": under_run, "-- COMMAND": lambda command: time_to_verdict(command, "--", *job)}
     for way, measure in ways.items():
-        figures = interleave({name: partial(measure, each) for name, each in builds.items()}, 3)
+        figures = interleave({name: partial(measure, each) for name, each in builds.items()}, 5)
         for name in builds:
             card.show(f"diagnose {way}: {name}", figures[name], "s")
         card.ratio(f"diagnose {way}: over the other's", figures, "this", "other", at_most=1 / 3)

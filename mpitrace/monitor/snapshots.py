@@ -62,8 +62,14 @@ class Snapshots:
             self._looked_at = now
 
     def wait(self, seconds: float) -> None:
-        """Passes the time between polls."""
-        time.sleep(min(seconds, _QUICK_ROUND_SECONDS) if self.is_quick else seconds)
+        """Passes the time between polls. A quick round is judged as soon as it is done."""
+        if not (self.is_quick and self._session.live_ranks):
+            time.sleep(seconds)
+        elif self.inspector.is_busy:
+            self.inspector.await_round(seconds)
+        else:
+            until_next = self._looked_at + _QUICK_ROUND_SECONDS - time.monotonic()
+            time.sleep(min(max(until_next, 0.0), seconds))
 
     def profile(self, max_age: float = 0.0) -> Profile:
         """Waits for the round under way."""

@@ -3,7 +3,7 @@
 import time
 from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, field, replace
 
 from mpitrace.capture.inspection.accounting import ResourceUsage, allowed_cpus
@@ -83,6 +83,9 @@ class Inspector:
         self._worker.shutdown()
         self._reader.close()
         self._hot.close()
+
+    def await_round(self, seconds: float) -> None:
+        wait(filter(None, [self._round]), seconds)
 
     def finish_round(self) -> None:
         if self._round:
