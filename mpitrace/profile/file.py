@@ -26,7 +26,7 @@ _GZIP_MAGIC = b"\x1f\x8b"
 _CHUNK_BYTES = 1 << 16
 _OWN_OPENING = re.compile(rb'\{"format_version":1,"warnings":\[')
 # A larger file is decoded from the disk, so that its text and its ranks are not in memory together.
-_LARGE_BYTES = 32 << 20
+_LARGE_BYTES = 1 << 20
 
 
 def load(paths: Iterable[str | Path], *, totals_only: bool = False) -> Profile:
