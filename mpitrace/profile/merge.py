@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
 
-from mpitrace.profile.grafting import brought_up_to
 from mpitrace.profile.model import Job, Profile, Rank
 from mpitrace.profile.notes import Note
 
@@ -31,26 +30,14 @@ def merge(profiles: Iterable[Profile]) -> Profile:
 
 def _merge_job(parts: list[Job], warnings: set[Note]) -> Job:
     ranks: dict[_Identity, Rank] = {}
-    differing: dict[_Identity, list[Rank]] = {}
     for part in parts:
         for rank in part.ranks:
-            first = ranks.setdefault(_identity(rank), rank)
-            if first is not rank and first != rank:
-                differing.setdefault(_identity(rank), [first]).append(rank)
+            earlier = ranks.setdefault(_identity(rank), rank)
+            if earlier is not rank and earlier != rank:
+                ranks[_identity(rank)] = max(earlier, rank, key=_fullness)
                 warnings.add(Note("duplicate_ranks", (part.launch,)))
-    ranks |= {identity: _one_of(copies) for identity, copies in differing.items()}
     size = max((part.size for part in parts if part.size is not None), default=None)
     return replace(parts[0], size=size, ranks=tuple(ranks[key] for key in sorted(ranks)))
-
-
-def _one_of(copies: list[Rank]) -> Rank:
-    """A short look at a rank that has since hung or died must not be lost to a long profile."""
-    fullest = max(copies, key=_fullness)
-    latest = max(copies, key=lambda rank: (rank.ended_at or 0.0, _fullness(rank)))
-    is_news = latest is not fullest and (latest.inspection or latest.state == "died")
-    if is_news and (latest.host, latest.pid) == (fullest.host, fullest.pid):
-        return brought_up_to(fullest, latest)
-    return fullest
 
 
 def _identity(rank: Rank) -> _Identity:

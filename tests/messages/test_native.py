@@ -69,6 +69,12 @@ def test_a_handle_that_is_used_again_is_not_taken_for_the_old_one(mpi, flags, la
         assert rows == [(1 - number, int(job.stdout))]
 
 
+def test_a_handle_that_another_thread_has_just_freed_is_sized(launch, saved):
+    launch(MPICH4, build(MPICH4, PROGRAMS / "reused_types.c"), ranks=1, prefix=run_words()).wait()
+    [rank] = saved()
+    assert rank["functions"]["MPI_Sendrecv_replace"]["bytes_sent"] == 50_000 * (1 + 2 + 3 + 4)
+
+
 @pytest.mark.job
 @pytest.mark.parametrize(
     ("mpi", "fault", "function"),

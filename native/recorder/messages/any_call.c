@@ -93,7 +93,7 @@ static bool note_frees(struct call *call, const struct signature *signature)
     unsigned bytes = mpitrace_libraries[call->library].family.handle_bytes;
     call->freed = place ? *(const uint32_t *)place : 0;
     if (signature->shape == FREE)
-        mpitrace_note_free(call->freed);
+        mpitrace_note_free(FREE_BEGINS, call->freed);
     else if (place && bytes)
         mpitrace_drop_plan(bytes == 8 ? *(const uint64_t *)place : call->freed);
     return true;
@@ -179,9 +179,9 @@ void mpitrace_read_return(const struct call *call, int32_t result)
     if (!result && signature->has_results)
         read_results(call, signature);
     else if (signature->shape == FREE)
-        mpitrace_note_free(call->freed); /* again, since a delete callback may have used it */
+        mpitrace_note_free(FREE_ENDS, call->freed); /* a delete callback may have used it */
     else if (signature->shape == FREE_ALL)
-        mpitrace_note_free_of_all();
+        mpitrace_note_free(ALL_FREED, 0);
     else if (signature->shape >= START && !signature->persistent)
         count_payload(call->site, (struct amount){UNKNOWN_SIZE, UNKNOWN_SIZE});
 }

@@ -14,43 +14,47 @@ uint64_t mpitrace_frees;
 THREAD_LOCAL bool mpitrace_is_querying;
 
 /*
- * A ring of the handles freed most lately. An entry has the free's serial number, from 1, in its
- * high half, and the handle's low 32 bits in the other.
+ * A ring of the latest steps of frees. An entry has the step's serial number, from 1, and its kind
+ * in its high half, and the handle's low 32 bits in the other.
  */
 static uint64_t recent_frees[REMEMBERED_FREES];
 
-void mpitrace_note_free(uint32_t low_half)
+void mpitrace_note_free(enum free_step step, uint32_t low_half)
 {
     uint64_t number = __atomic_add_fetch(&mpitrace_frees, 1, __ATOMIC_SEQ_CST);
-    __atomic_store_n(&recent_frees[number % REMEMBERED_FREES], number << 32 | low_half,
-                     __ATOMIC_RELEASE);
+    __atomic_store_n(&recent_frees[number % REMEMBERED_FREES],
+                     (number * FREE_STEPS + step) << 32 | low_half, __ATOMIC_RELEASE);
 }
 
-/* Takes a serial number and leaves its entry out, which makes every thread empty its caches. */
-void mpitrace_note_free_of_all(void)
-{
-    __atomic_add_fetch(&mpitrace_frees, 1, __ATOMIC_SEQ_CST);
-}
-
-/* Looks up a free by its serial number. False if its entry is not yet written, or overwritten. */
-static bool recall_free(uint64_t number, uint32_t *low_half)
+/* FREE_UNKNOWN if the entry of that serial number is not yet written, or overwritten. */
+static enum free_step recall_free(uint64_t number, uint32_t *low_half)
 {
     uint64_t entry = __atomic_load_n(&recent_frees[number % REMEMBERED_FREES], __ATOMIC_ACQUIRE);
+    uint32_t step = (entry >> 32) - number * FREE_STEPS;
     *low_half = entry;
-    return entry >> 32 == (uint32_t)number;
+    return step < FREE_STEPS ? step : FREE_UNKNOWN;
 }
 
+/*
+ * Only a free that begins counts: by the time that one ends, another thread may have been given the
+ * handle anew. A free whose entry is not yet written has not reached the library.
+ */
 bool mpitrace_is_valid_handle(const struct view *view, handle argument)
 {
     if (!view->has_succeeded)
         return false;
-    uint64_t last = __atomic_load_n(&mpitrace_frees, __ATOMIC_SEQ_CST);
-    for (uint64_t number = view->call->frees_before + 1; number <= last; number++) {
+    uint64_t before = view->call->frees_before;
+    for (uint64_t number = before + 1;; number++) {
+        uint64_t last = __atomic_load_n(&mpitrace_frees, __ATOMIC_SEQ_CST);
+        if (last - before >= REMEMBERED_FREES)
+            return false;
+        if (number > last)
+            return true;
         uint32_t freed;
-        if (!recall_free(number, &freed) || freed == (uint32_t)argument)
+        enum free_step step = recall_free(number, &freed);
+        if (step == ALL_FREED || (step == FREE_BEGINS && freed == (uint32_t)argument))
             return false;
     }
-    return true;
 }
 
 static void forget_slot(struct reader *reader, size_t slot, const uint32_t *only)
@@ -68,7 +72,8 @@ static bool forget_freed(struct reader *reader, uint64_t last)
 {
     for (uint64_t number = reader->frees_seen + 1; number <= last; number++) {
         uint32_t freed;
-        if (!recall_free(number, &freed))
+        enum free_step step = recall_free(number, &freed);
+        if (step == FREE_UNKNOWN || step == ALL_FREED)
             return false;
         for (int way = 0; way < CACHE_WAYS; way++)
             forget_slot(reader, hash_handle(freed, CACHE_BITS) + way, &freed);

@@ -37,11 +37,12 @@ struct view {
 
 extern struct reader *mpitrace_readers[MPITRACE_MAX_THREADS];
 
-/* Counts the handles that any thread has freed. */
+enum free_step { FREE_UNKNOWN, FREE_BEGINS, FREE_ENDS, ALL_FREED, FREE_STEPS };
+
+/* Counts those steps, of all threads. */
 extern uint64_t mpitrace_frees;
 
-void mpitrace_note_free(uint32_t low_half);
-void mpitrace_note_free_of_all(void);
+void mpitrace_note_free(enum free_step step, uint32_t low_half);
 
 /* NULL if there is no memory. */
 struct reader *mpitrace_prepare_reader(const struct call *call);
