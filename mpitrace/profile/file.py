@@ -15,6 +15,7 @@ from mpitrace.errors import ProfileError
 from mpitrace.memory import collector_paused
 from mpitrace.profile import limits
 from mpitrace.profile.decoding import Decoder
+from mpitrace.profile.grafting import with_later_looks
 from mpitrace.profile.merge import merge
 from mpitrace.profile.model import Profile
 from mpitrace.profile.notes import Note
@@ -53,7 +54,7 @@ def load(paths: Iterable[str | Path], *, totals_only: bool = False) -> Profile:
         if failures and not profiles:
             raise failures[0]
         warnings = tuple(Note("file_left_out", cause=failure.cause) for failure in failures)
-        return merge([*profiles, Profile((), warnings)])
+        return with_later_looks(merge([*profiles, Profile((), warnings)]), profiles)
 
 
 def checked_path(given: str | os.PathLike[str]) -> Path:

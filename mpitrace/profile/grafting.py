@@ -1,8 +1,11 @@
 """Joins one copy of a rank's figures to where another copy saw it stand."""
 
+from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import replace
 
-from mpitrace.profile.model import Call, Rank, Thread
+from mpitrace.profile.model import Call, Job, Profile, Rank, Thread
+from mpitrace.profile.notes import has_note
 
 
 def grafted(rank: Rank, seen: Rank) -> Rank:
@@ -48,3 +51,25 @@ def brought_up_to(fuller: Rank, later: Rank) -> Rank:
         exception=later.exception,
         stalled_seconds=later.stalled_seconds,
     )
+
+
+def with_later_looks(merged: Profile, parts: Iterable[Profile]) -> Profile:
+    """A short look at a rank that has since hung or died must not be lost to a long profile."""
+    if not has_note(merged.warnings, "duplicate_ranks"):
+        return merged
+    copies: defaultdict[object, list[Rank]] = defaultdict(list)
+    for job, rank in (each for part in parts for each in part.each_rank()):
+        copies[_process(job, rank)].append(rank)
+
+    def updated(job: Job, fullest: Rank) -> Rank:
+        # Of several that end together, `max` gives the first.
+        latest = max(fullest, *copies[_process(job, fullest)], key=lambda r: r.ended_at or 0.0)
+        is_news = latest is not fullest and (latest.inspection or latest.state == "died")
+        return brought_up_to(fullest, latest) if is_news else fullest
+
+    jobs = (replace(job, ranks=tuple(updated(job, r) for r in job.ranks)) for job in merged.jobs)
+    return replace(merged, jobs=tuple(jobs))
+
+
+def _process(job: Job, rank: Rank) -> object:
+    return job.job_id, job.launch, rank.rank, rank.host, rank.pid

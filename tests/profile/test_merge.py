@@ -4,8 +4,10 @@ from hypothesis import given
 
 from mpitrace.analysis.diagnose import diagnose
 from mpitrace.output.encoding import encode
+from mpitrace.output.file import save
 from mpitrace.output.notes import sentence
 from mpitrace.profile.decoding import Decoder
+from mpitrace.profile.file import load
 from mpitrace.profile.inspection import Inspection, Snapshot
 from mpitrace.profile.merge import merge
 from mpitrace.profile.model import Profile
@@ -41,20 +43,26 @@ def test_the_fuller_figures_of_a_rank_win_with_a_warning():
     assert "more than once" in sentence(merged.warnings[0])
 
 
-def test_a_later_look_at_a_hang_or_a_death_is_kept_beside_the_fuller_figures():
+def test_a_later_look_at_a_hang_or_a_death_is_kept_beside_the_fuller_figures(workdir):
+    def loaded(*copies):
+        paths = [workdir / f"{number}.json" for number in range(len(copies))]
+        for copy, path in zip(copies, paths, strict=True):
+            save(profile(copy), path)
+        return load(paths)
+
     whole = rank(ended_at=100.0)
     stopped = Inspection(tuple(Snapshot(at, "stopped") for at in (197.0, 198.0, 199.0)))
     hung = rank(ended_at=200.0, observed_seconds=3.0, stalled_seconds=3.0, inspection=stopped)
     dead = rank(ended_at=200.0, observed_seconds=3.0, state="died")
     for later in (hung, dead):
-        [(_, merged)] = merge([profile(later), profile(whole)]).each_rank()
+        [(_, merged)] = loaded(later, whole).each_rank()
         assert (merged.observed_seconds, merged.ended_at) == (whole.observed_seconds, 200.0)
         assert (merged.inspection, merged.state) == (later.inspection, later.state)
         assert merged.coverage.may_miss_calls
     whole = rank(started_at=90.0, ended_at=100.0)
-    assert diagnose(merge([profile(whole), profile(hung)])).jobs[0].verdict == "hung"
+    assert diagnose(loaded(whole, hung)).jobs[0].verdict == "hung"
     moved_on = rank(ended_at=300.0, observed_seconds=3.0)
-    assert merge(map(profile, (hung, whole, moved_on))).jobs[0].ranks == (whole,)
+    assert loaded(hung, whole, moved_on).jobs[0].ranks == (whole,)
 
 
 def test_of_two_saves_during_finalize_the_later_wins():
