@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* One rank keeps 20 MB of results a second, and never frees them. In the variant `freed` it does,
- * and in `table` it reads at random from a mapped file of 128 MB instead. Run the first under a
+ * and in `table` it reads at random from the mapped file table.dat instead. Run the first under a
  * limit of 300 MB, and the second under one of 100 MB:
  *
+ *     dd if=/dev/zero of=table.dat bs=1M count=128 oflag=direct
  *     systemd-run --scope -p MemoryMax=300M mpirun -n 2 ./memory_pressure
  */
 #include "steps.h"
@@ -31,12 +32,11 @@ static __attribute__((noinline)) void keep_results(void)
 
 static void map_table(void)
 {
-    static char piece[PIECE];
-    int file = open("table.dat", O_RDWR | O_CREAT | O_TRUNC, 0600);
-    unlink("table.dat");
-    for (int written = 0; written < TABLE_BYTES; written += PIECE)
-        if (write(file, piece, PIECE) != PIECE || (written % (16 << 20) == 0 && fdatasync(file)))
-            MPI_Abort(MPI_COMM_WORLD, 1);
+    int file = open("table.dat", O_RDONLY);
+    if (lseek(file, 0, SEEK_END) < TABLE_BYTES) {
+        fputs("table.dat must have 128 MB. The top of the source says how to make it.\n", stderr);
+        MPI_Abort(MPI_COMM_WORLD, 1);
+    }
     table = mmap(NULL, TABLE_BYTES, PROT_READ, MAP_SHARED, file, 0);
     madvise((void *)table, TABLE_BYTES, MADV_RANDOM);
 }

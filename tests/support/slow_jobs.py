@@ -6,6 +6,7 @@ from support import cgroups
 from support.jobs import Job
 from support.mpis import OPENMPI4
 from support.paths import ROOT
+from support.processes import run
 from support.programs import build
 
 MIB = 1 << 20
@@ -51,6 +52,10 @@ class SlowJob:
 
         other = None if self.neighbour is None else launch(["nice", f"-{self.neighbour}"], 60)
         inside = stack.enter_context(cgroups.limited(**self.limits)) if self.limits else []
+        if self.variant == "table":
+            # Inside the limit, so that the job begins with its cache full.
+            table = [f"of={folder}/table.dat", "bs=8M", "count=16", "oflag=dsync"]
+            run([*inside, "dd", "if=/dev/zero", *table])
         return launch([*inside, *tool], seconds, self.options), other
 
 
