@@ -3,8 +3,8 @@
 import contextlib
 from dataclasses import replace
 
-from mpitrace.capture.recorder.evidence import grafted
 from mpitrace.profile.classes import function_class
+from mpitrace.profile.grafting import grafted
 from mpitrace.profile.inspection import Holder, Snapshot
 from mpitrace.profile.model import Job, Rank
 from mpitrace.target import procfs
