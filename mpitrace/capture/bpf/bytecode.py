@@ -17,6 +17,7 @@ from mpitrace.capture.bpf.cache import cached
 
 # Joined, since BCC translates the use of maps in the main file only.
 _SOURCES = ("messages.c", "trace.c", "calls.c")
+# Part of the cache's key, since how BCC is run decides what it makes.
 _MAKERS = (__file__, compiler.__file__)
 _INSTRUCTION = np.dtype([("code", "u1"), ("registers", "u1"), ("offset", "i2"), ("constant", "i4")])
 _LOAD_WIDE, _PSEUDO_MAP_FD = 0x18, 1

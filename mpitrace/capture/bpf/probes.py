@@ -247,6 +247,7 @@ class RankProbes:
                 library.probes.append(self._new_probe(function, point))
             elif not function.forwards:
                 self.refused.add(function.name)
+        # A library gets its bases after its first probes, so these come later.
         if library.bases:
             self.late.update(probe.name for probe in library.probes[placed:])
 
